@@ -1,0 +1,1 @@
+"""Kernels into composite patterns, layers and the cross-level trace. Knows no hardware."""

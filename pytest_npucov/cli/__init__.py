@@ -1,0 +1,55 @@
+"""The `npucov` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from pytest_npucov import __version__
+from pytest_npucov.support.errors import NpucovError
+
+COMMANDS = {
+    "init": "write a config for a folder of dumps",
+    "analyze": "kernels, coverage and the simulated profile of a model",
+    "census": "count the ops in MLIR files",
+    "layers": "a model's layers as a tree",
+    "diff": "what changed between two dumps or manifests",
+    "accept": "make the manifests that a failed run left the baselines",
+    "prune": "remove baselines that nothing in the config uses",
+    "passes": "figures pass by pass, and where two runs part",
+    "targets": "list or print the targets",
+    "plan": "which kernels to build next, by simulated time saved",
+    "dispatch": "sweep and rank tilings of a matmul or convolution",
+    "trace": "GEMM against non-GEMM time in measured profiler files",
+    "calibrate": "fit a target's host section to measured traces",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 fine, 1 drift or a failed limit, 2 bad input or usage."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="npucov", description="Read an ML compiler's dumps without running pytest."
+    )
+    parser.add_argument("--version", action="version", version=f"npucov {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:  # importing the others would only cost time
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except NpucovError as error:
+        print(f"npucov: {error}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:  # `npucov ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status

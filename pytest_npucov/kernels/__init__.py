@@ -1,0 +1,1 @@
+"""Ops into a dataflow graph of kernels. The only package that knows what an op means."""

@@ -1,0 +1,1 @@
+"""Results into versioned JSON, and two manifests into findings."""

@@ -1,0 +1,1 @@
+"""MLIR text into ops, values, types and attributes. Knows syntax only."""

@@ -1,0 +1,1 @@
+"""Settings and files into the lazy model that fixtures and the command line share."""

@@ -1,0 +1,1 @@
+"""Kernels and a target into placement, coverage, dispatches and a simulated profile."""

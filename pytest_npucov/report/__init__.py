@@ -1,0 +1,1 @@
+"""Manifests and findings into text for people. Computes nothing."""

@@ -1,0 +1,68 @@
+"""Figures and tables as text. Whatever comes from a user's file stays text."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+from pytest_npucov.support.errors import printable
+
+WIDTH = 100
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+
+
+def scaled(count: float, unit: str = "") -> str:
+    """3623878656 as `3.62 GFLOP`."""
+    power = 0
+    while abs(count) >= 999.5 and power < len(_PREFIXES) - 1:
+        count, power = count / 1000, power + 1
+    return f"{count:.3g} {_PREFIXES[power]}{unit}".rstrip()
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut out the middle, since both ends of a path or a name tell the most."""
+    if len(text) <= width:
+        return text
+    head = (width - 3) // 3
+    return f"{text[:head]}...{text[len(text) - (width - 3 - head) :]}"
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> str:
+    """A table of at most WIDTH columns. `align` has an l or an r for each column."""
+    from tabulate import tabulate
+
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    least = [len(header) + 2 for header in headers]  # tabulate pads headers by two
+    widths = [max([least[n], *(len(row[n]) for row in cells)]) for n in range(len(headers))]
+    words = [n for n, side in enumerate(align) if side == "l"]
+    while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
+        widest = max(words, key=lambda n: widths[n] - max(least[n], 12), default=None)
+        if widest is None or widths[widest] <= max(least[widest], 12):
+            break
+        widths[widest] -= 1
+    # tabulate strips leading blanks, which would flatten a tree; a blank glyph stands in.
+    fitted = [
+        [
+            shorten(cell, width).replace(" ", "\u2800")
+            for cell, width in zip(row, widths, strict=True)
+        ]
+        for row in cells
+    ]
+    sides = ["left" if side == "l" else "right" for side in align] if cells else None
+    text = tabulate(fitted, list(headers), disable_numparse=True, colalign=sides)
+    return text.replace("\u2800", " ")
+
+
+def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """CSV in which no cell is a formula to a spreadsheet. None is an empty cell."""
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, lineterminator="\n")
+    writer.writerow(headers)
+    writer.writerows([_inert(cell) for cell in row] for row in rows)
+    return buffer.getvalue()
+
+
+def _inert(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

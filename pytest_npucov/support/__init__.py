@@ -1,0 +1,1 @@
+"""Errors, files and settings tables: what every other package needs."""

@@ -1,0 +1,38 @@
+"""The one error that users see, and help for wording it."""
+
+from collections.abc import Iterable
+
+
+class NpucovError(Exception):
+    """Bad input or usage: where it is, what is wrong and what to do about it."""
+
+    def __init__(self, place: object, cause: str, remedy: str, excerpt: str = "") -> None:
+        super().__init__(str(place), cause, remedy, excerpt)
+        self.place = str(place)
+        self.cause = cause
+        self.remedy = remedy
+        self.excerpt = excerpt
+
+    def __str__(self) -> str:
+        lines = [f"{self.place}: {self.cause}", *self.excerpt.splitlines(), self.remedy]
+        return "\n  ".join(map(printable, lines))
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the names nearest to `word`, or else the ones that exist."""
+    import difflib
+
+    names = sorted(known)
+    if near := difflib.get_close_matches(word, names, n=3):
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    if not names:
+        return "There are none to choose from."
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return f"Choose from: {', '.join(names[:12])}{more}."

@@ -1,0 +1,92 @@
+"""Reading text as people save it, and writing it so that nothing is lost."""
+
+import codecs
+import os
+from pathlib import Path
+
+from pytest_npucov.support.errors import NpucovError
+
+# The UTF-32 marks come first because the little-endian one begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a text file that starts with these bytes."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    if len(head) >= 4 and head[1] == head[3] == 0 and head[0] and head[2]:
+        return "utf-16-le"
+    if len(head) >= 4 and head[0] == head[2] == 0 and head[1] and head[3]:
+        return "utf-16-be"
+    return "utf-8"
+
+
+def shown(path: Path) -> str:
+    """A path as a user would type it: relative when it is below the working directory."""
+    try:
+        return str(path.absolute().relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(path)
+
+
+def unreadable(path: Path, error: OSError) -> NpucovError:
+    """The error for a file that the system would not let us read."""
+    return NpucovError(
+        shown(path), f"cannot be read: {error.strerror or error}", "Check the path and its rights."
+    )
+
+
+def read_text(path: Path) -> str:
+    """A small text file, whatever its byte order mark and line endings."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise NpucovError(
+            f"{shown(path)}:{line}", "is not UTF-8 or UTF-16 text", "Save it as UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step: a reader, a crash or a full disk sees the old or the new."""
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe cannot be replaced
+            path.write_text(text, encoding="utf-8")
+        else:
+            _replace(path.resolve(), text.encode("utf-8", "backslashreplace"))
+    except OSError as error:
+        raise unwritable(path, error) from None
+
+
+def unwritable(path: Path, error: OSError) -> NpucovError:
+    """The error for a file that the system would not let us write."""
+    return NpucovError(
+        shown(path),
+        f"cannot be written: {error.strerror or error}",
+        "Check the folder, its rights and the free space. What was there is unchanged.",
+    )
+
+
+def _replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

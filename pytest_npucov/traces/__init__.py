@@ -1,0 +1,1 @@
+"""Measured profiler files into profile events."""
