@@ -51,6 +51,11 @@ def is_lowered(kernel: Kernel) -> bool:
     return kernel.lowered or (bool(kernel.parts) and all(map(is_lowered, kernel.parts)))
 
 
+def is_uncosted(kernel: Kernel) -> bool:
+    """Whether a kernel's figures mean nothing, and must stay out of every sum."""
+    return bool(kernel.uncosted or kernel.work.uncosted)
+
+
 def gemm_parts(kernel: Kernel) -> list[Work]:
     """The works inside a kernel whose first inputs are the operands of their GEMMs."""
     if kernel.parts:

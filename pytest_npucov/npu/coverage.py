@@ -1,0 +1,166 @@
+"""How much of a model's work is on the NPU, and what is not."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from pytest_npucov.kernels.graph import Kernel
+from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted
+from pytest_npucov.npu.selection import layers_within
+from pytest_npucov.support.errors import NpucovError
+
+if TYPE_CHECKING:
+    from pytest_npucov.npu.simulate import Simulation, Timed
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """The kernels of one layer that are on the host, are alike and have the same reason."""
+
+    kind: str
+    shape: str
+    dtype: str
+    layer: str
+    line: int
+    """Of the first of them."""
+    reason: str
+    flops: int | None
+    """Of all of them, for one call; None if they are uncosted."""
+    count: int
+    """Executions for one call."""
+    supported: bool = False
+    """The target could take them, but the compiler did not lower them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Uncosted:
+    """A kernel whose cost is unknown, and which is therefore in no total."""
+
+    op: str
+    kind: str
+    layer: str
+    line: int
+    reason: str
+    on_npu: bool
+
+    @classmethod
+    def of(cls, placed: Placed) -> "Uncosted":
+        kernel = placed.kernel
+        reason = kernel.uncosted or kernel.work.uncosted or ""
+        return cls(kernel.op, kernel.work.kind, kernel.layer, kernel.line, reason, placed.on_npu)
+
+
+def share(part: int, whole: int) -> float | None:
+    """A percentage that is 100 only when it is exact, and None of nothing."""
+    if not whole:
+        return None
+    return 100.0 if part == whole else min(100 * part / whole, math.nextafter(100, 0))
+
+
+class Coverage:
+    """The placement of the kernels of one call. Load-time work does not count."""
+
+    def __init__(self, placed: Iterable[Placed], simulation: "Simulation | None" = None) -> None:
+        self.placed = tuple(entry for entry in placed if not entry.kernel.load_time)
+        self._simulation = simulation
+
+    def __repr__(self) -> str:
+        percent = self.percent
+        shown = "no FLOPs" if percent is None else f"{math.floor(percent * 100) / 100}% of FLOPs"
+        on_host = sum(fallback.count for fallback in self.fallbacks)
+        return f"<Coverage {shown}, {on_host} kernels on the host, {len(self.uncosted)} uncosted>"
+
+    @cached_property
+    def total_flops(self) -> int:
+        return _flops(entry.kernel for entry in self.placed)
+
+    @cached_property
+    def npu_flops(self) -> int:
+        return _flops(entry.kernel for entry in self.placed if entry.on_npu)
+
+    @cached_property
+    def supported_flops(self) -> int:
+        """What the target could take, whatever the compiler lowered."""
+        return _flops(entry.kernel for entry in self.placed if entry.supported)
+
+    @property
+    def percent(self) -> float | None:
+        """The NPU's share of the costed FLOPs; None when there are none."""
+        return share(self.npu_flops, self.total_flops)
+
+    @property
+    def supported_percent(self) -> float | None:
+        return share(self.supported_flops, self.total_flops)
+
+    @property
+    def lowered(self) -> bool:
+        """Whether any of these kernels is in the NPU's own dialect."""
+        return any(is_lowered(entry.kernel) for entry in self.placed)
+
+    @property
+    def fallbacks(self) -> list[Fallback]:
+        """Everything on the host, the most FLOPs first."""
+        return list(self._fallbacks)
+
+    @property
+    def uncosted(self) -> list[Uncosted]:
+        return [Uncosted.of(entry) for entry in self.placed if is_uncosted(entry.kernel)]
+
+    def within(self, pattern: str) -> "Coverage":
+        """The part in the modules that a path or glob names, and below them."""
+        layers = layers_within(pattern, (entry.kernel.layer for entry in self.placed))
+        return Coverage((e for e in self.placed if e.kernel.layer in layers), self._simulation)
+
+    @property
+    def time_percent(self) -> float | None:
+        """The NPU's share of simulated time. Transfers count as the host's."""
+        on_npu = sum(t.cycles - t.transfer_cycles for t in self._timed if t.placed.on_npu)
+        return share(on_npu, sum(timed.cycles for timed in self._timed))
+
+    @property
+    def partitions(self) -> int:
+        return len({timed.partition for timed in self._timed} - {None})
+
+    @property
+    def transfer_bytes(self) -> int:
+        """What crosses between host and NPU for the sake of these fallbacks."""
+        return sum(timed.transfer_bytes for timed in self._timed)
+
+    @cached_property
+    def _timed(self) -> list["Timed"]:
+        if self._simulation is None:
+            remedy = "Make it with Coverage(simulation.placed, simulation)."
+            raise NpucovError("Coverage", "has no simulation to take times from", remedy)
+        own = {entry.kernel for entry in self.placed}
+        return [timed for timed in self._simulation.kernels if timed.placed.kernel in own]
+
+    @cached_property
+    def _fallbacks(self) -> list[Fallback]:
+        alike: dict[tuple[str, str, str, str, str, bool], list[Placed]] = {}
+        for entry in self.placed:
+            kernel, work = entry.kernel, entry.kernel.work
+            if not entry.on_npu:
+                dtype = input_dtypes(kernel)[0] if work.gemms else work.dtype
+                key = (work.kind, work.shape, dtype, kernel.layer, entry.reason)
+                alike.setdefault((*key, is_uncosted(kernel)), []).append(entry)
+        found = [
+            Fallback(
+                kind,
+                shape,
+                dtype,
+                layer,
+                line=entries[0].kernel.line,
+                reason=reason,
+                flops=None if uncosted else _flops(entry.kernel for entry in entries),
+                count=sum(entry.kernel.trips for entry in entries),
+                supported=entries[0].supported,
+            )
+            for (kind, shape, dtype, layer, reason, uncosted), entries in alike.items()
+        ]
+        return sorted(found, key=lambda f: (-(f.flops or 0), f.layer, f.kind, f.shape, f.dtype))
+
+
+def _flops(kernels: Iterable[Kernel]) -> int:
+    return sum(kernel.work.flops * kernel.trips for kernel in kernels if not is_uncosted(kernel))

@@ -1,0 +1,261 @@
+"""A simulation as time, energy and throughput: for a model, a layer, a kind or one kernel."""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+from pytest_npucov.kernels.graph import Graph, Kernel
+from pytest_npucov.kernels.kinds import GEMM
+from pytest_npucov.npu.coverage import Uncosted, share
+from pytest_npucov.npu.events import Event, Profiler, ProfileReport
+from pytest_npucov.npu.placement import is_uncosted
+from pytest_npucov.npu.selection import layers_within
+from pytest_npucov.npu.simulate import Simulation, Timed, simulate
+from pytest_npucov.npu.target import Target
+from pytest_npucov.npu.timeline import timeline_json
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import write_text
+
+Measured = TypeVar("Measured")
+
+TRANSFER = "transfer"
+"""The kind and the group of the events in which data crosses between host and NPU."""
+
+
+@dataclass(frozen=True, slots=True)
+class Throughput:
+    """The simulated figures of one thing, as a benchmark records them."""
+
+    name: str
+    cycles: int
+    latency_ms: float
+    ops: int
+    watts: float
+    """The average."""
+    utilisation: float
+    """The share of the time that its arithmetic would take at the NPU's peak rate."""
+
+    @property
+    def energy_mj(self) -> float:
+        return self.watts * self.latency_ms
+
+    @property
+    def gops(self) -> float:
+        return self.ops / self.latency_ms / 1e6 if self.latency_ms else 0.0
+
+    @property
+    def gops_per_watt(self) -> float:
+        return self.gops / self.watts if self.watts else 0.0
+
+
+class Profile(Generic[Measured]):
+    """The simulated profile of one call, or of a part of it."""
+
+    def __init__(self, simulation: Simulation, measured: Measured | None = None) -> None:
+        self.simulation = simulation
+        self.measured = measured
+        """What was measured on real hardware, for the whole model."""
+        self._patterns: tuple[str, ...] = ()
+        self._layers: set[str] | None = None
+
+    def __repr__(self) -> str:
+        left_out = f", {len(self.uncosted)} uncosted left out" if self.uncosted else ""
+        where = f"{self.simulation.target.name} at {self.power_state}"
+        return f"<Profile {self.latency_ms:.4g} ms simulated on {where}{left_out}>"
+
+    @cached_property
+    def kernels(self) -> tuple[Timed, ...]:
+        """Each costed kernel with its cycles, bound and utilisation, in program order."""
+        return tuple(t for t in self.simulation.kernels if self._holds(t.placed.kernel))
+
+    @property
+    def uncosted(self) -> list[Uncosted]:
+        """The kernels that no figure here includes."""
+        return [
+            Uncosted.of(entry)
+            for entry in self.simulation.placed
+            if is_uncosted(entry.kernel) and not entry.kernel.load_time
+            if self._holds(entry.kernel)
+        ]
+
+    @property
+    def power_state(self) -> str:
+        return self.simulation.state.name
+
+    @cached_property
+    def throughput(self) -> Throughput:
+        return self._sum(" ".join(self._patterns) or "model", self.kernels)
+
+    @property
+    def cycles(self) -> int:
+        return self.throughput.cycles
+
+    @property
+    def latency_ms(self) -> float:
+        return self.throughput.latency_ms
+
+    @property
+    def energy_mj(self) -> float:
+        return self.throughput.energy_mj
+
+    @property
+    def gops(self) -> float:
+        return self.throughput.gops
+
+    @property
+    def gops_per_watt(self) -> float:
+        return self.throughput.gops_per_watt
+
+    @property
+    def utilisation(self) -> float:
+        """From 0 to 1: the share of the time that the NPU's arithmetic needs at its peak rate."""
+        return self.throughput.utilisation
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        """Of the whole model, also in a part's profile: a layer shares the memory."""
+        return self.simulation.peak_memory_bytes
+
+    @property
+    def gemm_percent(self) -> float | None:
+        """The GEMM group's share of the time, which transfers are not part of."""
+        gemms = (t for t in self.kernels if t.placed.kernel.work.group == GEMM)
+        return share(sum(t.cycles - t.transfer_cycles for t in gemms), self.cycles)
+
+    @cached_property
+    def events(self) -> tuple[Event, ...]:
+        """One for each kernel with all its trips, and one for the transfers that it causes."""
+        mhz, events, clock = self.simulation.state.mhz, [], 0
+        npu_watts, host_watts = self.simulation.state.watts, self.simulation.target.host.watts
+        for timed in self.simulation.kernels:
+            kernel, on_npu = timed.placed.kernel, timed.placed.on_npu
+            start, clock = clock, clock + timed.cycles
+            if not self._holds(kernel):
+                continue
+            work, link = kernel.work, timed.transfer_cycles
+            name = _name(kernel)
+            if link:
+                where = (TRANSFER, TRANSFER, kernel.layer, "link")
+                label = f"{timed.transfer_bytes} bytes for {name}"
+                events.append(Event(label, start / mhz, link / mhz, 0, host_watts, *where))
+            events.append(
+                Event(
+                    name,
+                    (start + link) / mhz,
+                    (timed.cycles - link) / mhz,
+                    work.flops * kernel.trips,
+                    npu_watts if on_npu else host_watts,
+                    work.kind,
+                    work.group,
+                    kernel.layer,
+                    "npu" if on_npu else "host",
+                    work.shape,
+                )
+            )
+        return tuple(events)
+
+    def report(self) -> ProfileReport:
+        return ProfileReport.of(self.events)
+
+    def by_layer(self) -> dict[str, ProfileReport]:
+        """Each module's own time, without its children's, the longest first."""
+        return self._by(lambda event: event.layer)
+
+    def by_kind(self) -> dict[str, ProfileReport]:
+        return self._by(lambda event: event.kind)
+
+    def by_group(self) -> dict[str, ProfileReport]:
+        """GEMM against the groups of other kernels, and transfers."""
+        return self._by(lambda event: event.group)
+
+    def cycles_by_bound(self) -> dict[str, int]:
+        """The cycles of the kernels that compute, memory, the host or transfers hold back."""
+        totals = dict.fromkeys(("compute", "memory", "host", "transfer"), 0)
+        for timed in self.kernels:
+            totals[timed.bound] += timed.cycles
+        return totals
+
+    def heaviest(self, count: int) -> list[Throughput]:
+        """The distinct kernels that take the most time, each with all its instances."""
+        alike: dict[str, list[Timed]] = {}
+        for timed in self.kernels:
+            alike.setdefault(_name(timed.placed.kernel), []).append(timed)
+        totals = (self._sum(name, members) for name, members in alike.items())
+        return sorted(totals, key=lambda total: (-total.cycles, total.name))[:count]
+
+    def throughput_of(self, timed: Timed) -> Throughput:
+        """One of `kernels`, as it runs in the model."""
+        return self._sum(_name(timed.placed.kernel), [timed])
+
+    def within(self, pattern: str) -> Self:
+        """The part in the modules that a path or glob names, and below them."""
+        kernels = (entry.kernel for entry in self.simulation.placed)
+        layers = (k.layer for k in kernels if not k.load_time and self._holds(k))
+        part = self._copy()
+        part._layers, part._patterns = layers_within(pattern, layers), (*self._patterns, pattern)
+        if not part.kernels:
+            why = part.uncosted[0].reason
+            raise NpucovError(f"within({pattern!r})", f"has only uncosted kernels: {why}", _NO_TIME)
+        return part
+
+    def at(self, power_state: str) -> Self:
+        """The same kernels in another of the target's power states."""
+        old, other = self.simulation, self._copy()
+        other.simulation = simulate(old.graph, old.target, power_state, old.placed)
+        return other
+
+    def write_timeline(self, path: str | Path) -> None:
+        """A Chrome trace, which ui.perfetto.dev opens."""
+        title = f"simulated on {self.simulation.target.name} at {self.power_state}"
+        left_out = f", {len(self.uncosted)} uncosted kernels left out" if self.uncosted else ""
+        write_text(Path(path), timeline_json(self.events, title + left_out))
+
+    def _holds(self, kernel: Kernel) -> bool:
+        return self._layers is None or kernel.layer in self._layers
+
+    def _copy(self) -> Self:
+        other = copy.copy(self)
+        for cached in ("kernels", "throughput", "events"):
+            other.__dict__.pop(cached, None)
+        return other
+
+    def _by(self, key: Callable[[Event], str]) -> dict[str, ProfileReport]:
+        return Profiler(self.events).report_by(key)
+
+    def _sum(self, name: str, kernels: Iterable[Timed]) -> Throughput:
+        cycles = npu_cycles = peak_cycles = ops = 0
+        for timed in kernels:
+            kernel = timed.placed.kernel
+            cycles += timed.cycles
+            npu_cycles += timed.cycles - timed.transfer_cycles if timed.placed.on_npu else 0
+            peak_cycles += timed.peak_cycles
+            ops += kernel.work.flops * kernel.trips
+        if not cycles:
+            return Throughput(name, 0, 0.0, ops, 0.0, 0.0)
+        state, host = self.simulation.state, self.simulation.target.host
+        watts = (npu_cycles * state.watts + (cycles - npu_cycles) * host.watts) / cycles
+        return Throughput(name, cycles, cycles / state.mhz / 1e3, ops, watts, peak_cycles / cycles)
+
+
+_NO_TIME = "Give their sizes or describe the op; an unknown time is not zero."
+
+
+def kernel_throughput(kernel: Kernel, target: Target, power_state: str | None = None) -> Throughput:
+    """One execution of a kernel on its own, from DRAM to DRAM, wherever the target puts it."""
+    if is_uncosted(kernel):
+        why = kernel.uncosted or kernel.work.uncosted
+        raise NpucovError(f"{kernel.op} on line {kernel.line}", f"is uncosted: {why}", _NO_TIME)
+    graph = Graph([_once(kernel)], outputs=list(kernel.outputs))
+    profile: Profile[None] = Profile(simulate(graph, target, power_state))
+    return profile.throughput_of(profile.kernels[0])
+
+
+def _once(kernel: Kernel) -> Kernel:
+    return replace(kernel, trips=1, load_time=False, parts=tuple(map(_once, kernel.parts)))
+
+
+def _name(kernel: Kernel) -> str:
+    return f"{kernel.work.kind} {kernel.work.dtype} {kernel.work.shape}"
