@@ -1,0 +1,54 @@
+"""Counts graph-level ops, so that the custom and the generic form of a program agree."""
+
+from collections import Counter
+from functools import cache
+
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.ir import Module
+
+_TERMINATOR_ENDINGS = ("yield", ".return", "_end", ".end", "terminator", ".in_parallel")
+_SCALAR_BODY_DIALECTS = ("linalg.", "iree_linalg_ext.", "tm_tensor.")
+_SCALAR_BODY_OPS = frozenset(
+    {
+        "tensor.pad",
+        "tensor.generate",
+        "stablehlo.map",
+        "stablehlo.reduce",
+        "stablehlo.reduce_window",
+        "stablehlo.scatter",
+        "stablehlo.select_and_scatter",
+        "stablehlo.sort",
+        "stablehlo.all_reduce",
+        "stablehlo.reduce_scatter",
+    }
+)
+
+
+def is_terminator(name: str) -> bool:
+    return name.endswith(_TERMINATOR_ENDINGS)
+
+
+@cache
+def has_scalar_body(name: str) -> bool:
+    """Whether the op's region computes on single elements. The custom form often omits it."""
+    return name in _SCALAR_BODY_OPS or name.startswith(_SCALAR_BODY_DIALECTS)
+
+
+def census(module: Module) -> tuple[dict[str, int], dict[str, int]]:
+    """The count of each op, and of each name that ops wrap, such as `onnx.Conv`."""
+    forms: Counter[Form] = Counter()
+    pending = list(module.parts)
+    while pending:
+        ops = pending.pop()
+        forms.update([op.form for op in ops])
+        for op in ops:
+            if op.regions and not has_scalar_body(op.form.name):
+                pending += [block.ops for region in op.regions for block in region]
+    counts: Counter[str] = Counter()
+    wrapped: Counter[str] = Counter()
+    for form, count in forms.items():
+        if form.name != "builtin.module" and not is_terminator(form.name):
+            counts[form.name] += count
+            if name := form.wrapped_name:
+                wrapped[name] += count
+    return dict(sorted(counts.items())), dict(sorted(wrapped.items()))

@@ -1,0 +1,195 @@
+"""What equal statements share: everything about an op but its names and its line."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import count
+
+from pytest_npucov.mlir import limits
+from pytest_npucov.mlir.grammar import BadSyntax, parse_items, parse_statement
+from pytest_npucov.mlir.syntax import (
+    REGION,
+    Group,
+    Label,
+    Node,
+    Shaped,
+    Slot,
+    String,
+    is_type,
+    items_of,
+    slots,
+    split,
+    unquote,
+)
+
+# Ops that print without their dialect. Any other bare name takes that of the op around it.
+QUALIFIED = {
+    "module": "builtin.module",
+    "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
+    "return": "func.return",
+    "call": "func.call",
+    "call_indirect": "func.call_indirect",
+}
+
+
+class Aliases:
+    """The `#name = ...` and `!name = ...` definitions of a file, each parsed when first used."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, tuple[str, Sequence[str]]] = {}
+        self._nodes: dict[str, Node] = {}
+        self._open: list[str] = []
+
+    def define(self, name: str, text: str, labels: Sequence[str]) -> None:
+        self._texts[name] = text, labels
+
+    def resolve(self, name: str) -> Node:
+        """What the alias stands for, or the name itself if it is a dialect's and no alias."""
+        if name in self._nodes or name not in self._texts:
+            return self._nodes.get(name, name)
+        if name in self._open:
+            raise BadSyntax(f"the alias {name} is defined in terms of itself")
+        if len(self._open) >= limits.NESTING_DEPTH:
+            raise BadSyntax(f"aliases are nested more than {limits.NESTING_DEPTH} deep")
+        text, labels = self._texts[name]
+        self._open.append(name)
+        try:
+            items = _fill(parse_items(text), self, iter(()), count(), map(String, labels))
+        except BadSyntax as error:
+            inner = error.cause.startswith(("in the alias", "the alias", "aliases"))
+            raise BadSyntax(
+                error.cause if inner else f"in the alias {name}: {error.cause}"
+            ) from None
+        finally:
+            self._open.pop()
+        self._nodes[name] = (items[-1 if items[0] == "loc" else 0]) if items else name
+        return self._nodes[name]
+
+
+class Form:
+    """One distinct statement or block label. Compared by identity."""
+
+    def __init__(self, text: str, aliases: Aliases, dialect: str) -> None:
+        statement, atoms = parse_statement(text)
+        supply = iter(atoms)
+        name = statement.name
+        self.is_generic = name[0] in '§"'
+        if name == "§":
+            lifted = next(supply)
+            name = lifted.text if isinstance(lifted, String) else str(lifted)
+        elif self.is_generic:
+            name = unquote(name)
+        elif "." not in name and name[0] != "^":
+            name = QUALIFIED.get(name, f"{dialect}.{name}")
+        self.name = name
+        self.result_sizes = statement.result_sizes
+        self.result_count = sum(self.result_sizes)
+        self.aliases = aliases
+        first_operand = count(len(self.result_sizes))
+        items = _fill(statement.items, aliases, supply, first_operand, map(Label, count()))
+        located = items[-2:-1] == ("loc",)
+        self.location = items[-1] if located else None
+        self.items = items[:-2] if located else items
+
+    def __repr__(self) -> str:
+        return f"<Form {self.name}>"
+
+    @cached_property
+    def operands(self) -> tuple[int, ...]:
+        """The slots of all values that the statement mentions besides its results."""
+        return tuple(slots(self.items))
+
+    @cached_property
+    def attributes(self) -> dict[str, Node]:
+        """By name, from dictionaries, properties, `name = value` and `name(value)`."""
+        found: dict[str, Node] = {}
+        items = self.items
+        for at, item in enumerate(items):
+            following = items[at + 1 : at + 3]
+            if isinstance(item, str) and item.isidentifier() and following:
+                if following[0] == "=" and len(following) == 2:
+                    found[item] = following[1]
+                elif isinstance(following[0], Group) and following[0].bracket in "([":
+                    found.setdefault(item, following[0])
+            inside = items_of(item, "<") or items_of(item, "{") or ()
+            found.update(entries(items_of(inside[0], "{") or inside if inside else ()))
+        return found
+
+    @cached_property
+    def result_types(self) -> tuple[Node, ...]:
+        """As the signature gives them. An op whose syntax implies them gets its last types."""
+        items = self.items
+        colon = next((at for at, item in enumerate(items) if item == ":"), -1)
+        for marks, start in ((("->",), colon + 1), (("to", "into"), colon + 1), (("->",), 0)):
+            at = next((at for at in range(start, len(items)) if items[at] in marks), None)
+            if at is not None and (colon >= 0 or marks == ("->",)):
+                return _leading_types(items[at + 1 :])[: self.result_count]
+        listed = _leading_types(items[colon + 1 :]) if colon >= 0 else ()
+        return listed[-self.result_count :] if self.result_count else ()
+
+    @cached_property
+    def arguments(self) -> tuple[tuple[int, Node], ...]:
+        """The slot and type of each `%name: type` in the last list of them before a region."""
+        found: tuple[tuple[int, Node], ...] = ()
+        for item in self.items:
+            if item == REGION:
+                break
+            runs = split(items_of(item, "(") or ())
+            declared = tuple(
+                (run[0].index, run[2])
+                for run in runs
+                if len(run) > 2 and isinstance(run[0], Slot) and run[1] == ":"
+            )
+            found = declared if declared and len(declared) == len(runs) else found
+        return found
+
+    @cached_property
+    def wrapped_name(self) -> str | None:
+        """The name that the op wraps, as in `torch.operator "onnx.Conv"` or a ukernel call."""
+        named = self.items[0] if self.items else None
+        for key in ("name", "symbol", "u_kernel_fn_name"):
+            named = named if isinstance(named, String) else self.attributes.get(key)
+        wraps = self.name == "torch.operator" or "ukernel" in self.name
+        return named.text if wraps and isinstance(named, String) else None
+
+
+def entries(items: Sequence[Node]) -> Iterator[tuple[str, Node]]:
+    """The pairs in `a = 1 : i64, b`. Types are dropped, and a bare name is "unit"."""
+    for run in split(items):
+        key = run[0].text if isinstance(run[0], String) else run[0]
+        if isinstance(key, str) and (len(run) == 1 or (len(run) > 2 and run[1] == "=")):
+            yield key, run[2] if len(run) > 1 else "unit"
+
+
+def _leading_types(items: Sequence[Node]) -> tuple[Node, ...]:
+    """The first type of each entry in a list of types, with or without parentheses."""
+    if items and (inside := items_of(items[0], "(")) is not None:
+        items = inside
+    end = next((at for at, item in enumerate(items) if item in ("=", REGION)), len(items))
+    return tuple(next(filter(is_type, run), "none") for run in split(items[:end]))
+
+
+def _fill(
+    items: Sequence[Node],
+    aliases: Aliases,
+    atoms: Iterator[Node],
+    values: Iterator[int],
+    labels: Iterator[Node],
+) -> tuple[Node, ...]:
+    """Put back what was lifted out, and what aliases stand for."""
+    filled = []
+    for item in items:
+        if isinstance(item, str):
+            if item == "§":
+                item = next(atoms, item)
+            if item == "%":
+                item = Slot(next(values))
+            elif item == "@":
+                item = next(labels, item)
+            elif isinstance(item, str) and item[0] in "#!":
+                item = aliases.resolve(item)
+        elif isinstance(item, Group):
+            item = Group(item.bracket, _fill(item.items, aliases, atoms, values, labels), item.name)
+        elif isinstance(item, Shaped):
+            item = Shaped(item.name, item.shape, _fill(item.items, aliases, atoms, values, labels))
+        filled.append(item)
+    return tuple(filled)

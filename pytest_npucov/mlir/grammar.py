@@ -1,0 +1,170 @@
+"""Lark, applied once to each distinct statement and once to each distinct atom in them."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, cast
+
+from lark import Lark, Token, Transformer, UnexpectedInput
+
+from pytest_npucov.mlir import limits
+from pytest_npucov.mlir.affine import AffineMap, Expression
+from pytest_npucov.mlir.syntax import Dense, Group, Node, Shaped, String, unquote
+
+# Statements that differ only in these have one tree. None of them can hold a value or an alias.
+_ATOM = re.compile(
+    r"""( "(?:[^"\\\n]|\\.)*"
+        | (?<![\w.$!\#]) (?: (?:tensor|!torch\.vtensor|dense|dense_resource)<[^<>"%@({!\#]*>
+                           | affine_map<[^<>]*->[^<>]*> )
+        | \[ (?: [-\d, ] | \[[-\d, ]*\] | "\w*" )*+ \] (?!\s*x)
+        | (?<=[ (]) -?\d[\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])
+        | \#map\d* (?![\w$.<])
+        )""",
+    re.VERBOSE,
+)
+_CACHED = 1 << 14
+
+
+class BadSyntax(Exception):
+    """Text that the grammar does not accept."""
+
+    def __init__(self, cause: str, offset: int = 0) -> None:
+        super().__init__(cause, offset)
+        self.cause = cause
+        self.offset = offset
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """A parsed statement. Its items still hold placeholders and the names of aliases."""
+
+    result_sizes: tuple[int, ...]
+    name: str
+    items: tuple[Node, ...]
+
+
+def parse_statement(text: str) -> tuple[Statement, list[Node]]:
+    """The tree of a statement, and the atoms that belong at its `§` marks."""
+    pieces = _ATOM.split(text)
+    try:
+        statement = _parse_cached("§".join(pieces[::2]), "statement")
+        return statement, [_parse_cached(atom, "item") for atom in pieces[1::2]]
+    except BadSyntax:
+        # Lifting is only a shortcut: the text as written decides, and places the error.
+        return _parse(text, "statement"), []
+
+
+def parse_items(text: str) -> tuple[Node, ...]:
+    return cast(tuple[Node, ...], _parse(text, "items"))
+
+
+def _parse(text: str, start: str) -> Any:
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+        offset = len(text) if ended else error.pos_in_stream or 0
+        found = "the op ends too early" if ended else f"{text[offset]!r} is not expected here"
+        raise BadSyntax(found, offset) from None
+
+
+_parse_cached = lru_cache(_CACHED)(_parse)
+
+
+@cache
+def _parser() -> Lark:
+    package = Path(__file__).resolve().parent.parent
+    installed = package / "grammars"
+    folder = installed if installed.is_dir() else package.parent / "grammars"
+    # Lark's own cache would unpickle a predictable file in the shared temp folder.
+    return Lark(
+        (folder / "mlir.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        start=["statement", "item", "items"],
+        transformer=_Nodes(),
+    )
+
+
+class _Nodes(Transformer[Token, Any]):
+    """Builds syntax nodes as Lark reduces the rules of the same names."""
+
+    def statement(self, children: list[Any]) -> Statement:
+        sizes, name, items = children
+        return Statement(sizes, str(name), items)
+
+    def result(self, children: list[Token]) -> int:
+        return int(children[1]) if len(children) > 1 else 1
+
+    def results(self, children: list[Any]) -> tuple[Any, ...]:
+        return tuple(children)
+
+    items = expressions = results
+
+    def parametric(self, children: list[Any]) -> Group:
+        return Group("<", children[1], str(children[0]))
+
+    def shaped(self, children: list[Any]) -> Shaped:
+        name, _, sizes = "".join(children[0].split()).partition("<")
+        words = sizes.split("x")[:-1]
+        shape = tuple(int(word) if word.isdigit() and len(word) < 64 else None for word in words)
+        return Shaped(name, None if "*" in words else shape, children[1])
+
+    def parens(self, children: list[Any]) -> Group:
+        return Group("(", children[0])
+
+    def brackets(self, children: list[Any]) -> Group:
+        return Group("[", children[0])
+
+    def braces(self, children: list[Any]) -> Group:
+        return Group("{", children[0])
+
+    def angles(self, children: list[Any]) -> Group:
+        return Group("<", children[0])
+
+    def word(self, children: list[Token]) -> str:
+        return str(children[0])
+
+    sigil_name = placeholder = variable = word
+
+    def string(self, children: list[Token]) -> String:
+        return String(unquote(children[0]))
+
+    def number(self, children: list[Token]) -> int | float:
+        text = str(children[0])
+        if "x" in text:
+            return int(text, 16)
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+
+    def dense(self, children: list[Token]) -> Dense:
+        name, _, rest = children[0].partition("<")
+        return Dense(rest[:-1].strip(), name.strip() == "dense_resource")
+
+    def variables(self, children: list[Token]) -> list[str]:
+        return [str(name) for name in children]
+
+    def symbols(self, children: list[list[str]]) -> list[str]:
+        return children[0] if children else []
+
+    def binary(self, children: list[Any]) -> tuple[str, Any, Any]:
+        return str(children[1]), children[0], children[2]
+
+    def signed(self, children: list[Any]) -> tuple[str, int, Any]:
+        return str(children[0]), 0, children[1]
+
+    def affine_map(self, children: list[Any]) -> AffineMap:
+        opening, dimensions, symbols, results = children
+        positions = {name: at for at, name in enumerate([*dimensions, *symbols])}
+
+        def bind(tree: Any, depth: int) -> Expression:
+            if depth > limits.NESTING_DEPTH:
+                raise BadSyntax("this affine map is nested too deeply", opening.start_pos)
+            if isinstance(tree, int):
+                return tree
+            if isinstance(tree, tuple):
+                return tree[0], bind(tree[1], depth + 1), bind(tree[2], depth + 1)
+            if tree not in positions:
+                raise BadSyntax(f"this affine map does not declare {tree}", opening.start_pos)
+            return "variable", positions[tree], 0
+
+        return AffineMap(len(dimensions), tuple(bind(result, 0) for result in results))

@@ -1,0 +1,128 @@
+"""Ops, blocks and modules as the reader yields them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pytest_npucov.mlir.forms import Aliases, Form
+from pytest_npucov.mlir.grammar import BadSyntax
+from pytest_npucov.mlir.syntax import Group, Label, Node, String, unquote
+
+_FILE_AND_LINE = re.compile(r'\(("[^"]*"):(\d{1,18}):\d+\)')
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    form: Form
+    names: list[str]
+    """The value names in the order in which they are written, results first."""
+    labels: Sequence[str]
+    line: int
+    regions: "Sequence[list[Block]]" = ()
+
+    @property
+    def name(self) -> str:
+        return self.form.name
+
+    @property
+    def results(self) -> list[str]:
+        """The name of each result as its uses spell it: `%0:2` gives `0#0` and `0#1`."""
+        return [
+            name if size == 1 else f"{name}#{index}"
+            for name, size in zip(self.names, self.form.result_sizes, strict=False)
+            for index in range(size)
+        ]
+
+    @property
+    def operands(self) -> list[str]:
+        return self.names[len(self.form.result_sizes) :]
+
+    @property
+    def symbols(self) -> list[str]:
+        """The symbols that the op mentions, in order."""
+        return [label_text(label) for label in self.labels if label[0] == "@"]
+
+    @property
+    def symbol_name(self) -> str | None:
+        """The symbol that the op defines, if it is one that does."""
+        if self.form.is_generic:
+            name = self.form.attributes.get("sym_name")
+            return name.text if isinstance(name, String) else None
+        first = next((item for item in self.form.items if not isinstance(item, str)), None)
+        return label_text(self.labels[first.index]) if isinstance(first, Label) else None
+
+    @property
+    def origin(self) -> tuple[str, int] | None:
+        """The first file and line that the op's location names."""
+        if self.form.location is None:
+            return None
+        try:
+            return _origin([self.form.location], self.labels, self.form.aliases)
+        except BadSyntax:  # a location that cannot be read changes nothing that is counted
+            return None
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    label: Op | None
+    """The `^name(arguments):` line, which an entry block may lack."""
+    ops: list[Op]
+
+    @property
+    def arguments(self) -> list[tuple[str, Node]]:
+        if self.label is None:
+            return []
+        return [(self.label.names[slot], type_) for slot, type_ in self.label.form.arguments]
+
+
+@dataclass(slots=True, eq=False)
+class Module:
+    file: str
+    parts: list[list[Op]]
+    """The top-level ops of each piece between `// -----` separators."""
+
+    def walk(self) -> Iterator[Op]:
+        """Every op, parents first."""
+        pending = [op for part in reversed(self.parts) for op in reversed(part)]
+        while pending:
+            op = pending.pop()
+            yield op
+            for region in reversed(op.regions):
+                for block in reversed(region):
+                    pending.extend(reversed(block.ops))
+
+
+def label_text(label: str) -> str:
+    """`@name`, `@"name"` or `::"name"` without its marks."""
+    text = label.lstrip("@:")
+    return unquote(text) if text.startswith('"') else text
+
+
+def _origin(items: list[Node], labels: Sequence[str], aliases: Aliases) -> tuple[str, int] | None:
+    pending = [items]
+    seen: set[object] = set()
+    while pending:
+        run = pending.pop()
+        for at, item in enumerate(run):
+            inner: Sequence[Node] = ()
+            if isinstance(item, Label):
+                item = String(labels[item.index])
+            if isinstance(item, String):
+                if (
+                    len(run) > at + 2
+                    and run[at + 1] == ":"
+                    and isinstance(line := run[at + 2], int)
+                ):
+                    return item.text, line
+                if place := _FILE_AND_LINE.fullmatch(item.text):
+                    return unquote(place[1]), int(place[2])
+                if item.text.startswith("(#") and item.text not in seen:
+                    seen.add(item.text)
+                    inner = [aliases.resolve(item.text[1:-1])]
+            elif isinstance(item, Group) and item.bracket != "<" and id(item) not in seen:
+                seen.add(id(item))
+                inner = item.items
+            if inner:
+                pending += [run[at + 1 :], list(inner)]
+                break
+    return None

@@ -1,0 +1,122 @@
+"""The pieces that statements are made of. Words and punctuation are plain strings."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from pytest_npucov.mlir.affine import AffineMap
+
+_SCALAR_TYPE = re.compile(r"[su]?i\d+|(?:b|t)?f\d+(?:E\w+)?|index|none")
+_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+
+
+@dataclass(frozen=True, slots=True)
+class String:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """The place of a value name: an index into `Op.names`."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """The place of a symbol, a parameter name or a location: an index into `Op.labels`."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """`dense<...>` or `dense_resource<...>`. A large one has lost its elements."""
+
+    text: str
+    is_resource: bool
+
+
+@dataclass(slots=True, eq=False)
+class Group:
+    """Items in brackets. `name` is what stands directly before a `<`, as in `!torch.list<int>`."""
+
+    bracket: str
+    items: "tuple[Node, ...]"
+    name: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Shaped:
+    """A builtin tensor, memref or vector type. The element type is the first item."""
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    items: "tuple[Node, ...]"
+
+
+Node: TypeAlias = str | int | float | String | Slot | Label | Dense | Group | Shaped | AffineMap
+
+REGION = "¶"
+
+
+def unquote(literal: str) -> str:
+    """The text of a string literal."""
+    text = literal[1:-1]
+    if "\\" not in text:
+        return text
+
+    def unescape(match: re.Match[bytes]) -> bytes:
+        code = match[1]
+        named = {b"n": b"\n", b"t": b"\t"}
+        return bytes.fromhex(code.decode()) if len(code) == 2 else named.get(code, code)
+
+    return _ESCAPE.sub(unescape, text.encode()).decode(errors="replace")
+
+
+def is_type(node: Node) -> bool:
+    if isinstance(node, str):
+        return node.startswith("!") or _SCALAR_TYPE.fullmatch(node) is not None
+    if isinstance(node, Group):
+        return node.name.startswith("!") or node.name in ("complex", "tuple")
+    return isinstance(node, Shaped)
+
+
+def items_of(node: Node | None, bracket: str) -> tuple[Node, ...] | None:
+    """The items of an unnamed group in this kind of bracket; None for any other node."""
+    if isinstance(node, Group) and node.bracket == bracket and not node.name:
+        return node.items
+    return None
+
+
+def split(items: Sequence[Node]) -> list[Sequence[Node]]:
+    """The runs of items between commas."""
+    commas = [n for n, item in enumerate(items) if item == ","]
+    bounds = zip([-1, *commas], [*commas, len(items)], strict=True)
+    return [items[start + 1 : end] for start, end in bounds if end > start + 1]
+
+
+def slots(items: Sequence[Node]) -> Iterator[int]:
+    """Every value in these items, at any depth."""
+    for item in items:
+        if isinstance(item, Slot):
+            yield item.index
+        elif isinstance(item, Group):
+            yield from slots(item.items)
+
+
+def integers(node: Node | None) -> tuple[int, ...] | None:
+    """A list of whole numbers, however it is spelt: `[1, 2]`, `array<i64: 1, 2>`, `dense<1>`."""
+    if isinstance(node, int):
+        return (node,)
+    if isinstance(node, Dense):
+        words = re.findall(r"[^\s,\[\]]+", node.text)
+        whole = all(re.fullmatch(r"-?\d{1,64}", word) for word in words)
+        return tuple(map(int, words)) if whole and not node.is_resource else None
+    if not isinstance(node, Group):
+        return None
+    items = node.items[2:] if node.name == "array" else node.items
+    firsts = [run[0] for run in split(items)]
+    numbers = tuple(first for first in firsts if isinstance(first, int))
+    return numbers if len(numbers) == len(firsts) else None
