@@ -10,7 +10,7 @@ from pytest_npucov.kernels.kinds import GROUP_OF
 
 # The scalar operations that formulas are made of, by what they cost. Every dialect's spelling
 # is mapped onto these; anything else is "simple".
-FREE_STEPS = frozenset({"input", "const", "index"})
+FREE_STEPS = frozenset({"input", "const", "index", "gemm"})  # a GEMM is counted by its sizes
 MOVING_STEPS = frozenset({"cast", "bitcast", "load", "move"})
 REDUCING_STEPS = frozenset({"sum", "prod", "reduce_max", "reduce_min", "any", "all", "reduce"})
 TRANSCENDENTAL_STEPS = frozenset(

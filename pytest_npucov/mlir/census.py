@@ -1,10 +1,10 @@
 """Counts graph-level ops, so that the custom and the generic form of a program agree."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 
-from pytest_npucov.mlir.forms import Form
-from pytest_npucov.mlir.ir import Module
+from pytest_npucov.mlir.ir import Module, Op
 
 _TERMINATOR_ENDINGS = ("yield", ".return", "_end", ".end", "terminator", ".in_parallel")
 _SCALAR_BODY_DIALECTS = ("linalg.", "iree_linalg_ext.", "tm_tensor.")
@@ -34,16 +34,20 @@ def has_scalar_body(name: str) -> bool:
     return name in _SCALAR_BODY_OPS or name.startswith(_SCALAR_BODY_DIALECTS)
 
 
+def graph_level_ops(ops: Sequence[Op]) -> list[Op]:
+    """These ops and those inside them, but not the ones in scalar bodies."""
+    found = list(ops)
+    for op in found:  # grows as it goes
+        if op.regions and not has_scalar_body(op.form.name):
+            for region in op.regions:
+                for block in region:
+                    found += block.ops
+    return found
+
+
 def census(module: Module) -> tuple[dict[str, int], dict[str, int]]:
     """The count of each op, and of each name that ops wrap, such as `onnx.Conv`."""
-    forms: Counter[Form] = Counter()
-    pending = list(module.parts)
-    while pending:
-        ops = pending.pop()
-        forms.update([op.form for op in ops])
-        for op in ops:
-            if op.regions and not has_scalar_body(op.form.name):
-                pending += [block.ops for region in op.regions for block in region]
+    forms = Counter([op.form for part in module.parts for op in graph_level_ops(part)])
     counts: Counter[str] = Counter()
     wrapped: Counter[str] = Counter()
     for form, count in forms.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, pairwise
 
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.grammar import BadSyntax, parse_items, parse_statement
@@ -130,10 +130,10 @@ class Form:
     def arguments(self) -> tuple[tuple[int, Node], ...]:
         """The slot and type of each `%name: type` in the last list of them before a region."""
         found: tuple[tuple[int, Node], ...] = ()
-        for item in self.items:
+        for before, item in pairwise(("", *self.items)):
             if item == REGION:
                 break
-            runs = split(items_of(item, "(") or ())
+            runs = [] if before in ("ins", "outs") else split(items_of(item, "(") or ())
             declared = tuple(
                 (run[0].index, run[2])
                 for run in runs

@@ -15,7 +15,8 @@ from pytest_npucov.mlir.syntax import Dense, Group, Node, Shaped, String, unquot
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.
 _ATOM = re.compile(
     r"""( "(?:[^"\\\n]|\\.)*"
-        | (?<![\w.$!\#]) (?: (?:tensor|!torch\.vtensor|dense|dense_resource)<[^<>"%@({!\#]*>
+        | (?<![\w.$!\#]) (?: (?:tensor|!torch\.vtensor)<[^<>"%@({!\#]*>
+                           | dense(?:_resource)?\s*<(?:"(?:[^"\\]|\\.)*"|[^<>"])*+>
                            | affine_map<[^<>]*->[^<>]*> )
         | \[ (?: [-\d, ] | \[[-\d, ]*\] | "\w*" )*+ \] (?!\s*x)
         | (?<=[ (]) -?\d[\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])

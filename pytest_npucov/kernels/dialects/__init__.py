@@ -1,0 +1,1 @@
+"""What ops mean, a module for each dialect. Each has a table `RULES`, by op name."""

@@ -1,0 +1,108 @@
+"""IREE's own dialects (util, hal, flow, stream) where they touch tensors."""
+
+from pytest_npucov.kernels import effects
+from pytest_npucov.kernels.dialects import tensor
+from pytest_npucov.kernels.facts import Content, Facts, refined
+from pytest_npucov.kernels.site import Effect, Rule, Site
+from pytest_npucov.mlir.syntax import integers, items_of
+
+
+def _sized(site: Site) -> Effect:
+    """A view whose open sizes are the op's last operands."""
+    result = site.result
+    open_sizes = (result.shape or ()).count(None)
+    last = range(max(len(site.operands) - open_sizes, 1), len(site.operands))
+    return effects.view(site, site.with_sizes(result, last) if len(last) == open_sizes else result)
+
+
+def _import(site: Site) -> Effect:
+    if not site.tensors:
+        return effects.free(site)
+    source = site.tensors[0]
+    return effects.view(site, refined(site.result, site.tensor(source).shape), source)
+
+
+def _view_dimension(site: Site) -> Effect:
+    written = next((item for item in site.op.form.items if items_of(item, "[")), None)
+    axis = integers(site.attribute("index") if site.op.form.is_generic else written) or (None,)
+    return effects.scalar(tensor.size_along(site.operands[0].tensor, axis[0]))
+
+
+def _load(site: Site) -> Effect:
+    result = tensor.sliced(site, site.result, 3)
+    const = site.const(0)
+    # Inside a dispatch a slice is only addressing: the kernel that reads it pays for the bytes.
+    return Effect((Facts(result, None if const is Content.UNWRITTEN else const),), views=(0,))
+
+
+def _update(site: Site) -> Effect:
+    first, second = site.tensors[:2]
+    part, whole = (second, first) if site.op.form.is_generic else (first, second)
+    return tensor.put(site, part, whole)
+
+
+def _splat(site: Site) -> Effect:
+    return effects.filled(
+        site, site.const(0), site.with_sizes(site.result, range(1, len(site.operands)))
+    )
+
+
+def _subspan(site: Site) -> Effect:
+    result = site.results[0]
+    sized = result and site.with_sizes(result, range(2, len(site.operands)))
+    return Effect((Facts(sized),))
+
+
+_EXTENSIONS = ("flow", "iree_tensor_ext")
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(
+        [
+            "util.optimization_barrier",
+            "util.assume.int",
+            "util.cast",
+            "hal.tensor.barrier",
+            "hal.tensor.alias",
+            "hal.tensor.transients",
+            "hal.tensor.export",
+            "flow.tensor.tie_shape",
+            "flow.tensor.barrier",
+            "flow.tensor.transfer",
+            "flow.dispatch.tie_shape",
+            "iree_tensor_ext.compute_barrier",
+            "iree_tensor_ext.compute_barrier.start",
+            "iree_tensor_ext.compute_barrier.end",
+            *(f"{dialect}.dispatch.workload.ordinal" for dialect in _EXTENSIONS),
+        ],
+        effects.same,
+    ),
+    **{f"{dialect}.dispatch.tensor.load": _load for dialect in _EXTENSIONS},
+    **dict.fromkeys(
+        ["flow.tensor.reshape", "flow.tensor.bitcast", "iree_tensor_ext.bitcast"], _sized
+    ),
+    **dict.fromkeys(
+        ["iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode"],
+        lambda site: effects.moved(site, "pack", [0], [refined(site.result, site.tensor(0).shape)]),
+    ),
+    **dict.fromkeys(
+        [
+            "hal.buffer_view.assert",
+            "stream.tensor.import",
+            "stream.tensor.export",
+            "flow.tensor.trace",
+        ],
+        effects.free,
+    ),
+    "hal.tensor.import": _import,
+    "hal.buffer_view.dim": _view_dimension,
+    "flow.tensor.empty": tensor.allocate,
+    "flow.tensor.alloca": tensor.allocate,
+    "flow.tensor.splat": _splat,
+    "flow.tensor.load": lambda site: effects.scalar(None),
+    "flow.tensor.clone": effects.moves("copy"),
+    "flow.tensor.slice": lambda site: tensor.take(
+        site, _sized(site).results[0].tensor or site.result
+    ),
+    "flow.tensor.update": _update,
+    "stream.binding.subspan": _subspan,
+}

@@ -1,0 +1,250 @@
+"""The torch dialect's elementwise ops, reductions, norms and pools."""
+
+import math
+from collections.abc import Sequence
+
+from pytest_npucov.kernels import effects
+from pytest_npucov.kernels.dialects import torch_shapes
+from pytest_npucov.kernels.facts import Unknown, refined, static
+from pytest_npucov.kernels.formula import WHOLE
+from pytest_npucov.kernels.site import Effect, Rule, Site
+from pytest_npucov.kernels.work import Window
+
+_NAMES_BY_FORMULA = {
+    "a + b": "add",
+    "a - b": "sub subtract",
+    "b - a": "rsub",
+    "a * b": "mul multiply",
+    "a / b": "div divide true_divide",
+    "floor(a / b)": "floor_divide",
+    "a % b": "remainder fmod",
+    "a ** b": "pow float_power",
+    "-a": "neg",
+    "1 / a": "reciprocal",
+    "a * a": "square",
+    "a - round(a)": "frac",
+    "max(a, b)": "maximum fmax clamp_min",
+    "min(a, b)": "minimum fmin clamp_max",
+    "min(max(a, b), c)": "clamp clip",
+    "cmp(a, b)": "eq ne lt le gt ge isclose",
+    "cmp(a)": "isnan isinf isfinite isneginf isposinf signbit",
+    "select(a, b, c)": "where",
+    "select(b, c, a)": "masked_fill",
+    "select(k, a, 0)": "tril triu nan_to_num",
+    "logic(a, b)": "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"
+    " __and__ __or__ __xor__",
+    "logic(a)": "logical_not bitwise_not",
+    "a << b": "__lshift__ __rshift__ bitwise_left_shift bitwise_right_shift",
+    "a + b * c * k": "addcmul",
+    "a + b / c * k": "addcdiv",
+    "a + c * (b - a)": "lerp",
+    "a * log(b)": "xlogy",
+    "log(exp(a) + exp(b))": "logaddexp logaddexp2",
+    "log(a / (1 - a))": "logit",
+    "sqrt(a * a + b * b)": "hypot",
+    "a * sin(b)": "polar",
+    "atan(a, b)": "atan2",
+    "sign(a, b)": "copysign",
+    "sign(a)": "sign sgn",
+    "exp(a)": "exp exp2 expm1",
+    "log(a)": "log log2 log10 log1p",
+    "round(a)": "round trunc fix",
+    "erf(a)": "erf erfc",
+    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle",
+    **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
+}
+_ACTIVATIONS = {
+    "relu6": "min(max(a, 0), 6)",
+    "hardtanh": "min(max(a, b), c)",
+    "hardsigmoid": "min(max(a + 3, 0), 6) / 6",
+    "hardswish": "a * min(max(a + 3, 0), 6) / 6",
+    "leaky_relu": "max(a, 0) + b * min(a, 0)",
+    "prelu": "max(a, 0) + b * min(a, 0)",
+    "_prelu_kernel": "max(a, 0) + b * min(a, 0)",
+    "elu": "select(cmp(a), a, k * (exp(a) - 1))",
+    "celu": "select(cmp(a), a, k * (exp(a / k) - 1))",
+    "selu": "k * select(cmp(a), a, k * (exp(a) - 1))",
+    "softplus": "log(1 + exp(a * k)) / k",
+    "mish": "a * tanh(log(1 + exp(a)))",
+    "log_sigmoid": "-log(1 + exp(-a))",
+    "threshold": "select(cmp(a, b), a, c)",
+    "hardshrink": "select(cmp(abs(a)), a, 0)",
+    "softshrink": "sign(a) * max(abs(a) - k, 0)",
+}
+_NAMES_BY_REDUCTION = {
+    "sum(a)": "sum nansum count_nonzero",
+    "sum(a) / k": "mean",
+    "prod(a)": "prod",
+    "reduce_max(a)": "amax max argmax",
+    "reduce_min(a)": "amin min argmin",
+    "reduce_max(a) + reduce_min(a)": "aminmax",
+    "any(a)": "any",
+    "all(a)": "all",
+    "s = a - sum(a) / k; sum(s * s) / k": "var var_mean",
+    "s = a - sum(a) / k; sqrt(sum(s * s) / k)": "std std_mean",
+    "sqrt(sum(a * a))": "norm linalg_norm linalg_vector_norm frobenius_norm",
+    "m = reduce_max(a); log(sum(exp(a - m))) + m": "logsumexp",
+}
+# The operands that are data, scale and bias, and for batch norm the mean and the variance.
+_NORMS = {
+    "layer_norm": ("layer_norm", (0, 2, 3)),
+    "native_layer_norm": ("layer_norm", (0, 2, 3)),
+    "rms_norm": ("rms_norm", (0, 2)),
+    "_fused_rms_norm": ("rms_norm", (0, 2)),
+    "group_norm": ("group_norm", (0, 2, 3)),
+    "native_group_norm": ("group_norm", (0, 1, 2)),
+    "instance_norm": ("group_norm", (0, 1, 2)),
+    "batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
+    "native_batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit_no_training": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit_functional": ("batch_norm", (0, 1, 2, 3, 4)),
+}
+# The arithmetic for one element of the result: 2, 4 or 8 neighbours, or 16 for bicubic.
+_INTERPOLATIONS = {"nearest": 0, "linear": 2, "bilinear": 4, "trilinear": 8, "bicubic": 16}
+
+
+def _by_name(table: dict[str, str]) -> dict[str, str]:
+    return {name: text for text, names in table.items() for name in names.split()}
+
+
+def _unary(kind: str, text: str) -> Rule:
+    return lambda site: effects.computed(site, kind, text, [0])
+
+
+def _gelu(site: Site) -> Effect:
+    return effects.computed(
+        site, "gelu", WHOLE["gelu_tanh" if site.const(1) == "tanh" else "gelu"], [0]
+    )
+
+
+def _softmax(text: str) -> Rule:
+    return lambda site: effects.computed(
+        site, "softmax", text, [0], reduced=effects.axis_size(site, 0, site.integer(1))
+    )
+
+
+def _reduction(text: str) -> Rule:
+    def rule(site: Site) -> Effect:
+        if site.tensors == (0, 1):  # max.other and min.other compare two tensors
+            return effects.computed(
+                site, "elementwise", "max(a, b)" if "max" in text else "min(a, b)"
+            )
+        first = torch_shapes.result_by(site, torch_shapes.reduced)
+        return effects.reduction(site, text, [refined(t, first.shape) for t in site.results if t])
+
+    return rule
+
+
+def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
+    def rule(site: Site) -> Effect:
+        shape = site.shape(0)
+        if kind == "group_norm":
+            count = {"group_norm": site.integer(1), "native_group_norm": site.integer(6)}
+            groups = count.get(name, shape[1])
+            reduced = math.prod(shape[1:]) // groups if groups else None
+        else:
+            reduced = 1 if kind == "batch_norm" else math.prod(shape[-len(site.sizes(1) or (1,)) :])
+        if reduced is None:
+            raise Unknown("its number of groups is not a constant")
+        text = WHOLE["layer_norm" if kind == "group_norm" else kind]
+        outputs = [refined(site.result, shape)]  # statistics that it also returns are not kept
+        return effects.computed(site, kind, text, operands, outputs, reduced=reduced)
+
+    return rule
+
+
+def _pool(text: str, rank: int, dilated: bool) -> Rule:
+    def rule(site: Site) -> Effect:
+        taps = (static(site.sizes(1)) * rank)[:rank]
+        strides = ((static(site.sizes(2) or ()) or taps) * rank)[:rank]
+        where = (2, 3, 4) if dilated else (2, 3)
+        rounds_up = site.const(where[-1] + 1)
+        channels = torch_shapes.source(site)[-rank - 1]
+        result = torch_shapes.result_by(
+            site, lambda site: None if rounds_up else torch_shapes.slid(site, channels, taps, where)
+        )
+        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
+        return effects.pooled(site, text, Window(taps, strides), outputs)
+
+    return rule
+
+
+def _adaptive_pool(text: str, rank: int) -> Rule:
+    def rule(site: Site) -> Effect:
+        shape = site.shape(0)
+        result = refined(site.result, (*shape[:-rank], *(site.sizes(1) or ())))
+        pairs = list(zip(shape[-rank:], static(result.shape)[-rank:], strict=True))
+        taps = tuple(-(-old // max(new, 1)) for old, new in pairs)
+        strides = tuple(max(old // max(new, 1), 1) for old, new in pairs)
+        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
+        return effects.pooled(site, text, Window(taps, strides), outputs)
+
+    return rule
+
+
+def _interpolate(neighbours: int) -> Rule:
+    return lambda site: effects.interpolated(site, "interpolate", neighbours)
+
+
+def _scan(text: str) -> Rule:
+    return lambda site: effects.computed(site, "scan", text, [0])
+
+
+def _sort(axis_at: int) -> Rule:
+    return lambda site: effects.sorted_along(site, [0], site.integer(axis_at))
+
+
+RULES: dict[str, Rule] = {
+    **effects.formulas("elementwise", _by_name(_NAMES_BY_FORMULA)),
+    **effects.formulas("activation", _ACTIVATIONS),
+    **{name: _unary(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
+    **{name: _reduction(text) for name, text in _by_name(_NAMES_BY_REDUCTION).items()},
+    **{name: _norm(name, *how) for name, how in _NORMS.items()},
+    **dict.fromkeys(["softmax", "_softmax", "_safe_softmax"], _softmax(WHOLE["softmax"])),
+    **dict.fromkeys(["log_softmax", "_log_softmax"], _softmax(WHOLE["log_softmax"])),
+    **{
+        f"{prefix}{name}_pool{rank}d{suffix}": (
+            _adaptive_pool(text, rank) if prefix else _pool(text, rank, name == "max")
+        )
+        for name, text in (("max", "reduce_max(a)"), ("avg", "sum(a) / k"))
+        for rank in (1, 2, 3)
+        for prefix in ("", "adaptive_", "_adaptive_")
+        for suffix in ("", "_with_indices")
+    },
+    **{
+        f"{prefix}{mode}{rank}d{suffix}": _interpolate(neighbours)
+        for mode, neighbours in _INTERPOLATIONS.items()
+        for rank in (1, 2, 3)
+        for prefix, suffix in (("upsample_", ""), ("_upsample_", "_aa"))
+    },
+    **{f"_upsample_nearest_exact{rank}d": _interpolate(0) for rank in (1, 2, 3)},
+    **dict.fromkeys(["grid_sampler", "grid_sampler_2d"], _interpolate(4)),
+    **dict.fromkeys(["roi_align", "roi_pool"], lambda site: effects.interpolated(site, "roi", 4)),
+    **dict.fromkeys(
+        ["quantize_per_tensor", "quantize_per_channel"],
+        lambda site: effects.computed(
+            site,
+            "quantize",
+            WHOLE["quantize"],
+            [0, 1, 2],
+            [refined(site.result, site.tensor(0).shape)],
+        ),
+    ),
+    **dict.fromkeys(
+        ["dequantize", "dequantize_per_tensor", "dequantize_per_channel"],
+        lambda site: effects.computed(site, "dequantize", "cast(a - k) * k", [0]),
+    ),
+    "gelu": _gelu,
+    "glu": lambda site: effects.computed(
+        site, "activation", "a / (1 + exp(-a))", [0], [site.result]
+    ),
+    "outer": lambda site: effects.computed(site, "elementwise", "a * b", [0, 1], [site.result]),
+    "cumsum": _scan("a + k"),
+    "cumprod": _scan("a * k"),
+    "cummax": _scan("max(a, k)"),
+    "logcumsumexp": _scan("log(exp(a) + k)"),
+    "sort": _sort(1),
+    "argsort": _sort(1),
+    "topk": _sort(2),
+}

@@ -1,0 +1,104 @@
+"""The functions, globals and initializers of a module, and which functions are entry points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pytest_npucov.mlir.census import graph_level_ops
+from pytest_npucov.mlir.ir import Module, Op
+from pytest_npucov.mlir.syntax import Node, String, items_of
+
+Scope = tuple[str, ...]
+
+_EXECUTABLES = ("flow.executable", "stream.executable", "hal.executable", "hal.executable.source")
+_CONTAINERS = ("builtin.module", "hal.executable.variant", *_EXECUTABLES)
+_FUNCTIONS = ("func.func", "util.func", "ml_program.func", "flow.func", "stream.cmd.func")
+_GLOBALS = ("util.global", "ml_program.global", "memref.global")
+
+
+@dataclass(eq=False)
+class Function:
+    op: Op
+    name: str
+    scope: Scope
+    in_executable: bool
+
+    @property
+    def arguments(self) -> list[tuple[str, Node]]:
+        declared = self.op.regions[0][0].arguments
+        return declared or [(self.op.names[slot], type_) for slot, type_ in self.op.form.arguments]
+
+    @property
+    def is_public(self) -> bool:
+        return not has_keyword(self.op, "private", "nested")
+
+
+@dataclass
+class Symbols:
+    functions: dict[Scope, Function] = field(default_factory=dict)
+    globals: dict[Scope, Op] = field(default_factory=dict)
+    exports: dict[Scope, str] = field(default_factory=dict)
+    initializers: list[Function] = field(default_factory=list)
+    loose: list[tuple[Scope, Op]] = field(default_factory=list)
+    """Ops outside any function, as a fragment of IR has them."""
+
+    @classmethod
+    def of(cls, module: Module) -> "Symbols":
+        symbols = cls()
+        for index, part in enumerate(module.parts):
+            symbols._collect(part, (str(index),), False)
+        return symbols
+
+    def _collect(self, ops: Sequence[Op], scope: Scope, in_executable: bool) -> None:
+        for op in ops:
+            name = op.symbol_name or ""
+            if op.name in _CONTAINERS:
+                # An executable's inner module and variants are transparent to a dispatch.
+                inner = scope if in_executable else (*scope, name or f"#{op.line}")
+                for region in op.regions[:1]:
+                    self._collect(region[0].ops, inner, in_executable or op.name in _EXECUTABLES)
+            elif op.name in _FUNCTIONS:
+                self.functions[*scope, name] = Function(op, name, scope, in_executable)
+            elif op.name in _GLOBALS:
+                self.globals[*scope, name] = op
+            elif op.name == "util.initializer":
+                self.initializers.append(Function(op, "", scope, False))
+            elif op.name.endswith("executable.export"):
+                alias = items_of(op.form.attributes.get("as"), "(") or ()
+                public = alias[0].text if alias and isinstance(alias[0], String) else name
+                self.exports[*scope, public] = op.symbols[0] if op.symbols else name
+            elif not in_executable:
+                self.loose.append((scope, op))
+
+    def find(self, scope: Scope, reference: Sequence[str]) -> Scope | None:
+        """The full path of what a reference such as `@executable::@export` names."""
+        for depth in range(len(scope), 0, -1):
+            for names in (reference, [*reference[:1], *reference[-1:]]):
+                path = (*scope[:depth], *names)
+                path = (*path[:-1], self.exports.get(path, path[-1]))
+                if path in self.functions or path in self.globals:
+                    return path
+        return None
+
+    def entries(self) -> list[Function]:
+        """The functions that nothing here calls: the public ones, if there are any."""
+        defined = [function for function in self.functions.values() if function.op.regions]
+        called = {
+            name
+            for function in [*defined, *self.initializers]
+            for op in graph_level_ops([function.op])
+            if op.labels and op.form.name.endswith("call")
+            for name in op.symbols
+            if name != function.name
+        }
+        hosts = [function for function in defined if not function.in_executable] or defined
+        roots = [function for function in hosts if function.name not in called] or hosts
+        return [function for function in roots if function.is_public] or roots
+
+
+def has_keyword(op: Op, *words: str) -> bool:
+    """Whether a function or global is marked so, in either form."""
+    attributes = op.form.attributes
+    visibility = attributes.get("sym_visibility")
+    if isinstance(visibility, String) and visibility.text in words:
+        return True
+    return any(word in op.form.items[:3] or f"is_{word}" in attributes for word in words)
