@@ -106,14 +106,15 @@ _LEAST, _MOST = 1e-9, 1e18
 
 
 def _whole(table: Table, key: str) -> Value | None:
-    table.number(key, positive=True, most=_MOST)
+    _number(table, key)
     return table.integer(key, least=1)
 
 
 def _number(table: Table, key: str) -> Value | None:
-    value = table.number(key, positive=True, most=_MOST)
-    if value is not None and value < _LEAST:
-        raise table.error(key, f"is {value}", f"Give a number of {_LEAST:g} or more.")
+    given = table.data[key]
+    if isinstance(given, int | float) and given > 0 and not _LEAST <= given <= _MOST:
+        raise table.error(key, f"is {given}", f"Give a number from {_LEAST:g} to {_MOST:g}.")
+    value = table.number(key, positive=True)
     return None if value is None else float(value)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pytest_npucov.kernels.work import FREE_STEPS, MOVING_STEPS, Work
@@ -134,11 +134,10 @@ def _names(table: Table, key: str, choices: Collection[str] | None = None) -> tu
 def _limits(table: Table) -> tuple[Limit, ...]:
     found: dict[tuple[str, str], int] = {}
     for test in _TESTS:
-        # Under the rule's own keys, so that an error finds this rule's line and not the first's.
-        sizes = table.table(test)
-        placed = Table(sizes.data, table.file, table.keys, table.source, table.ordinal)
-        for size in placed.allow(*_SIZES):
-            found[test, size] = placed.integer(size, least=1) or 1
+        # As keys of the rule itself, so that an error finds this rule's line and not the first's.
+        sizes = replace(table, data={f"{test}.{k}": v for k, v in table.table(test).data.items()})
+        for key in sizes.allow(*(f"{test}.{size}" for size in _SIZES)):
+            found[test, key.partition(".")[2]] = sizes.integer(key, least=1) or 1
     for size in _SIZES:
         if found.get(("min", size), 0) > found.get(("max", size), math.inf):
             raise table.error("min", f"puts {size} above its max", "Make min the smaller one.")

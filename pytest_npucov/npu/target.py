@@ -95,7 +95,7 @@ def load_target(name_or_path: str, base: Path, kinds: Collection[str] = ()) -> T
         for name in sections:
             section = section.setdefault(name, {})
         section[key] = figure.value
-    states = _power_states(values["power"], files)
+    states = _power_states(values.get("power", {}), files)
     power_state = _power_state(values.get("power_state"), states, files)
     resolved = [values | {"power_state": power_state}, [*map(astuple, rules)]]
     text = json.dumps([*resolved, [t.data for t in dialect]], sort_keys=True, default=str)

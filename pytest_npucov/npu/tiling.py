@@ -76,7 +76,7 @@ def divide_up(amount: Any, rate: Any) -> Any:
     return -(-amount // rate)
 
 
-def array_cycles(matrix: Matrix, sizes: tuple[int, int, int], tile: tuple[Any, Any, Any]) -> Any:
+def array_cycles(matrix: Matrix, sizes: tuple[Any, Any, Any], tile: tuple[Any, Any, Any]) -> Any:
     """Cycles of an m x n x k product, tile by tile, at one MAC for each cell and cycle."""
     m, n, k = zip(sizes, tile, strict=True)
     rows, cols = matrix.rows, matrix.cols
@@ -90,7 +90,7 @@ def array_cycles(matrix: Matrix, sizes: tuple[int, int, int], tile: tuple[Any, A
     return folds * (divide_up(*streamed) * fill_and_drain + streamed[0])
 
 
-def _folds(size: int, tile: Any, edge: int) -> Any:
+def _folds(size: Any, tile: Any, edge: int) -> Any:
     return size // tile * divide_up(tile, edge) + divide_up(size % tile, edge)
 
 
@@ -176,15 +176,19 @@ class Tiler:
         dram_bytes = again + problem.once_bytes + 2 * divide_up(partial_sums * sum_bits, 8)
         # The arrays share the jobs, and the last round may leave some of them idle.
         busiest = divide_up(jobs, target.matrix.count) * divide_up(array, jobs)
+        depth = np.minimum(divide_up(across_k, split) * tile_k, k)
+        longest = array_cycles(target.matrix, (tile_m, tile_n, depth), (tile_m, tile_n, tile_k))
+        busiest = np.maximum(busiest, divide_up(longest, self.rate(problem.dtype)))
         compute = busiest + problem.vector_cycles + divide_up(partial_sums, target.vector.lanes)
         # Each further buffer lets one more transfer start while the others are under way.
-        setups = divide_up((2 * steps + jobs) * target.dma.setup_cycles, np.maximum(stages - 1, 1))
+        overlaps = (stages > 1) & target.dma.overlap
+        in_flight = np.where(overlaps, stages - 1, 1)
+        setups = divide_up((2 * steps + jobs) * target.dma.setup_cycles, in_flight)
         dma = divide_up(dram_bytes, self.dram_rate) + setups
         on_chip = divide_up(dram_bytes, self.on_chip_rate)
         # Overlap hides the shorter of the two, but for the first load or the last product.
         core = np.maximum(compute, on_chip)
         overlapped = np.maximum(core, dma) + divide_up(np.minimum(core, dma), steps)
-        overlaps = (stages > 1) & target.dma.overlap
         return Estimates(
             cycles=np.where(overlaps, overlapped, compute + on_chip + dma),
             array_cycles=array,

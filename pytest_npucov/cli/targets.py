@@ -1,0 +1,89 @@
+"""`npucov targets`: the built-in targets, or everything about one."""
+
+import argparse
+import json
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from pytest_npucov.npu.rules import Rule
+from pytest_npucov.npu.target import BUILT_IN, Target, load_target
+from pytest_npucov.report.text import WIDTH, scaled, table
+from pytest_npucov.support.errors import printable
+from pytest_npucov.support.files import shown
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target", nargs="?", metavar="TARGET", help="a built-in name or a TOML file to print"
+    )
+    parser.add_argument("--format", choices=("term", "json"), default="term")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_list = arguments.target is None
+    targets = [load_target(name, Path()) for name in (BUILT_IN if is_list else [arguments.target])]
+    if arguments.format == "json":
+        records = [_record(target) for target in targets]
+        print(json.dumps({"targets": records} if is_list else records[0], indent=2))
+    else:
+        print(_listing(targets) if is_list else _details(targets[0]))
+    return 0
+
+
+def _record(target: Target) -> dict[str, Any]:
+    return {
+        "name": target.name,
+        "description": target.description,
+        "fingerprint": target.fingerprint,
+        "files": [shown(path) for path in target.files],
+        "kernels": [_rule_record(rule) for rule in target.rules],
+        "figures": {f.key: {"value": f.value, "origin": f.origin} for f in target.figures},
+    }
+
+
+def _rule_record(rule: Rule) -> dict[str, Any]:
+    lists = {"dtypes": rule.dtypes, "accumulators": rule.accumulators, "steps": rule.steps}
+    record: dict[str, Any] = {"kind": rule.kind} | {k: names for k, names in lists.items() if names}
+    for test, size, value in rule.limits:
+        record.setdefault(test, {})[size] = value
+    return record
+
+
+def _listing(targets: list[Target]) -> str:
+    blocks = [f"{t.name}: {_summary(t)}\n{_wrapped(t.description, '  ')}" for t in targets]
+    return "\n\n".join([*blocks, "`npucov targets NAME` prints one in full."])
+
+
+def _summary(target: Target) -> str:
+    matrix, state = target.matrix, target.state()
+    macs = matrix.count * matrix.rows * matrix.cols * max(matrix.rate.values())
+    arrays = f"{matrix.count} x {matrix.rows}x{matrix.cols} arrays at {state.mhz:g} MHz"
+    kinds = len({rule.kind for rule in target.rules})
+    return f"{arrays}, {scaled(2e6 * macs * state.mhz, 'OP/s')} peak, {kinds} kernel kinds"
+
+
+def _details(target: Target) -> str:
+    alike: dict[str, list[str]] = {}
+    for rule in target.rules:
+        terms = "; ".join([" ".join(rule.dtypes) or "any dtype", *rule.conditions()])
+        alike.setdefault(terms, []).append(rule.kind)
+    rules = [f"{_wrapped(', '.join(k), '  ')}\n{_wrapped(t, '      ')}" for t, k in alike.items()]
+    figures = [(f.key, _spell(f.value), f.origin) for f in target.figures]
+    blocks = [
+        f"{printable(target.name)}: {_summary(target)}\nfingerprint {target.fingerprint}",
+        _wrapped(target.description, ""),
+        "\n".join(["On the NPU:", *(rules or ["  nothing"])]),
+        table(("figure", "value", "origin"), figures, "lrl"),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return f"{value:_}".removesuffix(".0")
+    return json.dumps(value)
+
+
+def _wrapped(text: str, indent: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, initial_indent=indent, subsequent_indent=indent)

@@ -1,0 +1,107 @@
+"""Which kernels to build next, by the simulated time that each would save."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from pytest_npucov.kernels.graph import Graph, Kernel
+from pytest_npucov.npu.cost import Costs
+from pytest_npucov.npu.coverage import Coverage
+from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted, place
+from pytest_npucov.npu.rules import Rule
+from pytest_npucov.npu.simulate import Simulation, Timed, time_kernels
+from pytest_npucov.npu.target import Target
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    """A kernel to build, and the model once it and all the steps before it are done."""
+
+    kind: str
+    dtypes: tuple[str, ...]
+    reason: str
+    """Why the costliest of them is on the host before this step."""
+    kernels: int
+    """Executions that move to the NPU, of composites that it completes too."""
+    saved_ms: float
+    """Transfers included. Negative for a step that only pays together with later ones."""
+    latency_ms: float
+    percent: float | None
+    partitions: int
+    transfer_bytes: int
+
+
+class _Missing(NamedTuple):
+    kind: str
+    dtypes: tuple[str, ...]
+
+
+class _State(NamedTuple):
+    target: Target
+    placed: Sequence[Placed]
+    timed: Sequence[Timed]
+    cycles: int
+
+
+def plan(
+    simulation: Simulation, steps: int = 10, progress: Callable[[int, int], None] | None = None
+) -> list[PlanStep]:
+    """Each step is the one that saves most after those before it; the list ends at its best."""
+    graph, costs = simulation.graph, Costs(simulation.target, simulation.state)
+    state = _State(simulation.target, simulation.placed, simulation.kernels, simulation.cycles)
+    cycles_per_ms = simulation.state.mhz * 1e3
+    found: list[PlanStep] = []
+    totals = [state.cycles]
+    while len(found) < steps and (reasons := _missing(state.timed)):
+        tries = ((missing, _with(missing, state, graph, costs)) for missing in sorted(reasons))
+        missing, after = min(tries, key=lambda tried: tried[1].cycles)
+        moved = zip(state.timed, after.timed, strict=True)
+        found.append(
+            PlanStep(
+                *missing,
+                reason=reasons[missing],
+                kernels=sum(
+                    new.placed.kernel.trips
+                    for old, new in moved
+                    if new.placed.on_npu and not old.placed.on_npu
+                ),
+                saved_ms=(state.cycles - after.cycles) / cycles_per_ms,
+                latency_ms=after.cycles / cycles_per_ms,
+                percent=Coverage(after.placed).percent,
+                partitions=len({timed.partition for timed in after.timed} - {None}),
+                transfer_bytes=sum(timed.transfer_bytes for timed in after.timed),
+            )
+        )
+        state = after
+        totals.append(state.cycles)
+        if progress:
+            progress(len(found), steps)
+    return found[: totals.index(min(totals))]
+
+
+def _key(kernel: Kernel) -> _Missing:
+    return _Missing(kernel.work.kind, input_dtypes(kernel))
+
+
+def _missing(timed: Sequence[Timed]) -> dict[_Missing, str]:
+    on_host = sorted((t for t in timed if not t.placed.on_npu), key=lambda t: t.cycles)
+    return {_key(t.placed.kernel): t.placed.reason for t in on_host}
+
+
+def _with(missing: _Missing, state: _State, graph: Graph, costs: Costs) -> _State:
+    """The model on a target that also takes one kind in some dtypes, in every size."""
+    target = replace(state.target, rules=(*state.target.rules, Rule(*missing)))
+    placed = list(state.placed)
+    on_host = [n for n, e in enumerate(placed) if not e.on_npu and not e.kernel.load_time]
+    # With NPU ops in the dump, what is merely supported stays where the compiler left it.
+    compiled = any(is_lowered(entry.kernel) for entry in placed)
+    for n, entry in zip(on_host, place((placed[n].kernel for n in on_host), target), strict=True):
+        kernel = entry.kernel
+        if not compiled:
+            placed[n] = entry
+        elif (
+            kernel.work.kind == missing.kind and _key(kernel) == missing and not is_uncosted(kernel)
+        ):
+            placed[n] = Placed(kernel, True, "", True)
+    timed = time_kernels(graph, placed, costs)
+    return _State(target, placed, timed, sum(entry.cycles for entry in timed))

@@ -1,0 +1,61 @@
+import csv
+import json
+
+import pytest
+
+from pytest_npucov.cli import main
+
+MODEL = """
+func.func @main(%x: !torch.vtensor<[256,256],f32>, %w: !torch.vtensor<[256,256],f32>) -> !torch.vtensor<[256,256],f32> {
+  %0 = torch.aten.mm %x, %w : !torch.vtensor<[256,256],f32>, !torch.vtensor<[256,256],f32> -> !torch.vtensor<[256,256],f32>
+  %1 = torch.aten.silu %0 : !torch.vtensor<[256,256],f32> -> !torch.vtensor<[256,256],f32>
+  %2 = torch.aten.mm %1, %w : !torch.vtensor<[256,256],f32>, !torch.vtensor<[256,256],f32> -> !torch.vtensor<[256,256],f32>
+  return %2 : !torch.vtensor<[256,256],f32>
+}
+"""
+
+
+@pytest.fixture
+def plan(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.mlir").write_text(MODEL)
+    (tmp_path / "gemm.toml").write_text('[[kernel]]\nkind = "matmul"')
+
+    def run(words, status=0):
+        assert main(["plan", *words.split()]) == status
+        return "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_missing_kernel_saves_its_two_transfers(plan):
+    (record,) = json.loads(plan("m.mlir --target gemm.toml --format json"))["targets"]
+    (step,) = record["steps"]
+    assert (record["partitions"], record["transfer_bytes"]) == (2, 2 * 256 * 256 * 4)
+    assert (step["kind"], step["dtypes"], step["percent"], step["transfer_bytes"]) == (
+        "silu",
+        ["f32"],
+        100,
+        0,
+    )
+    assert step["saved_ms"] == pytest.approx(record["latency_ms"] - step["latency_ms"])
+
+
+def test_csv_starts_with_today(plan):
+    rows = csv.DictReader(plan("m.mlir --target gemm.toml --format csv").splitlines())
+    assert [(row["step"], row["kind"], row["partitions"]) for row in rows] == [
+        ("0", "", "2"),
+        ("1", "silu", "1"),
+    ]
+
+
+def test_several_targets_are_compared(plan):
+    text = plan("m.mlir --target default --target ee194")
+    assert text.startswith("One call, simulated")
+    assert "Every kernel is already on the NPU." in text
+    assert "matmul needs f8E4M3FN inputs, not f32" in text
+
+
+def test_a_model_with_nothing_costed_has_no_plan(plan, tmp_path):
+    (tmp_path / "m.mlir").write_text(MODEL.replace("256,256", "?,?"))
+    assert "has no kernel of known cost" in plan("m.mlir", status=2)
