@@ -7,10 +7,12 @@ from typing import NamedTuple
 from pytest_npucov.kernels.graph import Graph, Kernel
 from pytest_npucov.npu.cost import Costs
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted, place
+from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, place
 from pytest_npucov.npu.rules import Rule
 from pytest_npucov.npu.simulate import Simulation, Timed, time_kernels
 from pytest_npucov.npu.target import Target
+
+_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,7 @@ def plan(
     found: list[PlanStep] = []
     totals = [state.cycles]
     while len(found) < steps and (reasons := _missing(state.timed)):
-        tries = ((missing, _with(missing, state, graph, costs)) for missing in sorted(reasons))
-        missing, after = min(tries, key=lambda tried: tried[1].cycles)
+        missing, after = _best(sorted(reasons), state, graph, costs)
         moved = zip(state.timed, after.timed, strict=True)
         found.append(
             PlanStep(
@@ -80,7 +81,7 @@ def plan(
 
 
 def _key(kernel: Kernel) -> _Missing:
-    return _Missing(kernel.work.kind, input_dtypes(kernel))
+    return _Missing(kernel.work.kind, tuple(sorted(input_dtypes(kernel))))
 
 
 def _missing(timed: Sequence[Timed]) -> dict[_Missing, str]:
@@ -88,20 +89,26 @@ def _missing(timed: Sequence[Timed]) -> dict[_Missing, str]:
     return {_key(t.placed.kernel): t.placed.reason for t in on_host}
 
 
-def _with(missing: _Missing, state: _State, graph: Graph, costs: Costs) -> _State:
-    """The model on a target that also takes one kind in some dtypes, in every size."""
-    target = replace(state.target, rules=(*state.target.rules, Rule(*missing)))
-    placed = list(state.placed)
-    on_host = [n for n, e in enumerate(placed) if not e.on_npu and not e.kernel.load_time]
-    # With NPU ops in the dump, what is merely supported stays where the compiler left it.
-    compiled = any(is_lowered(entry.kernel) for entry in placed)
-    for n, entry in zip(on_host, place((placed[n].kernel for n in on_host), target), strict=True):
-        kernel = entry.kernel
-        if not compiled:
-            placed[n] = entry
-        elif (
-            kernel.work.kind == missing.kind and _key(kernel) == missing and not is_uncosted(kernel)
-        ):
-            placed[n] = Placed(kernel, True, "", True)
-    timed = time_kernels(graph, placed, costs)
-    return _State(target, placed, timed, sum(entry.cycles for entry in timed))
+def _best(
+    candidates: Sequence[_Missing], state: _State, graph: Graph, costs: Costs
+) -> tuple[_Missing, _State]:
+    compiled = any(is_lowered(entry.kernel) for entry in state.placed)
+    on_host = {t.placed.kernel: t.cycles for t in state.timed if not t.placed.on_npu}
+    options = []
+    for missing in candidates:
+        target = replace(state.target, rules=(*state.target.rules, Rule(*missing)))
+        if compiled:  # what is merely supported stays where the compiler left it
+            placed = {k: Placed(k, True, "", True) for k in on_host if _key(k) == missing}
+        else:
+            placed = {entry.kernel: entry for entry in place(on_host, target)}
+        at_stake = sum(on_host[kernel] for kernel, entry in placed.items() if entry.on_npu)
+        options.append((at_stake, missing, target, placed))
+    tried: list[tuple[_Missing, _State]] = []
+    for at_stake, missing, target, placed in sorted(options, key=lambda option: -option[0]):
+        # Simulating is slow, and moving kernels saves little more than the time they take now.
+        if any(state.cycles - after.cycles > _MARGIN * at_stake for _, after in tried):
+            break
+        whole = [placed.get(entry.kernel, entry) for entry in state.placed]
+        timed = time_kernels(graph, whole, costs)
+        tried.append((missing, _State(target, whole, timed, sum(t.cycles for t in timed))))
+    return min(tried, key=lambda attempt: attempt[1].cycles)

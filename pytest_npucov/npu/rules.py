@@ -39,6 +39,7 @@ _SIZES = {
     "window": _Size("a window", lambda work: work.window.taps if work.window else ()),
     "stride": _Size("a stride", lambda work: work.window.strides if work.window else ()),
 }
+_MOST_LISTED = 4
 _GEMM_SIZES = ("batch", "m", "n", "k")
 _TESTS: dict[str, tuple[str, Callable[[int, int], bool]]] = {
     "min": ("of at least", lambda size, limit: size >= limit),
@@ -109,6 +110,8 @@ def refusal(rules: Sequence[Rule], work: Work, dtypes: Sequence[str]) -> str:
         return "" if "" in objections else f"{work.kind} {objections[0]}"
     allowed = sorted({dtype for rule in rules for dtype in rule.dtypes})
     if wrong := [dtype for dtype in dtypes if dtype not in allowed]:
+        if len(allowed) > _MOST_LISTED:
+            return f"{work.kind} does not take {' or '.join(wrong)} inputs"
         return f"{work.kind} needs {either(allowed)} inputs, not {' and '.join(wrong)}"
     return f"{work.kind} cannot mix {' and '.join(dtypes)} inputs"
 

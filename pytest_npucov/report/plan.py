@@ -78,7 +78,7 @@ def _plan(record: Record) -> str:
         (number, _label(step), step["kernels"], _figure(step["saved_ms"]), *_after(step))
         for number, step in enumerate(steps, start=1)
     ]
-    headers = ("step", "build", "kernels", "saves ms", "then ms", "FLOPs on NPU", "partitions")
+    headers = ("", "build", "kernels", "saves ms", "then ms", "coverage", "partitions")
     blocks.append(table((*headers, "transfers"), rows, "rlrrrrrr"))
     notes = [f"{number:>2}. {step['reason']}" for number, step in enumerate(steps, start=1)]
     if not record["fallbacks"]:
@@ -94,7 +94,7 @@ def _plan(record: Record) -> str:
 
 
 def _label(step: Record) -> str:
-    return f"{step['kind']} {' x '.join(step['dtypes'])}"
+    return f"{step['kind']} {'/'.join(step['dtypes'])}"
 
 
 def _after(state: Record) -> tuple[object, ...]:

@@ -120,3 +120,11 @@ def test_with_npu_ops_in_the_dump_the_compiler_decides(net, toy):
         (True, False, "lowered, although matmul needs bf16 inputs, not f32"),
         (False, False, "not lowered, and matmul needs bf16 inputs, not f32"),
     ]
+
+
+def test_a_long_list_of_dtypes_is_not_recited(net, built_in):
+    net.map("elementwise", "add", net.input(8, dtype="i64"))
+    assert (
+        place(net.graph.kernels, built_in("default"))[0].reason
+        == "elementwise does not take i64 inputs"
+    )
