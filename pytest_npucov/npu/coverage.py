@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pytest_npucov.kernels.graph import Kernel
-from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted
+from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted, why_uncosted
 from pytest_npucov.npu.selection import layers_within
 from pytest_npucov.support.errors import NpucovError
 
@@ -48,7 +48,7 @@ class Uncosted:
     @classmethod
     def of(cls, placed: Placed) -> "Uncosted":
         kernel = placed.kernel
-        reason = kernel.uncosted or kernel.work.uncosted or ""
+        reason = why_uncosted(kernel)
         return cls(kernel.op, kernel.work.kind, kernel.layer, kernel.line, reason, placed.on_npu)
 
 

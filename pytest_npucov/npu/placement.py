@@ -51,9 +51,16 @@ def is_lowered(kernel: Kernel) -> bool:
     return kernel.lowered or (bool(kernel.parts) and all(map(is_lowered, kernel.parts)))
 
 
+def why_uncosted(kernel: Kernel) -> str:
+    """Why a kernel's figures mean nothing and must stay out of every sum; "" if they are good."""
+    why = kernel.uncosted or kernel.work.uncosted or ""
+    return (
+        next(filter(None, map(why_uncosted, kernel.parts)), "") if kernel.parts and not why else why
+    )
+
+
 def is_uncosted(kernel: Kernel) -> bool:
-    """Whether a kernel's figures mean nothing, and must stay out of every sum."""
-    return bool(kernel.uncosted or kernel.work.uncosted)
+    return bool(kernel.uncosted or kernel.work.uncosted or (kernel.parts and why_uncosted(kernel)))
 
 
 def gemm_parts(kernel: Kernel) -> list[Work]:

@@ -11,7 +11,7 @@ from pytest_npucov.kernels.graph import Graph, Kernel
 from pytest_npucov.kernels.kinds import GEMM
 from pytest_npucov.npu.coverage import Uncosted, share
 from pytest_npucov.npu.events import Event, Profiler, ProfileReport
-from pytest_npucov.npu.placement import is_uncosted
+from pytest_npucov.npu.placement import is_uncosted, why_uncosted
 from pytest_npucov.npu.selection import layers_within
 from pytest_npucov.npu.simulate import Simulation, Timed, simulate
 from pytest_npucov.npu.target import Target
@@ -23,6 +23,7 @@ Measured = TypeVar("Measured")
 
 TRANSFER = "transfer"
 """The kind and the group of the events in which data crosses between host and NPU."""
+_NO_TIME = "Give the sizes or describe the op; an unknown time is not zero."
 
 
 @dataclass(frozen=True, slots=True)
@@ -240,13 +241,9 @@ class Profile(Generic[Measured]):
         return Throughput(name, cycles, cycles / state.mhz / 1e3, ops, watts, peak_cycles / cycles)
 
 
-_NO_TIME = "Give their sizes or describe the op; an unknown time is not zero."
-
-
 def kernel_throughput(kernel: Kernel, target: Target, power_state: str | None = None) -> Throughput:
     """One execution of a kernel on its own, from DRAM to DRAM, wherever the target puts it."""
-    if is_uncosted(kernel):
-        why = kernel.uncosted or kernel.work.uncosted
+    if why := why_uncosted(kernel):
         raise NpucovError(f"{kernel.op} on line {kernel.line}", f"is uncosted: {why}", _NO_TIME)
     graph = Graph([_once(kernel)], outputs=list(kernel.outputs))
     profile: Profile[None] = Profile(simulate(graph, target, power_state))

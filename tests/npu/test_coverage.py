@@ -80,3 +80,16 @@ def test_a_simulation_adds_time_partitions_and_transfers(net, toy):
     assert (coverage.within("c").partitions, coverage.within("c").time_percent) == (1, 100)
     with pytest.raises(NpucovError, match="no simulation"):
         _ = Coverage(simulation.placed).partitions
+
+
+def test_one_uncosted_part_makes_a_composite_uncosted(net, toy):
+    net.map(
+        "elementwise", "mul", net.map("reduction", "sum", net.input(8), uncosted="dynamic size")
+    )
+    net.compose("rms_norm", 2)
+    coverage = Coverage(place(net.graph.kernels, toy))
+    assert (coverage.percent, [entry.reason for entry in coverage.uncosted]) == (
+        None,
+        ["dynamic size"],
+    )
+    assert simulate(net.graph, toy).kernels == ()
