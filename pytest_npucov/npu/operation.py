@@ -74,8 +74,8 @@ class Operation:
     def name(self) -> str:
         if conv := self.convolution:
             taps, strides = map(spell_shape, conv.window)
-            sizes = f"{spell_shape(self.inputs[0].shape)}_filters{self.gemm.n}"
-            sizes += f"_window{taps}_stride{strides}"
+            sizes = f"{spell_shape(self.inputs[0].shape)}_filter{taps}x{self.gemm.n}"
+            sizes += "" if strides == "1x1" else f"_stride{strides}"
         else:
             sizes = spell_shape(self.gemm if self.gemm.batch > 1 else self.gemm[1:])
         return "_".join((self.kind, sizes, self.dtype, *self.epilogue))

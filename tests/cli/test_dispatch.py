@@ -105,7 +105,7 @@ def test_a_model_gives_its_distinct_shapes(dispatch, tmp_path):
         (o["name"], o["count"]) for o in dispatch("--model m.mlir --format json")["operations"]
     ] == [
         ("matmul_8x16x16_bf16", 2),
-        ("conv_1x9x11x3_filters4_window3x3_stride2x2_f32", 1),
+        ("conv_1x9x11x3_filter3x3x4_stride2x2_f32", 1),
     ]
     assert "has no batch_matmul" in dispatch("batch_matmul --model m.mlir", status=2)
 

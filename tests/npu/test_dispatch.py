@@ -83,7 +83,7 @@ def test_a_models_operations_are_counted_and_the_rest_named(net, result):
     net.add("conv", [x, x], Tensor(result, "bf16"), work)
     found, left_out = operations_of(net.graph.kernels)
     assert [(operation.name, count) for operation, count in found.items()] == [
-        ("conv_2x9x11x3_filters6_window3x3_stride2x2_bf16", 1),
+        ("conv_2x9x11x3_filter3x3x6_stride2x2_bf16", 1),
         ("matmul_8x8x8_bf16", 3),
     ]
     assert left_out == {"attention": 1}
