@@ -5,8 +5,8 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +17,7 @@ from pytest_npucov.support.files import encoding_of, shown, unreadable
 from pytest_npucov.support.progress import Progress
 
 _CHUNK_BYTES = 1 << 22
+_START_BYTES = 1 << 22
 _LEAST_BLOB = 256
 # How each kind of blob opens, the byte that ends it, and what is left in its place.
 _BLOBS = (
@@ -27,6 +28,24 @@ _BLOBS = (
 
 def read_source(path: Path) -> str:
     """The text of a plain, gzip, xz or bytecode file, with every line where it was."""
+    return _gather(path, stream_source(path))
+
+
+def read_start(path: Path, enough: Callable[[str], bool]) -> str:
+    """As much of the text as it takes for `enough` to hold, and at most 4 MiB."""
+    data, due = bytearray(), 0
+    with closing(stream_source(path)) as pieces:
+        for piece in pieces:
+            data += piece
+            while due < len(data):
+                due = min(max(4 * due, 1 << 14), _START_BYTES)
+                text = data[:due].decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+                if enough(text) or due == _START_BYTES:
+                    return text
+    return data.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def stream_source(path: Path) -> Generator[bytes, None, None]:
     try:
         with ExitStack() as stack:
             raw = stack.enter_context(path.open("rb"))
@@ -47,7 +66,7 @@ def read_source(path: Path) -> str:
                     progress.update(raw.tell() if size else 0, size)
                     yield chunk
 
-            return _gather(path, _without_blobs(_as_utf8(path, chunks())))
+            yield from _without_blobs(_as_utf8(path, chunks()))
     except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
         raise NpucovError(
             shown(path), f"cannot be decompressed: {error}", "Copy or compress it again."
