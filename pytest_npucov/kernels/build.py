@@ -14,7 +14,7 @@ from pytest_npucov.mlir.ir import Module
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.memory import collector_paused
 
-_HANDLERS = {**calls.HANDLERS, **constants.HANDLERS, **loops.HANDLERS}
+HANDLERS = {**calls.HANDLERS, **constants.HANDLERS, **loops.HANDLERS}
 
 
 def build_graph(
@@ -29,7 +29,7 @@ def build_graph(
     `own_rule` gives a user's rule for an op, which comes before any built-in one.
     """
     with collector_paused():
-        walker = Walker(module, _HANDLERS, own_rule)
+        walker = Walker(module, HANDLERS, own_rule)
         roots: list[tuple[Frame, str | None]] = []
         walker.load_time = True
         for initializer in walker.symbols.initializers:

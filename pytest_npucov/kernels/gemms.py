@@ -80,24 +80,27 @@ def channels_first_convolution(
     else:
         pixels = math.prod(static(result.shape)) // max(first, 1)
         gemm = Gemm(groups, pixels, first // groups, second * math.prod(taps))
-    steps = tuple(strides) * len(taps) if len(strides) == 1 else tuple(strides)
-    window = Window(tuple(taps), steps or (1,) * len(taps))
+    window = Window.of(taps, strides)
     has_bias = len(reads) > 2 and reads[-1] in site.tensors
     return convolution(site, reads, gemm, window, [result], bias=has_bias, transposed=transposed)
 
 
-def broadcast_matmul(site: Site, reads: Sequence[int], bias: bool = False) -> Effect:
-    """NumPy's `matmul`: vectors are promoted and leading axes broadcast."""
-    left, right = site.shape(reads[0]), site.shape(reads[1])
-    if not left or not right:
-        raise Unknown("a matrix operand has no axes")
+def broadcast_gemm(left: Sequence[int], right: Sequence[int]) -> tuple[Gemm, tuple[int, ...]]:
+    """NumPy's `matmul` with its result's shape: vectors are promoted, leading axes broadcast."""
+    if not left or not right or left[-1] != right[-2:][0]:
+        raise Unknown("the sizes of its matrices do not fit each other")
     rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
-    batch = static(broadcast([left[:-2], right[:-2]]))
+    batch = static(broadcast([tuple(left[:-2]), tuple(right[:-2])]))
     m, n = math.prod(rows), math.prod(columns)
     shared = math.prod(right[:-2]) == 1  # one right-hand matrix makes the batch more rows
     count = math.prod(batch)
     gemm = Gemm(1, count * m, n, left[-1]) if shared else Gemm(count, m, n, left[-1])
-    return matmul(site, reads, gemm, [refined(site.result, (*batch, *rows, *columns))], bias=bias)
+    return gemm, (*batch, *rows, *columns)
+
+
+def broadcast_matmul(site: Site, reads: Sequence[int], bias: bool = False) -> Effect:
+    gemm, shape = broadcast_gemm(site.shape(reads[0]), site.shape(reads[1]))
+    return matmul(site, reads, gemm, [refined(site.result, shape)], bias=bias)
 
 
 def attention(
@@ -198,5 +201,5 @@ def _formula(site: Site, reads: Sequence[int], gemm: Gemm, bias: bool) -> tuple[
     if not bias:
         return steps
     last = sum(len(site.items(at)) for at in reads) - 1
-    elements = site.result.elements or gemm.batch * gemm.m * gemm.n
+    elements = gemm.batch * gemm.m * gemm.n
     return (*steps, Step("input", value=last), Step("add", (2, 3), elements))

@@ -28,6 +28,12 @@ def name_of(form: Form) -> str:
     return (form.wrapped_name if form.name == "torch.operator" else None) or form.name
 
 
+def is_known(name: str) -> bool:
+    if name.startswith("torch.") and name not in _RULES:
+        return torch.is_known(name)
+    return name in _RULES or any(find(name) for find in _FINDERS)
+
+
 def rule_for(form: Form) -> Rule:
     name = name_of(form)
     found = _RULES.get(name) or next(filter(None, (find(name) for find in _FINDERS)), None)

@@ -160,6 +160,10 @@ class Site:
 Rule: TypeAlias = Callable[[Site], Effect]
 
 
+class Declined(Exception):
+    """Raised by a user's rule for an op that it turns out not to cover."""
+
+
 def word_of(node: Node | None) -> str:
     while isinstance(node, Group) and node.items:
         node = node.items[-1]

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from pytest_npucov.kernels import rules
 from pytest_npucov.kernels.facts import Content, Facts
 from pytest_npucov.kernels.graph import Buffer, Graph, Kernel, Role
-from pytest_npucov.kernels.site import Effect, Rule, Site
+from pytest_npucov.kernels.site import Declined, Effect, Rule, Site
 from pytest_npucov.kernels.symbols import Scope, Symbols
 from pytest_npucov.kernels.work import Tensor
 from pytest_npucov.mlir.census import has_scalar_body, is_terminator
@@ -136,13 +136,14 @@ class Walker:
 
     def _find_handler(self, op: Op) -> Handler | Value:
         form = op.form
-        own = self._own_rule(form)
-        found: Handler | Value | None = None if own else self._handlers.get(rules.name_of(form))
+        found: Handler | Value | None = self._handlers.get(rules.name_of(form))
         ends_block = is_terminator(form.name) or form.name in _JUMPS
         if found is None and ends_block and not op.regions and not form.result_count:
             found = _nothing
+        if own := self._own_rule(form):
+            found = _trying(own, found if callable(found) else _applying(rules.rule_for(form)))
         if found is None:
-            rule = own or rules.rule_for(form)
+            rule = rules.rule_for(form)
             found = _applying(rule)
             if form.result_count == 1 and not form.operands and not op.regions:
                 effect = rules.apply(rule, Site(op, (), ()))
@@ -151,7 +152,7 @@ class Walker:
         self._handler_of[form] = found
         return found
 
-    def apply(self, rule: Rule, op: Op, names: Names) -> None:
+    def apply(self, rule: Rule, op: Op, names: Names, tag: Hashable = None) -> None:
         """Do what the rule says of this op, asking it only if no op looked the same before."""
         form = op.form
         shape: object = form
@@ -159,7 +160,7 @@ class Walker:
         if op.regions and has_scalar_body(form.name):
             shape, used = self._captured(op)
         values = [names.get(name, self.unknown) for name in used]
-        key = (shape, *[value.key for value in values])
+        key = (shape, tag, *[value.key for value in values])
         known = self._effects.get(key)
         if known is None:
             effect = rules.apply(
@@ -288,6 +289,16 @@ def _materialise(value: Value) -> Buffer:
 
 def _applying(rule: Rule) -> Handler:
     return lambda walker, op, names: walker.apply(rule, op, names)
+
+
+def _trying(own: Rule, otherwise: Handler) -> Handler:
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        try:
+            walker.apply(own, op, names, tuple(op.symbols))
+        except Declined:
+            otherwise(walker, op, names)
+
+    return handler
 
 
 def _nothing(walker: Walker, op: Op, names: Names) -> None:

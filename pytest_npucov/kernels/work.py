@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -16,6 +17,10 @@ REDUCING_STEPS = frozenset({"sum", "prod", "reduce_max", "reduce_min", "any", "a
 TRANSCENDENTAL_STEPS = frozenset(
     {"exp", "log", "tanh", "erf", "sin", "cos", "tan", "atan", "pow", "sqrt", "rsqrt", "special"}
 )
+SIMPLE_STEPS = frozenset(
+    "add sub mul div rem neg abs max min cmp select logic shift round floor ceil sign simple".split()
+)
+STEPS = MOVING_STEPS | REDUCING_STEPS | TRANSCENDENTAL_STEPS | SIMPLE_STEPS
 
 
 @cache
@@ -81,6 +86,12 @@ class Window(NamedTuple):
     taps: tuple[int, ...]
     strides: tuple[int, ...]
 
+    @classmethod
+    def of(cls, taps: Sequence[int], strides: Sequence[int] | None) -> "Window":
+        """One stride stands for all axes, and none for strides of 1."""
+        given = tuple(strides or (1,))
+        return cls(tuple(taps), given * len(taps) if len(given) == 1 else given)
+
 
 class Step(NamedTuple):
     """One scalar operation of a formula."""
@@ -120,6 +131,8 @@ class Work:
     """Why the cost is unknown. The figures of such work mean nothing and are never summed."""
     custom_group: str | None = None
     """The group of a kind that a user defined."""
+    transfer_bytes: int | None = None
+    """What a DMA moves. It counts once, as written, whatever the tensors at its ends."""
 
     @property
     def group(self) -> str:
@@ -142,6 +155,8 @@ class Work:
     def read_bytes(self) -> tuple[int, ...]:
         """The least that is read of each input: a lookup or slice reads only what it yields."""
         sizes = tuple(tensor.bytes or 0 for tensor in self.inputs)
+        if self.transfer_bytes is not None:
+            return (0,) * len(sizes)
         if self.kind in ("slice", "gather", "embedding"):
             return tuple(min(size, self.written_bytes) for size in sizes)
         if self.kind == "insert":  # the second input is updated in place
@@ -150,6 +165,8 @@ class Work:
 
     @cached_property
     def written_bytes(self) -> int:
+        if self.transfer_bytes is not None:
+            return self.transfer_bytes
         written = self.inputs[:1] if self.kind == "insert" else self.outputs
         return sum(tensor.bytes or 0 for tensor in written)
 
@@ -160,6 +177,8 @@ class Work:
     @cached_property
     def shape(self) -> str:
         """The problem size in words that do not depend on layout or unit dimensions."""
+        if self.transfer_bytes is not None:
+            return str(self.transfer_bytes)
         if self.gemms:
             first = self.gemms[0]
             sizes = [*([first.batch] if first.batch > 1 else []), first.m, first.n, first.k]

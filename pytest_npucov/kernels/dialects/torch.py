@@ -253,6 +253,14 @@ _RULES: dict[str, Rule] = {
 }
 
 
+def is_known(name: str) -> bool:
+    _, namespace, base, *_ = *name.split("."), "", ""
+    if namespace == "constant":
+        return base in ("int", "float", "bool", "str", "none", "device", "number")
+    names = (base, base.removesuffix("_").removesuffix("_copy"))
+    return namespace in _NAMESPACES and any(n in _RULES or n in _SCALAR_OPERATIONS for n in names)
+
+
 @cache
 def rule_for(name: str) -> Rule | None:
     """By the name without its namespace, its overload and the `_` of an in-place op."""
