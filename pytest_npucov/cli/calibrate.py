@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.format == "json":
         print(json.dumps(_json(arguments.output, fitted, predictions), indent=2))
     else:
-        print(_text(arguments.output, base, fitted, predictions, method))
+        print(_text(arguments.output, base, predictions, method))
     return 0
 
 
@@ -117,6 +117,7 @@ def _target_toml(
             f"on ops with {share_text(p.covered_share)} of its op time"
             for p in predictions
         ),
+        "A rate of 1000000 means that the other figures explain all of that group's time.",
         "Traces tell nothing of watts, nor of dtypes and groups that are not listed here.",
     ]
     head = "".join(f"# {printable(line)}\n" for line in comments)
@@ -146,9 +147,7 @@ def _json(output: Path, fitted: Host, predictions: list[Prediction]) -> object:
     }
 
 
-def _text(
-    output: Path, base: Target, fitted: Host, predictions: list[Prediction], method: str
-) -> str:
+def _text(output: Path, base: Target, predictions: list[Prediction], method: str) -> str:
     details = [
         f"{printable(p.source)}\n{comparison_text(p.comparison, _SHAPES_SHOWN)}"
         for p in predictions
@@ -160,4 +159,4 @@ def _text(
         + f"\nmean error {_mean_error(predictions):.1%}"
     )
     wrote = printable(f"Wrote {shown(output)}. Figures that it does not list are {base.name}'s.")
-    return "\n\n".join([host_toml(fitted).rstrip(), *details, verdict, wrote])
+    return "\n\n".join([*details, verdict, wrote])

@@ -23,7 +23,7 @@ _PAGE = """<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Measured GEMM and non-GEMM time</title>
-<style>body {{ font-family: system-ui, sans-serif; margin: 2rem auto; max-width: 80rem }}</style>
+<style>body {{ font-family: system-ui, sans-serif; margin: 2rem; max-width: 80rem }}</style>
 <h1>Measured GEMM and non-GEMM time</h1>
 <script>{library}</script>
 {chart}

@@ -101,7 +101,7 @@ class MeasuredProfile:
     """By name, the longest first."""
     notes: tuple[str, ...]
     """What a reader of the figures should know."""
-    stints: tuple[Stint, ...] = field(repr=False)
+    stints: tuple[Stint, ...] = field(repr=False, compare=False)
     """`events` in brief, for this package's own use."""
     _order: Sequence[int] = field(repr=False)
 

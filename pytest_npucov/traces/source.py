@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import ijson
+import numpy as np
 
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import encoding_of, shown, unreadable
@@ -22,6 +23,11 @@ WANTED = (
     "or the file of trtexec --exportProfile."
 )
 _CHUNK_BYTES = 1 << 16
+# The parser's memory grows with the square of the nesting. Brackets in names count here too,
+# so the limit is far above any real depth.
+_DEEPEST = 2000
+_NESTING = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))
+_NOT_BRACKETS = bytes(byte for byte in range(256) if not _NESTING[byte])
 _GZIP_MAGIC = b"\x1f\x8b"
 _WRITE_AGAIN = "Write or copy it again, and let the profiler finish before its process ends."
 
@@ -41,6 +47,9 @@ def records(path: Path, key: str, wanted: str = WANTED) -> Generator[Any, None, 
     count = 0
     try:
         for chunk in chain([head], chunks):
+            steps = np.frombuffer(chunk.translate(_NESTING, _NOT_BRACKETS), np.int8)
+            if steps.cumsum().max(initial=0) > _DEEPEST:
+                raise NpucovError(shown(path), "nests deeper than any profile does", wanted)
             parser.send(chunk)
             count += len(found)
             yield from found

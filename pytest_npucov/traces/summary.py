@@ -21,6 +21,10 @@ def summarise(
 ) -> MeasuredProfile:
     # Profilers leave a last, empty step behind.
     ran = np.unique(recording.iteration[recording.iteration != OUTSIDE])
+    if not len(ran):
+        raise BadTrace(
+            f"has no op within any {recording.step!r}", "Profile whole runs of the model."
+        )
     warmup = _warmup(recording, len(ran), warmup)
     kept = ran[warmup:]
     calls = _Calls(recording, kept)
