@@ -1,0 +1,86 @@
+"""Exports a model, compiles it to global-opt, and writes the sample's folder."""
+
+import gzip
+import json
+import lzma
+import sys
+import tempfile
+from collections import Counter
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from flops import count_eager, count_graph
+from iree.compiler import compile_file, ir
+from iree.turbine import aot
+
+LEVELS = {
+    "torch": "model.torch.mlir",
+    "input": "module.1.input.mlir",
+    "global-opt": "module.4.global-optimization.mlir",
+}
+FLAGS = [
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=generic",
+    "--compile-to=global-optimization",
+]
+COMPRESS = {".gz": partial(gzip.compress, mtime=0), ".xz": lzma.compress}
+NOT_COUNTED = ("builtin.module", "yield", ".return")
+SCALAR_BODIES = ("linalg.", "iree_linalg_ext.", "tm_tensor.", "tensor.pad", "tensor.generate")
+
+
+@torch.no_grad()
+def write_sample(name, model, inputs, packages=(), suffix=".gz", decompositions=None):
+    """Write into the folder that the command line names, or else into the sample's own."""
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / name
+    model.eval().requires_grad_(False)
+    aot.externalize_module_parameters(model)
+    program = torch.export.export(model, inputs, strict=False)
+    program = program.run_decompositions(aot.current_aot_decompositions() | (decompositions or {}))
+    texts = compile_levels(program)
+    eager, live = count_eager(model, inputs), count_graph(program.graph)
+    tools = (*packages, "torch", "iree-turbine", "iree-base-compiler")
+    truth = {
+        "producer": {tool: version(tool) for tool in tools},
+        "levels": {
+            level: {
+                "file": LEVELS[level] + suffix,
+                # The compiler drops the layers that no output depends on.
+                "gemm_flops": (eager if level == "torch" else live).total,
+                "op_counts": count_ops(text),
+            }
+            for level, text in texts.items()
+        },
+        "gemm_flops_by_module": dict(live.by_module),
+        "dead_gemm_flops_by_module": dict(eager.by_module - live.by_module),
+        "gemm_by_kind": live.kinds(),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for level, text in texts.items():
+        (folder / (LEVELS[level] + suffix)).write_bytes(COMPRESS[suffix](text))
+    (folder / "modules.txt").write_text(f"{model}\n")
+    (folder / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")
+
+
+def compile_levels(program):
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, LEVELS["torch"])
+        aot.export(program).save_mlir(source)
+        compile_file(str(source), extra_args=[*FLAGS, f"--dump-compilation-phases-to={scratch}"])
+        return {level: Path(scratch, file).read_bytes() for level, file in LEVELS.items()}
+
+
+def count_ops(text):
+    """The graph-level ops, as MLIR's own parser sees them."""
+    counts = Counter()
+
+    def visit(op):
+        if not op.name.endswith(NOT_COUNTED):
+            counts[op.name] += 1
+        return ir.WalkResult.SKIP if op.name.startswith(SCALAR_BODIES) else ir.WalkResult.ADVANCE
+
+    module = ir.Module.parse(text, ir.Context())
+    module.operation.walk(visit, walk_order=ir.WalkOrder.PRE_ORDER)
+    return dict(sorted(counts.items()))
