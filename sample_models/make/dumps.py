@@ -27,7 +27,7 @@ FLAGS = [
     "--compile-to=global-optimization",
 ]
 COMPRESS = {".gz": partial(gzip.compress, mtime=0), ".xz": lzma.compress}
-NOT_COUNTED = ("builtin.module", "yield", ".return")
+NOT_COUNTED = ("builtin.module", "yield", ".return", ".end")
 SCALAR_BODIES = ("linalg.", "iree_linalg_ext.", "tm_tensor.", "tensor.pad", "tensor.generate")
 
 
