@@ -3,6 +3,8 @@
 import gzip
 import json
 import lzma
+import os
+import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -12,7 +14,7 @@ from pathlib import Path
 
 import torch
 from flops import count_eager, count_graph
-from iree.compiler import compile_file, ir
+from iree.compiler import ir
 from iree.turbine import aot
 
 LEVELS = {
@@ -25,6 +27,7 @@ FLAGS = [
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
     "--compile-to=global-optimization",
+    "--dump-compilation-phases-to=.",
 ]
 COMPRESS = {".gz": partial(gzip.compress, mtime=0), ".xz": lzma.compress}
 NOT_COUNTED = ("builtin.module", "yield", ".return", ".end")
@@ -68,7 +71,8 @@ def compile_levels(program):
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, LEVELS["torch"])
         aot.export(program).save_mlir(source)
-        compile_file(str(source), extra_args=[*FLAGS, f"--dump-compilation-phases-to={scratch}"])
+        compiler = Path(sys.executable).with_name("iree-compile")
+        subprocess.run([compiler, source.name, *FLAGS, "-o", os.devnull], cwd=scratch, check=True)
         return {level: Path(scratch, file).read_bytes() for level, file in LEVELS.items()}
 
 
