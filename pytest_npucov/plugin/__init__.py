@@ -1,1 +1,114 @@
-"""The pytest entry point."""
+"""The pytest entry point. Every pytest run imports it, so it only declares options and fixtures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from syrupy.assertion import SnapshotAssertion
+
+    from pytest_npucov.model.census import Census
+    from pytest_npucov.model.layers import LayerDecomposition
+    from pytest_npucov.model.measured import Measured
+    from pytest_npucov.model.model import Model
+    from pytest_npucov.npu.coverage import Coverage
+    from pytest_npucov.npu.profile import Profile
+    from pytest_npucov.plugin.benchmarks import SimulatedBenchmark
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("npucov", "NPU coverage and drift of compiled models").addoption
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("--npucov", action="store_true", help="check every model against its baselines")
+    add("--no-npucov", action="store_true", help="run no checks, whatever else is given")
+    add("--npucov-update", action="store_true", help="store the baselines, and say what changed")
+    add("--npucov-config", metavar="FILE", help="by default npucov.toml or pyproject.toml")
+    add("--npucov-model", metavar="NAME", help="only this model or glob; may be repeated", **many)
+    add("--npucov-target", metavar="TARGET", help="instead of the config's targets", **many)
+    add("--npucov-fail-under", metavar="PERCENT", type=float, help="the least NPU coverage")
+    add("--npucov-obtained", metavar="DIR", help="leave the manifests of failed models here")
+    add(
+        "--npucov-report",
+        metavar="TYPE[:PATH]",
+        help="term, term-missing, json, csv, markdown, markdown-append or html; may be repeated",
+        **many,
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "npucov(*models, target=None): the models that the npucov fixtures give"
+    )
+    option = config.option
+    # A floor or a report that silently did nothing would pass without checking anything.
+    implied = option.npucov_update or option.npucov_report or option.npucov_obtained
+    asked = option.npucov or implied or option.npucov_fail_under is not None
+    if asked and not (option.no_npucov or option.help or option.version):
+        from pytest_npucov.plugin.activation import activate
+
+        activate(config)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "npu_model" in metafunc.fixturenames:
+        from pytest_npucov.plugin.project import project_of
+
+        project_of(metafunc.config).parametrize(metafunc)
+
+
+def _target(request: pytest.FixtureRequest) -> str | None:
+    marker = request.node.get_closest_marker("npucov")
+    target: str | None = marker and marker.kwargs.get("target")
+    return target
+
+
+@pytest.fixture
+def npu_model(request: pytest.FixtureRequest) -> Model:
+    """The model that `@pytest.mark.npucov("name")` chooses; without it, each model in turn."""
+    from pytest_npucov.plugin.project import project_of
+
+    return project_of(request.config).model_for(request, _target(request))
+
+
+@pytest.fixture
+def op_census(npu_model: Model) -> Census:
+    """Op counts by level: `op_census["input"]["linalg.matmul"]`."""
+    return npu_model.census
+
+
+@pytest.fixture
+def layer_decomposition(npu_model: Model) -> LayerDecomposition:
+    """What each layer becomes at each level, by path, glob, class or family."""
+    from pytest_npucov.model.layers import LayerDecomposition
+
+    return LayerDecomposition(npu_model)
+
+
+@pytest.fixture
+def npu_coverage(request: pytest.FixtureRequest, npu_model: Model) -> Coverage:
+    """What is on the NPU, and why the rest is not."""
+    return npu_model.coverage(_target(request))
+
+
+@pytest.fixture
+def npu_profile(request: pytest.FixtureRequest, npu_model: Model) -> Profile[Measured]:
+    """Simulated time, energy and throughput; `.measured` has the model's traces."""
+    return npu_model.profile(_target(request))
+
+
+@pytest.fixture
+def npu_snapshot(request: pytest.FixtureRequest, npu_model: Model) -> SnapshotAssertion:
+    """A syrupy snapshot kept among the model's baselines: `assert value == npu_snapshot`."""
+    from pytest_npucov.plugin.snapshots import snapshot_for_test
+
+    return snapshot_for_test(request, npu_model.name)
+
+
+@pytest.fixture
+def npu_benchmark(request: pytest.FixtureRequest, npu_model: Model) -> SimulatedBenchmark:
+    """Records a layer, kernel or dispatch with pytest-benchmark, on the simulated clock."""
+    from pytest_npucov.plugin.benchmarks import SimulatedBenchmark
+
+    return SimulatedBenchmark(request, npu_model, _target(request))

@@ -60,12 +60,16 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     """Replace a file in one step: a reader, a crash or a full disk sees the old or the new."""
     try:
         if path.exists() and not path.is_file():  # /dev/stdout or a pipe cannot be replaced
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(data)
         else:
-            _replace(path.resolve(), text.encode("utf-8", "backslashreplace"))
+            _replace(path.resolve(), data)
     except OSError as error:
         raise unwritable(path, error) from None
 

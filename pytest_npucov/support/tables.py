@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -32,7 +33,7 @@ class Table:
     def error(self, key: str, cause: str, remedy: str) -> NpucovError:
         """An error about `key`, placed on the line where it is written."""
         name = ".".join(filter(None, (*self.keys, key)))
-        return NpucovError(self._place(key), f"{name} {cause}".lstrip(), remedy)
+        return NpucovError(self.place(key), f"{name} {cause}".lstrip(), remedy)
 
     def allow(self, *known: str) -> "Table":
         """Refuse every other key."""
@@ -67,7 +68,7 @@ class Table:
         """A finite number that is not negative."""
         value: float | None = self._get(key, (int, float), "a number")
         if value is None or (
-            math.isfinite(value) and 0 <= value <= most and (value or not positive)
+            0 <= value <= min(most, sys.float_info.max) and (value or not positive)
         ):
             return value
         limit = f", up to {most:g}" if math.isfinite(most) else ""
@@ -109,7 +110,8 @@ class Table:
         if choices is not None and value not in choices:
             raise self.error(key, f"cannot be {value!r}", suggest(value, choices))
 
-    def _place(self, key: str) -> str:
+    def place(self, key: str) -> str:
+        """The file and line where `key` is written."""
         # tomllib keeps no positions, so follow the keys through the text.
         position, found = 0, False
         steps = [*self.keys, *self.keys[-1:] * self.ordinal, key]

@@ -1,0 +1,75 @@
+"""`npucov analyze`: kernels, coverage and the simulated profile of one model."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from pytest_npucov.cli import common
+from pytest_npucov.model.model import Model
+from pytest_npucov.report.formats import TERMINAL_FORMATS, render
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.support.errors import NpucovError, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_model_arguments(parser)
+    common.add_report_arguments(parser)
+    add = parser.add_argument
+    add("--fail-under", type=float, metavar="PERCENT", help="exit 1 below this NPU coverage")
+    add("--timeline", type=Path, metavar="FILE", help="write the simulated run for Perfetto")
+    add(
+        "--measured", type=Path, metavar="TRACE", help="set a profiler's file beside the simulation"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    floor = arguments.fail_under
+    if floor is not None and not 0 <= floor <= 100:
+        raise NpucovError("--fail-under", f"is {floor}", "Give a percentage from 0 to 100.")
+    if arguments.measured and arguments.format not in TERMINAL_FORMATS:
+        raise NpucovError(
+            "--measured", "is for the terminal", "Name the trace in a config to have it in reports."
+        )
+    model = common.model_from(arguments)
+    manifest = model.manifest
+    outcome = Outcome(model.name, "analysed", lambda: manifest, floor=floor)
+    if floor is not None:
+        from pytest_npucov.manifest.policy import Policy
+        from pytest_npucov.model.limits import broken_limits
+
+        policy = Policy(fail_under=floor)
+        outcome.problems = [
+            line for name in manifest["targets"] for line in broken_limits(manifest, name, policy)
+        ]
+        outcome.verdict = "failed" if outcome.problems else "passed"
+    if arguments.format in TERMINAL_FORMATS:
+        from pytest_npucov.report.terminal import run_text
+
+        missing = arguments.format == "term-missing"
+        text = run_text(
+            Run([outcome]), missing=missing, details=True, colour=common.in_colour(arguments)
+        )
+        text += f"\n\n{_beside(model, arguments.measured)}" if arguments.measured else ""
+    else:
+        text = (
+            json.dumps(manifest)
+            if arguments.format == "json"
+            else render(arguments.format, Run([outcome]))
+        )
+    common.put_out(arguments, text)
+    if arguments.timeline:
+        model.profile().write_timeline(arguments.timeline)
+    for problem in outcome.problems:
+        print(f"npucov: {printable(problem)}", file=sys.stderr)
+    return int(bool(outcome.problems))
+
+
+def _beside(model: Model, trace: Path) -> str:
+    from pytest_npucov.report.traces import comparison_text
+    from pytest_npucov.traces.compare import compare
+    from pytest_npucov.traces.reading import read_trace
+
+    # By self time, a GEMM's own work would be spread over the ops that it calls.
+    measured = read_trace(trace, attribution="top-level")
+    return comparison_text(compare(model.profile().events, measured.events))

@@ -1,0 +1,85 @@
+"""Arguments that several subcommands share."""
+
+import argparse
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from pytest_npucov.manifest.levels import LEVELS
+from pytest_npucov.model.config import Config, find_config, read_config
+from pytest_npucov.model.loading import settings_for
+from pytest_npucov.model.model import Model
+from pytest_npucov.model.settings import Settings, given_target, parse_shape
+from pytest_npucov.report.formats import FORMATS, write_report
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="a folder of dumps, or one file")
+    add_analysis_arguments(parser)
+
+
+def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", action="append", help="a built-in name or a TOML file; may be repeated")
+    add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
+    add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
+    add("--coverage-level", choices=LEVELS, metavar="LEVEL", help="by default global-opt")
+    add("--modules", type=Path, metavar="FILE", help="the output of print(model)")
+    add_config_argument(parser, "take patterns, targets and the policy from this config")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+
+
+def add_config_argument(
+    parser: argparse.ArgumentParser, summary: str = "by default the nearest"
+) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help=summary)
+
+
+def config_from(arguments: argparse.Namespace) -> Config:
+    return read_config(arguments.config or find_config([Path.cwd(), *Path.cwd().parents]))
+
+
+def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
+    """With a config: the settings of its model at that path, or else its top-level ones."""
+    settings = settings_for(path)
+    if arguments.config:
+        config = read_config(arguments.config)
+        same = (m for m in config.models.values() if m.path and m.path.resolve() == path.resolve())
+        settings = next(
+            same, replace(config.shared, name=settings.name, path=path, every_level=True)
+        )
+    shapes = tuple(parse_shape(text, "--input-shape") for text in arguments.input_shape)
+    return replace(
+        settings,
+        targets=tuple(map(given_target, arguments.target or ())) or settings.targets,
+        input_shapes=shapes or settings.input_shapes,
+        entry=(arguments.entry or "").removeprefix("@") or settings.entry,
+        coverage_level=arguments.coverage_level or settings.coverage_level,
+        modules=arguments.modules or settings.modules,
+    )
+
+
+def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model:
+    settings = settings_from(arguments, path or arguments.path)
+    return Model(settings, cached=not arguments.no_cache, forking=True)
+
+
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=FORMATS, default="term")
+    add("-o", "--output", type=Path, metavar="FILE", help="by default standard output")
+    add("--color", choices=("auto", "yes", "no"), default="auto")
+
+
+def in_colour(arguments: argparse.Namespace) -> bool:
+    suits = sys.stdout.isatty() and not arguments.output and not os.environ.get("NO_COLOR")
+    return bool(arguments.color == "yes" or (arguments.color == "auto" and suits))
+
+
+def put_out(arguments: argparse.Namespace, text: str) -> None:
+    text = text if text.endswith("\n") else f"{text}\n"
+    if arguments.output:
+        write_report(arguments.format, arguments.output, text)
+    else:
+        sys.stdout.write(text)

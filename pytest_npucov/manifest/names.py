@@ -1,0 +1,42 @@
+"""Kernel names such as `matmul bf16->f32 24x64x64`. Baselines store them, so they are a format."""
+
+from typing import NamedTuple
+
+from pytest_npucov.kernels.graph import Kernel
+from pytest_npucov.npu.placement import input_dtypes, is_lowered
+
+_LOWERED = "npu."
+
+
+class KernelName(NamedTuple):
+    label: str
+    """The kind, with `npu.` before it if it is in the NPU's dialect and `:detail` after it."""
+    dtypes: str
+    shape: str
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> "KernelName":
+        work = kernel.work
+        result = work.accumulator if work.gemms else None
+        detail = f":{work.detail}" if work.detail else ""
+        if work.kind == "cast" and work.outputs:
+            result, detail = work.outputs[0].dtype, ""
+        dtypes = "*".join(input_dtypes(kernel))
+        dtypes += f"->{result}" if result and result != dtypes else ""
+        label = f"{_LOWERED * is_lowered(kernel)}{work.kind}{detail}"
+        return cls("_".join(label.split()), "_".join(dtypes.split()), work.shape)
+
+    @classmethod
+    def parse(cls, text: str) -> "KernelName":
+        return cls(*(*text.split(" ", 2), "", "")[:3])
+
+    @property
+    def kind(self) -> str:
+        return self.label.removeprefix(_LOWERED).partition(":")[0]
+
+    @property
+    def is_lowered(self) -> bool:
+        return self.label.startswith(_LOWERED)
+
+    def __str__(self) -> str:
+        return " ".join(self)

@@ -1,0 +1,7 @@
+"""The two numbers that every stored file carries."""
+
+FORMAT = 1
+"""Of baselines and manifests. A new one comes with a migration from every older one."""
+
+ANALYSIS = 1
+"""Raised whenever the same dump would give other kernels, layers or placement."""

@@ -1,0 +1,89 @@
+"""Takes each of a model's dumps through the reader, the kernels and the analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_npucov.analysis.level import analyse
+from pytest_npucov.analysis.lowering import Outline, outline
+from pytest_npucov.analysis.summary import summarise
+from pytest_npucov.kernels.build import build_graph
+from pytest_npucov.kernels.custom import Dialect
+from pytest_npucov.kernels.graph import Graph
+from pytest_npucov.manifest.describe import describe_level
+from pytest_npucov.manifest.levels import SOURCE_LEVELS
+from pytest_npucov.manifest.schema import LevelData
+from pytest_npucov.mlir.census import census
+from pytest_npucov.mlir.reader import read_module
+from pytest_npucov.model.settings import Settings
+from pytest_npucov.npu.placement import Placed, place
+from pytest_npucov.npu.target import Target
+from pytest_npucov.support.files import shown
+from pytest_npucov.support.memory import collector_paused
+
+Described = tuple[LevelData, Outline]
+
+
+@dataclass(frozen=True)
+class Analysed:
+    census: tuple[dict[str, int], dict[str, int]]
+    graph: Graph
+    placements: dict[str, tuple[Placed, ...]]
+    """By target."""
+
+
+@dataclass
+class Levels:
+    """Each level is read when it is first needed, and once."""
+
+    settings: Settings
+    files: Mapping[str, Path]
+    targets: Mapping[str, Target]
+    dialect: Dialect
+    classes: Mapping[str, str]
+    _analysed: dict[str, Analysed] = field(default_factory=dict)
+
+    def analysed(self, level: str) -> Analysed:
+        if level not in self._analysed:
+            with collector_paused():
+                self._analysed[level] = self._analyse(level)
+        return self._analysed[level]
+
+    def _analyse(self, level: str) -> Analysed:
+        settings = self.settings
+        module = read_module(self.files[level])
+        counts = census(module)
+        graph = build_graph(
+            module,
+            entry=settings.entry,
+            input_shapes=settings.input_shapes,
+            own_rule=self.dialect.rule_for,
+        )
+        del module
+        graph = analyse(
+            graph, settings.patterns, None if level in SOURCE_LEVELS else self._source_layers
+        )
+        placements = {name: place(graph.kernels, target) for name, target in self.targets.items()}
+        return Analysed(counts, graph, placements)
+
+    def _source_layers(self, file: str) -> Mapping[int, str] | None:
+        """The layer of each line of the exported model, if a location names that file."""
+        name = file.replace("\\", "/").rpartition("/")[2]
+        for level in SOURCE_LEVELS:
+            if level in self.files and name and self.files[level].name.startswith(name):
+                kernels = self.analysed(level).graph.kernels
+                return {
+                    part.line: part.layer
+                    for kernel in kernels
+                    for part in kernel.parts or (kernel,)
+                }
+        return None
+
+    def describe(self, level: str) -> Described:
+        with collector_paused():
+            found = self.analysed(level)
+            summary = summarise(found.graph, self.classes)
+            data = describe_level(
+                shown(self.files[level]), found.census, found.graph, summary, found.placements
+            )
+            return data, outline(found.graph)

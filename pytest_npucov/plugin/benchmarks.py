@@ -1,0 +1,104 @@
+"""pytest-benchmark on the simulated clock. It keeps history; the profile baseline is the gate."""
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_npucov.kernels.graph import Kernel
+from pytest_npucov.model.model import Model
+from pytest_npucov.support.errors import NpucovError
+
+if TYPE_CHECKING:
+    from pytest_npucov.npu.profile import Throughput
+
+
+class SimulatedClock:
+    """Moves only when it is told to. Saved runs hold its name, so that never changes."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def __call__(self) -> float:
+        return self.seconds
+
+    def __repr__(self) -> str:
+        return "npucov.simulated_clock"
+
+    def advance(self, seconds: float) -> None:
+        self.seconds += seconds
+
+
+def clock_marker() -> pytest.MarkDecorator:
+    return pytest.mark.benchmark(timer=SimulatedClock(), warmup=False, disable_gc=False)
+
+
+def record(
+    request: pytest.FixtureRequest, group: str, figures: "Throughput", name: str = ""
+) -> None:
+    """The item must have `clock_marker`. `name` replaces the item's in tables and saved runs."""
+    marker = request.node.get_closest_marker("benchmark")
+    benchmark = request.getfixturevalue("benchmark")
+    benchmark.group = f"simulated: {group}"
+    if name:
+        benchmark.name, benchmark.fullname = name, f"{request.node.parent.nodeid}::{name}"
+    benchmark.extra_info.update(
+        simulated=True,
+        cycles=figures.cycles,
+        ops=figures.ops,
+        gops=figures.gops,
+        gops_per_watt=figures.gops_per_watt,
+        utilisation=figures.utilisation,
+    )
+    # Plain `benchmark(...)` would calibrate, which never ends on a clock that does not tick.
+    benchmark.pedantic(
+        marker.kwargs["timer"].advance, (figures.latency_ms / 1e3,), rounds=1, iterations=1
+    )
+
+
+class SimulatedBenchmark:
+    """Call it once with a layer's path or glob, a profile, a kernel or a dispatch."""
+
+    def __init__(self, request: pytest.FixtureRequest, model: Model, target: str | None) -> None:
+        self._request, self._model, self._target = request, model, target
+
+    def __call__(self, subject: Any = None) -> "Throughput":
+        """Record `subject`, by default the whole model, and return its simulated figures."""
+        figures = self._figures(subject)
+        if not figures.cycles:
+            raise NpucovError(
+                "npu_benchmark",
+                f"{figures.name} has no kernel of known cost",
+                "See npu_profile.uncosted.",
+            )
+        if self._request.config.pluginmanager.hasplugin("benchmark"):
+            self._request.node.add_marker(clock_marker(), append=False)
+            record(
+                self._request,
+                f"{self._model.name} on {self._model.target(self._target).name}",
+                figures,
+            )
+        return figures
+
+    def _figures(self, subject: Any) -> "Throughput":
+        from pytest_npucov.npu.dispatch import Dispatch, dispatch_throughput
+        from pytest_npucov.npu.profile import Profile, Throughput, kernel_throughput
+        from pytest_npucov.npu.simulate import Timed
+
+        target = self._model.target(self._target)
+        match subject:
+            case None:
+                return self._model.profile(self._target).throughput
+            case str():
+                return self._model.profile(self._target).within(subject).throughput
+            case Profile():
+                return subject.throughput
+            case Timed():
+                return self._model.profile(self._target).throughput_of(subject)
+            case Kernel():
+                return kernel_throughput(subject, target)
+            case Dispatch():
+                return dispatch_throughput(subject, target)
+            case Throughput():
+                return subject
+        remedy = "Give a layer's path or glob, a profile, a kernel or a dispatch."
+        raise NpucovError("npu_benchmark", f"cannot record a {type(subject).__name__}", remedy)

@@ -1,0 +1,209 @@
+"""What each check does when it runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import pytest
+
+from pytest_npucov.manifest.baseline import Key, baselines_of
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.model.guard import Guard
+from pytest_npucov.model.limits import IdleRules, broken_expectations, broken_limits
+from pytest_npucov.model.store import Stored
+from pytest_npucov.plugin.benchmarks import record
+from pytest_npucov.plugin.messages import message_of, pack
+from pytest_npucov.plugin.project import Project, fail
+from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at
+from pytest_npucov.report.diagnosis import diagnosis_text
+from pytest_npucov.report.text import wrapped
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import shown, unwritable
+
+Request = pytest.FixtureRequest
+
+
+@dataclass
+class ModelChecks:
+    project: Project
+    name: str
+    _reported: bool = False
+    _told: dict[str, str] = field(default_factory=dict)
+    """For each cause, the check whose failure tells it."""
+
+    def baseline(self, request: Request, key: Key) -> None:
+        with self._guarded(request) as guard:
+            request.node.user_properties += _figures(guard.manifest, key)
+            if self.project.updating:
+                self._refuse_update_over_limits(request, guard)
+            elif guard.stored.predates(key):
+                note = (
+                    f"The baselines predate the {key.check} check, so it did not run. Add it "
+                    f"with: {guard.update_command}"
+                )
+                message_of(request.node)["notes"] = [note]
+                pytest.skip(note)
+            elif key in guard.stored.damaged:
+                raise guard.stored.damaged[key]
+            if not self._matches(request, guard, key):
+                self._fail_on_difference(request, guard, key)
+
+    def limits(self, request: Request, target: str) -> None:
+        with self._guarded(request) as guard:
+            request.node.user_properties += _figures(guard.manifest, Key("coverage", target))
+            request.node.user_properties += _figures(guard.manifest, Key("profile", target))
+            self._fail_with(request, broken_limits(guard.manifest, target, guard.settings.policy))
+
+    def expectations(self, request: Request) -> None:
+        with self._guarded(request) as guard:
+            census = self.project.model(self.name, request).census
+            self._fail_with(request, broken_expectations(census, guard.settings.expectations))
+
+    def benchmark(self, request: Request, target: str, rank: int | None) -> None:
+        """The whole model, or its kernel that takes the `rank`th most time."""
+        from pytest_npucov.npu.profile import Throughput
+
+        with self._guarded(request) as guard:
+            heaviest = guard.manifest["targets"][target]["profile"]["heaviest"]
+            whole = guard.manifest["targets"][target]["profile"]
+            if rank is not None and rank < len(heaviest):
+                figures = Throughput(**heaviest[rank])
+            elif rank is None and whole["cycles"] and whole["latency_ms"]:
+                ops = guard.manifest["targets"][target]["coverage"]["total_flops"]
+                watts = (whole["energy_mj"] or 0) / whole["latency_ms"]
+                figures = Throughput(
+                    "model",
+                    whole["cycles"],
+                    whole["latency_ms"],
+                    ops,
+                    watts,
+                    whole["utilisation"] or 0,
+                )
+            else:
+                pytest.skip("the model has no such kernel of known cost")
+            record(request, f"{self.name} on {target}", figures, figures.name)
+
+    @contextmanager
+    def _guarded(self, request: Request) -> Iterator[Guard]:
+        message = message_of(request.node)
+        try:
+            guard = self.project.guard(self.name, request)
+            if not self._reported:
+                self._reported = True
+                message["manifest"], message["diagnosis"] = pack(guard.manifest), guard.diagnosis
+                message["update_command"] = guard.update_command
+            yield guard
+        except NpucovError as error:
+            message["problems"] = [text := str(error)]
+            self._fail_once(request, text, lambda: text, "not checked")
+
+    def _matches(self, request: Request, guard: Guard, key: Key) -> bool:
+        snapshot = snapshot_at(request, f"{self.name}/{key}")
+        extension = snapshot.extension
+        assert isinstance(extension, BaselineExtension)
+        # An update stores a change that is within tolerance too.
+        extension.accepts = lambda: not self.project.updating and not guard.has_drifted(key)
+        matches: bool = snapshot == guard.obtained[key]
+        extension.accepts = None  # syrupy keeps its assertions, and this would keep the model
+        if error := snapshot.executions[0].exception:
+            raise unwritable(guard.stored.path(key), error) if isinstance(error, OSError) else error
+        return matches
+
+    def _fail_on_difference(self, request: Request, guard: Guard, key: Key) -> None:
+        if key not in guard.stored.documents:
+            place = guard.stored.path(key) if guard.stored.documents else guard.stored.folder
+            remedy = f"Store it, and commit it: {guard.update_command}"
+            raise NpucovError(shown(place), "there is no baseline to compare with", remedy)
+
+        def story() -> str:
+            verbose = request.config.get_verbosity() > 0
+            return (
+                f"{diagnosis_text(self.name, guard.diagnosis, verbose)}\nIntended? "
+                f"{guard.update_command}"
+            )
+
+        self._fail_once(request, "drift", story, "differs from its baseline too")
+
+    def _refuse_update_over_limits(self, request: Request, guard: Guard) -> None:
+        settings = guard.settings
+        broken = [
+            line
+            for target in settings.target_names
+            for line in broken_limits(guard.manifest, target, settings.policy)
+        ]
+        if settings.expectations:
+            broken += broken_expectations(
+                self.project.model(self.name, request).census, settings.expectations
+            )
+        if broken:
+            remedy = "Mend that, or change the limit in the config, and update again."
+            raise NpucovError(
+                self.name, f"its baselines are left as they were: {broken[0]}", remedy
+            )
+
+    def _fail_once(
+        self, request: Request, cause: str, story: Callable[[], str], otherwise: str
+    ) -> None:
+        teller = self._told.setdefault(cause, request.node.nodeid)
+        fail(story() if teller == request.node.nodeid else f"{otherwise}: see {teller}")
+
+    def _fail_with(self, request: Request, problems: list[str]) -> None:
+        if problems:
+            message_of(request.node)["problems"] = problems
+            fail(
+                "\n".join(
+                    line for problem in problems for line in wrapped(f"{self.name}: {problem}")
+                )
+            )
+
+
+def check_rules(project: Project, request: Request) -> None:
+    """A top-level rule to ignore must match something in one model at least."""
+    config = project.config
+    idle = IdleRules(config.shared.policy.ignored)
+    try:
+        for name in config.models:
+            if idle.rules:
+                idle.meet(Stored.read(config.baselines / name, "").documents)
+        for name, settings in config.models.items():
+            if idle.rules:
+                idle.meet(baselines_of(project.model(name, request).manifest, settings.policy))
+        idle.refuse()
+    except NpucovError as error:
+        message_of(request.node)["problems"] = [str(error)]
+        fail(error)
+
+
+def _figures(manifest: Manifest, key: Key) -> list[tuple[str, object]]:
+    """For JUnit."""
+    levels = manifest["levels"].items()
+    figures: dict[str, object]
+    if key.check == "census":
+        figures = {f"{name}.ops": sum(level["op_counts"].values()) for name, level in levels}
+    elif key.check == "kernels":
+        figures = {f"{name}.gemm_flops": level["gemm_flops"] for name, level in levels}
+        figures |= {f"{name}.uncosted": len(level["uncosted"]) for name, level in levels}
+        figures |= {f"{name}.dispatches": level["dispatches"] for name, level in levels}
+    elif key.check == "layers":
+        figures = {f"{name}.layers": len(level["layers"]) for name, level in levels}
+    elif key.check == "measured":
+        figures = {
+            f"{name}.measured_latency_ms": data["times"]["latency_ms"]
+            for name, data in manifest["measured"].items()
+        }
+    elif key.check == "coverage":
+        coverage = dict(manifest["targets"][key.target]["coverage"])
+        names = (
+            "percent",
+            "npu_flops",
+            "total_flops",
+            "fallback_count",
+            "uncosted_count",
+            "partitions",
+        )
+        figures = {f"coverage.{name}": coverage[name] for name in names}
+    else:
+        profile = dict(manifest["targets"][key.target]["profile"])
+        names = ("cycles", "latency_ms", "energy_mj", "gops", "peak_memory_bytes", "uncosted_count")
+        figures = {f"simulated.{name}": profile[name] for name in names}
+    return [(f"npucov.{name}", value) for name, value in figures.items() if value is not None]

@@ -1,0 +1,58 @@
+"""What checks tell the controller. It rides on test reports, so remote workers need no disk."""
+
+import base64
+import json
+import zlib
+from collections.abc import Generator
+from typing import TypedDict
+
+import pytest
+
+from pytest_npucov.manifest.findings import Diagnosis
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.plugin.project import model_of
+from pytest_npucov.plugin.snapshots import written_by
+
+ATTRIBUTE = "npucov"
+_MESSAGE = pytest.StashKey["Message"]()
+
+
+class Message(TypedDict, total=False):
+    model: str
+    check: str
+    """Which of the model's checks; empty for a benchmark, and absent for a user's test."""
+    manifest: str
+    """Packed; sent by a model's first check."""
+    diagnosis: Diagnosis
+    update_command: str
+    problems: list[str]
+    notes: list[str]
+    wrote: dict[str, str]
+    """The text of each file, by its path from the folder of baselines."""
+
+
+def message_of(item: pytest.Item) -> Message:
+    return item.stash.setdefault(_MESSAGE, Message())
+
+
+def pack(manifest: Manifest) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(manifest).encode(), 1)).decode()
+
+
+def unpack(packed: str) -> Manifest:
+    manifest: Manifest = json.loads(zlib.decompress(base64.b64decode(packed)))
+    return manifest
+
+
+class Courier:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        name = model_of(item)
+        if (name or _MESSAGE in item.stash) and (report.when == "call" or report.failed):
+            message = message_of(item)
+            del item.stash[_MESSAGE]
+            setattr(report, ATTRIBUTE, message | {"model": name or "", "wrote": written_by(item)})
+        return report

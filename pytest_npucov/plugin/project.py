@@ -1,0 +1,195 @@
+"""The config and the models of one pytest process, shared by the checks and the fixtures."""
+
+import gc
+import json
+import shlex
+from collections.abc import Callable, Generator
+from functools import cached_property
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+from pytest_npucov.model.config import Config, find_config, read_config
+from pytest_npucov.model.dumps import candidates
+from pytest_npucov.model.freshness import refuse_stale, run_command
+from pytest_npucov.model.guard import Guard
+from pytest_npucov.model.model import Model
+from pytest_npucov.support.errors import NpucovError
+
+CHECKED_MODEL = pytest.StashKey[str]()
+"""On an item that npucov collected: the name of its model."""
+
+_PROJECT = pytest.StashKey["Project"]()
+_MODELS_KEPT = 8
+
+
+def project_of(config: pytest.Config) -> "Project":
+    if _PROJECT not in config.stash:
+        config.stash[_PROJECT] = Project(config)
+        config.pluginmanager.register(config.stash[_PROJECT], "npucov-project")
+    return config.stash[_PROJECT]
+
+
+def model_of(item: pytest.Item | None) -> str | None:
+    """The model that a check or a test is about."""
+    chosen = getattr(getattr(item, "callspec", None), "params", {}).get("npu_model")
+    name = item.stash.get(CHECKED_MODEL, chosen) if item else None
+    return name if isinstance(name, str) else None
+
+
+def fail(message: object) -> NoReturn:
+    """Without a traceback, and without the exception that is being handled."""
+    raise pytest.fail.Exception(str(message), pytrace=False) from None
+
+
+class Project:
+    def __init__(self, pytest_config: pytest.Config) -> None:
+        self.pytest_config = pytest_config
+        self.option = pytest_config.option
+        self.updating: bool = self.option.npucov_update or getattr(
+            self.option, "update_snapshots", False
+        )
+        self._prepared: dict[str, NpucovError | None] = {}
+        self._models: dict[str, Model] = {}
+        self._guards: dict[str, Guard] = {}
+        self._is_zoo = False
+
+    @cached_property
+    def config(self) -> Config:
+        option, floor = self.option, self.option.npucov_fail_under
+        if floor is not None and not 0 <= floor <= 100:
+            raise NpucovError(
+                "--npucov-fail-under", f"is {floor:g}", "Give a percentage from 0 to 100."
+            )
+        here, root = self.pytest_config.invocation_params.dir, self.pytest_config.rootpath
+        given = option.npucov_config
+        file = here / given if given else find_config([root, here, *here.parents, *root.parents])
+        return read_config(file).overridden(option.npucov_target, floor)
+
+    @cached_property
+    def selected(self) -> list[str]:
+        return self.config.select(self.option.npucov_model)
+
+    def model(self, name: str, request: pytest.FixtureRequest) -> Model:
+        """Fresh and analysed. A model that is broken raises the same error each time."""
+        settings = self.config.models[name]
+        model = self._models.setdefault(name, Model(settings))
+        if name not in self._prepared:
+            try:
+                if settings.command:
+                    _once_among_workers(request, name, lambda: run_command(settings))
+                refuse_stale(settings, candidates(settings))
+                model.manifest  # noqa: B018 - bad input shows here, not in the middle of a test
+                self._prepared[name] = None
+            except NpucovError as error:
+                self._prepared[name] = error.with_traceback(None)
+        if failure := self._prepared[name]:
+            raise failure
+        return model
+
+    def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
+        if name not in self._guards:
+            repeated = [
+                ("config", self.option.npucov_config),
+                *(("target", t) for t in self.option.npucov_target),
+            ]
+            flags = "".join(
+                f" --npucov-{flag}={shlex.quote(value)}" for flag, value in repeated if value
+            )
+            self._guards[name] = Guard(self.config, name, self.model(name, request).manifest, flags)
+        return self._guards[name]
+
+    def parametrize(self, metafunc: pytest.Metafunc) -> None:
+        """Run a test once for each of its models. A mistake fails that test, not the collection."""
+        marker = metafunc.definition.get_closest_marker("npucov")
+        cases: list[str | NpucovError]
+        try:
+            if marker and (
+                marker.kwargs.keys() - {"target"}
+                or not all(isinstance(a, str) for a in marker.args)
+            ):
+                remedy = 'Write @pytest.mark.npucov("name", target="name").'
+                raise NpucovError(
+                    metafunc.definition.nodeid, "has a malformed npucov marker", remedy
+                )
+            self.selected  # noqa: B018 - a misspelt --npucov-model must not deselect everything
+            cases = [*self.config.select(marker.args if marker else ())]
+        except NpucovError as error:
+            cases = [error]
+        ids = [case if isinstance(case, str) else "no-model" for case in cases]
+        metafunc.parametrize("npu_model", cases, ids=ids, indirect=True)
+
+    def model_for(self, request: pytest.FixtureRequest, target: str | None) -> Model:
+        chosen = getattr(request, "param", None)
+        if chosen is None:
+            fail("npu_model must be among the test's arguments, so that it is run for each model.")
+        if isinstance(chosen, NpucovError):
+            fail(chosen)
+        try:
+            model = self.model(chosen, request)
+            model.target(target)
+        except NpucovError as error:
+            fail(error)
+        return model
+
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        named = [(item, name) for item in items if (name := model_of(item))]
+        if dropped := {item for item, name in named if name not in self.selected}:
+            config.hook.pytest_deselected(items=[item for item in items if item in dropped])
+            items[:] = [item for item in items if item not in dropped]
+        self._is_zoo = len({name for item, name in named if item not in dropped}) > _MODELS_KEPT
+        if self._is_zoo:  # one model's tests run together, so that it can be let go after them
+            order = {name: at for at, name in enumerate(self.selected)}
+            items.sort(key=lambda item: order.get(model_of(item) or "", -1))
+
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        name = model_of(item)
+        if self._is_zoo and name and name != model_of(nextitem):
+            self._models.pop(name, None)
+            self._guards.pop(name, None)
+            gc.collect()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_pyfunc_call(self) -> Generator[None, object, object]:
+        """An error about a user's question ends at the user's line."""
+        try:
+            return (yield)
+        except NpucovError as error:
+            frame = last = error.__traceback__
+            while frame is not None:
+                if not frame.tb_frame.f_globals.get("__name__", "").startswith(
+                    ("pytest_npucov.", "functools")
+                ):
+                    last = frame
+                frame = frame.tb_next
+            if last is not None:
+                last.tb_next = None
+            raise
+
+
+def _once_among_workers(request: pytest.FixtureRequest, name: str, job: Callable[[], None]) -> None:
+    """Workers on one machine share the dumps, so the first makes them and the others wait."""
+    try:
+        import fcntl
+    except ImportError:
+        return job()
+    if not hasattr(request.config, "workerinput"):
+        return job()
+    shared: Path = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
+    run = request.config.workerinput["testrunuid"]
+    with (shared / f"npucov-{run}-{name}").open("a+", encoding="utf-8") as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        if not (said := record.read()):
+            try:
+                job()
+                said = "[]"
+            except NpucovError as error:
+                said = json.dumps(error.args)
+            record.write(said)
+    if arguments := json.loads(said):
+        raise NpucovError(*arguments)
+    return None

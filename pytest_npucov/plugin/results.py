@@ -1,0 +1,212 @@
+"""On the controller: gathers what the checks said, prints the summary and writes the reports."""
+
+import json
+import tempfile
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.model.store import orphans
+from pytest_npucov.plugin.collection import planned
+from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
+from pytest_npucov.plugin.project import Project
+from pytest_npucov.report.diagnosis import diagnosis_text, headline
+from pytest_npucov.report.figures import counted
+from pytest_npucov.report.formats import Destination, render, write_report
+from pytest_npucov.report.outcome import Outcome, Run, Verdict
+from pytest_npucov.report.terminal import run_text
+from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.files import read_text, shown, write_text
+
+
+@dataclass
+class _Tally:
+    """What has come in about one model."""
+
+    outcome: Outcome
+    ran: set[str] = field(default_factory=set)
+    passed: bool = False
+    failed: bool = False
+    wrote: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.failed:
+            return "failed"
+        return "updated" if self.wrote else "passed" if self.passed else "not checked"
+
+
+class Results:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        option, self._here = project.option, project.pytest_config.invocation_params.dir
+        self._destinations = [
+            Destination.parse(text, self._here, "--npucov-report") for text in option.npucov_report
+        ]
+        # Manifests wait on disk, so that a zoo's do not add up in memory.
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed when pytest ends
+        project.pytest_config.add_cleanup(self._spool.close)
+        self._tallies = {
+            name: _Tally(
+                Outcome(
+                    name,
+                    "not checked",
+                    lambda: None,
+                    floor=project.config.models[name].policy.fail_under,
+                )
+            )
+            for name in project.selected
+        }
+        self._problems: list[str] = []
+        self._after_summary: list[str] = []
+        self._run: Run | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
+        message: Message | None = vars(report).pop(ATTRIBUTE, None)
+        if message and message["model"] in self._tallies:
+            self._take(self._tallies[message["model"]], message, report)
+        elif message:
+            self._problems += message.get("problems", ())
+        return (yield)
+
+    def _take(self, tally: _Tally, message: Message, report: pytest.TestReport) -> None:
+        outcome, problems = tally.outcome, message.get("problems", [])
+        if "manifest" in message:
+            outcome.load = partial(self._unspool, *self._spooled(message["manifest"]))
+            outcome.diagnosis, outcome.update_command = (
+                message["diagnosis"],
+                message["update_command"],
+            )
+        try:
+            for name, text in message["wrote"].items():
+                self._store(name, text)
+                tally.wrote.append(name.partition("/")[2])
+        except NpucovError as error:
+            report.outcome, report.longrepr, problems = "failed", str(error), [str(error)]
+        if report.failed and "check" not in message:
+            problems = [f"{report.nodeid} failed"]
+        outcome.problems += [problem for problem in problems if problem not in outcome.problems]
+        outcome.notes += message.get("notes", ())
+        tally.failed |= report.failed
+        if check := message.get("check"):
+            tally.ran.add(check)
+            tally.passed |= report.passed
+
+    def _store(self, name: str, text: str) -> None:
+        """A worker on this machine has written it already; one on another has not."""
+        path = self._project.config.baselines / name
+        try:
+            if read_text(path) == text:
+                return
+        except NpucovError:
+            pass
+        write_text(path, text)
+
+    def _spooled(self, packed: str) -> tuple[int, int]:
+        start = self._spool.seek(0, 2)
+        return start, self._spool.write(packed.encode())
+
+    def _unspool(self, start: int, size: int) -> Manifest:
+        self._spool.seek(start)
+        return unpack(self._spool.read(size).decode())
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if session.config.option.collectonly:
+            return
+        for name, tally in self._tallies.items():
+            tally.outcome.verdict = tally.verdict
+            tally.outcome.notes += self._notes(name, tally)
+        outcomes = [tally.outcome for tally in self._tallies.values()]
+        self._run = run = Run(outcomes, list(self._run_notes()), self._problems)
+        jobs = [partial(self._write, run, d.format, d.path) for d in self._destinations if d.path]
+        for job in [*jobs, partial(self._leave_obtained, run)]:
+            try:
+                self._after_summary += job()
+            except NpucovError as error:
+                self._after_summary.append(f"ERROR: {error}")
+                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+
+    def _notes(self, name: str, tally: _Tally) -> Iterator[str]:
+        outcome, checks = tally.outcome, len(planned(self._project.config.models[name]))
+        if 0 < len(tally.ran) < checks:
+            yield f"Only {len(tally.ran)} of its {checks} checks ran."
+        if tally.wrote:
+            yield (
+                f"Wrote {', '.join(sorted(tally.wrote))} in "
+                f"{shown(self._project.config.baselines / name)}."
+            )
+        elif (
+            tally.verdict == "passed"
+            and (diagnosis := outcome.diagnosis)
+            and not diagnosis["failed"]
+        ):
+            statuses = {figure["status"] for figure in diagnosis["figures"]}
+            if "improved" in statuses:
+                yield (
+                    f"Improved, so the baseline is stale ({headline(diagnosis)}). Store it: "
+                    f"{outcome.update_command}"
+                )
+            elif "tolerated" in statuses:
+                yield f"Differs from the baseline within tolerance ({headline(diagnosis)})."
+
+    def _run_notes(self) -> Iterator[str]:
+        if not any(tally.ran for tally in self._tallies.values()):
+            yield "No check ran, so nothing was compared with a baseline."
+        config = self._project.config
+        unused = [] if self._project.option.npucov_target else orphans(config)
+        if unused:
+            folders = sorted({path.relative_to(config.baselines).parts[0] for path in unused})
+            yield (
+                f"{counted(len(unused), 'baseline file')} of {', '.join(folders)} in "
+                f"{shown(config.baselines)} "
+                "no longer match the config. `npucov prune` removes them."
+            )
+
+    def _write(self, run: Run, format_: str, path: Path) -> list[str]:
+        write_report(format_, path, render(format_, run))
+        return [printable(f"Wrote the {format_} report to {shown(path)}")]
+
+    def _leave_obtained(self, run: Run) -> list[str]:
+        folder, left = self._project.option.npucov_obtained, 0
+        for outcome in run.outcomes if folder else ():
+            path = self._here / folder / f"{outcome.name}.json"
+            if outcome.verdict == "failed" and (manifest := outcome.load()):
+                write_text(path, json.dumps(manifest) + "\n")
+                left += 1
+            elif (
+                path.is_file()
+            ):  # an earlier run's, which `npucov accept` would take for this one's
+                path.unlink()
+        return [
+            printable(
+                f"Left {counted(left, 'manifest')} in {folder}. To accept: npucov accept {folder}"
+            )
+        ] * bool(left)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._run is None:
+            return
+        formats = {destination.format for destination in self._destinations}
+        verbose = terminalreporter.config.get_verbosity() > 0
+        terminalreporter.write_sep("=", "npucov")
+        for outcome in self._run.outcomes:
+            if (
+                self._tallies[outcome.name].wrote
+                and outcome.diagnosis
+                and outcome.diagnosis["figures"]
+            ):
+                terminalreporter.write_line(
+                    diagnosis_text(outcome.name, outcome.diagnosis, verbose) + "\n"
+                )
+        text = run_text(
+            self._run,
+            missing="term-missing" in formats,
+            details=verbose,
+            colour=terminalreporter.hasmarkup,
+        )
+        terminalreporter.write_line("\n".join([text, *self._after_summary]))

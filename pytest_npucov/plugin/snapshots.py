@@ -1,0 +1,160 @@
+"""Baselines as syrupy snapshots, with everything that could lose one taken out."""
+
+import dataclasses
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+from syrupy.assertion import SnapshotAssertion
+from syrupy.data import SnapshotCollection, SnapshotCollections
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
+from syrupy.location import PyTestLocation
+from syrupy.types import SerializedData, SnapshotIndex
+
+from pytest_npucov.manifest.stored import baseline_text
+from pytest_npucov.model.store import SNAPSHOTS
+from pytest_npucov.npu.coverage import Coverage
+from pytest_npucov.plugin.project import project_of
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import read_text, write_text
+
+_LONGEST_NAME = 150
+
+
+class _Place(NamedTuple):
+    baselines: Path
+    stem: str
+    """From there, without `.json`."""
+    assertion: SnapshotAssertion
+
+
+_PLACE = pytest.StashKey[_Place]()
+
+
+class BaselineExtension(SingleFileSnapshotExtension):
+    """One JSON file for each assertion, where the test's item says."""
+
+    file_extension = "json"
+    _write_mode = WriteMode.TEXT
+    accepts: Callable[[], bool] | None = None
+    """For a check: whether the policy lets a difference pass."""
+
+    @classmethod
+    def get_location(cls, *, test_location: PyTestLocation, index: SnapshotIndex) -> str:
+        place = test_location.item.stash[_PLACE]
+        suffix = f".{_file_name(str(index))}" if index else ""
+        return str(place.baselines / f"{place.stem}{suffix}.json")
+
+    @classmethod
+    def matches_test_location(
+        cls, *, test_location: PyTestLocation, snapshot_location: str
+    ) -> bool:
+        return True
+
+    @classmethod
+    def get_snapshot_name(cls, *, test_location: PyTestLocation, index: SnapshotIndex = 0) -> str:
+        return test_location.snapshot_name
+
+    def discover_snapshots(self, **_: Any) -> SnapshotCollections:
+        """None, since syrupy deletes what it finds and no test compared, also after a crash."""
+        return SnapshotCollections()
+
+    def serialize(self, data: Any, **options: Any) -> SerializedData:
+        if self.accepts is not None:
+            return baseline_text(data)
+        return baseline_text(_plain(data, (), options.get("exclude"), options.get("include")))
+
+    def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
+        return serialized_data == snapshot_data or (self.accepts is not None and self.accepts())
+
+    def diff_lines(
+        self, serialized_data: SerializedData, snapshot_data: SerializedData
+    ) -> Iterator[str]:
+        yield from super().diff_lines(serialized_data, snapshot_data)
+        yield "Intended? Run this test again with --npucov-update."
+
+    def read_snapshot_data_from_location(self, *, snapshot_location: str, **_: Any) -> str | None:
+        path = Path(snapshot_location)
+        try:
+            return read_text(path).rstrip() + "\n" if path.exists() else None
+        except NpucovError:
+            return ""  # it matches nothing, and an update repairs it
+
+    @classmethod
+    def write_snapshot_collection(
+        cls, *, snapshot_collection: SnapshotCollection, **_: Any
+    ) -> None:
+        for snapshot in snapshot_collection:
+            write_text(Path(snapshot_collection.location), str(snapshot.data))
+
+
+def snapshot_at(request: pytest.FixtureRequest, stem: str) -> SnapshotAssertion:
+    project = project_of(request.config)
+    assertion: SnapshotAssertion = request.getfixturevalue("snapshot").use_extension(
+        BaselineExtension
+    )
+    assertion.update_snapshots = project.updating
+    request.node.stash[_PLACE] = _Place(project.config.baselines, stem, assertion)
+    return assertion
+
+
+def snapshot_for_test(request: pytest.FixtureRequest, model: str) -> SnapshotAssertion:
+    """Named by the test's file and name, whichever folder pytest takes for its root."""
+    item, base = request.node, project_of(request.config).config.file.parent
+    file = item.path.relative_to(base) if item.path.is_relative_to(base) else Path(item.path.name)
+    test = item.nodeid.partition("::")[2].partition("[")[0].replace("::", ".")
+    case = item.name.removeprefix(item.originalname).replace(f"[{model}]", "")
+    name = ".".join([*file.with_suffix("").parts, test + case])
+    return snapshot_at(request, f"{model}/{SNAPSHOTS}/{_file_name(name)}")
+
+
+def written_by(item: pytest.Item) -> dict[str, str]:
+    """What the item's assertions stored, by path from the folder of baselines."""
+    place = item.stash.get(_PLACE, None)
+    return {
+        Path(result.snapshot_location).relative_to(place.baselines).as_posix(): str(
+            result.asserted_data
+        )
+        for result in (place.assertion.executions.values() if place else ())
+        if place and (result.created or result.updated)
+    }
+
+
+def _file_name(name: str) -> str:
+    """A checksum keeps apart the names that differ only in what a file's name cannot hold."""
+    safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
+    return safe if safe == name else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+def _plain(data: Any, path: tuple[Any, ...], exclude: Any, include: Any) -> Any:
+    """As JSON, and without the line numbers that results carry, which move for no reason."""
+    if isinstance(data, Coverage):
+        data = {
+            name: getattr(data, name)
+            for name in ("npu_flops", "total_flops", "fallbacks", "uncosted")
+        }
+    elif dataclasses.is_dataclass(data):
+        names = [
+            field.name for field in dataclasses.fields(data) if field.repr and field.name != "line"
+        ]
+        data = {name: getattr(data, name) for name in names}
+    if isinstance(data, Mapping):
+        return {
+            str(key): _plain(value, (*path, (key, type(value))), exclude, include)
+            for key, value in data.items()
+            if not (exclude and exclude(prop=key, path=path))
+            and (not include or include(prop=key, path=path))
+        }
+    if isinstance(data, list | tuple | set | frozenset):
+        items = [
+            _plain(item, (*path, (at, type(item))), exclude, include)
+            for at, item in enumerate(data)
+        ]
+        return items if isinstance(data, list | tuple) else sorted(items, key=repr)
+    if data is None or isinstance(data, str | int | float):
+        return data
+    remedy = "Snapshot the figures that matter: numbers, text, lists, mappings or dataclasses."
+    raise NpucovError("npu_snapshot", f"cannot store a {type(data).__name__}", remedy)

@@ -1,0 +1,225 @@
+"""A diagnosis in words: what changed, where, why and what it costs, on one screen."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_npucov.kernels.kinds import GROUP_OF
+from pytest_npucov.manifest import findings
+from pytest_npucov.manifest.findings import Diagnosis, Figure, Finding, KernelChange
+from pytest_npucov.manifest.names import KernelName
+from pytest_npucov.report.figures import apart, counted, number, percents_apart
+from pytest_npucov.report.text import scaled, table, wrapped
+
+# What a screen has room for.
+_FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
+_UNITS = {"latency": " ms", "measured_latency": " ms", "energy": " mJ", "memory": " bytes"}
+_HEADLINE = ("coverage", "latency", "measured_latency", "dispatches")
+_NOUNS = (findings.OP_COUNT, findings.DTYPE, findings.SHAPE)
+_TELLING = ("level", "layer", "uncosted", "placement")
+
+
+def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> str:
+    """Without `verbose`, only the first few findings and figures."""
+    found = diagnosis["findings"]
+    figures = figure_rows(diagnosis)
+    lines = [*wrapped(f"{name}: {headline(diagnosis)}", ""), *wrapped(where(diagnosis), "  ")]
+    for note in diagnosis["notes"]:
+        lines += wrapped(note, "  ")
+    for finding in found if verbose else found[:_FINDINGS]:
+        lines += _finding(finding, verbose)
+    if figures:
+        rows = figures if verbose else figures[:_ROWS]
+        lines += [
+            "",
+            *table(("level", "what", "old", "new", "difference"), rows, "llrrr").splitlines(),
+        ]
+    hidden = [(len(found) - _FINDINGS, "more finding"), (len(figures) - _ROWS, "more figure")]
+    if not verbose and (more := [counted(*each) for each in hidden if each[0] > 0]):
+        lines.append(f"-v shows {' and '.join(more)}.")
+    return "\n".join(lines)
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    """What the change costs."""
+    figures = [figure for figure in diagnosis["figures"] if figure["status"] != "ignored"]
+    if not figures:
+        return "no drift"
+    targets = {figure["target"] for figure in figures} - {""}
+    costs = [
+        _sentence(figure, len(targets) > 1)
+        for figure in figures
+        if figure["quantity"] in _HEADLINE and "load_time" not in figure["subject"]
+    ]
+    kinds = dict.fromkeys(entry["kind"] for entry in diagnosis["findings"] or figures)
+    return "; ".join(list(dict.fromkeys(costs))[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
+
+
+def where(diagnosis: Diagnosis) -> str:
+    """The first level that differs."""
+    first, same = diagnosis["first_level"], diagnosis["unchanged_levels"]
+    if first is None:
+        statuses = {figure["status"] for figure in diagnosis["figures"]}
+        if "failed" in statuses:
+            return "the dumps are unchanged"
+        if "improved" in statuses:
+            return "this is an improvement, so it passes; the baseline is stale"
+        return "all of it is within tolerance or ignored" if statuses else ""
+    unchanged = (
+        f" ({', '.join(same)} {'is' if len(same) == 1 else 'are'} unchanged)" if same else ""
+    )
+    return f"first differs at {first}{unchanged}"
+
+
+def _sentence(figure: Figure, name_target: bool) -> str:
+    old, new = _values(figure)
+    subject = figure["subject"] + (
+        f" on {figure['target']}" if name_target and figure["target"] else ""
+    )
+    if figure["quantity"] == "coverage" and figure["old"] is not None and figure["new"] is not None:
+        way = "fell" if figure["new"] < figure["old"] else "rose"
+        return f"{subject} {way} from {old} to {new} of FLOPs"
+    return f"{subject} {old} -> {new}{_UNITS.get(figure['quantity'], '')}"
+
+
+def _values(figure: Figure) -> tuple[str, str]:
+    old, new = figure["old"], figure["new"]
+    if figure["quantity"] == "coverage" and old is not None and new is not None:
+        return percents_apart(old, new)
+    if figure["quantity"] in ("level", "layer"):
+        return ("absent", "present") if new else ("present", "absent")
+    return apart(old, new)
+
+
+def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
+    """Level, what, old, new and difference: what fails first, and the first level's before all."""
+
+    def rank(figure: Figure) -> tuple[bool, bool, bool, int, float]:
+        of_totals = figure["quantity"] != "ops" and not figure["subject"].endswith("on the host")
+        order = (
+            0
+            if figure["quantity"] in _TELLING
+            else 1
+            if figure["check"] == "census"
+            else 2
+            if of_totals
+            else 3
+        )
+        size = 0 if of_totals else abs((figure["new"] or 0) - (figure["old"] or 0))
+        later = figure["level"] != diagnosis["first_level"]
+        return figure["status"] != "failed", order == 3, later and order < 2, order, -size
+
+    rows: dict[object, tuple[str, str, str, str, str]] = {}
+    for figure in sorted(diagnosis["figures"], key=rank):
+        unit = _UNITS.get(figure["quantity"], "").strip()
+        what = (figure["subject"] or "(root)") + (f" ({unit})" if unit else "")
+        what += f" [{figure['status']}]" * (figure["status"] != "failed")
+        key = figure["level"], figure["subject"], figure["target"]
+        rows.setdefault(key, (figure["level"], what, *_values(figure), _difference(figure)))
+    return list(rows.values())
+
+
+def _difference(figure: Figure) -> str:
+    old, new = figure["old"], figure["new"]
+    if old is None or new is None or figure["quantity"] in ("level", "layer"):
+        return ""
+    return "moved" if old == new else _signed(number(new - old))
+
+
+def _signed(text: str) -> str:
+    return text if text.startswith("-") else f"+{text}"
+
+
+def finding_title(finding: Finding) -> str:
+    """Its kinds, and its level."""
+    kinds = [
+        f"{kind} changed" if kind in _NOUNS else kind
+        for kind in (finding["kind"], *finding["also"])
+    ]
+    return f"{', '.join(kinds)} at {finding['level']}"
+
+
+def finding_cost(finding: Finding) -> str:
+    time = finding["simulated_ms"]
+    costs = [f"{_signed(number(time))} ms simulated"] if time else []
+    costs += [_signed(scaled(finding["flops"], "FLOP"))] if finding["flops"] else []
+    return "cost unknown" if finding["kind"] == findings.UNCOSTED else ", ".join(costs)
+
+
+def kernel_lines(finding: Finding, most: int | None = None) -> list[str]:
+    """What went, what came, and what fell back at a later level. `most` makes it fit."""
+    kernels, fallbacks = finding["kernels"], finding["fallbacks"]
+    hidden = 0
+    if most is not None:
+        kernels, fallbacks = _without_shapes(kernels, most), _without_shapes(fallbacks, 2)
+        hidden = max(len(kernels) - most, 0) + max(len(fallbacks) - 2, 0)
+        kernels, fallbacks = _most_telling(kernels, most), fallbacks[:2]
+    unfused = findings.FUSION_LOST in (finding["kind"], *finding["also"])
+    lines = [
+        _kernel_line(change, unfused) for change in sorted(kernels, key=lambda c: c["count"] > 0)
+    ]
+    lines += [f"{'then ' * bool(kernels)}{_kernel_line(change, False)}" for change in fallbacks]
+    return lines + [f"and {hidden} more"] * bool(hidden)
+
+
+def _kernel_line(change: KernelChange, with_parts: bool) -> str:
+    text = f"{change['count']:+,} {change['kernel']}{' (at load time)' * change['load_time']}"
+    if with_parts and change["parts"]:
+        heavy = [
+            kind
+            for kind in change["parts"]
+            if kind != "elementwise" and GROUP_OF.get(kind) != "memory"
+        ]
+        text += f" = {' + '.join(heavy)}" if len(heavy) > 1 else ""
+    if change["uncosted_reason"]:
+        return f"{text}    uncosted: {change['uncosted_reason']}"
+    return f"{text}    on the host: {change['host_reason']}" if change["host_reason"] else text
+
+
+def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange]:
+    """If there are too many, those that differ only in shape become one."""
+    if len(changes) <= most:
+        return changes
+    alike: dict[object, list[KernelChange]] = {}
+    for change in changes:
+        name = KernelName.parse(change["kernel"])
+        key = (name[:2], change["count"] > 0, change["load_time"], bool(change["host_reason"]))
+        alike.setdefault(key, []).append(change)
+    return [
+        first
+        | {
+            "kernel": f"{first['kernel']} and {counted(len(others), 'other shape')}",
+            "count": first["count"] + sum(other["count"] for other in others),
+        }
+        if others
+        else first
+        for first, *others in alike.values()
+    ]
+
+
+def _most_telling(kernels: Sequence[KernelChange], most: int) -> list[KernelChange]:
+    """The first few, among them always one that went, one that came and one on the host."""
+    firsts = {
+        (change["count"] > 0, bool(change["host_reason"] or change["uncosted_reason"])): at
+        for at, change in reversed(list(enumerate(kernels)))
+    }
+    chosen = list(dict.fromkeys([*firsts.values(), *range(len(kernels))]))[:most]
+    return [kernels[at] for at in sorted(chosen)]
+
+
+def finding_place(finding: Finding) -> str:
+    """Where to look in the new dump, and the later levels that differ for the same cause."""
+    place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
+    later = ", ".join(finding["later_levels"])
+    return f"{place}  (also at {later})" if later else place
+
+
+def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
+    layers = [layer or "(root)" for layer in finding["layers"]]
+    inside = f" in {_some(layers, len(layers) if verbose else _LAYERS)}" if layers else ""
+    cost = finding_cost(finding)
+    yield from wrapped(f"{finding_title(finding)}{inside}{f' ({cost})' * bool(cost)}", "  ")
+    for line in [*kernel_lines(finding, None if verbose else _KERNELS), finding_place(finding)]:
+        yield from wrapped(line, "    ")
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,40 @@
+"""What a run found for each model: all that the reports are made from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_npucov.manifest.findings import Diagnosis
+from pytest_npucov.manifest.schema import Manifest
+
+Verdict = Literal["passed", "failed", "updated", "not checked", "analysed"]
+
+
+@dataclass
+class Outcome:
+    name: str
+    verdict: Verdict
+    load: Callable[[], Manifest | None]
+    """Gives None for a model that could not be read. Take one at a time: a zoo's are many."""
+    diagnosis: Diagnosis | None = None
+    problems: list[str] = field(default_factory=list)
+    """Failures that are not drift: bad input, missing baselines, broken limits, users' tests."""
+    notes: list[str] = field(default_factory=list)
+    floor: float | None = None
+    update_command: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    outcomes: Sequence[Outcome]
+    notes: Sequence[str] = ()
+    problems: Sequence[str] = ()
+    """Failures that belong to no one model."""
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {outcome.verdict for outcome in self.outcomes}
+        order: tuple[Verdict, ...] = ("failed", "updated", "passed", "analysed")
+        return (
+            "failed" if self.problems else next((v for v in order if v in verdicts), "not checked")
+        )

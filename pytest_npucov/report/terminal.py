@@ -1,0 +1,246 @@
+"""A run as tables for the terminal."""
+
+from collections.abc import Iterator
+
+from pytest_npucov.manifest.schema import LevelData, Manifest, TargetData
+from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.text import scaled, table, wrapped
+
+SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "simulated", "result")
+_SHAPES, _UNCOSTED = 2, 5
+_COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
+
+
+def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str, ...]]:
+    """A row under SUMMARY_HEADERS for each of the model's targets."""
+    if manifest is None:
+        return [(outcome.name, *["-"] * (len(SUMMARY_HEADERS) - 2), outcome.verdict)]
+    return [
+        (
+            outcome.name,
+            name,
+            number(coverage["kernel_count"]),
+            number(coverage["fallback_count"]),
+            flops(coverage["total_flops"], coverage["uncosted_count"]),
+            percent(coverage["percent"], outcome.floor)
+            + "?" * bool(coverage["uncosted_count"] and coverage["total_flops"]),
+            milliseconds(target["profile"]["latency_ms"], coverage["uncosted_count"]),
+            outcome.verdict,
+        )
+        for name, target in manifest["targets"].items()
+        for coverage in (target["coverage"],)
+    ]
+
+
+def caveats(manifest: Manifest) -> Iterator[str]:
+    """What a reader of the summary's figures must know."""
+    yield from manifest["notes"]
+    for name, level in manifest["levels"].items():
+        if unknown := level["uncosted"]:
+            first = unknown[0]
+            yield (
+                f"{counted(len(unknown), 'op')} at {name} uncosted and in no total, such as "
+                f"{first['op']} at {level['file']}:{first['line']}: {first['reason']}."
+            )
+    for name, target in manifest["targets"].items():
+        coverage, profile = target["coverage"], target["profile"]
+        if coverage["lowered"]:
+            yield (
+                f"The compiler lowered {percent(coverage['percent'])} of FLOPs to the NPU's ops; "
+                f"{name} could take {percent(coverage['supported_percent'])}."
+            )
+        if profile["peak_memory_bytes"] > profile["device_memory_bytes"]:
+            yield (
+                f"Simulated peak memory is {scaled(profile['peak_memory_bytes'], 'B')}, and "
+                f"{name} has {scaled(profile['device_memory_bytes'], 'B')}."
+            )
+        if len(entries := manifest["levels"][target["level"]]["entries"]) > 1:
+            yield f"Totals are for one call of each entry point: {', '.join(entries)}."
+
+
+def run_text(
+    run: Run, *, missing: bool = False, details: bool = False, colour: bool = False
+) -> str:
+    """The summary table. `missing` adds each fallback, and `details` levels, kinds and times."""
+    rows: list[tuple[str, ...]] = []
+    sections: list[str] = []
+    notes: list[str] = []
+    for outcome in run.outcomes:
+        manifest = outcome.load()
+        rows += summary_rows(outcome, manifest)
+        told = dict.fromkeys([*(caveats(manifest) if manifest else ()), *outcome.notes])
+        notes += (line for note in told for line in wrapped(f"{outcome.name}: {note}"))
+        if manifest:
+            sections += _sections(manifest, missing, details)
+    notes += (line for note in run.notes for line in wrapped(note))
+    checked = any(outcome.verdict != "analysed" for outcome in run.outcomes)
+    columns = len(SUMMARY_HEADERS) - (not checked)
+    summary = table(
+        SUMMARY_HEADERS[:columns], [row[:columns] for row in rows], "llrrrrrl"[:columns]
+    )
+    return "\n\n".join(
+        filter(None, [*sections, _coloured(summary) if colour else summary, "\n".join(notes)])
+    )
+
+
+def _coloured(summary: str) -> str:
+    lines = summary.splitlines()
+    for verdict, code in _COLOURS.items():
+        paint = f"\x1b[{code}m{verdict}\x1b[0m"
+        lines = [
+            line.removesuffix(verdict) + paint if line.endswith(verdict) else line for line in lines
+        ]
+    return "\n".join(lines)
+
+
+def _sections(manifest: Manifest, missing: bool, details: bool) -> Iterator[str]:
+    model = manifest["model"]
+    level_name = next(iter(manifest["targets"].values()))["level"]
+    level = manifest["levels"][level_name]
+    if details:
+        yield _titled(f"{model}: levels", _levels_table(manifest))
+        if len(level["entries"]) > 1:
+            yield _titled(f"{model}: entry points at {level_name}", _entries_table(level))
+    if (details or missing) and level["kinds"]:
+        yield _titled(f"{model}: kernels to write, by FLOPs at {level_name}", kinds_table(level))
+    for name, target in manifest["targets"].items():
+        if details and target["profile"]["cycles"]:
+            yield _titled(f"{model}: simulated time on {name}", _time_text(target))
+        if target["coverage"]["fallbacks"] and (missing or details):
+            title = f"{model}: on the host with {name}, in {level['file']}"
+            yield _titled(title, _each_fallback(target) if missing else _reasons_table(target))
+    if (details or missing) and level["uncosted"]:
+        yield _titled(f"{model}: uncosted, in {level['file']}", _uncosted_text(level, missing))
+    if details and manifest["measured"]:
+        yield _titled(f"{model}: measured", _measured_table(manifest))
+
+
+def _titled(title: str, body: str) -> str:
+    return "\n".join([*wrapped(title), body])
+
+
+def _levels_table(manifest: Manifest) -> str:
+    rows = [
+        (
+            name,
+            number(sum(level["op_counts"].values())),
+            number(sum(kind["count"] for kind in level["kinds"])),
+            flops(level["gemm_flops"], len(level["uncosted"])),
+            flops(level["other_flops"], len(level["uncosted"])),
+            number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
+            "-" if level["dispatches"] is None else number(level["dispatches"]),
+        )
+        for name, level in manifest["levels"].items()
+    ]
+    return table(
+        ("level", "ops", "kernels", "GEMM", "other", "at load time", "dispatches"), rows, "lrrrrrr"
+    )
+
+
+def _entries_table(level: LevelData) -> str:
+    unknown = len(level["uncosted"])
+    rows = [
+        (
+            name,
+            flops(entry["gemm_flops"], unknown),
+            flops(entry["other_flops"], unknown),
+            "-" if entry["dispatches"] is None else entry["dispatches"],
+        )
+        for name, entry in level["entries"].items()
+    ]
+    return table(("entry", "GEMM", "other", "dispatches"), rows, "lrrr")
+
+
+def kinds_table(level: LevelData) -> str:
+    rows = [
+        (
+            kind["kind"],
+            number(kind["count"]),
+            flops(kind["flops"], kind["uncosted"]),
+            "-" if kind["uncosted"] and not kind["flops"] else percent(kind["percent"]),
+            percent(kind["cumulative_percent"]),
+            f"{len(kind['shapes'])}: {next(iter(kind['shapes']))}",
+        )
+        for kind in level["kinds"]
+    ]
+    return table(
+        ("kind", "count", "FLOPs", "share", "total", "shapes, and the heaviest"), rows, "lrrrrl"
+    )
+
+
+def _time_text(target: TargetData) -> str:
+    profile, coverage = target["profile"], target["coverage"]
+    total = profile["cycles"] or 1
+    groups = ", ".join(
+        f"{group} {cycles / total:.1%}" for group, cycles in profile["cycles_by_group"].items()
+    )
+    lines = [
+        f"{milliseconds(profile['latency_ms'], profile['uncosted_count'])}, "
+        f"{number(profile['energy_mj'])} mJ, {number(profile['gops'])} GOPS, "
+        f"peak memory {scaled(profile['peak_memory_bytes'], 'B')}",
+        f"{percent(coverage['time_percent'])} of it on the NPU, in "
+        f"{counted(coverage['partitions'], 'partition')} "
+        f"with {scaled(coverage['transfer_bytes'], 'B')} of transfers",
+        groups,
+    ]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _reasons_table(target: TargetData) -> str:
+    totals: dict[str, tuple[int, int, int]] = {}
+    for fallback in target["coverage"]["fallbacks"]:
+        count, known, unknown = totals.get(fallback["reason"], (0, 0, 0))
+        totals[fallback["reason"]] = (
+            count + fallback["count"],
+            known + (fallback["flops"] or 0),
+            unknown + (fallback["flops"] is None),
+        )
+    ranked = sorted(totals.items(), key=lambda item: (-item[1][1], -item[1][0]))
+    lines = [
+        f"{count:,} x, {flops(known, unknown)}: {reason}"
+        for reason, (count, known, unknown) in ranked
+    ]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _each_fallback(target: TargetData) -> str:
+    lines = []
+    for fallback in target["coverage"]["fallbacks"]:
+        layers = [layer or "(root)" for layer in fallback["layers"]]
+        more = f" and {len(layers) - _SHAPES} more" if len(layers) > _SHAPES else ""
+        lines += wrapped(
+            f"line {fallback['line']}: {fallback['count']:,} x {fallback['kernel']}, "
+            f"{flops(fallback['flops'])}",
+            "  ",
+        )
+        lines += wrapped(fallback["reason"], "      ")
+        lines += wrapped(f"in {', '.join(layers[:_SHAPES])}{more}", "      ")
+    return "\n".join(lines)
+
+
+def _uncosted_text(level: LevelData, every: bool) -> str:
+    lines_of: dict[tuple[str, str], list[int]] = {}
+    for entry in level["uncosted"]:
+        lines_of.setdefault((entry["op"], entry["reason"]), []).append(entry["line"])
+    lines = [
+        f"line {found[0]}: {len(found):,} x {op}: {reason}"
+        for (op, reason), found in lines_of.items()
+    ]
+    if not every and len(lines) > _UNCOSTED:
+        lines[_UNCOSTED:] = [f"and {len(lines) - _UNCOSTED} more, which term-missing lists"]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _measured_table(manifest: Manifest) -> str:
+    rows = [
+        (
+            name,
+            data["exact"]["flow"],
+            data["exact"]["attribution"],
+            milliseconds(data["times"]["latency_ms"]),
+            percent(100 * data["times"]["gemm_share"]),
+        )
+        for name, data in manifest["measured"].items()
+    ]
+    return table(("trace", "flow", "time by", "latency", "GEMM share"), rows, "lllrr")
