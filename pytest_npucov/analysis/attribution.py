@@ -98,8 +98,7 @@ class _Attribution:
             return
         else:
             module = self._enclosing(tuple(owners))
-        selects = work.kind in ("gather", "embedding")
-        if self._makes_data(work) or (data and not (selects and kernel.inputs[0] not in data)):
+        if self._makes_data(work, bool(data)):
             self._anchor(kernel, module, data)
         else:
             self._placed[kernel] = module
@@ -156,7 +155,7 @@ class _Attribution:
                 module: str | None = self._around(self._enclosing(modules))
             else:
                 module = self._at_join(kernel, main, data) if len(data) > 1 else None
-            self._placed[kernel] = self._after(kernel, main) if module is None else module
+            self._placed[kernel] = self._after(kernel, main, data) if module is None else module
         for buffer in kernel.outputs:
             trails[buffer] = trail
 
@@ -191,15 +190,12 @@ class _Attribution:
             modules += branches or ()
         return self._around(self._enclosing(tuple(modules))) if modules else None
 
-    def _after(self, kernel: Kernel, main: Buffer) -> str:
-        """Beside the kernel before it, but a leaf module ends with its bias and its cast."""
-        before = self._producers[main]
-        module, work = self._placed[before], kernel.work
-        ends_product = work.kind == "cast" or (
-            work.detail == "add"
-            and len(kernel.inputs) - sum(b in self._trails for b in kernel.inputs)
-        )
-        if ends_product and (before.work.gemms or before.work.kind == "cast"):
+    def _after(self, kernel: Kernel, main: Buffer, data: list[Buffer]) -> str:
+        """Beside the kernel before it, but a leaf module ends with its cast and its bias."""
+        before, work = self._producers[main], kernel.work
+        module = self._placed.get(before, self._trails[main].module or "")
+        biases = work.detail == "add" and len(data) < len(kernel.inputs)
+        if (biases or work.kind == "cast") and (before.work.gemms or before.work.kind == "cast"):
             return module
         return self._around(module)
 
@@ -252,11 +248,13 @@ def _size(buffer: Buffer) -> int:
     return buffer.tensor.elements or 0
 
 
-def _makes_data(work: Work) -> bool:
-    """Whether the result is a module's output even if it does not depend on the model's input."""
-    if work.kind == "embedding":  # but rows of more dimensions are the weights of experts
-        return len(work.inputs[0].shape or ()) <= 2
-    return work.group == "normalisation" or any(s.op in ("sin", "cos") for s in work.formula)
+def _makes_data(work: Work, reads_data: bool) -> bool:
+    """Whether a kernel with parameters gives a module's output, and not a prepared parameter."""
+    if work.kind == "embedding" or (reads_data and work.kind == "gather"):
+        table = max(work.inputs, key=lambda tensor: ("f" in tensor.dtype, tensor.elements or 0))
+        return sum(size != 1 for size in table.shape or ()) <= 2  # else it picks experts' matrices
+    rotates = any(step.op in ("sin", "cos") for step in work.formula)
+    return reads_data or rotates or work.group == "normalisation"
 
 
 def _branches(first: _Trail, second: _Trail) -> list[str] | None:

@@ -1,6 +1,6 @@
 """Semantic blocks: attention, MLP, norm, embedding, convolution and head, found by structure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.analysis.attribution import ATTENTION_KINDS
@@ -9,6 +9,7 @@ from pytest_npucov.analysis.tree import enclosing, parent, repeated
 from pytest_npucov.kernels.graph import Buffer, Kernel
 
 FAMILIES = ("self_attention", "cross_attention", "mlp", "norm", "embedding", "convolution", "head")
+_FAMILY_OF_GROUP = {"normalisation": "norm", "embedding": "embedding"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,145 +33,145 @@ class Block:
         return None if layer is None else int(layer.rpartition(".")[2])
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Flow:
     """What data has been through since the last GEMM."""
 
-    product: Kernel | None
-    norm: Kernel | None = None
+    progress: int = 0
+    """Two for each GEMM on the way here, and one for an activation since."""
+    product: Kernel | None = None
     activation: Kernel | None = None
     joined: bool = False
     """It has been added to other data, as at the end of a residual branch."""
-
-
-_Seed = tuple[str, str, list[Kernel]]
+    normed: bool = False
+    """By a layer norm or an RMS norm."""
 
 
 def find_blocks(kernels: Sequence[Kernel]) -> list[Block]:
     """The blocks of analysed kernels. A kernel is in one block at most."""
     blocks: dict[tuple[str, str], Block] = {}
     claimed: dict[Kernel, Block] = {}
-    homes: dict[str, Block | None] = {}  # None where two blocks share a layer
     for family, path, members in _seeds(kernels):
-        if members[0] in claimed:
-            continue
-        block = blocks.get((family, path)) or blocks.setdefault((family, path), Block(family, path))
-        for member in members:
-            if claimed.setdefault(member, block) is block:
-                homes[member.layer] = block if homes.get(member.layer, block) is block else None
+        if members[0] not in claimed:
+            block = blocks.setdefault((family, path), Block(family, path))
+            for member in members:
+                claimed.setdefault(member, block)
+    shared = _shared_layers(blocks.values())
+    homes = {kernel.layer: block for kernel, block in claimed.items() if kernel.layer not in shared}
+    homes |= {block.path: block for block in blocks.values() if block.path not in shared}
     for kernel in kernels:
-        home = claimed.get(kernel)
-        # A repeated layer's own kernels, such as its residual sums, are no one block's.
-        if home is None and (home := homes.get(kernel.layer)) and kernel.layer == home.parent:
-            continue
-        if home:
+        layer = kernel.layer
+        if home := claimed.get(kernel) or homes.get(layer) or homes.get(parent(layer)):
             home.kernels.append(kernel)
     return sorted(blocks.values(), key=lambda block: (path_order(block.path), block.family))
 
 
-def _seeds(kernels: Sequence[Kernel]) -> list[_Seed]:
+def families_of(blocks: Sequence[Block]) -> dict[str, str]:
+    """The family of each layer that is one block's. With tied weights, the costlier block's."""
+    best: dict[str, tuple[int, str]] = {}
+    shared = _shared_layers(blocks)
+    for block in blocks:
+        rank = sum(kernel.work.gemm_flops for kernel in block.kernels), block.family
+        for layer in {block.path, *(kernel.layer for kernel in block.kernels)} - shared:
+            best[layer] = max(rank, best.get(layer, rank))
+    return {layer: family for layer, (_, family) in best.items()}
+
+
+def _shared_layers(blocks: Iterable[Block]) -> set[str]:
+    """Modules that hold a block besides their own work. Attention may hold norms and tables."""
+    shared = {""}
+    for block in blocks:
+        path = block.path
+        while block.family not in ("norm", "embedding") and (path := parent(path)) not in shared:
+            shared.add(path)
+    return shared
+
+
+def _seeds(kernels: Sequence[Kernel]) -> Iterator[tuple[str, str, list[Kernel]]]:
     """The kernels that show each block's structure, the surest signs first."""
     flows, sources = _follow(kernels)
-    attentions: dict[Kernel, list[Kernel]] = {}
-    convolutions: dict[Kernel, list[Kernel]] = {}
-    mlps, norms, embeddings, products = [], [], [], []
-    fed = {flow.product for flow in sources.values()}
-    for kernel in kernels:
-        work = kernel.work
-        if work.kind in ATTENTION_KINDS:
+    attentions: dict[Kernel | None, list[Kernel]] = {}
+    convolutions: dict[Kernel | None, list[Kernel]] = {}
+    fed_alike: dict[_Flow, list[Kernel]] = {}
+    mlps = []
+    for kernel, flow in sources.items():
+        first = flow.product
+        if kernel.work.kind in ATTENTION_KINDS:
             before = [flows[b].product for b in kernel.inputs[:3] if b in flows]
-            fed.update(before)
             attentions[kernel] = [kernel, *(k for k in before if k and k.work.window is None)]
-        elif work.gemms and work.window is not None:
+        elif kernel.work.window is not None:
             convolutions[kernel] = [kernel]
-        elif work.gemms and kernel in sources:
-            products.append(kernel)
-            flow = sources[kernel]
-            first = flow.product
-            if first in attentions and not flow.joined:
-                attentions[first].append(kernel)
-            elif first and flow.activation and not flow.joined and first.work.window is None:
-                mlps.append([kernel, first, flow.activation])
-        elif work.kind == "embedding" and kernel.layer:
-            embeddings.append(kernel)
-        elif work.group in ("normalisation", "activation"):
-            norms += [kernel] * (work.group == "normalisation")
-            flow = flows.get(kernel.inputs[0], _Flow(None)) if kernel.inputs else _Flow(None)
-            if flow.product in convolutions and not (flow.joined or work.kind == "layer_norm"):
+        elif first in attentions and not flow.joined:
+            attentions[first].append(kernel)
+        elif first and flow.activation and not flow.joined and first.work.window is None:
+            mlps.append([kernel, first, flow.activation])
+        fed_alike.setdefault(flow, []).append(kernel)
+    for kernel in kernels:
+        if kernel.work.group in ("normalisation", "activation") and kernel.outputs[0] in flows:
+            flow = flows[kernel.outputs[0]]
+            if flow.product in convolutions and not (flow.joined or flow.normed):
                 convolutions[flow.product].append(kernel)
-    for members in mlps:
-        members += _gated(members[1], members[0], products, sources)
-    return [
-        *((_attention_family(k, flows, sources), k.layer, m) for k, m in attentions.items()),
-        *(("mlp", enclosing(k.layer for k in members[:2]), members) for members in mlps),
-        *(("convolution", _convolution_path(m), m) for m in convolutions.values() if m[0] in fed),
-        *(("norm", kernel.layer, [kernel]) for kernel in norms),
-        *(("embedding", kernel.layer, [kernel]) for kernel in embeddings),
-        *(
-            ("head", k.layer, [k])
-            for k in (*products, *convolutions)
-            if k not in fed
-            and repeated(parent(k.layer)) is None
-            and sources.get(k, _Flow(None)).product
-            and len(convolutions.get(k, ())) < 2
-        ),
-        *(
-            ("convolution", _convolution_path(members), members)
-            for members in convolutions.values()
-        ),
-    ]
+    for members in attentions.values():
+        yield _attention_family(members[0], flows, sources), members[0].layer, members
+    for last, first, activation in mlps:
+        gates = [k for k in fed_alike[sources[first]] if k.work.gemms == first.work.gemms]
+        yield "mlp", enclosing((last.layer, first.layer)), [last, activation, *gates]
+    for kernel in _last_products(kernels):
+        alone = len(convolutions.get(kernel, ())) < 2
+        if alone and kernel in sources and sources[kernel].product:
+            yield "head", kernel.layer, [kernel]
+    for members in convolutions.values():
+        # A plain list of convolutions is several blocks, each named by its convolution.
+        path = members[0].layer
+        listed = repeated(path) == path
+        yield "convolution", path if listed else enclosing(k.layer for k in members), members
+    for kernel in kernels:
+        if family := _FAMILY_OF_GROUP.get(kernel.work.group):
+            yield family, kernel.layer, [kernel]
+
+
+def _last_products(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
+    """The GEMMs outside repeated layers whose results reach no other."""
+    needed: set[Buffer] = set()
+    for kernel in reversed(kernels):
+        feeds = not needed.isdisjoint(kernel.outputs[:1] if kernel.parts else kernel.outputs)
+        if feeds or kernel.work.gemms:
+            needed.update(kernel.inputs)
+            if not feeds and repeated(parent(kernel.layer)) is None:
+                yield kernel
 
 
 def _follow(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, _Flow], dict[Kernel, _Flow]]:
     """The flow of each buffer that depends on an input, and the flow into each GEMM."""
     flows: dict[Buffer, _Flow] = {}
     sources: dict[Kernel, _Flow] = {}
-    depths: dict[Kernel | None, int] = {None: 0}
     for kernel in kernels:
-        if kernel.load_time:
-            continue
-        work, flow, count = kernel.work, None, 0
+        work, flow, streams = kernel.work, None, 0
         for buffer in kernel.inputs:
             other = flows.get(buffer)
             if other is None and buffer.role == "input":
-                other = flows[buffer] = _Flow(None)
-            if other is None:
-                continue
-            count += other.product is not None or other.norm is not None
-            if flow is None or (depths[other.product], bool(other.activation)) > (
-                depths[flow.product],
-                bool(flow.activation),
-            ):
-                flow = other
+                other = flows[buffer] = _Flow()
+            if other:
+                streams += other.progress > 0
+                if flow is None or other.progress > flow.progress:
+                    flow = other
         if flow is None:
             continue
+        made, progress = flow, flow.progress
         if work.gemms:
-            sources[kernel], depths[kernel] = flow, depths[flow.product] + 1
-            made = _Flow(kernel)
+            sources[kernel] = flow
+            made = _Flow(progress // 2 * 2 + 2, kernel)
         elif work.group == "activation":
-            made = _Flow(flow.product, flow.norm, kernel, flow.joined)
-        elif work.group == "normalisation":
-            made = _Flow(flow.product, kernel, flow.activation, flow.joined)
-        elif count > 1 and work.detail == "add":
-            made = _Flow(flow.product, joined=True)
-        else:
-            made = flow
-        flows[kernel.outputs[0] if kernel.outputs else Buffer(work.inputs[0], "computed")] = made
-        for buffer in kernel.outputs[1:]:  # a composite's further outputs are early results
-            flows[buffer] = flow if kernel.parts else made
+            made = _Flow(progress | 1, flow.product, kernel, flow.joined, flow.normed)
+        elif work.group in _FAMILY_OF_GROUP:
+            normed = work.kind in ("layer_norm", "rms_norm")
+            made = _Flow(progress or 1, flow.product, flow.activation, flow.joined, normed)
+        elif streams > 1 and work.detail == "add":
+            made = _Flow(progress, flow.product, joined=True)
+        for buffer in kernel.outputs:
+            flows[buffer] = made
+            made = flow if kernel.parts else made  # a composite's other outputs are early results
     return flows, sources
-
-
-def _gated(
-    gate: Kernel, last: Kernel, products: list[Kernel], sources: dict[Kernel, _Flow]
-) -> list[Kernel]:
-    """The GEMMs beside the first of an MLP that read what it reads and are as large."""
-    flow, end = sources.get(gate), products.index(last)
-    return [
-        other
-        for other in products[max(end - 16, 0) : end]
-        if other is not gate and sources[other] is flow and other.work.gemms == gate.work.gemms
-    ]
 
 
 def _attention_family(
@@ -186,9 +187,3 @@ def _attention_family(
             return "self_attention"
         key = sources.get(key.product, key) if key.product else key
     return "cross_attention"
-
-
-def _convolution_path(members: list[Kernel]) -> str:
-    """A list of several convolutions is several blocks, each named by its convolution."""
-    first = members[0].layer
-    return first if repeated(first) == first else enclosing(k.layer for k in members)

@@ -56,21 +56,25 @@ def fusion_candidates(graph: Graph) -> list[FusionCandidate]:
     alike: dict[tuple[str, ...], list[list[Kernel]]] = {}
     for found in chains:
         if len(found) > 1:
-            alike.setdefault(tuple([label(kernel.work) for kernel in found]), []).append(found)
+            alike.setdefault(tuple([_label(kernel.work) for kernel in found]), []).append(found)
     candidates = [_candidate(labels, found) for labels, found in alike.items()]
     frequent = [candidate for candidate in candidates if candidate["count"] > 1]
     return sorted(frequent, key=lambda c: (-c["saved_bytes"], c["chain"]))[:_MOST_CANDIDATES]
 
 
-def label(work: Work) -> str:
+def _label(work: Work) -> str:
     """A kind, or for plain arithmetic what it computes."""
     return work.detail if work.kind in ("elementwise", "reduction") and work.detail else work.kind
+
+
+def _result_bytes(work: Work) -> int:
+    return work.written_bytes if len(work.outputs) == 1 else work.outputs[0].bytes or 0
 
 
 def _candidate(labels: tuple[str, ...], chains: Sequence[list[Kernel]]) -> FusionCandidate:
     return {
         "chain": list(labels),
         "count": sum(found[0].trips for found in chains),
-        "saved_bytes": sum(2 * k.work.written_bytes * k.trips for c in chains for k in c[:-1]),
+        "saved_bytes": sum(2 * _result_bytes(k.work) * k.trips for c in chains for k in c[:-1]),
         "layers": fold_paths(found[0].layer for found in chains),
     }

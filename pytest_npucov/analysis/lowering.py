@@ -6,13 +6,12 @@ source ops of their own layer that are most like them.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Literal, TypeAlias, TypedDict
 
 from pytest_npucov.analysis.folding import fold_paths
 from pytest_npucov.analysis.outlines import Outline, Piece, outline
-from pytest_npucov.analysis.tree import parent
 from pytest_npucov.kernels.kinds import GEMM, GROUP_OF
 
 __all__ = ["GemmChange", "KindFate", "Link", "Lowering", "Outline", "outline", "trace_levels"]
@@ -21,6 +20,7 @@ Fate: TypeAlias = Literal["to implement", "hoisted", "fused", "eliminated"]
 ADDED = "(added by the compiler)"
 
 _SPELLED_AS = {"insert": ("concat", "pad"), "gather": ("interpolate",), "slice": ("concat",)}
+_SPELLED_OUT = ("activation", "pool", "interpolate", "embedding", "scan", "sort", "unknown")
 
 
 class Link(TypedDict):
@@ -79,16 +79,16 @@ def trace_levels(outlines: Mapping[str, Outline]) -> Lowering:
 
 def _links(first: Outline, last: Outline) -> list[Link]:
     counts, flops = (Counter[tuple[str, str | None, Fate]]() for _ in range(2))
-    pair = cache(_pair)
+    everything = sorted({piece for pieces in first.layers.values() for piece in pieces})
+    pair = cache(partial(_pair, elsewhere={(p.kind, p.detail): p for p in everything}))
     for layer in {*first.layers, *last.layers}:
         own, pieces = first.layers.get(layer, ()), last.layers.get(layer, ())
-        around = first.layers.get(parent(layer), ()) if layer else ()
         # A location counts only if it points into this layer, since it may name another file.
         places = [first.lines.get(piece.line) for piece in pieces]
         located = tuple(place[1] if place and place[0] == layer else None for place in places)
         if first is last:
             located = tuple(piece.op for piece in pieces)
-        for source, kind, fate, count, cost in pair(own, around, pieces, located):
+        for source, kind, fate, count, cost in pair(own, pieces, located):
             counts[source, kind, fate] += count
             flops[source, kind, fate] += cost
     links: list[Link] = [
@@ -100,24 +100,24 @@ def _links(first: Outline, last: Outline) -> list[Link]:
 
 def _pair(
     own: Sequence[Piece],
-    around: Sequence[Piece],
     pieces: Sequence[Piece],
     located: Sequence[str | None],
+    elsewhere: Mapping[tuple[str, str], Piece],
 ) -> list[tuple[str, str | None, Fate, int, int]]:
     found: list[tuple[str, str | None, Fate, int, int]] = []
     used: set[Piece] = set()
     for piece, op in zip(pieces, located, strict=True):
-        options = [source for source in own if source.op == op] or own
-        sources = _likest(piece, options) or ([*options] if op else _likest(piece, around))
+        options = [source for source in own if op in (None, source.op)]
+        sources = _likest(piece, options) or (options if op else [])
+        if not sources and (moved := elsewhere.get((piece.kind, piece.detail))):
+            sources = [moved]  # what layers have in common is done once, in the module above them
         used.update(sources)
         fate: Fate = "hoisted" if piece.load_time else "to implement"
-        weights = [source.runs for source in sources] or [1]
-        shares = zip(_shared(piece.runs, weights), _shared(piece.flops, weights), strict=True)
-        for at, (count, flops) in enumerate(shares):
-            if count or flops:
-                found.append(
-                    (sources[at].op if sources else ADDED, piece.whole, fate, count, flops)
-                )
+        counts = list(_shared(piece.runs, [source.runs for source in sources] or [1]))
+        for at, flops in enumerate(_shared(piece.flops, counts)):
+            if counts[at]:
+                op = sources[at].op if sources else ADDED
+                found.append((op, piece.whole, fate, counts[at], flops))
     for source in own:
         if source not in used:
             fate = "fused" if _is_inside(source, pieces) else "eliminated"
@@ -133,28 +133,32 @@ def _likest(piece: Piece, sources: Sequence[Piece]) -> list[Piece]:
 
 
 def _claim(piece: Piece, source: Piece) -> int:
-    together = piece.whole == source.whole
-    composite = piece.whole != piece.kind
+    """How sure it is that a piece came from a source op of its layer; 0 for not at all."""
+    in_composite = piece.whole != piece.kind
+    together = piece.whole == source.whole or (piece.load_time and not in_composite)
     product = GROUP_OF.get(source.kind) == GEMM
-    steps = {*piece.detail.split("+")}
-    alike = piece.kind == source.kind or (product and GROUP_OF.get(piece.kind) == GEMM)
-    arithmetic = piece.kind in ("elementwise", "reduction")
-    # What a compiler spells out for one op: a weight's transpose, a bias, a result's cast.
+    steps, source_steps = _steps(piece), _steps(source)
     signs = (
-        together and alike and piece.detail == source.detail,
-        together and piece.detail and steps <= {*source.detail.split("+")},
-        together and "select" in steps and {"max", "min"} & {*source.detail.split("+")},
-        together and composite and source.kind == source.whole,
-        alike and (product or (together and not arithmetic and piece.kind != "cast")),
-        together and composite and product,
-        together and composite and alike,
+        together and (piece.kind, steps) == (source.kind, source_steps),
+        product and GROUP_OF.get(piece.kind) == GEMM,
+        together and steps and steps <= source_steps,
+        together and in_composite and source.kind == source.whole,
+        together and in_composite and product,  # a bias, or the cast of a result
+        together and in_composite and piece.kind == source.kind,
         source.kind in _SPELLED_AS.get(piece.kind, ()),
-        alike and not steps.isdisjoint(source.detail.split("+")),
-        together and composite,
-        product and not composite,
-        not composite and source.kind == source.whole and GROUP_OF.get(source.kind) != "memory",
+        not steps.isdisjoint(source_steps),
+        together and in_composite,
+        product and not in_composite,  # a weight's transpose
+        not in_composite and source.kind in _SPELLED_OUT,
     )
     return next((len(signs) - at for at, sign in enumerate(signs) if sign), 0)
+
+
+def _steps(piece: Piece) -> frozenset[str]:
+    """A maximum may be written as a comparison and a choice."""
+    spelled = {"max": ("cmp", "select"), "min": ("cmp", "select")}
+    steps = filter(None, piece.detail.split("+"))
+    return frozenset(part for step in steps for part in spelled.get(step, (step,)))
 
 
 def _shared(total: int, weights: Sequence[int]) -> Iterator[int]:
@@ -169,9 +173,9 @@ def _shared(total: int, weights: Sequence[int]) -> Iterator[int]:
 
 def _is_inside(source: Piece, pieces: Sequence[Piece]) -> bool:
     """Whether a kernel that does more has taken over the op's work."""
-    steps = {*source.detail.split("+")}
+    steps = _steps(source)
     return any(
-        source.whole == piece.whole != source.kind or steps < {*piece.detail.split("+")}
+        source.whole == piece.whole != source.kind or (steps and steps < _steps(piece))
         for piece in pieces
     )
 

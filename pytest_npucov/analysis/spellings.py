@@ -187,7 +187,7 @@ class Spellings:
             for early, late in (args, args[::-1]):
                 self._add(symbol, op, early, late)
                 begun = self._step("insert", early)
-                self._add(begun, "insert", early, STATIC)
+                self._add(begun, "insert", early, ANY)
                 self._add(symbol, "insert", late, begun)
         return symbol
 

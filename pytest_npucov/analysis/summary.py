@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TypedDict
 
-from pytest_npucov.analysis.blocks import Block, find_blocks
+from pytest_npucov.analysis.blocks import Block, families_of, find_blocks
 from pytest_npucov.analysis.composites import leaves
 from pytest_npucov.analysis.folding import path_order
 from pytest_npucov.analysis.fusion import FusionCandidate, fusion_candidates
@@ -89,7 +89,7 @@ def _layers(graph: Graph, classes: Classes, blocks: list[Block]) -> dict[str, La
         own.setdefault(path, [])
         while (path := parent(path)) not in own:
             own[path] = []
-    families = _families(blocks)
+    families = families_of(blocks)
     layers: dict[str, LayerSummary] = {}
     for path in sorted(own, key=lambda path: path_order(path) if path else ()):
         gemm_flops, other_flops = flops_of(own[path])
@@ -112,17 +112,6 @@ def _layers(graph: Graph, classes: Classes, blocks: list[Block]) -> dict[str, La
         layer["stored_dtypes"] = sorted({*layer["stored_dtypes"], weight.stored_dtype})
         layer["compute_dtypes"] = sorted({*layer["compute_dtypes"], *weight.compute_dtypes})
     return layers
-
-
-def _families(blocks: list[Block]) -> dict[str, str]:
-    """The family of each layer that has kernels in a block. With tied weights, the costliest."""
-    best: dict[str, tuple[int, str]] = {}
-    for block in blocks:
-        for kernel in block.kernels:
-            if kernel.layer != block.parent or kernel.work.gemms or len(block.kernels) == 1:
-                rank = kernel.work.gemm_flops, block.family
-                best[kernel.layer] = max(rank, best.get(kernel.layer, rank))
-    return {layer: family for layer, (_, family) in best.items()}
 
 
 def _block(block: Block) -> BlockSummary:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from pytest_npucov.analysis.selection import layers_within
 from pytest_npucov.kernels.graph import Kernel
 from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted, why_uncosted
-from pytest_npucov.npu.selection import layers_within
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
