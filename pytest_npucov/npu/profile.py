@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
+from pytest_npucov.analysis.selection import layers_within
 from pytest_npucov.kernels.graph import Graph, Kernel
 from pytest_npucov.kernels.kinds import GEMM
 from pytest_npucov.npu.coverage import Uncosted, share
 from pytest_npucov.npu.events import Event, Profiler, ProfileReport
 from pytest_npucov.npu.placement import is_uncosted, why_uncosted
-from pytest_npucov.npu.selection import layers_within
 from pytest_npucov.npu.simulate import Simulation, Timed, simulate
 from pytest_npucov.npu.target import Target
 from pytest_npucov.npu.timeline import timeline_json
