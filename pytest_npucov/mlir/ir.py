@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_npucov.mlir.forms import Aliases, Form
 from pytest_npucov.mlir.grammar import BadSyntax
@@ -80,6 +80,8 @@ class Module:
     file: str
     parts: list[list[Op]]
     """The top-level ops of each piece between `// -----` separators."""
+    resources: dict[str, bytes] = field(default_factory=dict)
+    """The data of the `dense_resource` blobs that are short enough to be sizes or scalars."""
 
     def walk(self) -> Iterator[Op]:
         """Every op, parents first."""

@@ -9,7 +9,7 @@ from pytest_npucov.mlir.ir import Block, Module, Op
 from pytest_npucov.mlir.lifting import Lifted, lift
 from pytest_npucov.mlir.scanner import Kind, Segment, scan
 from pytest_npucov.mlir.source import read_source
-from pytest_npucov.mlir.surroundings import pieces_of
+from pytest_npucov.mlir.surroundings import pieces_of, short_resources
 from pytest_npucov.mlir.syntax import REGION
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
@@ -32,7 +32,7 @@ def parse_module(text: str, file: str = "<text>", first_line: int = 1) -> Module
             _Assembler(lift(piece, file, first_line + index)).assemble()
             for index, piece in pieces_of(text, file)
         ]
-    module = Module(file, [part for part in parts if part])
+    module = Module(file, [part for part in parts if part], short_resources(text))
     if all(op.name == "builtin.module" for op in module.walk()):
         raise NpucovError(
             file,

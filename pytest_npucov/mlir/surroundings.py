@@ -8,6 +8,8 @@ from pytest_npucov.support.errors import NpucovError
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SEPARATOR = re.compile(r"^// -----.*", re.MULTILINE)
 _TRAILER = re.compile(r"^[ \t]*\{-#", re.MULTILINE)
+# A blob starts with four bytes that give its alignment.
+_RESOURCE = re.compile(r'^ *"?([^\s"]{1,500})"?: "0x[0-9A-F]{8}((?:[0-9A-F]{2}){1,128})"', re.M)
 # A message, the op that it may quote on indented lines, or the source line with its caret.
 _DIAGNOSTIC = re.compile(
     r"""^(?: (?![ \t%"\#!^}]|//) [^\n"]{0,300}? (?<![\w-]) )? (?:warning|note|remark|error):\ .*
@@ -35,6 +37,15 @@ def pieces_of(text: str, file: str) -> Iterator[tuple[int, str]]:
     for piece in _SEPARATOR.split(text):
         yield index, _bare(piece, file, index)
         index += piece.count("\n")
+
+
+def short_resources(text: str) -> dict[str, bytes]:
+    """By name. A name that several pieces of the file define is left out."""
+    start = text.find("{-#")
+    found: dict[str, bytes] = {}
+    for name, digits in _RESOURCE.findall(text, start) if start >= 0 else ():
+        found[name] = b"" if name in found else bytes.fromhex(digits)
+    return {name: data for name, data in found.items() if data}
 
 
 def _bare(text: str, file: str, index: int) -> str:
