@@ -5,13 +5,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_npucov.support.errors import NpucovError
 
-BYTECODE_MAGIC = b"ML\xefR"
 _FLAGS = (
     "--allow-unregistered-dialect",
     "--mlir-print-debuginfo",
@@ -19,8 +18,8 @@ _FLAGS = (
 )
 
 
-def disassemble(file: str, head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    """The text of the bytecode that starts with `head`, in chunks."""
+def disassemble(file: str, bytecode: Iterable[bytes], chunk_bytes: int) -> Iterator[bytes]:
+    """The text of the bytecode, in chunks."""
     tools = list(_tools())
     if not tools:
         raise NpucovError(
@@ -31,15 +30,18 @@ def disassemble(file: str, head: bytes, rest: Iterator[bytes]) -> Iterator[bytes
     with tempfile.TemporaryDirectory() as scratch:
         source, text = Path(scratch, "in.mlirbc"), Path(scratch, "out.mlir")
         with source.open("wb") as stream:
-            stream.write(head)
-            stream.writelines(rest)
+            stream.writelines(bytecode)
         complaints = []
         for tool in tools:
             command = [tool, *_FLAGS, str(source), "-o", str(text)]
-            done = subprocess.run(command, capture_output=True, check=False)
+            try:
+                done = subprocess.run(command, capture_output=True, check=False)
+            except OSError as error:
+                complaints.append(f"{Path(tool).name}: {error.strerror}")
+                continue
             if done.returncode == 0:
                 with text.open("rb") as printed:
-                    yield from iter(lambda: printed.read(1 << 22), b"")
+                    yield from iter(lambda: printed.read(chunk_bytes), b"")
                 return
             said = done.stderr.decode(errors="replace").replace(str(source), file)
             complaints.append(f"{Path(tool).name}: {said.strip().partition(chr(10))[0]}")

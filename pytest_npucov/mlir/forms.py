@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count, pairwise
+from typing import cast
 
 from pytest_npucov.mlir import limits
-from pytest_npucov.mlir.grammar import BadSyntax, parse_items, parse_statement
+from pytest_npucov.mlir.aliases import Aliases, Filler
+from pytest_npucov.mlir.grammar import parse_statement
+from pytest_npucov.mlir.names import full_name
 from pytest_npucov.mlir.syntax import (
     REGION,
+    BadSyntax,
     Group,
     Label,
     Node,
-    Shaped,
     Slot,
     String,
     is_type,
@@ -21,71 +24,28 @@ from pytest_npucov.mlir.syntax import (
     unquote,
 )
 
-# Ops that print without their dialect. Any other bare name takes that of the op around it.
-QUALIFIED = {
-    "module": "builtin.module",
-    "unrealized_conversion_cast": "builtin.unrealized_conversion_cast",
-    "return": "func.return",
-    "call": "func.call",
-    "call_indirect": "func.call_indirect",
-}
-
-
-class Aliases:
-    """The `#name = ...` and `!name = ...` definitions of a file, each parsed when first used."""
-
-    def __init__(self) -> None:
-        self._texts: dict[str, tuple[str, Sequence[str]]] = {}
-        self._nodes: dict[str, Node] = {}
-        self._open: list[str] = []
-
-    def define(self, name: str, text: str, labels: Sequence[str]) -> None:
-        self._texts[name] = text, labels
-
-    def resolve(self, name: str) -> Node:
-        """What the alias stands for, or the name itself if it is a dialect's and no alias."""
-        if name in self._nodes or name not in self._texts:
-            return self._nodes.get(name, name)
-        if name in self._open:
-            raise BadSyntax(f"the alias {name} is defined in terms of itself")
-        if len(self._open) >= limits.NESTING_DEPTH:
-            raise BadSyntax(f"aliases are nested more than {limits.NESTING_DEPTH} deep")
-        text, labels = self._texts[name]
-        self._open.append(name)
-        try:
-            items = _fill(parse_items(text), self, iter(()), count(), map(String, labels))
-        except BadSyntax as error:
-            inner = error.cause.startswith(("in the alias", "the alias", "aliases"))
-            raise BadSyntax(
-                error.cause if inner else f"in the alias {name}: {error.cause}"
-            ) from None
-        finally:
-            self._open.pop()
-        self._nodes[name] = (items[-1 if items[0] == "loc" else 0]) if items else name
-        return self._nodes[name]
-
 
 class Form:
     """One distinct statement or block label. Compared by identity."""
 
     def __init__(self, text: str, aliases: Aliases, dialect: str) -> None:
         statement, atoms = parse_statement(text)
-        supply = iter(atoms)
-        name = statement.name
-        self.is_generic = name[0] in '§"'
-        if name == "§":
-            lifted = next(supply)
-            name = lifted.text if isinstance(lifted, String) else str(lifted)
+        self.is_generic = statement.name[0] in '§"'
+        if statement.name == "§":
+            self.name = cast(String, atoms.pop(0)).text
         elif self.is_generic:
-            name = unquote(name)
-        elif "." not in name and name[0] != "^":
-            name = QUALIFIED.get(name, f"{dialect}.{name}")
-        self.name = name
+            self.name = unquote(statement.name)
+        else:
+            self.name = full_name(statement.name, dialect)
         self.result_sizes = statement.result_sizes
         self.result_count = sum(self.result_sizes)
+        if not self.name:
+            raise BadSyntax("this op has no name")
+        if self.result_count > limits.RESULTS:
+            raise BadSyntax(f"this op has more than {limits.RESULTS} results")
         self.aliases = aliases
-        first_operand = count(len(self.result_sizes))
-        items = _fill(statement.items, aliases, supply, first_operand, map(Label, count()))
+        filler = Filler(aliases, iter(atoms), map(Label, count()), len(self.result_sizes))
+        items = filler.fill(statement.items)
         located = items[-2:-1] == ("loc",)
         self.location = items[-1] if located else None
         self.items = items[:-2] if located else items
@@ -166,30 +126,3 @@ def _leading_types(items: Sequence[Node]) -> tuple[Node, ...]:
         items = inside
     end = next((at for at, item in enumerate(items) if item in ("=", REGION)), len(items))
     return tuple(next(filter(is_type, run), "none") for run in split(items[:end]))
-
-
-def _fill(
-    items: Sequence[Node],
-    aliases: Aliases,
-    atoms: Iterator[Node],
-    values: Iterator[int],
-    labels: Iterator[Node],
-) -> tuple[Node, ...]:
-    """Put back what was lifted out, and what aliases stand for."""
-    filled = []
-    for item in items:
-        if isinstance(item, str):
-            if item == "§":
-                item = next(atoms, item)
-            if item == "%":
-                item = Slot(next(values))
-            elif item == "@":
-                item = next(labels, item)
-            elif isinstance(item, str) and item[0] in "#!":
-                item = aliases.resolve(item)
-        elif isinstance(item, Group):
-            item = Group(item.bracket, _fill(item.items, aliases, atoms, values, labels), item.name)
-        elif isinstance(item, Shaped):
-            item = Shaped(item.name, item.shape, _fill(item.items, aliases, atoms, values, labels))
-        filled.append(item)
-    return tuple(filled)

@@ -10,30 +10,22 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.affine import AffineMap, Expression
-from pytest_npucov.mlir.syntax import Dense, Group, Node, Shaped, String, unquote
+from pytest_npucov.mlir.syntax import STRING, BadSyntax, Dense, Group, Node, Shaped, String, unquote
 
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.
 _ATOM = re.compile(
-    r"""( "(?:[^"\\\n]|\\.)*"
-        | (?<![\w.$!\#]) (?: (?:tensor|!torch\.vtensor)<[^<>"%@({!\#]*>
-                           | dense(?:_resource)?\s*<(?:"(?:[^"\\]|\\.)*"|[^<>"])*+>
-                           | affine_map<[^<>]*->[^<>]*> )
-        | \[ (?: [-\d, ] | \[[-\d, ]*\] | "\w*" )*+ \] (?!\s*x)
-        | (?<=[ (]) -?\d[\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])
-        | \#map\d* (?![\w$.<])
-        )""",
+    rf"""( {STRING}
+         | tensor (?<![\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
+         | !torch\.vtensor <[^<>"%@({{!\#]*+>
+         | dense (?<![\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
+         | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
+         | \[ (?: [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
+         | [-\d] (?<=[ (].) (?:(?<=\d)|\d) [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])
+         | \#map\d*+ (?![\w$.<])
+         )""",
     re.VERBOSE,
 )
 _CACHED = 1 << 14
-
-
-class BadSyntax(Exception):
-    """Text that the grammar does not accept."""
-
-    def __init__(self, cause: str, offset: int = 0) -> None:
-        super().__init__(cause, offset)
-        self.cause = cause
-        self.offset = offset
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +49,7 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
 
 
 def parse_items(text: str) -> tuple[Node, ...]:
-    return cast(tuple[Node, ...], _parse(text, "items"))
+    return cast(tuple[Node, ...], _parse_cached(text, "items"))
 
 
 def _parse(text: str, start: str) -> Any:
@@ -66,7 +58,7 @@ def _parse(text: str, start: str) -> Any:
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         offset = len(text) if ended else error.pos_in_stream or 0
-        found = "the op ends too early" if ended else f"{text[offset]!r} is not expected here"
+        found = "this op ends too early" if ended else f"{text[offset]!r} is not expected here"
         raise BadSyntax(found, offset) from None
 
 

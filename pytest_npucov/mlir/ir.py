@@ -1,14 +1,11 @@
 """Ops, blocks and modules as the reader yields them."""
 
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from pytest_npucov.mlir.forms import Aliases, Form
-from pytest_npucov.mlir.grammar import BadSyntax
-from pytest_npucov.mlir.syntax import Group, Label, Node, String, unquote
-
-_FILE_AND_LINE = re.compile(r'\(("[^"]*"):(\d{1,18}):\d+\)')
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.locations import origin_of
+from pytest_npucov.mlir.syntax import Label, Node, String, unquote
 
 
 @dataclass(slots=True, eq=False)
@@ -56,10 +53,7 @@ class Op:
         """The first file and line that the op's location names."""
         if self.form.location is None:
             return None
-        try:
-            return _origin([self.form.location], self.labels, self.form.aliases)
-        except BadSyntax:  # a location that cannot be read changes nothing that is counted
-            return None
+        return origin_of(self.form.location, self.labels, self.form.aliases)
 
 
 @dataclass(slots=True, eq=False)
@@ -80,8 +74,6 @@ class Module:
     file: str
     parts: list[list[Op]]
     """The top-level ops of each piece between `// -----` separators."""
-    resources: dict[str, bytes] = field(default_factory=dict)
-    """The data of the `dense_resource` blobs that are short enough to be sizes or scalars."""
 
     def walk(self) -> Iterator[Op]:
         """Every op, parents first."""
@@ -98,33 +90,3 @@ def label_text(label: str) -> str:
     """`@name`, `@"name"` or `::"name"` without its marks."""
     text = label.lstrip("@:")
     return unquote(text) if text.startswith('"') else text
-
-
-def _origin(items: list[Node], labels: Sequence[str], aliases: Aliases) -> tuple[str, int] | None:
-    pending = [items]
-    seen: set[object] = set()
-    while pending:
-        run = pending.pop()
-        for at, item in enumerate(run):
-            inner: Sequence[Node] = ()
-            if isinstance(item, Label):
-                item = String(labels[item.index])
-            if isinstance(item, String):
-                if (
-                    len(run) > at + 2
-                    and run[at + 1] == ":"
-                    and isinstance(line := run[at + 2], int)
-                ):
-                    return item.text, line
-                if place := _FILE_AND_LINE.fullmatch(item.text):
-                    return unquote(place[1]), int(place[2])
-                if item.text.startswith("(#") and item.text not in seen:
-                    seen.add(item.text)
-                    inner = [aliases.resolve(item.text[1:-1])]
-            elif isinstance(item, Group) and item.bracket != "<" and id(item) not in seen:
-                seen.add(id(item))
-                inner = item.items
-            if inner:
-                pending += [run[at + 1 :], list(inner)]
-                break
-    return None

@@ -1,18 +1,32 @@
-"""Takes comments and names out of MLIR text, so that statements of one shape become equal."""
+"""Takes comments and names out of MLIR text, so that statements of one shape become equal.
+
+Every step keeps the lines where they are, and a search starts from one literal character where
+it can, which is several times quicker than a choice of them.
+"""
 
 import re
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.mlir.syntax import MASK, STRING, BadSyntax
+from pytest_npucov.support.errors import NpucovError, printable
 
-_VALUE = re.compile(r"%([-\w$.]++(?:#\d+)?)")
-_SYMBOLS = r'@[-\w$.]+|@"(?:[^"\\\n]|\\.)*"|::"[^"\n\\]*"'
-_LABEL = re.compile(f"({_SYMBOLS})")
-_LABEL_OR_LOCATION = re.compile(rf'({_SYMBOLS}|\(#loc\d*\)|\("[^"\n\\]*":\d+:\d+\))')
-# Runs up to the next comment, or the next string that the patterns above could mistake for code.
-_ORDINARY = re.compile(r'(?:[^"/]++|"[^"\\\n%@#]*+(?<!::)"|/(?!/))*+')
-_SPECIAL = re.compile(r'//[^\n]*|"(?:[^"\\\n]|\\.)*+"|"[^\n]*')
-_HEX_ESCAPES = {ord(mark): f"\\{ord(mark):02X}" for mark in "%@#:"}
+_NAME = "[-A-Za-z0-9_$.]"
+_VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++)?)")
+_SYMBOL = rf"@(?:{_NAME}++|{STRING})"
+# Other labels, by a text without which there is none: parameter names and locations.
+_RARER_LABELS = {
+    '::"': f"::{STRING}",
+    "loc(": rf"\((?:#loc[0-9]*+|{STRING}:[0-9]++:[0-9]++)\)",
+}
+_NAMELESS = re.compile(rf'%(?!{_NAME})|@(?!{_NAME}|")')
+_STRING = re.compile(STRING)
+_UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/))*+(?=//)')
+# Ends before a string that the patterns above could mistake for code, or that is not closed.
+_UP_TO_ODD_STRING = re.compile(r'(?:[^"]++|"[^"\\\n%@#]*+(?<!::)")*+(?=")')
+_UP_TO_FOREIGN = re.compile(rf"(?:[\0-!#-\x7f\s]++|{STRING})*+(?=.)")
+_BATCH_CHARACTERS = 1 << 16
 _EXCERPT_WIDTH = 90
 
 
@@ -23,61 +37,108 @@ class Lifted:
     text: str
     values: list[str]
     labels: list[str]
-    original: str
-    file: str
-    first_line: int
 
-    def error(self, cause: str, offset: int) -> NpucovError:
-        """An error at an offset of `text`, shown in the line as the user wrote it."""
-        index = self.text.count("\n", 0, offset)
-        start = self.text.rfind("\n", 0, offset) + 1
-        line = self.original.split("\n", index + 1)[index].expandtabs(1)
-        values = iter(self.values[self.text.count("%", 0, start) :])
-        labels = iter(self.labels[self.text.count("@", 0, start) :])
-        before = self.text[start:offset]
-        column = len(before) + sum(len(next(values, "")) for _ in range(before.count("%")))
-        column += sum(len(next(labels, "@")) - 1 for _ in range(before.count("@")))
-        column = min(column, len(line))
-        left = max(0, column - _EXCERPT_WIDTH // 2) if column > _EXCERPT_WIDTH - 10 else 0
-        cut_short = "ends" in cause
-        return NpucovError(
-            f"{self.file}:{self.first_line + index}:{column + 1}",
-            cause,
-            "The dump looks cut short. Make it again, and check that the compiler finished."
-            if cut_short
-            else "Check that this file is MLIR as the compiler wrote it.",
-            f"{line[left : left + _EXCERPT_WIDTH]}\n{' ' * (column - left)}^",
-        )
+    def place(self, offset: int) -> tuple[int, int]:
+        """The line and column, from 0, at which an offset of `text` stood before the lifting."""
+        text = self.text
+        start = text.rfind("\n", 0, offset) + 1
+        values = self.values[text.count("%", 0, start) : text.count("%", 0, offset)]
+        labels = self.labels[text.count("@", 0, start) : text.count("@", 0, offset)]
+        lifted = sum(map(len, values)) + sum(map(len, labels)) - len(labels)
+        return text.count("\n", 0, offset), offset - start + lifted
 
 
 def lift(original: str, file: str, first_line: int) -> Lifted:
-    original = f"{original}\n"
-    pieces = _VALUE.split(_without_comments(original))
-    text, values = "%".join(pieces[::2]), pieces[1::2]
-    pieces = (_LABEL_OR_LOCATION if "loc(" in text else _LABEL).split(text)
-    lifted = Lifted("@".join(pieces[::2]), values, pieces[1::2], original, file, first_line)
-    if lifted.text.count("%") != len(values) or lifted.text.count("@") != len(lifted.labels):
-        raise _nameless(original, file, first_line)
-    return lifted
+    text = _without_comments(f"{original}\n")
+    try:
+        text = _with_strings_masked(text)
+        if not text.isascii() and (foreign := _UP_TO_FOREIGN.match(text)):
+            raise BadSyntax(f"{text[foreign.end()]!r} is not expected here", foreign.end())
+        text = _without_trailers(text)
+        return _without_names(text)
+    except BadSyntax as error:
+        place = Lifted(text, [], []).place(error.offset)
+        raise syntax_error(error.cause, original, place, file, first_line) from None
+
+
+def syntax_error(
+    cause: str, original: str, place: tuple[int, int], file: str, first_line: int
+) -> NpucovError:
+    """An error that shows the line as the user wrote it, with a caret."""
+    index, column = place
+    line = f"{original}\n".split("\n", index + 1)[index].replace("\t", " ")
+    left = column - _EXCERPT_WIDTH // 2 if column > _EXCERPT_WIDTH - 10 else 0
+    margin = " " * len(printable(line[left:column]))
+    return NpucovError(
+        f"{file}:{first_line + index}:{column + 1}",
+        cause,
+        "The dump looks cut short. Make it again, and check that the compiler finished."
+        if cause.startswith("the file ends")
+        else "Check that this file is MLIR as the compiler wrote it.",
+        f"{printable(line[left : left + _EXCERPT_WIDTH])}\n{margin}^",
+    )
 
 
 def _without_comments(text: str) -> str:
-    """Also escapes what is in a string and looks like a name, which keeps the string's value."""
+    kept, position, line_end = [], 0, 0
+    while (slash := text.find("/", line_end)) >= 0:
+        line_end = text.index("\n", slash)
+        if code := _UP_TO_COMMENT.match(text, text.rfind("\n", 0, slash) + 1):
+            kept.append(text[position : code.end()])
+            position = line_end
+    return "".join([*kept, text[position:]])
+
+
+def _with_strings_masked(text: str) -> str:
     kept, position = [], 0
-    while (ordinary := _ORDINARY.match(text, position)) and (
-        special := _SPECIAL.match(text, ordinary.end())
-    ):
-        kept.append(ordinary[0])
-        if special[0][0] == '"':
-            kept.append(special[0].translate(_HEX_ESCAPES))
-        position = special.end()
-    return "".join([*kept, text[position:]]) if kept else text
+    while ordinary := _UP_TO_ODD_STRING.match(text, position):
+        string = _STRING.match(text, ordinary.end())
+        if string is None:
+            is_last = text[text.index("\n", ordinary.end()) :].isspace()
+            cause = "the file ends inside this string" if is_last else "this string is not closed"
+            raise BadSyntax(cause, ordinary.end())
+        kept += ordinary[0], string[0].translate(MASK)
+        position = string.end()
+    return "".join([*kept, text[position:]])
 
 
-def _nameless(original: str, file: str, first_line: int) -> NpucovError:
-    text = _without_comments(original)
-    mark = re.search(r'%(?![-\w$.])|@(?![-\w$.]|"(?:[^"\\\n]|\\.)*")', text)
-    offset = mark.start() if mark else 0
-    cut_short = not text[offset + 1 :].strip()
-    cause = "the file ends in the middle of a name" if cut_short else "a name must follow this mark"
-    return Lifted(text, [], [], original, file, first_line).error(cause, offset)
+def _without_trailers(text: str) -> str:
+    """Drop each `{-# ... #-}`, in which MLIR keeps resources."""
+    kept, position = [], 0
+    while (start := text.find("{-#", position)) >= 0:
+        end = text.find("#-}", start + 3) + 3
+        if end < start + 3:
+            raise BadSyntax("the file ends before this '{-#' is closed", start)
+        last_line = end - max(text.rfind("\n", start, end) + 1, start)
+        kept += text[position:start], "\n" * text.count("\n", start, end), " " * last_line
+        position = end
+    return "".join([*kept, text[position:]])
+
+
+def _without_names(text: str) -> Lifted:
+    shapes: list[str] = []
+    values: list[str] = []
+    labels: list[str] = []
+    for batch in _batches(text):
+        pieces = _VALUE.split(batch)
+        values += map(sys.intern, pieces[1::2])
+        batch = "%".join(pieces[::2])
+        rarer = [pattern for sign, pattern in _RARER_LABELS.items() if sign in batch]
+        pieces = re.split(f"({'|'.join([_SYMBOL, *rarer])})", batch)
+        labels += pieces[1::2]
+        shapes.append("@".join(pieces[::2]))
+    shape = "".join(shapes)
+    if (shape.count("%"), shape.count("@")) != (len(values), len(labels)):
+        at = next(_NAMELESS.finditer(text)).start()
+        is_last = text[at + 1 :].isspace()
+        raise BadSyntax("the file ends inside this name" if is_last else "a name must follow", at)
+    return Lifted(shape, values, labels)
+
+
+def _batches(text: str) -> Iterator[str]:
+    """Whole lines, a few at a time: split all at once, a text takes ten times its size."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BATCH_CHARACTERS) + 1 or len(text)
+        yield text[start:end]
+        start = end

@@ -1,13 +1,17 @@
 """Bounds on what is read, each far above real use, so that a bad file is refused in seconds."""
 
 NESTING_DEPTH = 100
-"""Of brackets in a statement, of regions, and of aliases that name aliases."""
+"""Of regions, and of the brackets in a statement with its aliases written out."""
 
 STATEMENT_CHARACTERS = 1 << 20
-"""Of one line or one op, without its regions and its weight blobs."""
+"""Of one line, one op or one alias written out, without regions and weight blobs."""
 
-TEXT_CHARACTERS = 1 << 29
-"""Of one file without its weight blobs."""
+RESULTS = 1 << 16
+"""Of one op."""
 
-DECOMPRESSED_BYTES = 1 << 37
-"""Of one compressed file, with its weight blobs."""
+TEXT_CHARACTERS = 1 << 28
+"""Of one dump without its weight blobs."""
+
+DECOMPRESSED_BYTES = 1 << 32
+COMPRESSION_RATIO = 500
+"""A compressed file is refused once it has passed both. Real weights shrink to about half."""

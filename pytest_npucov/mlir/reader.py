@@ -1,23 +1,21 @@
 """Reads a file of MLIR into ops."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from pytest_npucov.mlir.forms import Aliases, Form
-from pytest_npucov.mlir.grammar import BadSyntax
+from pytest_npucov.mlir.aliases import Aliases, BadAlias
+from pytest_npucov.mlir.boundaries import Kind
+from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Block, Module, Op
-from pytest_npucov.mlir.lifting import Lifted, lift
-from pytest_npucov.mlir.scanner import Kind, Segment, scan
+from pytest_npucov.mlir.lifting import Lifted, lift, syntax_error
+from pytest_npucov.mlir.scanner import Segment, scan
 from pytest_npucov.mlir.source import read_source
-from pytest_npucov.mlir.surroundings import pieces_of, short_resources
-from pytest_npucov.mlir.syntax import REGION
+from pytest_npucov.mlir.surroundings import pieces_of
+from pytest_npucov.mlir.syntax import REGION, BadSyntax
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.memory import collector_paused
-
-_MOST_RESULTS = 1 << 16
-_NO_LABELS: tuple[str, ...] = ()
-_FIRST_WORD = re.compile(r'[^=]*?=\s*"?(\w+)|"?(\w+)')
 
 
 def read_module(path: Path) -> Module:
@@ -26,13 +24,8 @@ def read_module(path: Path) -> Module:
 
 
 def parse_module(text: str, file: str = "<text>", first_line: int = 1) -> Module:
-    """Parse MLIR text. `file` and `first_line` say where it came from."""
-    with collector_paused():
-        parts = [
-            _Assembler(lift(piece, file, first_line + index)).assemble()
-            for index, piece in pieces_of(text, file)
-        ]
-    module = Module(file, [part for part in parts if part], short_resources(text))
+    """Parse MLIR text that holds some op. `file` and `first_line` say where it came from."""
+    module = Module(file, parse_parts(text, file, first_line))
     if all(op.name == "builtin.module" for op in module.walk()):
         raise NpucovError(
             file,
@@ -42,87 +35,115 @@ def parse_module(text: str, file: str = "<text>", first_line: int = 1) -> Module
     return module
 
 
+def parse_parts(text: str, file: str, first_line: int) -> list[list[Op]]:
+    """The top-level ops of each piece between separators that has any."""
+    parts = []
+    with collector_paused():
+        for index, piece in pieces_of(text, file):
+            line = first_line + index
+            lifted = lift(piece, file, line)
+            try:
+                parts.append(_Assembler().assemble(lifted, line))
+            except BadSyntax as error:
+                place = lifted.place(error.offset)
+                raise syntax_error(error.cause, piece, place, file, line) from None
+    return [part for part in parts if part]
+
+
+class _Unfinished(NamedTuple):
+    """An op of which a region is open."""
+
+    segments: list[Segment]
+    names: list[str]
+    labels: list[str]
+    line: int
+    regions: list[list[Block]]
+    siblings: list[Op]
+
+
 class _Assembler:
     """Joins the scanner's segments and the lifted names into ops."""
 
-    def __init__(self, lifted: Lifted) -> None:
-        self._lifted = lifted
+    def __init__(self) -> None:
         self._aliases = Aliases()
         self._forms: dict[tuple[Segment, ...], Form] = {}
-        # For each op whose region is open: its segments, the op so far, and where it will go.
-        self._open: list[
-            tuple[tuple[Segment, ...], list[str], list[str], int, list[list[Block]]]
-        ] = []
+        self._open: list[_Unfinished] = []
 
-    def assemble(self) -> list[Op]:
-        try:
-            return self._assemble()
-        except BadSyntax as error:
-            raise self._lifted.error(error.cause, error.offset) from None
-
-    def _assemble(self) -> list[Op]:
-        values, all_labels = self._lifted.values, self._lifted.labels
-        first_line, opened = self._lifted.first_line, self._open
-        top: list[Op] = []
-        ops = top
+    def assemble(self, lifted: Lifted, first_line: int) -> list[Op]:
+        all_values, all_labels = lifted.values, lifted.labels
+        ops: list[Op] = []
         value_at = label_at = 0
-        for segment, index in scan(self._lifted.text):
-            names = values[value_at : (value_at := value_at + segment.values)]
-            labels: list[str] | tuple[str, ...] = _NO_LABELS
+        for segment, line in scan(lifted.text, first_line):
+            names = all_values[value_at : (value_at := value_at + segment.values)]
+            labels: Sequence[str] = ()
             if segment.labels:
                 labels = all_labels[label_at : (label_at := label_at + segment.labels)]
-            kind = segment.kind
-            if kind is Kind.OP and segment.opens is None:
-                form = segment.form or self._form((segment,), index)
-                ops.append(Op(form, names, labels, first_line + index))
-            elif kind is Kind.OP:
-                ops = []
-                opened.append(((segment,), names, list(labels), index, [[Block(None, ops)]]))
-            elif kind is Kind.TAIL:
-                segments, head_names, head_labels, start, regions = opened.pop()
-                segments += (segment,)
-                head_names += names
-                head_labels += labels
-                if segment.opens is not None:
-                    ops = []
-                    regions.append([Block(None, ops)])
-                    opened.append((segments, head_names, head_labels, start, regions))
-                else:
-                    form = self._forms.get(segments) or self._form(segments, start)
-                    ops = opened[-1][4][-1][-1].ops if opened else top
-                    ops.append(Op(form, head_names, head_labels, first_line + start, regions))
-            elif kind is Kind.BLOCK and opened:
-                form = segment.form or self._form((segment,), index)
-                label, blocks = Op(form, names, labels, first_line + index), opened[-1][4][-1]
-                if blocks[-1].label is None and not ops:
-                    blocks[-1].label = label
-                else:
-                    ops = []
-                    blocks.append(Block(label, ops))
-            elif kind is Kind.ALIAS:
-                name, _, definition = segment.text.partition("=")
-                self._aliases.define(name.strip(), definition, labels)
+            if segment.form is not None:
+                ops.append(Op(segment.form, names, labels, line))
+            elif segment.before is not None or segment.opens is not None:
+                ops = self._add_brace(segment, names, labels, line, ops)
             else:
-                raise BadSyntax("this block is in no region", self._offset(segment, index))
-        return top
+                ops = self._add_other(segment, names, labels, line, ops)
+        return ops
 
-    def _form(self, segments: tuple[Segment, ...], index: int) -> Form:
-        head = segments[0]
-        parent = _FIRST_WORD.match(self._open[-1][0][0].text[:80]) if self._open else None
-        dialect = (parent[1] or parent[2]) if parent else "builtin"
-        try:
-            form = Form(REGION.join(segment.text for segment in segments), self._aliases, dialect)
-            if form.result_count > _MOST_RESULTS:
-                raise BadSyntax(f"this op has more than {_MOST_RESULTS} results")
-        except BadSyntax as error:
-            within = error.offset if error.offset <= len(head.text) else 0
-            raise BadSyntax(error.cause, self._offset(head, index) + within) from None
-        if len(segments) == 1:
-            head.form = form
+    def _add_brace(
+        self, segment: Segment, names: list[str], labels: Sequence[str], line: int, ops: list[Op]
+    ) -> list[Op]:
+        """Take a segment that ends or begins a region; give the list for the next op."""
+        if segment.before is None:
+            op = _Unfinished([segment], names, list(labels), line, [], ops)
         else:
+            op = self._open.pop()
+            op.segments.append(segment)
+            op.names.extend(names)
+            op.labels.extend(labels)
+        if segment.opens is not None:
+            block = Block(None, [])
+            op.regions.append([block])
+            self._open.append(op)
+            return block.ops
+        form = self._form(tuple(op.segments))
+        op.siblings.append(Op(form, op.names, op.labels or (), op.line, op.regions))
+        return op.siblings
+
+    def _add_other(
+        self, segment: Segment, names: list[str], labels: Sequence[str], line: int, ops: list[Op]
+    ) -> list[Op]:
+        """Take a block label, an alias or an op not met before; give the list for the next op."""
+        kind = segment.kind
+        if kind is Kind.BLOCK:
+            if not self._open:
+                raise BadSyntax("this block is in no region", segment.offset)
+            label = Op(self._form((segment,)), names, labels, line)
+            blocks = self._open[-1].regions[-1]
+            if ops or blocks[-1].label is not None:
+                blocks.append(Block(label, []))
+            blocks[-1].label = label
+            return blocks[-1].ops
+        if kind is Kind.ALIAS:
+            self._aliases.define(segment.text, labels, segment.offset)
+        else:
+            segment.form = self._form((segment,))
+            ops.append(Op(segment.form, names, labels, line))
+        return ops
+
+    def _form(self, segments: tuple[Segment, ...]) -> Form:
+        form = self._forms.get(segments)
+        if form is None:
+            text = REGION.join([segment.text for segment in segments])
+            try:
+                form = Form(text, self._aliases, segments[0].borrowed_dialect)
+            except BadAlias:
+                raise
+            except BadSyntax as error:
+                raise BadSyntax(error.cause, _offset_in_text(segments, error.offset)) from None
             self._forms[segments] = form
         return form
 
-    def _offset(self, segment: Segment, index: int) -> int:
-        text = self._lifted.text
-        return text.find(segment.text, len(text) - len(text.split("\n", index)[-1]))
+
+def _offset_in_text(segments: Sequence[Segment], offset: int) -> int:
+    for segment in segments:
+        if offset <= len(segment.text):
+            break
+        offset -= len(segment.text) + len(REGION)
+    return segment.offset + offset

@@ -45,6 +45,8 @@ class Group:
     bracket: str
     items: "tuple[Node, ...]"
     name: str = ""
+    has_values: bool = True
+    """False where it is known to hold none, which spares a search through shared aliases."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,11 +61,24 @@ class Shaped:
 Node: TypeAlias = str | int | float | String | Slot | Label | Dense | Group | Shaped | AffineMap
 
 REGION = "¶"
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+# Marks that would be taken for code are masked within strings, each by one character.
+MASK = str.maketrans("%@#:", "\x01\x02\x03\x04")
+_UNMASK = {mask: mark for mark, mask in MASK.items()}
+
+
+class BadSyntax(Exception):
+    """Text that is not MLIR, and where in it the fault is."""
+
+    def __init__(self, cause: str, offset: int = 0) -> None:
+        super().__init__(cause, offset)
+        self.cause = cause
+        self.offset = offset
 
 
 def unquote(literal: str) -> str:
     """The text of a string literal."""
-    text = literal[1:-1]
+    text = literal[1:-1] if literal.isprintable() else literal[1:-1].translate(_UNMASK)
     if "\\" not in text:
         return text
 
@@ -102,7 +117,7 @@ def slots(items: Sequence[Node]) -> Iterator[int]:
     for item in items:
         if isinstance(item, Slot):
             yield item.index
-        elif isinstance(item, Group):
+        elif isinstance(item, Group) and item.has_values:
             yield from slots(item.items)
 
 

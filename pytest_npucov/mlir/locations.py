@@ -1,0 +1,37 @@
+"""Finds the file and line that a `loc(...)` names."""
+
+import re
+from collections.abc import Sequence
+
+from pytest_npucov.mlir.aliases import Aliases
+from pytest_npucov.mlir.syntax import STRING, Group, Label, Node, String, unquote
+
+_FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")
+_MOST_STEPS = 1000  # ends a cycle of aliases
+
+
+def origin_of(location: Node, labels: Sequence[str], aliases: Aliases) -> tuple[str, int] | None:
+    """The first one, through names, call sites and fused locations."""
+    pending: list[tuple[Sequence[Node], int]] = [((location,), 0)]
+    for _ in range(_MOST_STEPS):
+        if not pending:
+            break
+        items, at = pending.pop()
+        if at == len(items):
+            continue
+        pending.append((items, at + 1))
+        item = items[at]
+        if isinstance(item, Label):
+            item = String(labels[item.index])
+        match item, items[at + 1 : at + 3]:
+            case String(file), (":", int(line)):
+                return file, line
+            case String(text), _ if place := _FILE_AND_LINE.fullmatch(text):
+                return unquote(place[1]), int(place[2])
+            case String(text), _ if text.startswith("(#"):
+                pending.append((aliases.location(text[1:-1]), 0))
+            case str(name), _ if name.startswith("#"):
+                pending.append((aliases.location(name), 0))
+            case Group(bracket, inner), _ if bracket != "<":
+                pending.append((inner, 0))
+    return None
