@@ -18,6 +18,7 @@ from pytest_npucov.manifest.schema import (
     KindData,
     LevelData,
     PartData,
+    PeakData,
     ProfileData,
     TargetData,
     ThroughputData,
@@ -29,6 +30,7 @@ from pytest_npucov.npu.placement import Placed, is_uncosted, why_uncosted
 
 if TYPE_CHECKING:
     from pytest_npucov.npu.profile import Profile
+    from pytest_npucov.npu.simulate import Simulation
 
 HEAVIEST_KERNELS = 10
 
@@ -174,6 +176,7 @@ def describe_target(level: str, data: LevelData, profile: "Profile[Any]") -> Tar
     return {
         "fingerprint": simulation.target.fingerprint,
         "level": level,
+        "peak": _peak(simulation),
         "coverage": _coverage(
             Coverage(simulation.placed, simulation), _fallbacks(data, simulation.placed)
         ),
@@ -181,6 +184,18 @@ def describe_target(level: str, data: LevelData, profile: "Profile[Any]") -> Tar
         "kernel_cycles": [timed.cycles if timed else None for timed in timings],
         "kernel_transfer_cycles": [timed.transfer_cycles if timed else None for timed in timings],
         "kernel_bounds": [timed.bound if timed else None for timed in timings],
+        "kernel_dram_bytes": [timed.dram_bytes if timed else None for timed in timings],
+    }
+
+
+def _peak(simulation: "Simulation") -> PeakData:
+    target, state = simulation.target, simulation.state
+    cells = target.matrix.count * target.matrix.rows * target.matrix.cols
+    return {
+        "gemm_gops": {
+            dtype: 2 * cells * rate * state.mhz / 1e3 for dtype, rate in target.matrix.rate.items()
+        },
+        "dram_gb_per_s": float(target.dram_bytes_per_cycle(state)) * state.mhz / 1e3,
     }
 
 

@@ -35,12 +35,16 @@ class PartData(TypedDict):
 
 class KernelData(PartData):
     layer: str
+    """A key of the level's `layers`."""
     load_time: bool
+    """It runs once when the model is loaded, and is in no figure for one call."""
     parts: NotRequired[list[PartData]]
     """The ops that a composite stands for."""
 
 
 class UncostedData(TypedDict):
+    """An op whose cost is unknown, and which no total includes."""
+
     op: str
     line: int
     layer: str
@@ -104,22 +108,29 @@ class FallbackData(TypedDict):
 
 
 class CoverageData(TypedDict):
+    """Of one call. FLOPs and percentages leave out the `uncosted_count` kernels."""
+
     percent: float | None
+    """The share of FLOPs on the NPU, from 0 to 100; null if it is unknown."""
     npu_flops: int
     total_flops: int
     lowered: bool
     """The dump holds the NPU's own ops, so `percent` is what the compiler really put there."""
     supported_percent: float | None
     time_percent: float | None
+    """The share of the simulated time that is on the NPU."""
     kernel_count: int
     fallback_count: int
     uncosted_count: int
     partitions: int
+    """The fewest separate stays on the NPU that the dependencies allow."""
     transfer_bytes: int
     fallbacks: list[FallbackData]
 
 
 class ThroughputData(TypedDict):
+    """The simulated figures of all kernels of one kind, dtype and shape."""
+
     name: str
     cycles: int
     latency_ms: float
@@ -148,24 +159,46 @@ class ProfileData(TypedDict):
     heaviest: list[ThroughputData]
 
 
+class PeakData(TypedDict):
+    """The most that the NPU can do in the simulated power state."""
+
+    gemm_gops: dict[str, float]
+    """By input dtype; `other` stands for those that are not listed."""
+    dram_gb_per_s: float
+
+
 class TargetData(TypedDict):
+    """Coverage and the simulated profile on one target."""
+
     fingerprint: str
+    """A hash of the target's figures, rules and dialects."""
     level: str
+    """The one that was placed and simulated."""
+    peak: PeakData
     coverage: CoverageData
     profile: ProfileData
     kernel_cycles: list[int | None]
     """For each of the level's `kernels`, transfers included; null if load-time or uncosted."""
     kernel_transfer_cycles: list[int | None]
     kernel_bounds: list[str | None]
+    """What holds each back: `compute`, `memory`, `host` or `transfer`."""
+    kernel_dram_bytes: list[int | None]
+    """Each one's simulated traffic to the NPU's DRAM, for all its trips; 0 on the host."""
 
 
 class Manifest(TypedDict):
+    """All that pytest-npucov knows of one model. Later releases may add keys."""
+
     format: int
+    """The version of this layout."""
     analysis: int
+    """Raised whenever the same dump would give other kernels, layers or placement."""
     npucov: str
+    """The release that wrote it."""
     model: str
     notes: list[str]
     levels: dict[str, LevelData]
+    """In the order of lowering."""
     lowering: Lowering
     targets: dict[str, TargetData]
     coverage: CoverageData
@@ -173,6 +206,7 @@ class Manifest(TypedDict):
     profile: ProfileData
     """The first target's."""
     measured: dict[str, MeasuredData]
+    """The traces that the config names."""
 
 
 def flops_of(work: WorkData) -> int | None:
