@@ -76,7 +76,7 @@ def _jumps(block: Block) -> list[tuple[str, list[int]]]:
     found = []
     pending = [block.ops[-1].form.items] if block.ops else []
     for items in pending:
-        for item, following in zip(items, [*items[1:], None], strict=True):
+        for item, following in zip(items, [*items[1:], None], strict=False):
             if isinstance(item, str) and item[0] == "^":
                 found.append(
                     (
