@@ -8,7 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from pytest_npucov.analysis.tree import enclosing, lineage, modules_of, parent, repeated
+from pytest_npucov.analysis.tree import (
+    enclosing,
+    lineage,
+    modules_of,
+    outside_lists,
+    parent,
+    repeated,
+)
 from pytest_npucov.kernels.graph import Buffer, Kernel
 from pytest_npucov.kernels.work import Work
 
@@ -188,7 +195,12 @@ class _Attribution:
             if branches is None and other.depth > 1 and work.detail == "add":
                 branches = [repeated(parent(trail.module or "")) or parent(trail.module or "")]
             modules += branches or ()
-        return self._around(self._enclosing(tuple(modules))) if modules else None
+        if not modules:
+            return None
+        module = self._around(self._enclosing(tuple(modules)))
+        skips = work.detail == "add" and min(self._trails[b].depth for b in data) < trail.depth
+        # A residual sum is its layer's, even if the branch is all in one child, such as the MLP.
+        return parent(module) if skips and repeated(module) == parent(module) else module
 
     def _after(self, kernel: Kernel, main: Buffer, data: list[Buffer]) -> str:
         """Beside the kernel before it, but a leaf module ends with its cast and its bias."""
@@ -207,18 +219,24 @@ class _Attribution:
         placed, producers = self._placed, self._producers
         readers: dict[Kernel, list[Kernel]] = {}
         prepared: set[Kernel] = set()
+        following = ""
         for kernel in reversed(kernels):
-            layer = placed.get(kernel)
+            # A transfer that names no tensor has only its place in the program to go by.
+            layer = placed.get(kernel) if kernel.inputs or kernel.outputs else following
             after = readers.get(kernel, ())
             if layer is None:
                 layer = self._enclosing(tuple([k.layer for k in after])) if after else ""
+                if prepared.issuperset(after):
+                    prepared.add(kernel)
+                elif kernel.outputs[0] in self._trails:  # a mask, which any layer may stop using
+                    layer = outside_lists(layer)
             elif kernel in self._anchors:
                 if kernel.work.gemms:
                     prepared.add(kernel)
             elif len(after) == 1 and after[0] in prepared and self._prepares(kernel, after[0]):
                 layer = after[0].layer
                 prepared.add(kernel)
-            kernel.layer = layer
+            kernel.layer = following = layer
             if kernel.parts:
                 _set_layer(kernel.parts, layer)
             for buffer in kernel.inputs:
@@ -259,7 +277,7 @@ def _makes_data(work: Work, reads_data: bool) -> bool:
 
 def _branches(first: _Trail, second: _Trail) -> list[str] | None:
     """The modules on two trails since they parted, if that was not long ago."""
-    modules = []
+    modules: list[str] = []
     for _ in range(_LONGEST_BRANCH):
         if first is second:
             return modules

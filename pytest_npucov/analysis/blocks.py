@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_npucov.analysis.attribution import ATTENTION_KINDS
 from pytest_npucov.analysis.folding import path_order
-from pytest_npucov.analysis.tree import enclosing, parent, repeated
+from pytest_npucov.analysis.tree import enclosing, lineage, parent, repeated
 from pytest_npucov.kernels.graph import Buffer, Kernel
 
 FAMILIES = ("self_attention", "cross_attention", "mlp", "norm", "embedding", "convolution", "head")
@@ -94,21 +94,25 @@ def _seeds(kernels: Sequence[Kernel]) -> Iterator[tuple[str, str, list[Kernel]]]
     convolutions: dict[Kernel | None, list[Kernel]] = {}
     fed_alike: dict[_Flow, list[Kernel]] = {}
     mlps = []
+    # A compiler makes a matmul of a 1x1 convolution, but the norm after it still tells.
+    normed = (k.outputs for k in kernels if k.work.kind in ("batch_norm", "group_norm"))
+    after = [flows[buffer] for outputs in normed for buffer in outputs if buffer in flows]
+    channel_normed = {flow.product for flow in after if not (flow.activation or flow.joined)}
     for kernel, flow in sources.items():
         first = flow.product
         if kernel.work.kind in ATTENTION_KINDS:
             before = [flows[b].product for b in kernel.inputs[:3] if b in flows]
-            attentions[kernel] = [kernel, *(k for k in before if k and k.work.window is None)]
-        elif kernel.work.window is not None:
+            attentions[kernel] = [kernel, *(k for k in before if k and k not in convolutions)]
+        elif kernel.work.window is not None or kernel in channel_normed:
             convolutions[kernel] = [kernel]
         elif first in attentions and not flow.joined:
             attentions[first].append(kernel)
-        elif first and flow.activation and not flow.joined and first.work.window is None:
+        elif first and flow.activation and not flow.joined and first not in convolutions:
             mlps.append([kernel, first, flow.activation])
         fed_alike.setdefault(flow, []).append(kernel)
     for kernel in kernels:
-        if kernel.work.group in ("normalisation", "activation") and kernel.outputs[0] in flows:
-            flow = flows[kernel.outputs[0]]
+        if kernel.work.group in ("normalisation", "activation") and kernel.outputs:
+            flow = flows.get(kernel.outputs[0]) or _Flow()
             if flow.product in convolutions and not (flow.joined or flow.normed):
                 convolutions[flow.product].append(kernel)
     for members in attentions.values():
@@ -120,11 +124,14 @@ def _seeds(kernels: Sequence[Kernel]) -> Iterator[tuple[str, str, list[Kernel]]]
         alone = len(convolutions.get(kernel, ())) < 2
         if alone and kernel in sources and sources[kernel].product:
             yield "head", kernel.layer, [kernel]
+    neighbours: dict[str, set[str]] = {}
+    for first, *_ in convolutions.values():
+        for path in lineage(first.layer)[:-1]:
+            neighbours.setdefault(path, set()).add(first.layer)
     for members in convolutions.values():
-        # A plain list of convolutions is several blocks, each named by its convolution.
-        path = members[0].layer
-        listed = repeated(path) == path
-        yield "convolution", path if listed else enclosing(k.layer for k in members), members
+        path = enclosing(kernel.layer for kernel in members)
+        crowded = len(neighbours.get(path, ())) > 1  # then each is named by its convolution
+        yield "convolution", members[0].layer if crowded else path, members
     for kernel in kernels:
         if family := _FAMILY_OF_GROUP.get(kernel.work.group):
             yield family, kernel.layer, [kernel]

@@ -45,15 +45,10 @@ def leaves(kernels: Iterable[Kernel]) -> list[Kernel]:
 
 @lru_cache(maxsize=8)
 def _rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
-    """A pattern that calls a kind is looked for after the composites of that kind are formed."""
-    round_of_kind: dict[str, int] = {}
-    rounds: dict[Pattern, int] = {}
-    for pattern in (*built_in_patterns(), *own):
-        number = max((round_of_kind.get(kind, 0) + 1 for kind in pattern.calls), default=0)
-        rounds[pattern] = number
-        round_of_kind[pattern.kind] = max(number, round_of_kind.get(pattern.kind, 0))
-    ranked = (*own, *built_in_patterns())
-    return [Spellings([p for p in ranked if rounds[p] == n]) for n in sorted({*rounds.values()})]
+    """A pattern that calls a kind has a round of its own, when composites of that kind exist."""
+    plain = [pattern for pattern in (*own, *built_in_patterns()) if not pattern.calls]
+    calling = [pattern for pattern in (*built_in_patterns(), *own) if pattern.calls]
+    return [Spellings(plain), *(Spellings([pattern]) for pattern in calling)]
 
 
 class _Round:

@@ -68,7 +68,7 @@ def trace_levels(outlines: Mapping[str, Outline]) -> Lowering:
     return {
         "levels": list(outlines),
         "links": links,
-        "kinds": _kinds(outlines),
+        "kinds": _kinds(outlines, links),
         "gemm_changes": [
             change
             for before, after in pairwise(outlines)
@@ -180,23 +180,21 @@ def _is_inside(source: Piece, pieces: Sequence[Piece]) -> bool:
     )
 
 
-def _kinds(outlines: Mapping[str, Outline]) -> dict[str, KindFate]:
+def _kinds(outlines: Mapping[str, Outline], links: Sequence[Link]) -> dict[str, KindFate]:
     counts: dict[str, dict[str, int]] = {}
+    ops: dict[str, set[str]] = {}
     load_time = Counter[str]()
-    inside: set[str] = set()
     for level, level_outline in outlines.items():
-        load_time, inside = Counter(), set()
+        load_time = Counter()
         for pieces, repeats in Counter(level_outline.layers.values()).items():
             for piece in pieces:
                 by_level = counts.setdefault(piece.whole, dict.fromkeys(outlines, 0))
-                if piece.load_time:
-                    load_time[piece.whole] += piece.kernels * repeats
-                else:
-                    by_level[level] += piece.kernels * repeats
-                    inside.add(piece.kind)
+                by_level[level] += piece.kernels * repeats * (not piece.load_time)
+                load_time[piece.whole] += piece.kernels * repeats * piece.load_time
+                ops.setdefault(piece.whole, set()).add(piece.op)
     return {
         kind: {
-            "fate": _fate(kind, [*by_level.values()][-1], load_time[kind], inside),
+            "fate": _fate([*by_level.values()][-1], load_time[kind], links, ops[kind]),
             "counts": by_level,
             "load_time": load_time[kind],
         }
@@ -204,11 +202,12 @@ def _kinds(outlines: Mapping[str, Outline]) -> dict[str, KindFate]:
     }
 
 
-def _fate(kind: str, count: int, load_time: int, inside: set[str]) -> Fate:
+def _fate(count: int, load_time: int, links: Sequence[Link], ops: set[str]) -> Fate:
+    """A kind is fused if its `ops` live on in kernels of other kinds."""
     if count or load_time:
         return "to implement" if count else "hoisted"
-    # Arithmetic does not vanish: if no kernel bears its name, another does its work.
-    return "fused" if kind in inside or GROUP_OF.get(kind) != "memory" else "eliminated"
+    lives = any(link["source"] in ops and link["fate"] != "eliminated" for link in links)
+    return "fused" if lives else "eliminated"
 
 
 def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[GemmChange]:

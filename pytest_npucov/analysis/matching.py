@@ -151,7 +151,9 @@ class Matcher:
         ends = [
             (pattern, symbol)
             for pattern, symbol in spellings.roots
-            if symbol & result and (steps.passes is None or (narrows and pattern.with_casts))
+            if outputs
+            and symbol & result
+            and (steps.passes is None or (narrows and pattern.with_casts))
         ]
         return _Reading(steps, tuple(symbols), outputs, tuple(ends), [])
 

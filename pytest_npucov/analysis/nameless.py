@@ -77,16 +77,15 @@ def _anchor(kernel: Kernel, latest: dict[Buffer, tuple[int, Kernel | None]]) -> 
     work = kernel.work
     if work.group == "normalisation":
         return _Anchor(kernel, "norm", 0)
-    if work.kind == "embedding":
+    if work.kind == "embedding" and work.inputs:
         return _Anchor(kernel, "embedding", work.inputs[0].elements or 0)
     if not (work.gemms or work.group == "gemm") or work.kind in ATTENTION_KINDS:
         return None
+    slides = work.window and any(taps > 1 for taps in work.window.taps)  # 1x1 becomes a matmul
     # JAX passes weights as arguments, so a weight is whatever has been through no anchor.
     for buffer, tensor in reversed(list(zip(kernel.inputs[:2], work.inputs, strict=False))):
         if not latest.get(buffer, (0,))[0]:
-            return _Anchor(
-                kernel, "linear" if work.window is None else "conv", tensor.elements or 0
-            )
+            return _Anchor(kernel, "conv" if slides else "linear", tensor.elements or 0)
     return None
 
 

@@ -107,13 +107,22 @@ def _read_formula(table: Table, formula: str, kinds: set[str]) -> tuple[Term, ..
         if len(term.args) != (count or max(len(term.args), 1)):
             cause = f"gives {term.op}() {len(term.args)} arguments"
             raise table.error("formula", cause, f"Give it {count or 'one or more'}.")
-        if term.op not in ("add", "sub", "mul", "div") and any(
-            terms[arg].op == "maybe" for arg in term.args
-        ):
-            raise table.error("formula", f"has maybe() inside {term.op}()", "Add or multiply it.")
-    if not _names(terms) or terms[-1].leaf is not None or terms[-1].op == "maybe":
-        raise table.error("formula", "does no work on any named operand", example)
+        optional = sum(terms[arg].op == "maybe" for arg in term.args)
+        if optional > (term.op in ("add", "sub", "mul", "div")):
+            where = "on both sides of" if optional > 1 else "inside"
+            remedy = "Add it to, or multiply it with, something that is always there."
+            raise table.error("formula", f"has maybe() {where} {term.op}()", remedy)
+    if not _names(terms) or _may_be_idle(terms, len(terms) - 1):
+        raise table.error("formula", "does no work in one of its forms", example)
     return terms
+
+
+def _may_be_idle(terms: Sequence[Term], at: int) -> bool:
+    """Whether a term can be a bare operand, which every kernel's result would match."""
+    term = terms[at]
+    if term.op in ("either", "pointwise") or any(terms[arg].op == "maybe" for arg in term.args):
+        return any(_may_be_idle(terms, arg) for arg in term.args if terms[arg].op != "maybe")
+    return term.leaf is not None or term.op == "maybe"
 
 
 def _names(terms: Sequence[Term]) -> tuple[str, ...]:

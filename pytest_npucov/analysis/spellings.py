@@ -49,7 +49,6 @@ class Spellings:
         self.rules: dict[int, list[tuple[str, tuple[int, ...]]]] = {
             ANY: [],
             CONSTANT: [],
-            STATIC: [],
         }
         self.operands: dict[int, Operand] = {}
         self._numbers: dict[int, float] = {}

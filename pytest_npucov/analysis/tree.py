@@ -20,15 +20,18 @@ def lineage(path: str) -> list[str]:
     return [".".join(names[:depth]) for depth in range(len(names) + 1)]
 
 
-def is_within(path: str, ancestor: str) -> bool:
-    return not ancestor or path == ancestor or path.startswith(f"{ancestor}.")
-
-
 def repeated(path: str) -> str | None:
     """The innermost member of a list of modules that a path is in, or is."""
     while path and not is_index(path.rpartition(".")[2]):
         path = parent(path)
     return path or None
+
+
+def outside_lists(path: str) -> str:
+    """The closest module around a path that is in no list of modules."""
+    while member := repeated(path):
+        path = parent(parent(member))
+    return path
 
 
 def enclosing(paths: Iterable[str]) -> str:

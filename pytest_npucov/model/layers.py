@@ -32,6 +32,7 @@ class KindCounts(Mapping[str, int]):
         self._counts, self._kinds, self._place = dict(counts), {*kinds, *counts}, place
 
     def __getitem__(self, kind: str) -> int:
+        __tracebackhide__ = True
         if kind not in self._kinds:
             cause = f"{kind!r} is no kind of kernel"
             raise NpucovError(self._place, cause, suggest(str(kind), self._kinds))
@@ -53,8 +54,8 @@ class KindCounts(Mapping[str, int]):
 class LayerDecomposition:
     """Chooses layers by path, glob, class or family. Choosing nothing is an error."""
 
-    def __init__(self, model: "Model") -> None:
-        self._model = model
+    def __init__(self, model: "Model", target: str | None = None) -> None:
+        self._model, self._target = model, target
         self._blocks = cache(lambda level: find_blocks(model.graph(level).kernels))
         self._weights = cache(
             lambda level: trace_weights(model.graph(level), leaves(model.graph(level).kernels))
@@ -189,7 +190,7 @@ class Layers:
         return sum(weight.resident_bytes for weight in self.weights)
 
     def coverage(self, target: str | None = None) -> Coverage:
-        own = set(self._kernels)
+        own, target = set(self._kernels), target or self._whole._target
         placed = self._model.coverage(target, self.level).placed
         simulated = self.level == self._model.level
         simulation = self._model.profile(target).simulation if simulated else None
@@ -197,7 +198,7 @@ class Layers:
 
     def rows(self, target: str | None = None) -> list[KernelRow]:
         """The kernels with their shapes, types and places, the costliest first."""
-        placed = self._model.coverage(target, self.level).placed
+        placed = self._model.coverage(target or self._whole._target, self.level).placed
         return rows_of(self._kernels, {entry.kernel for entry in placed if entry.on_npu})
 
     def variants(self) -> list["Layers"]:

@@ -9,8 +9,10 @@ from pytest_npucov.analysis.folding import fold_paths
 from pytest_npucov.analysis.fusion import FusionCandidate
 from pytest_npucov.analysis.lowering import Link, Lowering
 from pytest_npucov.analysis.weights import Weight
-from pytest_npucov.report.text import scaled, table
+from pytest_npucov.report.text import scaled, shorten, table
 from pytest_npucov.support.errors import printable
+
+_NAME_WIDTH, _TYPE_WIDTH = 41, 24
 
 
 class Variant(NamedTuple):
@@ -25,16 +27,15 @@ def tree_text(root: Branch, depth: int | None, title: str) -> str:
     shown = list(_walk(root, 0, depth))
     rows = [
         (
-            f"{'  ' * level}{branch.name or '(model)'}{' *' * branch.differs}",
-            branch.module_class or "",
-            branch.family or "",
+            "  " * level + shorten(_name(branch), max(_NAME_WIDTH - 2 * level, 12)),
+            shorten(branch.module_class or branch.family or "", _TYPE_WIDTH),
             _figure(branch.gemm_flops) + "+?" * bool(branch.uncosted),
             _figure(branch.weight_bytes, "B"),
             _percent(branch.npu_flops, branch.flops),
         )
         for level, branch in shown
     ]
-    headers = ("layer", "class", "family", "GEMM FLOPs", "weights", "NPU")
+    headers = ("layer", "type", "GEMM FLOPs", "weights", "NPU")
     kept = [at for at in range(len(headers)) if any(row[at] for row in rows)]
     notes = {
         "A folded row gives the figures of one of its layers.": any(b.count > 1 for _, b in shown),
@@ -44,7 +45,7 @@ def tree_text(root: Branch, depth: int | None, title: str) -> str:
     body = table(
         [headers[at] for at in kept],
         [[row[at] for at in kept] for row in rows],
-        "".join("lllrrr"[at] for at in kept),
+        "".join("llrrr"[at] for at in kept),
     )
     return "\n".join([printable(title), body, *(note for note, due in notes.items() if due)])
 
@@ -53,18 +54,18 @@ def variants_text(variants: Sequence[Variant]) -> str:
     sections = []
     for at, variant in enumerate(variants):
         levels, count = list(variant.rows), len(variant.paths)
-        counts: dict[tuple[str, str, str], Counter[str]] = {}
-        latest: dict[tuple[str, str, str], KernelRow] = {}
+        counts: dict[tuple[str, str, str, bool], Counter[str]] = {}
+        latest: dict[tuple[str, str, str, bool], KernelRow] = {}
         for level in reversed(levels):
             for row in variant.rows[level]:
-                kind = f"{row.kind} {row.detail}".strip() + " (load time)" * row.load_time
-                counts.setdefault((kind, row.shape, row.dtype), Counter())[level] += row.count
-                latest.setdefault((kind, row.shape, row.dtype), row)
+                key = f"{row.kind} {row.detail}".strip(), row.shape, row.dtype, row.load_time
+                counts.setdefault(key, Counter())[level] += row.count
+                latest.setdefault(key, row)
         rows = [
-            (*key, *(counts[key][level] or "" for level in levels), *_cost_and_place(row))
+            (*key[:3], *(counts[key][level] or "" for level in levels), *_cost_and_place(row))
             for key, row in latest.items()
         ]
-        headers = ("kernel", "shape", "dtype", *levels, "FLOPs", "on")
+        headers = ("kernel", "shape", "dtype", *levels, "FLOPs", "runs")
         lines = [printable(path) or "(model)" for path in fold_paths(variant.paths)]
         lines[-1] += f"  (each of {count})" * (count > 1)
         lines[-1] += "  * differs from the first" * (at > 0 and count < len(variants[0].paths))
@@ -135,6 +136,10 @@ def _walk(branch: Branch, level: int, depth: int | None) -> Iterator[tuple[int, 
             pending += [(level + 1, child) for child in reversed(branch.branches)]
 
 
+def _name(branch: Branch) -> str:
+    return (branch.name or "(model)") + " *" * branch.differs
+
+
 def _outcome(link: Link) -> str:
     if link["kind"] is None:
         return f"({link['fate']})"
@@ -142,7 +147,7 @@ def _outcome(link: Link) -> str:
 
 
 def _cost_and_place(row: KernelRow) -> tuple[str, str]:
-    place = "" if row.load_time else "NPU" if row.on_npu else "host"
+    place = "at load" if row.load_time else "NPU" if row.on_npu else "host"
     return "?" if row.flops is None else _figure(row.flops), place
 
 
