@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count, pairwise
-from typing import cast
 
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.aliases import Aliases, Filler
@@ -32,7 +31,8 @@ class Form:
         statement, atoms = parse_statement(text)
         self.is_generic = statement.name[0] in '§"'
         if statement.name == "§":
-            self.name = cast(String, atoms.pop(0)).text
+            lifted = atoms.pop(0)
+            self.name = lifted.text if isinstance(lifted, String) else ""
         elif self.is_generic:
             self.name = unquote(statement.name)
         else:

@@ -90,7 +90,8 @@ def _without_comments(text: str) -> str:
 
 
 def _with_strings_masked(text: str) -> str:
-    kept, position = [], 0
+    kept: list[str] = []
+    position = 0
     while ordinary := _UP_TO_ODD_STRING.match(text, position):
         string = _STRING.match(text, ordinary.end())
         if string is None:
@@ -104,7 +105,8 @@ def _with_strings_masked(text: str) -> str:
 
 def _without_trailers(text: str) -> str:
     """Drop each `{-# ... #-}`, in which MLIR keeps resources."""
-    kept, position = [], 0
+    kept: list[str] = []
+    position = 0
     while (start := text.find("{-#", position)) >= 0:
         end = text.find("#-}", start + 3) + 3
         if end < start + 3:

@@ -23,7 +23,7 @@ _CARET = re.compile(r"[ \t~]*+\^[~ ]*+$")
 _PYTHON_WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
 # Generous, because prose that is kept is an error, while IR that is dropped would be a misread.
 _IR = re.compile(
-    rf"""\s*+(?: [%"^}})] | // | \{{-\# | [\#!][\w$.-]++\s*+= | [A-Za-z_]\w++\.\w
+    rf"""\s*+(?: [%"^}})] | // | \{{-\# | [\#!][\w$.-]++\s*+= | (?!e\.g\.|i\.e\.)[A-Za-z_]\w*+\.\w
                | (?:{"|".join(QUALIFIED)}|yield)\b )""",
     re.VERBOSE,
 )
@@ -70,11 +70,13 @@ def _message_end(lines: list[str], first: int) -> int:
         return at + (at < len(lines) and lines[at].startswith("  "))
     if lines[first].rstrip().endswith(":") and at < len(lines):
         at = _quoted_op_end(lines, at)
+    has_prose = False
     while at < len(lines) and not _opens_message(lines[at]):
         if at + 1 < len(lines) and _CARET.match(lines[at + 1]):
             return at + 2
-        if _IR.match(lines[at]):
+        if _IR.match(lines[at]) or (lines[at][:1].isspace() and not has_prose):
             break
+        has_prose = has_prose or bool(lines[at])
         at += 1
     return at
 
