@@ -1,7 +1,7 @@
 """Ops, blocks and modules as the reader yields them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.locations import origin_of
@@ -74,6 +74,8 @@ class Module:
     file: str
     parts: list[list[Op]]
     """The top-level ops of each piece between `// -----` separators."""
+    resources: dict[str, bytes] = field(default_factory=dict)
+    """The data of the `dense_resource` blobs that are short enough to be sizes or scalars."""
 
     def walk(self) -> Iterator[Op]:
         """Every op, parents first."""

@@ -11,7 +11,7 @@ from pytest_npucov.mlir.ir import Block, Module, Op
 from pytest_npucov.mlir.lifting import Lifted, lift, syntax_error
 from pytest_npucov.mlir.scanner import Segment, scan
 from pytest_npucov.mlir.source import read_source
-from pytest_npucov.mlir.surroundings import pieces_of
+from pytest_npucov.mlir.surroundings import pieces_of, short_resources
 from pytest_npucov.mlir.syntax import REGION, BadSyntax
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
@@ -25,7 +25,7 @@ def read_module(path: Path) -> Module:
 
 def parse_module(text: str, file: str = "<text>", first_line: int = 1) -> Module:
     """Parse MLIR text that holds some op. `file` and `first_line` say where it came from."""
-    module = Module(file, parse_parts(text, file, first_line))
+    module = Module(file, parse_parts(text, file, first_line), short_resources(text))
     if all(op.name == "builtin.module" for op in module.walk()):
         raise NpucovError(
             file,

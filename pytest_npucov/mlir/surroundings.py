@@ -7,6 +7,8 @@ from pytest_npucov.mlir.names import QUALIFIED
 from pytest_npucov.support.errors import NpucovError
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]|\ufeff")
+# A blob starts with four bytes that give its alignment.
+_RESOURCE = re.compile(r'^ *"?([^\s"]{1,500})"?: "0x[0-9A-F]{8}((?:[0-9A-F]{2}){1,128})"', re.M)
 _SEPARATOR = re.compile(r"// -----(?<![^\n]// -----)[ \t]*+$", re.MULTILINE)
 _PASS_HEADER = re.compile(r"// (?:-----//|\*\*\*) IR Dump (?:Before|After) ")
 
@@ -91,3 +93,12 @@ def _quoted_op_end(lines: list[str], first: int) -> int:
         if lines[at].startswith("}") and not lines[at].rstrip().endswith("{"):
             return at + 1
     return first
+
+
+def short_resources(text: str) -> dict[str, bytes]:
+    """By name. A name that several pieces of the file define is left out."""
+    start = text.find("{-#")
+    found: dict[str, bytes] = {}
+    for name, digits in _RESOURCE.findall(text, start) if start >= 0 else ():
+        found[name] = b"" if name in found else bytes.fromhex(digits)
+    return {name: data for name, data in found.items() if data}
