@@ -1,13 +1,41 @@
 """Walks a region's blocks. Those on every path count once; the others run or not at run time."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
-from pytest_npucov.kernels.facts import Facts, refined, tensor_of
-from pytest_npucov.kernels.walker import Names, Value, Walker
+from pytest_npucov.kernels.facts import Facts, tensor_of
+from pytest_npucov.kernels.values import Names, Value
+from pytest_npucov.kernels.walker import Handler, Walker
+from pytest_npucov.kernels.work import Tensor
 from pytest_npucov.mlir.ir import Block, Op
-from pytest_npucov.mlir.syntax import Group, Node, slots
+from pytest_npucov.mlir.syntax import Node, Slot, items_of, slots, split
 
 BRANCH = "it is behind a branch that is decided at run time"
+
+_Jump = tuple[int, list[int]]
+"""The block that is jumped to, and the slots of the values that it is passed."""
+
+
+def with_regions(handler: Handler, count: int = 1) -> Handler:
+    """The handler, for ops that have their regions. A rehearsal enters none."""
+
+    def guarded(walker: Walker, op: Op, names: Names) -> None:
+        if len(op.regions) >= count and not walker.rehearsing:
+            handler(walker, op, names)
+        else:
+            walker.define(op, names)
+
+    return guarded
+
+
+def assigned(op: Op, mark: str = "=") -> list[tuple[str, str]]:
+    """The pairs of names in the custom form's `(%inside = %initial, ...)`."""
+    return [
+        (op.names[run[0].index], op.names[run[2].index])
+        for item in op.form.items
+        for run in split(items_of(item, "(") or ())
+        if len(run) > 2 and run[1] == mark and isinstance(run[0], Slot) and isinstance(run[2], Slot)
+    ]
 
 
 def bind(
@@ -18,17 +46,24 @@ def bind(
         tensor = tensor_of(type_)
         if at >= len(values):
             names[name] = walker.opaque(tensor)
-        elif tensor is None or values[at].facts.tensor == tensor:
-            names[name] = values[at]
         else:
-            given, const = values[at].facts
-            facts = Facts(refined(tensor, given and given.shape), const)
-            names[name] = walker.value(facts, values[at].buffer)
+            facts = values[at].facts.typed(tensor)
+            is_same = facts == values[at].facts
+            names[name] = values[at] if is_same else walker.alias(values[at], facts)
 
 
-def varying(walker: Walker, value: Value) -> Value:
-    """A value as it is on some later trip of a loop: its content is no longer known."""
-    return walker.value(Facts(value.facts.tensor), value.buffer)
+def merged(
+    walker: Walker, choices: Sequence[Sequence[Value]], declared: Sequence[Tensor | None] = ()
+) -> list[Value]:
+    """Values that come from one of several places: only what all agree on is known."""
+    if len(choices) == 1:
+        return list(choices[0])
+    results = []
+    for at, (first, *others) in enumerate(zip(*choices, strict=False)):
+        agree = all(other.facts.tensor == first.facts.tensor for other in others)
+        tensor = first.facts.tensor if agree else next(iter(declared[at:]), None)
+        results.append(walker.alias(first, Facts(tensor)))
+    return results
 
 
 def run_region(
@@ -41,34 +76,28 @@ def run_region(
         return walker.run(blocks[0].ops, names)
     index_of = {block.label.name: at for at, block in enumerate(blocks) if block.label}
     jumps = [
-        [(index_of[to], slots_) for to, slots_ in _jumps(block) if to in index_of]
+        [(index_of[label], used) for label, used in _jumps(block) if label in index_of]
         for block in blocks
     ]
     order = _reverse_postorder(jumps)
     certain = _on_every_path_once(order, jumps)
-    passed: dict[int, list[list[Value]]] = {}
-    results: list[Value] = []
+    arrivals: dict[int, list[list[Value]]] = {}
+    returns = []
     for at in order:
         block = blocks[at]
         if at:
-            arrivals = passed.get(at, [[]])
-            fixed = at in certain and len(arrivals) == 1
-            bind(
-                walker,
-                names,
-                block.arguments,
-                [v if fixed else varying(walker, v) for v in arrivals[0]],
-            )
+            passed = merged(walker, arrivals[at])
+            if at not in certain:  # a jump back, which is not yet walked, may pass anything
+                passed = [walker.alias(value, Facts()) for value in passed]
+            bind(walker, names, block.arguments, passed)
         with walker.inside(owner, doubt=None if at in certain else BRANCH):
             yielded = walker.run(block.ops, names)
         for target, used in jumps[at]:
-            last = block.ops[-1]
-            passed.setdefault(target, []).append(
-                [names.get(last.names[n], walker.unknown) for n in used]
-            )
+            sent = [names.get(block.ops[-1].names[slot], walker.unknown) for slot in used]
+            arrivals.setdefault(target, []).append(sent)
         if not jumps[at]:
-            results = yielded if at in certain else [varying(walker, value) for value in yielded]
-    return results
+            returns.append(yielded)
+    return merged(walker, returns)
 
 
 def _jumps(block: Block) -> list[tuple[str, list[int]]]:
@@ -76,24 +105,17 @@ def _jumps(block: Block) -> list[tuple[str, list[int]]]:
     found = []
     pending = [block.ops[-1].form.items] if block.ops else []
     for items in pending:
-        for item, following in zip(items, [*items[1:], None], strict=False):
-            if isinstance(item, str) and item[0] == "^":
-                found.append(
-                    (
-                        item,
-                        list(slots(following.items))
-                        if isinstance(following, Group) and following.bracket == "("
-                        else [],
-                    )
-                )
-            elif isinstance(item, Group) and item.bracket == "[":
-                pending.append(item.items)
+        for item, following in pairwise([*items, None]):
+            if isinstance(item, str) and item.startswith("^"):
+                found.append((item, list(slots(items_of(following, "(") or ()))))
+            elif inside := items_of(item, "["):
+                pending.append(inside)
     if len(found) == 1 and block.ops[-1].form.is_generic:
         return [(found[0][0], list(block.ops[-1].form.operands))]
     return found
 
 
-def _reverse_postorder(jumps: Sequence[Sequence[tuple[int, object]]]) -> list[int]:
+def _reverse_postorder(jumps: Sequence[Sequence[_Jump]]) -> list[int]:
     order, seen, path = [], {0}, [(0, iter(jumps[0]))]
     while path:
         onward = path[-1][1]
@@ -106,9 +128,7 @@ def _reverse_postorder(jumps: Sequence[Sequence[tuple[int, object]]]) -> list[in
     return order[::-1]
 
 
-def _on_every_path_once(
-    order: list[int], jumps: Sequence[Sequence[tuple[int, object]]]
-) -> set[int]:
+def _on_every_path_once(order: list[int], jumps: Sequence[Sequence[_Jump]]) -> set[int]:
     """In this order, they are the blocks that no jump passes over, forwards or backwards."""
     place = {at: n for n, at in enumerate(order)}
     change = [0] * (len(order) + 1)

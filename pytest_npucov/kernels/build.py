@@ -1,20 +1,20 @@
 """Turns a module into the dataflow graph of its kernels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from pytest_npucov.kernels import calls, constants, loops
+from pytest_npucov.kernels import calls, handlers
 from pytest_npucov.kernels.facts import Facts, refined, tensor_of
 from pytest_npucov.kernels.graph import Buffer, Graph
 from pytest_npucov.kernels.site import Rule
 from pytest_npucov.kernels.symbols import Function
-from pytest_npucov.kernels.walker import Frame, Value, Walker
+from pytest_npucov.kernels.values import Frame, Value
+from pytest_npucov.kernels.walker import Walker
 from pytest_npucov.kernels.work import Tensor, spell_shape
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.memory import collector_paused
-
-HANDLERS = {**calls.HANDLERS, **constants.HANDLERS, **loops.HANDLERS}
 
 
 def build_graph(
@@ -29,7 +29,7 @@ def build_graph(
     `own_rule` gives a user's rule for an op, which comes before any built-in one.
     """
     with collector_paused():
-        walker = Walker(module, HANDLERS, own_rule)
+        walker = Walker(module, partial(handlers.find, own_rule))
         roots: list[tuple[Frame, str | None]] = []
         walker.load_time = True
         for initializer in walker.symbols.initializers:
@@ -38,9 +38,8 @@ def build_graph(
         walker.load_time = False
         for function, name in _entries(walker, entry):
             walker.entry = name
-            frame = calls.expand(
-                walker, function.op, function, _inputs(walker, function, input_shapes)
-            )
+            inputs = _inputs(walker, function, input_shapes)
+            frame = calls.expand(walker, function.op, function, inputs)
             walker.graph.outputs += [value.buffer for value in frame.results if value.buffer]
             walker.graph.entries.append(name)
             roots.append((frame, name))
@@ -64,7 +63,9 @@ def _entries(walker: Walker, wanted: str | None) -> list[tuple[Function, str]]:
         found = [function for function in defined if function.name == wanted]
         if not found:
             known = [function.name for function in walker.symbols.entries()]
-            raise NpucovError(walker.file, f"has no function @{wanted}", suggest(wanted, known))
+            raise NpucovError(
+                walker.module.file, f"has no function @{wanted}", suggest(wanted, known)
+            )
     seen: dict[str, int] = {}
     named = []
     for function in found:  # the pieces of a file with separators may repeat a name
@@ -126,5 +127,5 @@ def _drop_starting_values(graph: Graph) -> None:
     graph.kernels = [
         kernel
         for kernel in graph.kernels
-        if kernel.work.kind != "fill" or not read.isdisjoint(kernel.outputs)
+        if kernel.work.kind != "fill" or kernel.lowered or not read.isdisjoint(kernel.outputs)
     ]

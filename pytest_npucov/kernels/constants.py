@@ -1,19 +1,20 @@
 """Constants, weights, globals and lists: the values that no kernel computes."""
 
 import re
-from collections.abc import Hashable
 
-from pytest_npucov.kernels.blocks import varying
 from pytest_npucov.kernels.facts import Facts, tensor_of
-from pytest_npucov.kernels.graph import Buffer
+from pytest_npucov.kernels.literals import number_of, resource_numbers
+from pytest_npucov.kernels.site import Site
 from pytest_npucov.kernels.symbols import has_keyword
-from pytest_npucov.kernels.walker import Handler, Names, Value, Walker
-from pytest_npucov.kernels.work import Tensor
+from pytest_npucov.kernels.values import Names, Value
+from pytest_npucov.kernels.walker import Handler, Walker
 from pytest_npucov.mlir.ir import Op, label_text
 from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, String, integers, is_type, items_of
 
-_VALUE_ATTRIBUTES = ("value", "values", "initial_value", "torch.onnx.value")
-_LONGEST_SHAPE = 16
+_VALUE_ATTRIBUTES = (
+    "value values initial_value torch.onnx.value torch.onnx.value_int torch.onnx.value_ints"
+    " torch.onnx.value_float".split()
+)
 _PREFIX = re.compile(r"^(?:__auto\.|_params\.|_)")
 # What exporters and the compiler call data that has no name in the model.
 _MADE_UP = re.compile(r"torch_tensor|constant_|_*hoisted|_*elided|_*parameter_|onnx__|_*constant|$")
@@ -23,16 +24,12 @@ def _content(op: Op) -> Node | None:
     attributes, items = op.form.attributes, op.form.items
     for name in _VALUE_ATTRIBUTES:
         if name in attributes:
-            return attributes[name]
-    if "=" in items:
-        items = items[items.index("=") + 1 :]
-    for item in items:
-        item = (items_of(item, "(") or (item,))[0]
-        if (
-            isinstance(item, int | float | Dense)
-            or item in ("true", "false")
-            or _is_parameter(item)
-        ):
+            inside = items_of(attributes[name], "(")
+            return inside[0] if inside else attributes[name]
+    for written in items[items.index("=") + 1 :] if "=" in items else items:
+        item = (items_of(written, "(") or (written,))[0]
+        is_literal = isinstance(item, int | float | Dense) or item in ("true", "false")
+        if is_literal or _is_parameter(item):
             return item
     return None
 
@@ -41,37 +38,12 @@ def _is_parameter(node: Node | None) -> bool:
     return isinstance(node, Group) and node.name.endswith("parameter.named")
 
 
-def _number(content: Node | None, dtype: str) -> Hashable:
-    """A scalar, the one value of a splat, or the elements of a short list of whole numbers."""
-    if isinstance(content, Dense) and not content.is_resource:
-        numbers = integers(content)
-        if numbers is not None and 1 < len(numbers) <= _LONGEST_SHAPE:
-            return numbers
-        text = content.text.strip("[] ")
-        content = numbers[0] if numbers and len(numbers) == 1 else text
-        if re.fullmatch(r"-?\d+\.\d*(?:[eE][-+]?\d+)?", text):
-            return float(text)
-        if re.fullmatch(r"0x[0-9A-Fa-f]{1,16}", text):
-            content = int(text, 16)
-    if isinstance(content, int) and "f" in dtype:  # the bits of an infinity or a NaN
-        return float("-inf" if f"{content:X}".startswith("F") else "inf") if content else 0.0
-    return (
-        content
-        if isinstance(content, int | float)
-        else {"true": True, "false": False}.get(str(content))
-        if isinstance(content, str)
-        else None
-    )
-
-
 def _name(op: Op, content: Node | None) -> str:
     if isinstance(content, Group) and _is_parameter(content):
-        last = content.items[-1] if content.items else None
-        names = [item for item in content.items if isinstance(item, Label | String)]
-        last = names[-1] if names else None
+        last = next((x for x in reversed(content.items) if isinstance(x, Label | String)), None)
         if isinstance(last, Label):
             return label_text(op.labels[last.index])
-        return last.text if isinstance(last, String) else ""
+        return last.text if last else ""
     resource = content.text if isinstance(content, Dense) and content.is_resource else ""
     for written in (op.symbol_name or "", resource.strip('"')):
         name = _PREFIX.sub("", written)
@@ -80,45 +52,51 @@ def _name(op: Op, content: Node | None) -> str:
     return ""
 
 
-def constant_value(walker: Walker, op: Op, type_: Node | None) -> Value:
+def _value(walker: Walker, op: Op, type_: Node | None) -> Value:
     content, tensor = _content(op), tensor_of(type_)
-    number = _number(content, tensor.dtype if tensor else str(type_))
-    if tensor is None and isinstance(content, Dense):  # a shape, as TOSA writes one
-        return walker.value(Facts(None, number))
-    name = _name(op, content) if tensor else ""
-    if tensor is None or (number is not None and not name):
-        return walker.value(Facts(tensor, number))
-    return walker.value(Facts(tensor), _weight(walker, tensor, name))
-
-
-def _weight(walker: Walker, tensor: Tensor, name: str) -> Buffer:
-    """One buffer for each parameter, however often it is loaded."""
-    if name not in walker.weights or not name:
-        walker.weights[name] = Buffer(tensor, "weight", name)
-        if not walker.rehearsing:
-            walker.graph.weights.append(walker.weights[name])
-    return walker.weights[name]
+    if tensor is None:  # a scalar, or a shape as TOSA writes one
+        return walker.value(Facts(None, number_of(content, str(type_))))
+    name, number = _name(op, content), number_of(content, tensor.dtype)
+    if op.form.wrapped_name:  # ONNX keeps even its axes and sizes in resources
+        if isinstance(content, Dense) and content.is_resource:
+            number = resource_numbers(content, tensor, walker.module.resources)
+        elif items_of(content, "["):
+            number = integers(content)
+    if name and tensor.dtype != "i64":  # what was learnt is no constant, but a size still is
+        number = None
+    is_table = isinstance(number, tuple) and tensor.is_float
+    is_weight = name or number is None or is_table
+    return walker.value(Facts(tensor, number), walker.weight(tensor, name) if is_weight else None)
 
 
 def _constant(walker: Walker, op: Op, names: Names) -> None:
-    types = op.form.result_types
-    walker.define(op, names, [constant_value(walker, op, types[0] if types else None)])
+    walker.define(op, names, [_value(walker, op, next(iter(op.form.result_types), None))])
+
+
+def _text(walker: Walker, op: Op, names: Names) -> None:
+    """A buffer of text, such as the name of a parameter."""
+    written = op.form.attributes.get("value", op.form.items[-1] if op.form.items else None)
+    text = written.text if isinstance(written, String) else None
+    walker.define(op, names, [walker.value(Facts(None, text))])
 
 
 def _load(walker: Walker, op: Op, names: Names) -> None:
     path = walker.symbols.find(walker.frame.scope, op.symbols[:1])
     declaration = walker.symbols.globals.get(path or ())
     if path is None or declaration is None:
-        walker.define(op, names, [])
+        walker.define(op, names)
         return
-    if path not in walker.globals:
+    value = walker.globals.get(path)
+    if value is None:
         types = [declaration.form.attributes.get("type"), *op.form.result_types]
-        type_ = next((type_ for type_ in types if type_ is not None and is_type(type_)), None)
-        walker.globals[path] = constant_value(walker, declaration, type_)
-    value = walker.globals[path]
-    walker.define(
-        op, names, [varying(walker, value) if has_keyword(declaration, "mutable") else value]
-    )
+        value = _value(walker, declaration, next((t for t in types if t and is_type(t)), None))
+        if not walker.rehearsing:
+            walker.globals[path] = value
+    is_variable = op.name == "memref.get_global" and not has_keyword(declaration, "constant")
+    if is_variable or has_keyword(declaration, "mutable"):
+        # An earlier call may have left other content there, and other sizes.
+        value = walker.alias(value, Facts(next(iter(Site(op, (), ()).results), None)))
+    walker.define(op, names, [value])
 
 
 def _store(walker: Walker, op: Op, names: Names) -> None:
@@ -126,9 +104,8 @@ def _store(walker: Walker, op: Op, names: Names) -> None:
     operands = walker.operands(op, names)
     if path is not None and operands and not walker.rehearsing:
         value = operands[0]
-        walker.globals[path] = (
-            varying(walker, value) if value.facts.tensor or walker.doubt else value
-        )
+        is_opaque = value.facts.tensor or walker.doubt
+        walker.globals[path] = walker.varying(value) if is_opaque else value
         if value.buffer and not walker.load_time:
             walker.graph.outputs.append(value.buffer)
 
@@ -143,32 +120,24 @@ def _list(walker: Walker, op: Op, names: Names) -> None:
     walker.define(op, names, [listed])
 
 
+def _tuple_element(walker: Walker, op: Op, names: Names) -> None:
+    site = walker.site(op, names)
+    written = next((item for item in op.form.items if items_of(item, "[")), None)
+    index = (site.integers("index") or integers(written) or (0,))[0]
+    items = walker.operands(op, names)[0].items if op.operands else ()
+    walker.define(op, names, items[index : index + 1])
+
+
+_NAMES_BY_HANDLER = {
+    _constant: "arith.constant index.constant flow.tensor.constant flow.tensor.dynamic_constant"
+    " util.unfoldable_constant torch.vtensor.literal torch.tensor.literal stablehlo.constant"
+    " chlo.constant tosa.const tosa.const_shape onnx.Constant",
+    _text: "util.buffer.constant",
+    _load: "util.global.load ml_program.global_load ml_program.global_load_const memref.get_global",
+    _store: "util.global.store ml_program.global_store",
+    _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple",
+    _tuple_element: "stablehlo.get_tuple_element",
+}
 HANDLERS: dict[str, Handler] = {
-    **dict.fromkeys(
-        [
-            "arith.constant",
-            "index.constant",
-            "flow.tensor.constant",
-            "flow.tensor.dynamic_constant",
-            "util.unfoldable_constant",
-            "torch.vtensor.literal",
-            "torch.tensor.literal",
-            "stablehlo.constant",
-            "tosa.const",
-            "tosa.const_shape",
-            "onnx.Constant",
-        ],
-        _constant,
-    ),
-    **dict.fromkeys(
-        [
-            "util.global.load",
-            "ml_program.global_load",
-            "ml_program.global_load_const",
-            "memref.get_global",
-        ],
-        _load,
-    ),
-    **dict.fromkeys(["util.global.store", "ml_program.global_store"], _store),
-    **dict.fromkeys(["torch.prim.ListConstruct", "torch.prim.TupleConstruct"], _list),
+    name: handler for handler, names in _NAMES_BY_HANDLER.items() for name in names.split()
 }

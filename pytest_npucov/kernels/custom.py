@@ -83,7 +83,9 @@ class Dialect:
 
 def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
     """Hook files are beside their target file; hook modules are also looked for in `base`."""
-    entries, kinds, files = [], set(), set()
+    entries = []
+    kinds: set[str] = set()
+    files: set[Path] = set()
     for table in tables:
         table.allow("op", "symbol", "hook", *(("kind",) if "hook" in table else KEYS))
         answer: Description | _Hook

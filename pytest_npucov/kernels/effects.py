@@ -1,23 +1,16 @@
-"""The building blocks of rules: views, data movement and work that a formula describes."""
+"""The building blocks of rules: kernels, views and data movement."""
 
-import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 
 from pytest_npucov.kernels.facts import (
     DYNAMIC,
-    Content,
     Facts,
-    Unknown,
-    broadcast,
     refined,
     reshaped,
-    static,
 )
-from pytest_npucov.kernels.formula import bind_formula, spell_steps
+from pytest_npucov.kernels.formula import spell_steps
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Gemm, Step, Tensor, Window, Work, bits_of
-
-_LETTERS = "abcdefgh"
 
 
 def free(site: Site) -> Effect:
@@ -60,7 +53,6 @@ def kernel(
     loops: Sequence[int | None] | None = None,
     reduced: int = 1,
     dtype: str | None = None,
-    detail: str | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
     """Work of one kind. `outputs` are the declared tensor results unless they are given."""
@@ -81,13 +73,20 @@ def kernel(
         gemms=tuple(gemms),
         window=window,
         formula=formula,
-        detail=_detail(kind, formula, made) if detail is None else detail,
+        detail=_detail(kind, formula, made),
         uncosted=_why_unsized([*inputs, *made]),
     )
-    supply = iter(made)
-    tensors = [next(supply, None) if old or outputs is not None else None for old in site.results]
-    reads = tuple(at for at in reads if site.items(at))
-    return Effect(tuple(map(Facts, tensors)), work, reads, writes=tuple(writes))
+    return _effect(site, work, reads, outputs is not None, writes)
+
+
+def _effect(
+    site: Site, work: Work, reads: Sequence[int], is_given: bool, writes: Sequence[int]
+) -> Effect:
+    """The work's outputs become the op's results; any others keep their declared types."""
+    supply = iter(work.outputs)
+    results = [Facts(next(supply, old) if old or is_given else None) for old in site.results]
+    read = tuple(at for at in reads if site.items(at))
+    return Effect(tuple(results), work, read, writes=tuple(writes))
 
 
 def uncosted(site: Site, reason: str, kind: str = "unknown") -> Effect:
@@ -116,14 +115,54 @@ def moved(
     writes: Sequence[int] = (),
 ) -> Effect:
     made = tuple(filter(None, site.results) if outputs is None else outputs)
-    count = sum(len(site.items(at)) for at in reads)
-    source = site.items(reads[0])[:1] if count else ()
-    elements = sum(tensor.elements or 0 for tensor in (source if kind == "insert" else made))
+    inputs = [tensor for at in reads for tensor in site.items(at)]
+    return _effect(site, movement(kind, inputs, made), reads, outputs is not None, writes)
+
+
+def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work:
+    """Work that only rearranges or converts data."""
+    moving = inputs[:1] if kind == "insert" else outputs
     op = {"cast": "cast", "gather": "load", "embedding": "load"}.get(kind, "move")
-    inputs = tuple(Step("input", value=at) for at in range(count))
-    formula = (*inputs, Step(op, tuple(range(count)), elements))
-    dtype = made[0].dtype if made and kind != "cast" else None
-    return kernel(site, kind, reads, outputs, formula=formula, dtype=dtype, writes=writes)
+    leaves = tuple(Step("input", value=at) for at in range(len(inputs)))
+    last = Step(op, tuple(range(len(inputs))), sum(tensor.elements or 0 for tensor in moving))
+    return Work(
+        kind,
+        tuple(inputs),
+        tuple(outputs),
+        outputs[0].dtype if outputs and kind != "cast" else _data_type(inputs, outputs),
+        loops=(outputs[0].shape if outputs else None) or (),
+        formula=(*leaves, last),
+        detail=_detail(kind, (), outputs),
+        uncosted=_why_unsized([*inputs, *outputs]),
+    )
+
+
+def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:
+    """A slice or a broadcast, which is only a view when it keeps the number of elements."""
+    if result.elements is not None and result.elements == site.tensor(source).elements:
+        return view(site, result, source)
+    return moved(site, kind, [source], [result])
+
+
+def transposed(site: Site, order: Sequence[int] | None) -> Effect:
+    """A permutation of axes, which is only a view when none but unit axes change places."""
+    shape = site.tensor(0).shape
+    if order is None or shape is None:
+        return moved(site, "transpose", [0], [site.result])
+    result = refined(site.result, [shape[axis] for axis in order])
+    moving = [axis % len(shape) for axis in order if shape[axis] != 1]
+    if moving == sorted(moving):
+        return view(site, result)
+    return moved(site, "transpose", [0], [result])
+
+
+def converted(site: Site) -> Effect:
+    """The first operand in the result's element type."""
+    source = site.tensor(0)
+    result = refined(site.result, source.shape)
+    if result.dtype == source.dtype:
+        return view(site, result)
+    return moved(site, "cast", [0], [result])
 
 
 def filled(site: Site, value: Hashable, result: Tensor, writes: Sequence[int] = ()) -> Effect:
@@ -135,124 +174,6 @@ def filled(site: Site, value: Hashable, result: Tensor, writes: Sequence[int] = 
         Facts(facts.tensor, None if number is None else value) for facts in effect.results
     )
     return Effect(known, effect.work, writes=effect.writes)
-
-
-def computed(
-    site: Site,
-    kind: str,
-    text: str,
-    operands: Sequence[int] | None = None,
-    outputs: Sequence[Tensor] | None = None,
-    *,
-    reduced: int = 1,
-    elements: int | None = None,
-    window: Window | None = None,
-    writes: Sequence[int] = (),
-) -> Effect:
-    """Work by a formula whose letters a, b, c... are `operands`, by default the op's own.
-
-    A reduction runs over its first operand, and other work over its result, unless `elements`
-    says otherwise.
-    """
-    leaves, reads = leaves_of(site, range(len(site.operands)) if operands is None else operands)
-    if outputs is None:
-        shape = broadcast([site.tensor(at).shape for at in reads])
-        first, *others = (site.result, *filter(None, site.results[1:]))
-        outputs = [first if kind in ("reduction", "pool") else refined(first, shape), *others]
-    if elements is None:
-        over = site.tensor(reads[0]) if kind == "reduction" and reads else outputs[0]
-        elements = over.elements or 0
-    if (data := leaves.get("a")) and data[0].op == "input":
-        leaves["a"] = data[0], max(elements, data[1]) if window or reduced > 1 else data[1]
-    formula = bind_formula(text, leaves, elements, reduced)
-    return kernel(
-        site, kind, reads, outputs, formula=formula, reduced=reduced, window=window, writes=writes
-    )
-
-
-def leaves_of(
-    site: Site, operands: Sequence[int]
-) -> tuple[dict[str, tuple[Step, int] | None], list[int]]:
-    """The leaves a, b, c... of a formula, and the operands among them that are read."""
-    leaves: dict[str, tuple[Step, int] | None] = dict.fromkeys(_LETTERS[:5])
-    reads: list[int] = []
-    for letter, at in zip(_LETTERS, operands, strict=False):
-        tensor, const = site.operands[at] if 0 <= at < len(site.operands) else (None, Content.NONE)
-        if tensor is not None:
-            leaves[letter] = Step("input", value=len(reads)), tensor.elements or 0
-            reads.append(at)
-        elif const is not Content.NONE:
-            number = float(const) if isinstance(const, int | float) else None
-            leaves[letter] = Step("const", value=number), 0
-    return leaves, reads
-
-
-def listed(site: Site, kind: str, op: str, reads: Sequence[int], result: Tensor) -> Effect:
-    """One operation over all of `reads`, which may be lists of tensors."""
-    tensors = [tensor for at in reads for tensor in site.items(at)]
-    elements = (tensors[0] if kind == "reduction" else result).elements or 0
-    inputs = tuple(Step("input", value=at) for at in range(len(tensors)))
-    last = Step(op, tuple(range(len(tensors))), elements * max(len(tensors) - 1, 1))
-    reduced = max(elements // (result.elements or 1), 1)
-    return kernel(site, kind, reads, [result], formula=(*inputs, last), reduced=reduced)
-
-
-def formulas(kind: str, texts: Mapping[str, str]) -> dict[str, Rule]:
-    """Rules for ops that apply a formula to each element, by op name."""
-
-    def rule(text: str) -> Rule:
-        return lambda site: computed(site, kind, text)
-
-    return {name: rule(text) for name, text in texts.items()}
-
-
-def reduction(site: Site, text: str, outputs: Sequence[Tensor] | None = None) -> Effect:
-    """Folds the first operand into the result."""
-    result = outputs[0] if outputs else site.result
-    reduced = math.prod(site.shape(0)) // max(math.prod(static(result.shape)), 1)
-    return computed(site, "reduction", text, [0], outputs, reduced=reduced)
-
-
-def pooled(
-    site: Site, text: str, window: Window, outputs: Sequence[Tensor] | None = None
-) -> Effect:
-    """Folds each window of the first operand into an element of the result."""
-    result = outputs[0] if outputs else site.result
-    taps = math.prod(window.taps)
-    elements = math.prod(static(result.shape)) * taps
-    return computed(
-        site, "pool", text, [0], outputs, reduced=taps, elements=elements, window=window
-    )
-
-
-def interpolated(site: Site, kind: str, neighbours: int) -> Effect:
-    """Each element of the result is fetched, or is a weighted sum of its neighbours."""
-    elements = math.prod(static(site.result.shape))
-    steps = [Step("input", value=0), Step("load", (0,), elements * max(neighbours, 1))]
-    if neighbours:
-        steps += [
-            Step("mul", (1,), elements * neighbours),
-            Step("add", (2,), elements * (neighbours - 1)),
-        ]
-    return kernel(site, kind, site.tensors, [site.result], formula=tuple(steps))
-
-
-def sorted_along(
-    site: Site, reads: Sequence[int], axis: int | None, outputs: Sequence[Tensor] | None = None
-) -> Effect:
-    """A sort or top-k, at n log n comparisons."""
-    length = axis_size(site, reads[0], axis)
-    comparisons = math.prod(site.shape(reads[0])) * max((length - 1).bit_length(), 1)
-    formula = (Step("input", value=0), Step("cmp", (0,), comparisons))
-    return kernel(site, "sort", reads, outputs, formula=formula, reduced=length)
-
-
-def axis_size(site: Site, at: int, axis: int | None) -> int:
-    """The size of an operand along an axis that may count from the end."""
-    shape = site.shape(at) or (1,)
-    if axis is None or not -len(shape) <= axis < len(shape):
-        raise Unknown("its axis is not a constant")
-    return shape[axis]
 
 
 def _data_type(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:

@@ -10,6 +10,8 @@ from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
 
 Shape = tuple[int | None, ...]
 
+DYNAMIC = "a size is dynamic; give the input shapes"
+
 _DTYPES = {
     "!torch.qint8": "i8",
     "!torch.quint8": "ui8",
@@ -31,6 +33,12 @@ class Facts(NamedTuple):
     const: Hashable = None
     """A number (every element, for a tensor), a string, a `Content`, or a tuple: the numbers of
     a short tensor or list, or the `Facts` of a list of tensors. None when it is not known."""
+
+    def typed(self, declared: Tensor | None) -> "Facts":
+        """These facts under a declared type, which keeps the sizes that it leaves open."""
+        if declared is None:
+            return self
+        return Facts(refined(declared, self.tensor and self.tensor.shape), self.const)
 
 
 class Unknown(Exception):
@@ -105,6 +113,3 @@ def static(shape: Sequence[int | None] | None) -> tuple[int, ...]:
     if shape is None or None in shape:
         raise Unknown(DYNAMIC)
     return tuple(size or 0 for size in shape)
-
-
-DYNAMIC = "a size is dynamic; give the input shapes"

@@ -33,6 +33,24 @@ WHOLE = {
     "quantize": "cast(min(max(round(a / b) + c, k), k))",
     "dequantize": "cast(a - c) * b",
 }
+ACTIVATIONS = {
+    "relu6": "min(max(a, 0), 6)",
+    "hardtanh": "min(max(a, b), c)",
+    "hardsigmoid": "min(max(a + 3, 0), 6) / 6",
+    "hardswish": "a * min(max(a + 3, 0), 6) / 6",
+    "leaky_relu": "max(a, 0) + b * min(a, 0)",
+    "prelu": "max(a, 0) + b * min(a, 0)",
+    "elu": "select(cmp(a), a, k * (exp(a) - 1))",
+    "celu": "select(cmp(a), a, k * (exp(a / k) - 1))",
+    "selu": "k * select(cmp(a), a, k * (exp(a) - 1))",
+    "softplus": "log(1 + exp(a * k)) / k",
+    "mish": "a * tanh(log(1 + exp(a)))",
+    "log_sigmoid": "-log(1 + exp(-a))",
+    "threshold": "select(cmp(a, b), a, c)",
+    "softsign": "a / (1 + abs(a))",
+    "hardshrink": "select(cmp(abs(a)), a, 0)",
+    "softshrink": "sign(a) * max(abs(a) - k, 0)",
+}
 
 
 class Term(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 from pytest_npucov.kernels.effects import kernel
 from pytest_npucov.kernels.facts import Unknown, broadcast, refined, static
@@ -87,8 +88,8 @@ def channels_first_convolution(
 
 def broadcast_gemm(left: Sequence[int], right: Sequence[int]) -> tuple[Gemm, tuple[int, ...]]:
     """NumPy's `matmul` with its result's shape: vectors are promoted, leading axes broadcast."""
-    if not left or not right or left[-1] != right[-2:][0]:
-        raise Unknown("the sizes of its matrices do not fit each other")
+    if not left or not right:
+        raise Unknown("a matrix operand has no axes")
     rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
     batch = static(broadcast([tuple(left[:-2]), tuple(right[:-2])]))
     m, n = math.prod(rows), math.prod(columns)
@@ -98,7 +99,17 @@ def broadcast_gemm(left: Sequence[int], right: Sequence[int]) -> tuple[Gemm, tup
     return gemm, (*batch, *rows, *columns)
 
 
+def with_more(effect: Effect, products: Sequence[Gemm]) -> Effect:
+    """The same kernel with further products."""
+    work = effect.work and replace(effect.work, gemms=(*effect.work.gemms, *products))
+    return replace(effect, work=work)
+
+
 def broadcast_matmul(site: Site, reads: Sequence[int], bias: bool = False) -> Effect:
+    left, right = (site.tensor(at).shape or () for at in reads[:2])
+    if left and len(right) > 1:  # either side may give the size that they share
+        lefts, rights = [*left[:-1], right[-2]], [*right[:-2], left[-1], None]
+        site = site.knowing({reads[0]: lefts, reads[1]: rights})
     gemm, shape = broadcast_gemm(site.shape(reads[0]), site.shape(reads[1]))
     return matmul(site, reads, gemm, [refined(site.result, shape)], bias=bias)
 

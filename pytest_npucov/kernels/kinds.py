@@ -16,6 +16,7 @@ KINDS_BY_GROUP: dict[str, tuple[str, ...]] = {
         "unfused_attention",
         "mx_fp8_linear",
         "dynamic_int8_matmul",
+        "recurrent",
     ),
     "activation": ("gelu", "silu", "relu", "sigmoid", "activation"),
     "normalisation": ("layer_norm", "rms_norm", "batch_norm", "group_norm"),

@@ -1,26 +1,35 @@
 """Finds the rule for an op, and runs it so that no op can stop the analysis."""
 
+import importlib
+from functools import cache
+
 from pytest_npucov.kernels import effects
-from pytest_npucov.kernels.dialects import arith, iree, linalg, linalg_ext, tensor, torch
-from pytest_npucov.kernels.facts import Unknown
+from pytest_npucov.kernels.facts import DYNAMIC, Unknown
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.mlir.forms import Form
 
-_RULES: dict[str, Rule] = {
-    **arith.RULES,
-    **iree.RULES,
-    **linalg.RULES,
-    **linalg_ext.RULES,
-    **tensor.RULES,
-    **torch.RULES,
+# Each module has `rule_for(name)`, and is imported when a dump first uses one of its dialects.
+_DIALECTS_BY_MODULE = {
+    "arith": "arith math complex index affine",
+    "tensor": "tensor memref bufferization builtin",
+    "linalg": "linalg",
+    "linalg_ext": "iree_linalg_ext tm_tensor",
+    "iree": "util hal flow stream iree_tensor_ext iree_encoding",
+    "torch": "torch torch_c",
+    "onnx": "onnx",
+    "tosa": "tosa",
+    "stablehlo": "stablehlo chlo",
+    "npu": "npu_isa npu_kernel npu_schedule",
 }
-_FINDERS = (torch.rule_for, arith.rule_for, linalg.rule_for)
+_MODULE_OF = {name: module for module, text in _DIALECTS_BY_MODULE.items() for name in text.split()}
 
 # An op of these dialects that touches no tensor only keeps the program running.
 _PLUMBING = frozenset(
     "affine arith builtin cf flow func hal index io_parameters iree_tensor_ext math shape stream"
     " torch torch_c ub util".split()
 )
+# Custom syntax changes between releases, and nothing verifies the IR that is read.
+_MISFITS = (LookupError, ValueError, ArithmeticError)
 
 
 def name_of(form: Form) -> str:
@@ -28,32 +37,41 @@ def name_of(form: Form) -> str:
     return (form.wrapped_name if form.name == "torch.operator" else None) or form.name
 
 
-def is_known(name: str) -> bool:
-    if name.startswith("torch.") and name not in _RULES:
-        return torch.is_known(name)
-    return name in _RULES or any(find(name) for find in _FINDERS)
+@cache
+def rule_named(name: str) -> Rule | None:
+    module = _MODULE_OF.get(name.partition(".")[0])
+    if module is None:
+        return None
+    rule: Rule | None = importlib.import_module(f"{__package__}.dialects.{module}").rule_for(name)
+    return rule
 
 
 def rule_for(form: Form) -> Rule:
     name = name_of(form)
-    found = _RULES.get(name) or next(filter(None, (find(name) for find in _FINDERS)), None)
-    if found is None and name.partition(".")[0] in _PLUMBING and form.name != "torch.operator":
-        return _plumbing
-    return found or effects.no_rule
+    otherwise = _plumbing if name.partition(".")[0] in _PLUMBING else effects.no_rule
+    return rule_named(name) or otherwise
 
 
 def apply(rule: Rule, site: Site) -> Effect:
     try:
         return rule(site)
     except Unknown as reason:
-        return effects.uncosted(site, str(reason))
-    except (LookupError, ValueError, OverflowError):
-        # Custom syntax changes between releases, and nothing verifies the IR that is read.
+        kind = _kind_at_any_size(rule, site) if str(reason) == DYNAMIC else "unknown"
+        return effects.uncosted(site, str(reason), kind)
+    except _MISFITS:
         return effects.uncosted(site, "its operands or attributes are not as its rule expects")
 
 
+def _kind_at_any_size(rule: Rule, site: Site) -> str:
+    try:
+        work = rule(site.with_open_sizes(2)).work
+    except (Unknown, *_MISFITS):
+        return "unknown"
+    return work.kind if work else "unknown"
+
+
 def _plumbing(site: Site) -> Effect:
-    tensors = [*site.results, *(site.operands[at].tensor for at in site.tensors)]
+    tensors = [*site.results, *(tensor for at in site.tensors for tensor in site.items(at))]
     # A handle to an argument has a shape, so that sizes can be read from it, but no elements.
     touches = any(tensor and tensor.dtype != "handle" for tensor in tensors)
     return effects.no_rule(site) if touches else effects.free(site)

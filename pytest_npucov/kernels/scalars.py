@@ -1,9 +1,10 @@
 """The scalar ops of arith, math and complex as steps, and the bodies that are made of them."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.kernels.facts import Unknown
+from pytest_npucov.kernels.folding import fold
 from pytest_npucov.kernels.site import Site
 from pytest_npucov.kernels.work import FREE_STEPS, Step
 from pytest_npucov.mlir.census import is_terminator
@@ -44,12 +45,48 @@ _STEPS = {name: step for step, names in _NAMES_BY_STEP.items() for name in names
 _DIALECTS = ("arith", "math", "complex", "index", "tosa")
 _INDEXING = ("linalg.index", "iree_linalg_ext.index")
 _LOADING = ("tensor.extract", "memref.load")
+# Where one step covers several operations on whole numbers.
+_EXACT = {
+    **{"andi": "and", "ori": "or", "xori": "xor", "shli": "shl", "shrsi": "shr", "shrui": "shr"},
+    **{"ceildivsi": "ceildiv", "ceildivui": "ceildiv", "floordivsi": "floordiv"},
+}
+_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _IDLE = ("cf.assert",)
 
 
 def step_of(op_name: str) -> str | None:
     dialect, _, name = op_name.partition(".")
     return _STEPS.get(name) if dialect in _DIALECTS else None
+
+
+def fold_op(op: Op, args: Sequence[Hashable]) -> Hashable:
+    """The result of a scalar op on whole numbers, or None when it is not known."""
+    name = op.name.partition(".")[2]
+    is_unsigned = name.endswith("ui")
+    operation = _EXACT.get(name) or step_of(op.name) or ""
+    if name.endswith("f") or "fp" in name:
+        return None
+    if name == "cmpi":
+        predicate = op.form.attributes.get("predicate")
+        written = _PREDICATES[predicate] if isinstance(predicate, int) else str(op.form.items[0])
+        operation, is_unsigned = written[-2:], written.startswith("u")
+    # Widths are not followed, so whatever would wrap around is not known.
+    if (is_unsigned or operation == "rem") and any(isinstance(n, int) and n < 0 for n in args):
+        return None
+    value = fold(operation, args)
+    wraps = name == "trunci" and isinstance(value, int) and not 0 <= value < 1 << 31
+    return None if wraps else value
+
+
+def evaluate(site: Site, arguments: Sequence[Hashable]) -> Hashable:
+    """What a scalar body yields for these elements of its operands."""
+    block = site.op.regions[0][0]
+    known = {name: facts.const for name, facts in zip(site.names, site.operands, strict=True)}
+    known |= dict(zip([name for name, _ in block.arguments], arguments, strict=False))
+    for op in block.ops[:-1]:
+        value = fold_op(op, [known.get(name) for name in op.operands])
+        known |= dict.fromkeys(op.results[:1], value)
+    return next((known.get(name) for op in block.ops[-1:] for name in op.operands), None)
 
 
 @dataclass

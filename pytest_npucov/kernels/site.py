@@ -3,8 +3,8 @@
 A rule is a pure function of a `Site`, so it runs once for all ops that look the same.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import TypeAlias
@@ -38,12 +38,21 @@ class Site:
     """The op's own operands, then the values from outside that its scalar body uses."""
     names: tuple[str, ...]
     """The name of each of `operands` at this op."""
+    open_size: int | None = None
+    """What stands in for the sizes that the results leave open."""
+    doubts_scalars: bool = False
+    """Whether a result that is declared without axes is taken to be of unknown rank."""
+    resources: Mapping[str, bytes] = field(default_factory=dict)
 
     @cached_property
     def results(self) -> tuple[Tensor | None, ...]:
         """As the op declares them; None for one that is no tensor."""
         form = self.op.form
         declared = [tensor_of(type_) for type_ in form.result_types]
+        if self.doubts_scalars:
+            declared = [t and Tensor(t.shape or None, t.dtype) for t in declared]
+        if size := self.open_size:
+            declared = [t and refined(t, [size] * len(t.shape or ())) for t in declared]
         return (*declared, *[None] * (form.result_count - len(declared)))
 
     @property
@@ -85,8 +94,9 @@ class Site:
         """A list or a short tensor of whole numbers, some of which may be unknown."""
         tensor, const = self.operands[at] if at < len(self.operands) else Facts()
         if isinstance(const, int):
-            return (const,) * min((tensor.elements or 1) if tensor else 1, 64)
-        if isinstance(const, tuple):
+            count = tensor.elements if tensor else None
+            return (const,) * min(1 if count is None else count, 64)
+        if type(const) is tuple:
             return tuple(item if isinstance(item, int) else None for item in const)
         return None
 
@@ -95,8 +105,14 @@ class Site:
         attributes = self.op.form.attributes
         return next((attributes[name] for name in names if name in attributes), None)
 
+    def number(self, name: str, default: int) -> int:
+        """An attribute that is one whole number."""
+        return (self.integers(name) or (default,))[0]
+
     def integers(self, *names: str) -> tuple[int, ...] | None:
-        return integers(self.attribute(*names))
+        written = self.attribute(*names)
+        inside = items_of(written, "(") or ()  # TOSA writes `stride([2, 2])`
+        return integers(inside[0] if len(inside) == 1 else written)
 
     def word(self, *names: str) -> str:
         """An attribute that is a keyword, a string or an enumeration such as `#a.b<word>`."""
@@ -130,20 +146,35 @@ class Site:
             supply = (self.integer(at) for at in dynamic)
             numbers = integers(node) or ()
             return tuple(next(supply, None) if n == _DYNAMIC_SIZE else n for n in numbers)
-        firsts = [run[0] for run in split(node.items)]
-        return tuple(
-            self.integer(self.mentioned(first)[0])
-            if isinstance(first, Slot)
-            else (first if isinstance(first, int) else None)
-            for first in firsts
-        )
+        return tuple(map(self._written_integer, split(node.items)))
+
+    def _written_integer(self, run: Sequence[Node]) -> int | None:
+        """A number or a value, with or without a type. An expression is not worked out."""
+        if len(run) > 1 and run[1] != ":":
+            return None
+        if isinstance(run[0], Slot):
+            return self.integer(self.mentioned(run[0])[0])
+        return run[0] if isinstance(run[0], int) else None
+
+    def knowing(self, shapes: Mapping[int, Sequence[int | None] | None]) -> "Site":
+        """The same op, with the open sizes of some operands filled in."""
+        operands = [
+            Facts(tensor and refined(tensor, shapes.get(at)), const)
+            for at, (tensor, const) in enumerate(self.operands)
+        ]
+        return replace(self, operands=tuple(operands))
+
+    def with_open_sizes(self, size: int) -> "Site":
+        """The same op as if every size that is not known were this one."""
+        ranks = {at: len(t.shape or ()) for at, (t, _) in enumerate(self.operands) if t}
+        known = self.knowing({at: [size] * rank for at, rank in ranks.items()})
+        return replace(known, open_size=size)
 
     def with_sizes(self, tensor: Tensor, operands: Sequence[int]) -> Tensor:
         """A tensor whose open sizes are given, in order, by these operands."""
         supply = (self.integer(at) for at in operands)
-        return refined(
-            tensor, [next(supply, None) if n is None else n for n in tensor.shape or ()] or None
-        )
+        sizes = [next(supply, None) if size is None else size for size in tensor.shape or ()]
+        return refined(tensor, sizes or None)
 
     @cached_property
     def ins_and_outs(self) -> tuple[tuple[int, ...], tuple[int, ...]]:

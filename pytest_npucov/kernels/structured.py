@@ -1,14 +1,15 @@
 """Classifies a loop nest by its indexing maps, its iterator types and the dataflow of its body."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pytest_npucov.kernels import gemms
+from pytest_npucov.kernels import gemms, shapes
 from pytest_npucov.kernels.effects import filled, kernel, moved
-from pytest_npucov.kernels.facts import Content, refined
-from pytest_npucov.kernels.scalars import Body
+from pytest_npucov.kernels.facts import Content
+from pytest_npucov.kernels.literals import SHORT
+from pytest_npucov.kernels.scalars import Body, evaluate
 from pytest_npucov.kernels.site import Effect, Site
 from pytest_npucov.kernels.work import FREE_STEPS, MOVING_STEPS, Step, Tensor
 from pytest_npucov.mlir.affine import AffineMap
@@ -24,6 +25,18 @@ class Nest:
     maps: Sequence[AffineMap]
     reduced: frozenset[int]
 
+    @classmethod
+    def of(cls, site: Site, maps: Sequence[AffineMap], reduced: frozenset[int]) -> "Nest":
+        """A size that one operand leaves open is taken from another that shares the loop."""
+        nest = cls(site, maps, reduced)
+        if all(site.tensor(at).elements is not None for at in site.tensors):
+            return nest
+        shapes = {
+            at: [None if axis is None else nest.sizes[axis] for axis in map_.plain]
+            for at, map_ in zip(nest.operands, maps, strict=True)
+        }
+        return cls(site.knowing(shapes), maps, reduced)
+
     @cached_property
     def operands(self) -> tuple[int, ...]:
         ins, outs = self.site.ins_and_outs
@@ -35,11 +48,7 @@ class Nest:
 
     @cached_property
     def outputs(self) -> list[Tensor]:
-        def sized(at: int) -> Tensor:
-            shape = [None if axis is None else self.sizes[axis] for axis in self.map_of(at).plain]
-            return refined(self.site.tensor(at), shape)
-
-        return [sized(at) for at in self.site.ins_and_outs[1]]
+        return [self.site.tensor(at) for at in self.site.ins_and_outs[1]]
 
     def map_of(self, operand: int) -> AffineMap:
         return self.maps[self.operands.index(operand)]
@@ -61,7 +70,7 @@ class Nest:
 
 def started(site: Site) -> list[int]:
     """The outs that hold data to build on, such as a bias, and not a mere starting value."""
-    return [at for at in site.ins_and_outs[1] if site.const(at) is None]
+    return [at for at in site.ins_and_outs[1] if isinstance(site.const(at), tuple | None)]
 
 
 def written(site: Site) -> tuple[int, ...]:
@@ -78,7 +87,23 @@ def classify(nest: Nest, body: Body) -> Effect:
     if nest.reduced:
         return _reduction(nest, body, folds)
     reads = [at for at in body.inputs(body.yielded) if _holds_data(site, at)]
-    return _parallel(nest, body, reads)
+    return _on_sizes(nest) or _parallel(nest, body, reads)
+
+
+def _on_sizes(nest: Nest) -> Effect | None:
+    """Arithmetic on a short tensor of sizes or on a loop's counter, if it can be worked out."""
+    site, (result, *others) = nest.site, nest.outputs
+    ins, count = site.ins_and_outs[0], result.elements or 0
+    is_short = 0 < count <= SHORT and len(nest.sizes) < 2 and not result.is_float
+    if others or not (is_short and site.results and site.op.name == "linalg.generic"):
+        return None
+    if any(None in map_.plain and map_.used for map_ in nest.maps):
+        return None
+    columns: list[Sequence[Hashable]] = [shapes.contents(site, at) or [None] for at in ins]
+    numbers = [
+        evaluate(site, [column[n % len(column)] for column in columns]) for n in range(count)
+    ]
+    return None if None in numbers else shapes.holding(result, numbers)
 
 
 def _holds_data(site: Site, operand: int) -> bool:

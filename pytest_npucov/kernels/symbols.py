@@ -11,8 +11,16 @@ Scope = tuple[str, ...]
 
 _EXECUTABLES = ("flow.executable", "stream.executable", "hal.executable", "hal.executable.source")
 _CONTAINERS = ("builtin.module", "hal.executable.variant", *_EXECUTABLES)
-_FUNCTIONS = ("func.func", "util.func", "ml_program.func", "flow.func", "stream.cmd.func")
+_FUNCTIONS = (
+    "func.func",
+    "util.func",
+    "ml_program.func",
+    "flow.func",
+    "stream.cmd.func",
+    "stream.async.func",
+)
 _GLOBALS = ("util.global", "ml_program.global", "memref.global")
+DEFINITIONS = (*_CONTAINERS, *_FUNCTIONS, *_GLOBALS, "util.initializer")
 
 
 @dataclass(eq=False)
@@ -86,7 +94,7 @@ class Symbols:
             name
             for function in [*defined, *self.initializers]
             for op in graph_level_ops([function.op])
-            if op.labels and op.form.name.endswith("call")
+            if op.labels and op.form.name.endswith(("call", ".composite", "func.constant"))
             for name in op.symbols
             if name != function.name
         }

@@ -65,6 +65,7 @@ def is_bookkeeping(op_name: str) -> bool:
 def is_known_op(op_name: str) -> bool:
     """Whether the op has a rule, so that its name is not a slip of the pen."""
     # Imported late, because a run that is answered from the cache needs no parser.
-    from pytest_npucov.kernels import build, rules
+    from pytest_npucov.kernels import handlers, rules, symbols
 
-    return op_name in build.HANDLERS or rules.is_known(op_name)
+    listed = (handlers.HANDLERS, handlers.BLOCK_ENDS, symbols.DEFINITIONS)
+    return any(op_name in names for names in listed) or rules.rule_named(op_name) is not None

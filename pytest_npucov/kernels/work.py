@@ -18,7 +18,8 @@ TRANSCENDENTAL_STEPS = frozenset(
     {"exp", "log", "tanh", "erf", "sin", "cos", "tan", "atan", "pow", "sqrt", "rsqrt", "special"}
 )
 SIMPLE_STEPS = frozenset(
-    "add sub mul div rem neg abs max min cmp select logic shift round floor ceil sign simple".split()
+    "add sub mul div rem neg abs max min cmp select logic shift round floor ceil sign"
+    " simple".split()
 )
 STEPS = MOVING_STEPS | REDUCING_STEPS | TRANSCENDENTAL_STEPS | SIMPLE_STEPS
 
@@ -55,6 +56,10 @@ class Tensor(NamedTuple):
         if elements is None or bits is None:
             return None
         return elements if bits == 1 else -(-elements * bits // 8)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.startswith(("f", "bf", "tf", "complex"))
 
     def __str__(self) -> str:
         return f"{spell_shape(self.shape)}x{self.dtype}" if self.shape != () else self.dtype

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pytest_npucov.kernels import effects, gemms
+from pytest_npucov.kernels import computing, effects, gemms
 from pytest_npucov.kernels.description import (
     ATTENTIONS,
     CONVOLUTIONS,
@@ -181,7 +181,10 @@ def _given_gemms(use: _Use) -> Effect:
 
 def _matmul(use: _Use) -> Effect:
     reads = use.having("lhs", "rhs", "scale", "input", "bias")
-    gemm, shape = gemms.broadcast_gemm(use.matrices(reads[0]), use.matrices(reads[1]))
+    left, right = map(use.matrices, reads[:2])
+    if left[-1:] != right[-2:][:1]:
+        raise Unknown("the sizes of its matrices do not fit each other")
+    gemm, shape = gemms.broadcast_gemm(left, right)
     result = refined(use.outputs[0], shape)
     if result.elements != math.prod(shape):
         raise Unknown(f"its result is {result}, which is not the product of its operands")
@@ -244,6 +247,6 @@ def _computed(use: _Use, text: str) -> Effect:
         shape = site.shape(reads[0])
         elements, kept = math.prod(shape), math.prod(static(outputs[0].shape))
         reduced = elements // kept if 0 < kept < elements else (shape or (1,))[-1]
-    return effects.computed(
+    return computing.computed(
         site, kind, text, reads, outputs, reduced=reduced, elements=elements, writes=use.writes
     )

@@ -41,21 +41,9 @@ def _update(site: Site) -> Effect:
     return tensor.put(site, part, whole)
 
 
-def _splat(site: Site) -> Effect:
-    return effects.filled(
-        site, site.const(0), site.with_sizes(site.result, range(1, len(site.operands)))
-    )
-
-
-def _subspan(site: Site) -> Effect:
-    result = site.results[0]
-    sized = result and site.with_sizes(result, range(2, len(site.operands)))
-    return Effect((Facts(sized),))
-
-
 _EXTENSIONS = ("flow", "iree_tensor_ext")
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     **dict.fromkeys(
         [
             "util.optimization_barrier",
@@ -87,8 +75,6 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(
         [
             "hal.buffer_view.assert",
-            "stream.tensor.import",
-            "stream.tensor.export",
             "flow.tensor.trace",
         ],
         effects.free,
@@ -97,12 +83,18 @@ RULES: dict[str, Rule] = {
     "hal.buffer_view.dim": _view_dimension,
     "flow.tensor.empty": tensor.allocate,
     "flow.tensor.alloca": tensor.allocate,
-    "flow.tensor.splat": _splat,
+    "flow.tensor.splat": tensor.splat,
     "flow.tensor.load": lambda site: effects.scalar(None),
     "flow.tensor.clone": effects.moves("copy"),
     "flow.tensor.slice": lambda site: tensor.take(
         site, _sized(site).results[0].tensor or site.result
     ),
     "flow.tensor.update": _update,
-    "stream.binding.subspan": _subspan,
+    # These do work, although they name no tensor.
+    **dict.fromkeys(
+        "hal.command_buffer.dispatch hal.command_buffer.dispatch.indirect hal.device.queue.execute"
+        " stream.cmd.collective stream.async.collective".split(),
+        effects.no_rule,
+    ),
 }
+rule_for = _RULES.get

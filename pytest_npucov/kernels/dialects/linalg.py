@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from pytest_npucov.kernels import effects
-from pytest_npucov.kernels.facts import Unknown
+from pytest_npucov.kernels import computing, effects
+from pytest_npucov.kernels.dialects.tensor import pack
+from pytest_npucov.kernels.facts import Unknown, refined
 from pytest_npucov.kernels.formula import WHOLE
 from pytest_npucov.kernels.scalars import Body, read_body, step_of
 from pytest_npucov.kernels.site import Effect, Rule, Site, word_of
@@ -51,8 +52,8 @@ _ELEMENTWISE = {
 }
 _WINDOWED = re.compile(
     r"linalg\.(?:(?P<depthwise>depthwise_)?conv_(?P<rank>[123])d"
-    r"(?:_(?P<image>[a-z]+)_(?P<filter>[a-z]+))?(?:_q)?"
-    r"|pooling_(?P<pooled>[a-z]+)_(?P<fold>sum|max|min)(?:_unsigned)?)"
+    r"(?:_(?P<image>[ngcdhw]{3,6})_(?P<filter>[fgcdhwm]{2,6}))?(?:_q)?"
+    r"|pooling_(?P<pooled>[ncdhw]{3,5})_(?P<fold>sum|max|min)(?:_unsigned)?)"
 )
 _SPATIAL = "dhw"
 
@@ -62,7 +63,7 @@ def _generic(site: Site) -> Effect:
         word_of(run[0]) for run in split(items_of(site.attribute("iterator_types"), "[") or ())
     ]
     reduced = frozenset(axis for axis, kind in enumerate(kinds) if kind == "reduction")
-    nest = Nest(site, site.maps, reduced)
+    nest = Nest.of(site, site.maps, reduced)
     if len(kinds) != len(nest.sizes):
         raise Unknown("its iterator types do not fit its indexing maps")
     return classify(nest, read_body(site, nest.operands))
@@ -73,7 +74,7 @@ def _nest(site: Site, maps: Sequence[AffineMap]) -> Nest:
     *inputs, result = maps
     scalars = [AffineMap(result.dimensions, ())] * (len(site.ins_and_outs[0]) - len(inputs))
     reduced = frozenset(range(result.dimensions)) - result.used
-    return Nest(site, [*inputs, *scalars, result], reduced)
+    return Nest.of(site, [*inputs, *scalars, result], reduced)
 
 
 def _maps(subscripts: Sequence[Sequence[Sequence[tuple[str, int]]]]) -> list[AffineMap]:
@@ -126,13 +127,14 @@ def _windowed(site: Site) -> Effect:
     if not name["pooled"]:
         return nest.contraction(ins[0], ins[1])
     text = "sum(a)" if name["fold"] == "sum" else f"reduce_{name['fold']}(a)"
-    return effects.pooled(site, text, Window(site.shape(ins[1]), each("strides")), nest.outputs)
+    return computing.pooled(site, text, Window(site.shape(ins[1]), each("strides")), nest.outputs)
 
 
 def _whole(site: Site, kind: str, text: str, reduced: int = 1) -> Effect:
     ins, outs = site.ins_and_outs
-    outputs = [site.tensor(at) for at in outs]
-    return effects.computed(site, kind, text, ins, outputs, reduced=reduced, writes=written(site))
+    shape = site.tensor(ins[0]).shape if ins[0] in site.tensors and not site.maps else None
+    outputs = [refined(site.tensor(at), shape) for at in outs]
+    return computing.computed(site, kind, text, ins, outputs, reduced=reduced, writes=written(site))
 
 
 def _elementwise(site: Site) -> Effect:
@@ -146,7 +148,7 @@ def _elementwise(site: Site) -> Effect:
 
 def _softmax(site: Site) -> Effect:
     axis = site.integers("dimension") or (None,)
-    return _whole(site, "softmax", WHOLE["softmax"], effects.axis_size(site, 0, axis[0]))
+    return _whole(site, "softmax", WHOLE["softmax"], computing.axis_size(site, 0, axis[0]))
 
 
 def _fill(site: Site) -> Effect:
@@ -163,7 +165,7 @@ def _indexed(site: Site, rank: int, *subscripts: Sequence[int]) -> Nest:
     maps = [AffineMap.of(rank, [[(axis, 1)] for axis in axes]) for axes in subscripts]
     ins, outs = site.ins_and_outs
     reduced = frozenset(range(rank)) - maps[1].used
-    return Nest(site, [maps[0]] * len(ins) + [maps[1]] * len(outs), reduced)
+    return Nest.of(site, [maps[0]] * len(ins) + [maps[1]] * len(outs), reduced)
 
 
 def _copying(nest: Nest) -> Effect:
@@ -199,20 +201,15 @@ def _map_or_reduce(site: Site) -> Effect:
     return classify(nest, body)
 
 
-def pack(site: Site) -> Effect:
-    return effects.moved(site, "pack", [0], [site.tensor(1)], () if site.results else [1])
-
-
 def _winograd(site: Site) -> Effect:
     raise Unknown("the cost of a Winograd transform depends on how it is lowered")
 
 
 def rule_for(name: str) -> Rule | None:
-    """For the ops whose names vary with their layouts."""
-    return _windowed if _WINDOWED.fullmatch(name) else None
+    return _windowed if _WINDOWED.fullmatch(name) else _RULES.get(name)
 
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     f"linalg.{name}": rule
     for name, rule in {
         **dict.fromkeys(_CONTRACTIONS, _contraction),

@@ -2,8 +2,8 @@
 
 import math
 
-from pytest_npucov.kernels import effects, gemms
-from pytest_npucov.kernels.dialects.linalg import pack
+from pytest_npucov.kernels import computing, effects, gemms
+from pytest_npucov.kernels.dialects.tensor import pack
 from pytest_npucov.kernels.facts import refined
 from pytest_npucov.kernels.formula import WHOLE
 from pytest_npucov.kernels.site import Effect, Rule, Site
@@ -46,7 +46,7 @@ def _computes(kind: str, text: str) -> Rule:
         ins, outs = site.ins_and_outs
         data = ins or outs
         elements = site.tensor(data[0]).elements
-        return effects.computed(
+        return computing.computed(
             site, kind, text, data, _outputs(site), elements=elements, writes=written(site)
         )
 
@@ -56,7 +56,7 @@ def _computes(kind: str, text: str) -> Rule:
 def _sort(site: Site) -> Effect:
     ins, outs = site.ins_and_outs
     axis = site.integers("dimension") or (None,)
-    return effects.sorted_along(site, ins or outs, axis[0], _outputs(site))
+    return computing.sorted_along(site, ins or outs, axis[0], _outputs(site))
 
 
 def _moves(kind: str, *, updates: bool = False) -> Rule:
@@ -85,8 +85,7 @@ _RULES: dict[str, Rule] = {
     "pack": pack,
     "unpack": pack,
 }
-RULES = {
-    f"{dialect}.{name}": rule
-    for dialect in ("iree_linalg_ext", "tm_tensor")
-    for name, rule in _RULES.items()
-}
+
+
+def rule_for(name: str) -> Rule | None:
+    return _RULES.get(name.partition(".")[2])

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from pytest_npucov.kernels import effects
-from pytest_npucov.kernels.dialects.linalg import pack
+from pytest_npucov.kernels import effects, shapes
 from pytest_npucov.kernels.facts import Content, Facts, refined
+from pytest_npucov.kernels.literals import SHORT
+from pytest_npucov.kernels.scalars import read_body
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Tensor
 from pytest_npucov.mlir.syntax import integers, items_of, split
@@ -29,13 +30,14 @@ def size_along(tensor: Tensor | None, axis: int | None) -> int | None:
 def _extract(site: Site) -> Effect:
     const, index = site.const(0), site.integer(1)
     if type(const) is tuple:
-        const = const[index] if index is not None and 0 <= index < len(const) else None
+        is_element = len(site.operands) == 2 and index is not None and 0 <= index < len(const)
+        const = const[index or 0] if is_element else None
     return effects.scalar(None if isinstance(const, Content) else const)
 
 
 def _from_elements(site: Site) -> Effect:
     numbers = tuple(facts.const for facts in site.operands)
-    return Effect((Facts(site.result, numbers[0] if len(numbers) == 1 else numbers),))
+    return shapes.holding(site.result, numbers)
 
 
 def _groups(site: Site) -> list[tuple[int, ...]]:
@@ -57,11 +59,16 @@ def _expand(site: Site) -> Effect:
     return effects.view(site, refined(site.result, site.mixed(given, range(1, len(site.operands)))))
 
 
+def _subscripts(site: Site, name: str, position: int, segment: int) -> tuple[int | None, ...]:
+    """A slice's offsets, sizes or strides: by name, or else by their place among its lists."""
+    lists = [item for item in site.op.form.items if items_of(item, "[") is not None]
+    written = site.attribute(f"static_{name}", name) or next(iter(lists[position:]), None)
+    return site.mixed(written, site.segment(segment)) or ()
+
+
 def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
     """A slice's type with the sizes that the op gives. Unit axes may have been dropped."""
-    lists = [item for item in site.op.form.items if items_of(item, "[") is not None]
-    given = site.attribute("static_sizes", "sizes") or (lists[1] if len(lists) > 1 else None)
-    sizes = list(site.mixed(given, site.segment(segment)) or ())
+    sizes = list(_subscripts(site, "sizes", 1, segment))
     rank = len(tensor.shape or ())
     for axis in range(rank + 1):
         wanted = (tensor.shape or ())[axis] if axis < rank else None
@@ -70,12 +77,11 @@ def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
     return refined(tensor, sizes)
 
 
-def take(site: Site, result: Tensor, source: int = 0) -> Effect:
+def take(site: Site, result: Tensor) -> Effect:
     """A slice, which is only a view when it takes everything."""
-    whole = result.elements is not None and result.elements == site.tensor(source).elements
-    if whole or site.const(source) is Content.UNWRITTEN:
-        return effects.view(site, result, source)
-    return effects.moved(site, "slice", [source], [result])
+    if site.const(0) is Content.UNWRITTEN:
+        return effects.view(site, result)
+    return effects.rearranged(site, "slice", result)
 
 
 def put(site: Site, part: int, whole: int) -> Effect:
@@ -90,42 +96,71 @@ def _pad(site: Site) -> Effect:
     source = site.tensor(0).shape or ()
     low = site.mixed(site.attribute("low", "static_low"), site.segment(1)) or ()
     high = site.mixed(site.attribute("high", "static_high"), site.segment(2)) or ()
-    sizes = [_total(parts) for parts in zip(source, low, high, strict=False)]
+    sizes = [shapes.total(parts) for parts in zip(source, low, high, strict=False)]
     return effects.moved(site, "pad", [0], [refined(site.result, sizes)])
 
 
-def joined(result: Tensor, parts: Sequence[Tensor], axis: int | None) -> Tensor:
-    """The type of a concatenation."""
-    shapes = [part.shape for part in parts if part.shape and part.elements != 0]
-    if axis is None or not shapes or any(part.shape is None for part in parts):
-        return result
-    for shape in shapes:
-        sizes = list(shape)
-        sizes[axis] = _total([other[axis] for other in shapes])
-        result = refined(result, sizes)
-    return result
-
-
 def _concat(site: Site) -> Effect:
-    axis = site.integers("dim") or (None,)
-    result = joined(site.result, [site.tensor(at) for at in site.tensors], axis[0])
-    return effects.moved(site, "concat", site.tensors, [result])
+    parts = [site.tensor(at) for at in site.tensors]
+    result = refined(site.result, shapes.joined(parts, (site.integers("dim") or (None,))[0]))
+    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
 
 
-def _total(sizes: Sequence[int | None]) -> int | None:
-    return None if None in sizes else sum(size or 0 for size in sizes)
+def _extract_slice(site: Site) -> Effect:
+    result = sliced(site, site.result, 2)
+    offsets, strides = _subscripts(site, "offsets", 0, 1), _subscripts(site, "strides", 2, 3)
+    if len(offsets) == 1 and offsets[0] is not None and strides == (1,):
+        taken = range(offsets[0], offsets[0] + (result.elements or 0))
+        return shapes.picked(site, result, [taken]) or take(site, result)
+    return take(site, result)
 
 
-def _splat(site: Site) -> Effect:
+def _insert_slice(site: Site) -> Effect:
+    part, offsets = shapes.contents(site, 0), _subscripts(site, "offsets", 0, 2)
+    is_run = len(offsets) == 1 and _subscripts(site, "strides", 2, 4) == (1,)
+    return (_inserted(site, part, offsets[0]) if part and is_run else None) or put(site, 0, 1)
+
+
+def _insert(site: Site) -> Effect:
+    """Of one element. Loops of these compute in scalars, whose work is not counted."""
+    return _inserted(site, [site.integer(0)], site.integer(2)) or effects.no_rule(site)
+
+
+def _inserted(site: Site, part: Sequence[int | None], start: int | None) -> Effect | None:
+    """Sizes that are written into a short vector of sizes."""
+    whole = site.tensor(1)
+    count = whole.elements or SHORT + 1
+    if start is None or whole.is_float or whole.shape != (count,) or count > SHORT:
+        return None
+    numbers = list(shapes.contents(site, 1) or [None] * count)
+    numbers[start : start + len(part)] = part
+    return shapes.holding(whole, numbers) if site.results else None
+
+
+def _generate(site: Site) -> Effect:
+    body = read_body(site, ())
+    result = site.with_sizes(site.result, range(len(site.op.form.operands)))
+    reads = body.inputs(body.yielded)
+    formula = body.formula(reads, result.elements or 0)
+    return effects.kernel(
+        site, "gather" if reads else "elementwise", reads, [result], formula=formula
+    )
+
+
+def splat(site: Site) -> Effect:
     result = site.with_sizes(site.result, range(1, len(site.operands)))
     return effects.filled(site, site.const(0), result)
+
+
+def pack(site: Site) -> Effect:
+    return effects.moved(site, "pack", [0], [site.tensor(1)], () if site.results else [1])
 
 
 def _subview(site: Site) -> Effect:
     return Effect((Facts(sliced(site, site.result, 2)),), views=(0,))
 
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     **{f"{dialect}.dim": dimension for dialect in ("tensor", "memref")},
     **{f"{dialect}.cast": effects.same for dialect in ("tensor", "memref")},
     **{f"{dialect}.collapse_shape": _collapse for dialect in ("tensor", "memref")},
@@ -145,9 +180,11 @@ RULES: dict[str, Rule] = {
     "tensor.extract": _extract,
     "tensor.rank": lambda site: effects.scalar(None),
     "tensor.from_elements": _from_elements,
-    "tensor.splat": _splat,
-    "tensor.extract_slice": lambda site: take(site, sliced(site, site.result, 2)),
-    "tensor.insert_slice": lambda site: put(site, 0, 1),
+    "tensor.splat": splat,
+    "tensor.extract_slice": _extract_slice,
+    "tensor.insert_slice": _insert_slice,
+    "tensor.insert": _insert,
+    "tensor.generate": _generate,
     "tensor.parallel_insert_slice": lambda site: put(site, 0, 1),
     "tensor.pad": _pad,
     "tensor.concat": _concat,
@@ -159,3 +196,4 @@ RULES: dict[str, Rule] = {
     "memref.dealloc": effects.free,
     "memref.copy": lambda site: effects.moved(site, "copy", [0], [site.tensor(1)], [1]),
 }
+rule_for = _RULES.get

@@ -1,18 +1,18 @@
 """The torch dialect: finds an op's rule, and holds those for views, scalars and data movement."""
 
 from collections.abc import Callable
-from functools import cache
 
-from pytest_npucov.kernels import effects
-from pytest_npucov.kernels.dialects import torch_gemms, torch_math
-from pytest_npucov.kernels.dialects import torch_shapes as shapes
-from pytest_npucov.kernels.dialects.tensor import size_along, take
+from pytest_npucov.kernels import computing, effects
+from pytest_npucov.kernels.dialects import torch_gemms, torch_math, torch_shapes
+from pytest_npucov.kernels.dialects.tensor import size_along
 from pytest_npucov.kernels.facts import Content, Facts, refined
 from pytest_npucov.kernels.folding import fold
+from pytest_npucov.kernels.shapes import ShapeRule, given, result_by, source
 from pytest_npucov.kernels.site import Effect, Rule, Site, word_of
 from pytest_npucov.kernels.work import Tensor
 
 _NAMESPACES = ("aten", "prims", "prim", "torchvision", "quantized_decomposed")
+_CONSTANTS = ("int", "float", "bool", "str", "none", "device", "number")
 _SCALAR_OPERATIONS = {
     **{name: name for name in "add sub mul neg floordiv max min eq ne lt le gt ge".split()},
     **dict.fromkeys(["Int", "Bool", "item", "_local_scalar_dense", "IntImplicit"], "cast"),
@@ -26,54 +26,61 @@ _UNCHANGED = (
     " resolve_neg int_repr _make_per_tensor_quantized_tensor _make_per_channel_quantized_tensor"
     " dropout native_dropout feature_dropout alpha_dropout view_of cpu cuda"
 )
-_RESHAPES: dict[str, shapes.ShapeRule] = {
-    **dict.fromkeys(
-        ["view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias"], shapes.given(1)
-    ),
+_RESHAPES: dict[str, ShapeRule] = {
+    **dict.fromkeys(["view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias"], given(1)),
     **dict.fromkeys(["view_as", "reshape_as"], lambda site: site.tensor(1).shape),
     **dict.fromkeys(
-        ["view_as_real", "view_as_complex", "collapse", "split_dim"], lambda site: None
+        ["view_as_real", "view_as_complex", "ravel", "collapse", "split_dim"], lambda site: None
     ),
-    "unsqueeze": shapes.unsqueezed,
-    "squeeze": shapes.without_axis,
-    "flatten": shapes.flattened,
-    "unflatten": shapes.unflattened,
+    "unsqueeze": torch_shapes.unsqueezed,
+    "squeeze": torch_shapes.squeezed,
+    "flatten": torch_shapes.flattened,
+    "unflatten": torch_shapes.unflattened,
 }
 _NAMES_BY_MOVEMENT = {
-    "gather": "index _unsafe_index take take_along_dim flip roll rot90 unfold im2col as_strided"
+    "gather": "take take_along_dim rot90 diag bucketize searchsorted affine_grid_generator"
+    " unfold im2col as_strided"
     " diagonal diag_embed repeat_interleave masked_select one_hot channel_shuffle",
-    "scatter": "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put"
-    " index_add index_copy index_fill masked_scatter col2im",
-    "transpose": "pixel_shuffle pixel_unshuffle movedim",
-    "concat": "stack hstack vstack column_stack complex",
+    "scatter": "col2im max_unpool2d max_unpool3d",
+    "transpose": "pixel_unshuffle movedim moveaxis mT mH",
+    "concat": "hstack vstack column_stack complex",
     "slice": "real imag",
 }
-_SHAPED_MOVEMENTS: dict[str, tuple[str, shapes.ShapeRule]] = {
-    **dict.fromkeys(["cat", "concat", "concatenate"], ("concat", shapes.concatenated)),
-    **dict.fromkeys(["repeat", "tile"], ("broadcast", shapes.repeated)),
-    **dict.fromkeys(["pad", "constant_pad_nd"], ("pad", shapes.padded)),
+_SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
+    **dict.fromkeys(["cat", "concat", "concatenate"], ("concat", torch_shapes.concatenated)),
+    **dict.fromkeys(["repeat", "tile"], ("broadcast", torch_shapes.repeated)),
+    **dict.fromkeys(["pad", "constant_pad_nd"], ("pad", torch_shapes.padded)),
     **{
-        f"{mode}_pad{rank}d": ("pad", shapes.padded)
+        f"{mode}_pad{rank}d": ("pad", torch_shapes.padded)
         for mode in ("reflection", "replication")
         for rank in (1, 2, 3)
     },
-    "embedding": ("embedding", shapes.looked_up),
-    "index_select": ("gather", shapes.selected),
+    **dict.fromkeys(["index", "_unsafe_index"], ("gather", torch_shapes.indexed)),
+    **dict.fromkeys(["flip", "roll"], ("gather", source)),
+    **dict.fromkeys(
+        "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
+        " index_copy index_fill masked_scatter".split(),
+        ("scatter", source),
+    ),
+    "stack": ("concat", torch_shapes.stacked),
+    "pixel_shuffle": ("transpose", torch_shapes.shuffled),
+    "embedding": ("embedding", torch_shapes.looked_up),
+    "index_select": ("gather", torch_shapes.selected),
     "gather": ("gather", lambda site: site.tensor(2).shape),
 }
 # Where the shape comes from, and the value: a number, or the operand that holds it in a list.
-_FILLS: dict[str, tuple[shapes.ShapeRule, int | list[int]]] = {
-    "zeros": (shapes.given(0), 0),
-    "ones": (shapes.given(0), 1),
-    "full": (shapes.given(0), [1]),
-    "new_zeros": (shapes.given(1), 0),
-    "new_ones": (shapes.given(1), 1),
-    "new_full": (shapes.given(1), [2]),
-    "zero": (shapes.source, 0),
-    "zeros_like": (shapes.source, 0),
-    "ones_like": (shapes.source, 1),
-    "full_like": (shapes.source, [1]),
-    "fill": (shapes.source, [1]),
+_FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
+    "zeros": (given(0), 0),
+    "ones": (given(0), 1),
+    "full": (given(0), [1]),
+    "new_zeros": (given(1), 0),
+    "new_ones": (given(1), 1),
+    "new_full": (given(1), [2]),
+    "zero": (source, 0),
+    "zeros_like": (source, 0),
+    "ones_like": (source, 1),
+    "full_like": (source, [1]),
+    "fill": (source, [1]),
 }
 
 
@@ -88,16 +95,6 @@ def _constant(site: Site) -> Effect:
     return effects.scalar({"true": True, "false": False}.get(str(word), str(word)))
 
 
-def _scalar(name: str) -> Rule:
-    """Ops such as `add.int` share their names with ops on tensors."""
-
-    def rule(site: Site) -> Effect:
-        consts = [facts.const for facts in site.operands]
-        return effects.scalar(fold(_SCALAR_OPERATIONS.get(name, ""), consts))
-
-    return rule
-
-
 def _size(site: Site) -> Effect:
     tensor = site.operands[0].tensor
     if len(site.operands) == 1:
@@ -105,52 +102,31 @@ def _size(site: Site) -> Effect:
     return effects.scalar(size_along(tensor, site.integer(1)))
 
 
-def _reshape(shape: shapes.ShapeRule) -> Rule:
-    return lambda site: effects.view(site, shapes.result_by(site, shape))
+def _reshape(shape: ShapeRule) -> Rule:
+    return lambda site: effects.view(site, result_by(site, shape))
 
 
 def _transpose(site: Site) -> Effect:
-    result = shapes.result_by(site, shapes.permuted)
-    try:
-        order = [axis for axis in shapes.permutation(site) if shapes.source(site)[axis] != 1]
-    except TypeError:
-        order = [1, 0]
-    if order == sorted(order):  # only unit axes change places
-        return effects.view(site, result)
-    return effects.moved(site, "transpose", [0], [result])
+    return effects.transposed(site, torch_shapes.permutation(site))
 
 
-def _expand(shape: shapes.ShapeRule) -> Rule:
-    def rule(site: Site) -> Effect:
-        result = shapes.result_by(site, shape)
-        if result.elements is not None and result.elements == site.tensor(0).elements:
-            return effects.view(site, result)
-        return effects.moved(site, "broadcast", [0], [result])
-
-    return rule
-
-
-def _convert(site: Site) -> Effect:
-    source = site.tensor(0)
-    result = refined(site.result, source.shape)
-    if result.dtype == source.dtype:
-        return effects.view(site, result)
-    return effects.moved(site, "cast", [0], [result])
+def _rearranging(kind: str, shape: ShapeRule) -> Rule:
+    return lambda site: effects.rearranged(site, kind, result_by(site, shape))
 
 
 def _copy(site: Site) -> Effect:
     """`copy(destination, source)` yields the source in the destination's type."""
-    result, source = refined(site.result, site.tensor(0).shape), site.tensor(1)
-    if (result.dtype, result.elements) == (source.dtype, source.elements):
-        return effects.view(site, result, 1)
-    return effects.moved(
-        site, "broadcast" if result.dtype == source.dtype else "cast", [1], [result]
-    )
+    result = refined(site.result, site.tensor(0).shape)
+    if result.dtype == site.tensor(1).dtype:
+        return effects.rearranged(site, "broadcast", result, 1)
+    return effects.moved(site, "cast", [1], [result])
 
 
 def _split(site: Site) -> Effect:
     """The parts of a list get their types, and become a kernel, where it is unpacked."""
-    return effects.moved(site, "slice", [0]) if any(site.results) else effects.view(site)
+    return (
+        effects.moved(site, "slice", [0], _parts(site)) if any(site.results) else effects.view(site)
+    )
 
 
 def _unpack(site: Site) -> Effect:
@@ -158,40 +134,37 @@ def _unpack(site: Site) -> Effect:
     if site.operands[0].tensor is not None:
         return effects.moved(site, "slice", [0], _parts(site))
     if type(listed) is tuple and not any(site.results):
-        chosen = (
-            listed if len(site.operands) == 1 else [size_along(Tensor(listed, ""), site.integer(1))]
-        )
+        index = site.integer(1)
+        chosen = listed if len(site.operands) == 1 else [None if index is None else listed[index]]
         return Effect(tuple(Facts(None, item) for item in chosen))
     return effects.no_rule(site) if any(site.results) else effects.free(site)
 
 
 def _parts(site: Site) -> list[Tensor]:
     """An axis that is open in every part, and is not the split one, is the source's."""
-    parts, source = [tensor for tensor in site.results if tensor], site.tensor(0)
-    sized = [refined(part, source.shape) for part in parts]
-    return sized if sum(part.elements or 0 for part in sized) == source.elements else parts
+    parts, whole = [tensor for tensor in site.results if tensor], site.tensor(0)
+    sized = [refined(part, whole.shape) for part in parts]
+    return sized if sum(part.elements or 0 for part in sized) == whole.elements else parts
 
 
-def _movement(kind: str, shape: shapes.ShapeRule) -> Rule:
-    return lambda site: effects.moved(site, kind, site.tensors, [shapes.result_by(site, shape)])
+def _movement(kind: str, shape: ShapeRule) -> Rule:
+    return lambda site: effects.moved(site, kind, site.tensors, [result_by(site, shape)])
 
 
-def _fill(shape: shapes.ShapeRule, value: int | list[int]) -> Rule:
+def _fill(shape: ShapeRule, value: int | list[int]) -> Rule:
     def rule(site: Site) -> Effect:
         number = site.const(value[0]) if isinstance(value, list) else value
-        return effects.filled(site, number, shapes.result_by(site, shape))
+        return effects.filled(site, number, result_by(site, shape))
 
     return rule
 
 
-def _empty(shape: shapes.ShapeRule) -> Rule:
-    return lambda site: Effect((Facts(shapes.result_by(site, shape), Content.UNWRITTEN),))
+def _empty(shape: ShapeRule) -> Rule:
+    return lambda site: Effect((Facts(result_by(site, shape), Content.UNWRITTEN),))
 
 
-def _generated(text: str, shape: shapes.ShapeRule) -> Rule:
-    return lambda site: effects.computed(
-        site, "elementwise", text, [], [shapes.result_by(site, shape)]
-    )
+def _generated(text: str, shape: ShapeRule) -> Rule:
+    return lambda site: computing.generated(site, text, result_by(site, shape))
 
 
 def _tensor_from_scalars(site: Site) -> Effect:
@@ -222,69 +195,72 @@ _RULES: dict[str, Rule] = {
     **{name: _movement(*how) for name, how in _SHAPED_MOVEMENTS.items()},
     **{name: _fill(*how) for name, how in _FILLS.items()},
     **dict.fromkeys(["transpose", "permute", "t", "numpy_T", "swapaxes"], _transpose),
-    **dict.fromkeys(["expand", "broadcast_to"], _expand(shapes.expanded)),
-    **dict.fromkeys(["to", "_to_copy", "type_as", "convert_element_type"], _convert),
-    **dict.fromkeys(["split", "split_with_sizes", "chunk", "unbind", "tensor_split"], _split),
-    **dict.fromkeys(["slice_scatter", "select_scatter", "diagonal_scatter"], _insert),
-    **dict.fromkeys(["empty", "empty_strided"], _empty(shapes.given(0))),
-    **dict.fromkeys(["tensor", "scalar_tensor", "NumToTensor"], _tensor_from_scalars),
-    **dict.fromkeys(["rand", "randn", "randint"], _generated("special(k)", shapes.given(0))),
+    **dict.fromkeys(["expand", "broadcast_to"], _rearranging("broadcast", torch_shapes.expanded)),
+    **dict.fromkeys(["to", "_to_copy", "type_as", "convert_element_type"], effects.converted),
     **dict.fromkeys(
-        ["rand_like", "randn_like", "bernoulli", "uniform"], _generated("special(k)", shapes.source)
+        "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk".split(), _split
+    ),
+    **dict.fromkeys(["slice_scatter", "select_scatter", "diagonal_scatter"], _insert),
+    **dict.fromkeys(["empty", "empty_strided"], _empty(given(0))),
+    **dict.fromkeys(["tensor", "scalar_tensor", "NumToTensor"], _tensor_from_scalars),
+    **dict.fromkeys(["rand", "randn", "randint", "randperm"], _generated("special(k)", given(0))),
+    **dict.fromkeys(
+        ["rand_like", "randn_like", "bernoulli", "uniform"], _generated("special(k)", source)
     ),
     **dict.fromkeys(["size", "sym_size"], _size),
     **dict.fromkeys(["numel", "sym_numel"], _elements(lambda tensor: tensor.elements)),
     **dict.fromkeys(
-        ["_assert_tensor_metadata", "_assert_scalar", "_assert_async", "dtype", "device", "layout"],
+        [
+            "_assert_tensor_metadata",
+            "_assert_scalar",
+            "_assert_async",
+            "dtype",
+            "device",
+            "layout",
+            "stride",
+            "sym_stride",
+            "is_floating_point",
+        ],
         effects.free,
     ),
     "dim": _elements(lambda tensor: None if tensor.shape is None else len(tensor.shape)),
-    "expand_as": _expand(lambda site: site.tensor(1).shape),
-    "slice": lambda site: take(site, shapes.result_by(site, shapes.sliced)),
-    "narrow": lambda site: take(site, site.result),
-    "select": lambda site: take(site, shapes.result_by(site, shapes.without_axis)),
+    "expand_as": _rearranging("broadcast", lambda site: site.tensor(1).shape),
+    "slice": _rearranging("slice", torch_shapes.sliced),
+    "narrow": _rearranging("slice", torch_shapes.narrowed),
+    "select": _rearranging("slice", torch_shapes.without_axis),
     "copy": _copy,
-    "empty_like": _empty(shapes.source),
-    "new_empty": _empty(shapes.given(1)),
-    "arange": _generated("k * k + k", shapes.counted),
+    "empty_like": _empty(source),
+    "new_empty": _empty(given(1)),
+    "arange": _generated("k * k + k", torch_shapes.counted),
     "iota": _generated("k * k + k", lambda site: (site.integer(0),)),
     "linspace": _generated("k * k + k", lambda site: (site.integer(2),)),
     "eye": _generated("cmp(k)", lambda site: None),
 }
 
 
-def is_known(name: str) -> bool:
-    _, namespace, base, *_ = *name.split("."), "", ""
-    if namespace == "constant":
-        return base in ("int", "float", "bool", "str", "none", "device", "number")
-    names = (base, base.removesuffix("_").removesuffix("_copy"))
-    return namespace in _NAMESPACES and any(n in _RULES or n in _SCALAR_OPERATIONS for n in names)
-
-
-@cache
 def rule_for(name: str) -> Rule | None:
     """By the name without its namespace, its overload and the `_` of an in-place op."""
-    _, _, rest = name.partition("torch.")
-    namespace, _, rest = rest.partition(".")
-    if not name.startswith("torch.") or namespace not in (*_NAMESPACES, "constant"):
-        return None
-    if namespace == "constant":
-        return _constant
-    base = rest.partition(".")[0]
+    _, namespace, base, *_ = *name.split("."), "", ""
+    if name in _WHOLE_NAMES or namespace not in _NAMESPACES:
+        return _WHOLE_NAMES.get(name)
     on_tensors = _RULES.get(base) or _RULES.get(base.removesuffix("_").removesuffix("_copy"))
-    on_scalars = _scalar(base)
+    if on_tensors is None and base not in _SCALAR_OPERATIONS:
+        return None
 
     def rule(site: Site) -> Effect:
+        """Ops such as `add.int` share their names with ops on tensors."""
         if site.results == (None,) and (base in _SCALAR_OPERATIONS or not site.tensors):
-            return on_scalars(site)
-        if on_tensors is not None and (site.tensors or any(site.results)):
-            return on_tensors(site)
-        return effects.no_rule(site) if site.tensors or any(site.results) else effects.free(site)
+            consts = [facts.const for facts in site.operands]
+            return effects.scalar(fold(_SCALAR_OPERATIONS.get(base, ""), consts))
+        if site.tensors or any(site.results):
+            return (on_tensors or effects.no_rule)(site)
+        return effects.free(site)
 
     return rule
 
 
-RULES: dict[str, Rule] = {
+_WHOLE_NAMES: dict[str, Rule] = {
+    **{f"torch.constant.{type_}": _constant for type_ in _CONSTANTS},
     **dict.fromkeys(
         [
             "torch_c.from_builtin_tensor",

@@ -1,11 +1,14 @@
 """The torch dialect's matmuls, convolutions and attention."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 
-from pytest_npucov.kernels import effects, gemms
+from pytest_npucov.kernels import gemms
 from pytest_npucov.kernels.dialects import torch_shapes
-from pytest_npucov.kernels.facts import Shape, Unknown, broadcast, refined, static
+from pytest_npucov.kernels.einsum import einsum
+from pytest_npucov.kernels.facts import Shape, Unknown, refined, static
+from pytest_npucov.kernels.recurrent import recurrence
+from pytest_npucov.kernels.shapes import reduced, result_by
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Gemm
 
@@ -29,26 +32,25 @@ def _scaled(site: Site) -> Effect:
     return gemms.matmul(site, site.tensors, gemm, scaled=True)
 
 
-def _convolution(strides: int, groups: int, transposed: int | bool) -> Rule:
-    """By where the op has these operands; `transposed` may also be a fact of the op's name."""
+def _convolution(groups: int, is_transposed: Callable[[Site], object]) -> Rule:
+    """By where the op has its number of groups, which also tells where it has the rest."""
+
+    def shape(site: Site) -> Shape:
+        if is_transposed(site):
+            return torch_shapes.spread(site, (3, 4, 7, 5, 8) if groups == 8 else (3, 4, 5, 7, 6))
+        filters, _, *taps = site.shape(1)
+        return torch_shapes.slid(site, filters, taps, (3, 4, 5))
 
     def rule(site: Site) -> Effect:
-        flipped = transposed if isinstance(transposed, bool) else site.const(transposed)
-        if flipped is None:
+        if is_transposed(site) is None:
             raise Unknown("whether it is transposed is not a constant")
-
-        def shape(site: Site) -> Shape | None:
-            filters, _, *taps = site.shape(1)
-            where = range(strides, strides + 3)
-            return None if flipped else torch_shapes.slid(site, filters, taps, where)
-
         return gemms.channels_first_convolution(
             site,
             [0, 1, 2],
-            torch_shapes.result_by(site, shape),
-            [stride or 1 for stride in site.sizes(strides) or ()],
+            result_by(site, shape),
+            [stride or 1 for stride in site.sizes(3) or ()],
             site.integer(groups) or 0,
-            bool(flipped),
+            bool(is_transposed(site)),
         )
 
     return rule
@@ -62,78 +64,46 @@ def _attention(site: Site) -> Effect:
     batch = [max(pair) for pair in others] if len(site.shape(1)) == len(batch) + 2 else batch
     scores = Gemm(math.prod(batch), queries, keys, depth)
     outputs = [refined(site.result, (*batch, queries, value_size))]
-    effect = gemms.attention(site, site.tensors, scores, value_size, outputs)
-    return replace(
-        effect, results=effect.results + effects.free(site).results[len(effect.results) :]
-    )
+    return gemms.attention(site, site.tensors, scores, value_size, outputs)
 
 
-def einsum(site: Site, equation: object, reads: list[int]) -> Effect:
-    """Operands are contracted from left to right, as PyTorch does without a path."""
-    if not isinstance(equation, str):
-        raise Unknown("its equation is not a constant")
-    shapes = [static(tensor.shape) for at in reads for tensor in site.items(at)]
-    left, arrow, output = equation.replace(" ", "").partition("->")
-    terms = left.split(",")
-    if len(terms) != len(shapes):
-        raise Unknown("its equation does not fit its operands")
-    extra = max(
-        len(shape) - len(term.replace("...", "")) for term, shape in zip(terms, shapes, strict=True)
-    )
-    dots = "".join(map(chr, range(0x100, 0x100 + extra)))
-    terms = [
-        term.replace("...", dots[len(dots) - (len(shape) - len(term) + 3) :])
-        for term, shape in zip(terms, shapes, strict=True)
-    ]
-    once = "".join(sorted(x for x in set(left) if x.isalpha() and left.count(x) == 1))
-    output = output.replace("...", dots) if arrow else dots + once
-    size: dict[str, int] = {}
-    for term, shape in zip(terms, shapes, strict=True):
-        for letter, n in zip(term, shape, strict=True):
-            size[letter] = static(broadcast([(n,), (size.get(letter, 1),)]))[0]
-    result = refined(site.result, [size[letter] for letter in output])
-    letters, products, held = sorted(size), [], set(terms[0])
-    for at, term in enumerate(terms[1:], 1):
-        needed = set(output).union(*terms[at + 1 :])
-        summed = (held & set(term)) - needed
-        sizes = [size[x] if x in summed or x in needed & {*held, *term} else 1 for x in letters]
-        sides = [[letters.index(x) for x in side] for side in (held, term, summed)]
-        if summed:
-            products.append(gemms.gemm_by_axes(sizes, *sides))
-        held = (held | set(term)) & needed
-    if not products:
-        if len(terms) > 1:
-            return effects.listed(site, "elementwise", "mul", reads, result)
-        sums = result.elements != math.prod(shapes[0])
-        if sums:
-            return effects.listed(site, "reduction", "sum", reads, result)
-        return effects.moved(site, "transpose", reads, [result])
-    effect = gemms.matmul(site, reads, products[0], [result])
-    return replace(effect, work=effect.work and replace(effect.work, gemms=tuple(products)))
+def _tensordot(site: Site) -> Effect:
+    sides = [(site.shape(at), static(site.sizes(at + 2))) for at in (0, 1)]
+    rows, columns = (math.prod(static(reduced(*side, keep=False))) for side in sides)
+    return gemms.matmul(site, [0, 1], Gemm(1, rows, columns, gemms.product(*sides[0])))
+
+
+def _recurrent(site: Site) -> Effect:
+    """The third operand lists the matrices and biases of every layer and direction."""
+    if not site.items(2):
+        raise Unknown("its sequences are packed")
+    weights = [static(tensor.shape) for tensor in site.items(2) if len(tensor.shape or ()) == 2]
+    *rows, _ = site.shape(0)
+    states = [refined(t, site.items(1)[0].shape) for t in site.results[1:] if t]
+    outputs = [refined(site.result, (*rows, None)), *states]
+    return recurrence(site, weights, math.prod(rows), outputs)
 
 
 def _bilinear(site: Site) -> Effect:
     features, first, second = site.shape(2)
     rows = math.prod(site.shape(0)[:-1])
-    effect = gemms.matmul(
-        site, [0, 2, 1, 3], Gemm(1, rows, features * second, first), bias=3 in site.tensors
-    )
-    products = (Gemm(1, rows, features * second, first), Gemm(rows, 1, features, second))
-    return replace(effect, work=effect.work and replace(effect.work, gemms=products))
+    gemm = Gemm(1, rows, features * second, first)
+    effect = gemms.matmul(site, [0, 2, 1, 3], gemm, bias=3 in site.tensors)
+    return gemms.with_more(effect, [Gemm(rows, 1, features, second)])
 
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(
-        ["matmul", "mm", "bmm", "mv", "dot", "vdot", "_int_mm"],
+        ["matmul", "mm", "bmm", "mv", "dot", "vdot", "_int_mm", "linalg_matmul"],
         lambda site: gemms.broadcast_matmul(site, [0, 1]),
     ),
     **dict.fromkeys(
         ["addmm", "baddbmm", "addmv", "_addmm_activation"],
         lambda site: gemms.broadcast_matmul(site, [1, 2, 0], bias=True),
     ),
-    **dict.fromkeys(["conv1d", "conv2d", "conv3d"], _convolution(3, 6, False)),
-    **dict.fromkeys(["convolution", "_convolution"], _convolution(3, 8, 6)),
-    **{f"conv_transpose{rank}d": _convolution(3, 6, True) for rank in (1, 2, 3)},
+    **dict.fromkeys(["conv1d", "conv2d", "conv3d"], _convolution(6, lambda site: False)),
+    **dict.fromkeys(["convolution", "_convolution"], _convolution(8, lambda site: site.const(6))),
+    **{f"conv_transpose{rank}d": _convolution(6, lambda site: True) for rank in (1, 2, 3)},
     **dict.fromkeys(
         [
             "scaled_dot_product_attention",
@@ -145,7 +115,12 @@ RULES: dict[str, Rule] = {
         ],
         _attention,
     ),
-    "linear": _linear,
+    **dict.fromkeys(["lstm", "gru", "rnn_tanh", "rnn_relu"], _recurrent),
+    **dict.fromkeys(["linear", "inner"], _linear),
+    "_weight_int8pack_mm": lambda site: gemms.matmul(
+        site, [0, 1, 2], Gemm(1, site.shape(0)[0], *site.shape(1))
+    ),
+    "tensordot": _tensordot,
     "addbmm": _summed_batches,
     "_scaled_mm": _scaled,
     "bilinear": _bilinear,

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from pytest_npucov.kernels import effects
+from pytest_npucov.kernels import computing
 from pytest_npucov.kernels.dialects import torch_shapes
-from pytest_npucov.kernels.facts import Unknown, refined, static
-from pytest_npucov.kernels.formula import WHOLE
+from pytest_npucov.kernels.facts import Shape, Unknown, refined, static
+from pytest_npucov.kernels.formula import ACTIVATIONS, WHOLE
+from pytest_npucov.kernels.shapes import replaced, result_by, source
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Window
 
@@ -19,14 +20,14 @@ _NAMES_BY_FORMULA = {
     "floor(a / b)": "floor_divide",
     "a % b": "remainder fmod",
     "a ** b": "pow float_power",
-    "-a": "neg",
+    "-a": "neg negative",
     "1 / a": "reciprocal",
     "a * a": "square",
     "a - round(a)": "frac",
     "max(a, b)": "maximum fmax clamp_min",
     "min(a, b)": "minimum fmin clamp_max",
     "min(max(a, b), c)": "clamp clip",
-    "cmp(a, b)": "eq ne lt le gt ge isclose",
+    "cmp(a, b)": "eq ne lt le gt ge isclose greater greater_equal less less_equal not_equal",
     "cmp(a)": "isnan isinf isfinite isneginf isposinf signbit",
     "select(a, b, c)": "where",
     "select(b, c, a)": "masked_fill",
@@ -50,26 +51,10 @@ _NAMES_BY_FORMULA = {
     "log(a)": "log log2 log10 log1p",
     "round(a)": "round trunc fix",
     "erf(a)": "erf erfc",
-    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle",
+    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle sinc i0",
+    "(min(max(round(a / k) + k, k), k) - k) * k": "fake_quantize_per_tensor_affine"
+    " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask",
     **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
-}
-_ACTIVATIONS = {
-    "relu6": "min(max(a, 0), 6)",
-    "hardtanh": "min(max(a, b), c)",
-    "hardsigmoid": "min(max(a + 3, 0), 6) / 6",
-    "hardswish": "a * min(max(a + 3, 0), 6) / 6",
-    "leaky_relu": "max(a, 0) + b * min(a, 0)",
-    "prelu": "max(a, 0) + b * min(a, 0)",
-    "_prelu_kernel": "max(a, 0) + b * min(a, 0)",
-    "elu": "select(cmp(a), a, k * (exp(a) - 1))",
-    "celu": "select(cmp(a), a, k * (exp(a / k) - 1))",
-    "selu": "k * select(cmp(a), a, k * (exp(a) - 1))",
-    "softplus": "log(1 + exp(a * k)) / k",
-    "mish": "a * tanh(log(1 + exp(a)))",
-    "log_sigmoid": "-log(1 + exp(-a))",
-    "threshold": "select(cmp(a, b), a, c)",
-    "hardshrink": "select(cmp(abs(a)), a, 0)",
-    "softshrink": "sign(a) * max(abs(a) - k, 0)",
 }
 _NAMES_BY_REDUCTION = {
     "sum(a)": "sum nansum count_nonzero",
@@ -94,6 +79,7 @@ _NORMS = {
     "group_norm": ("group_norm", (0, 2, 3)),
     "native_group_norm": ("group_norm", (0, 1, 2)),
     "instance_norm": ("group_norm", (0, 1, 2)),
+    "_batch_norm_no_update": ("batch_norm", (0, 1, 2, 3, 4)),
     "batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
     "native_batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
     "_native_batch_norm_legit": ("batch_norm", (0, 1, 2, 3, 4)),
@@ -104,34 +90,26 @@ _NORMS = {
 _INTERPOLATIONS = {"nearest": 0, "linear": 2, "bilinear": 4, "trilinear": 8, "bicubic": 16}
 
 
-def _by_name(table: dict[str, str]) -> dict[str, str]:
-    return {name: text for text, names in table.items() for name in names.split()}
-
-
-def _unary(kind: str, text: str) -> Rule:
-    return lambda site: effects.computed(site, kind, text, [0])
-
-
 def _gelu(site: Site) -> Effect:
-    return effects.computed(
+    return computing.computed(
         site, "gelu", WHOLE["gelu_tanh" if site.const(1) == "tanh" else "gelu"], [0]
     )
 
 
 def _softmax(text: str) -> Rule:
-    return lambda site: effects.computed(
-        site, "softmax", text, [0], reduced=effects.axis_size(site, 0, site.integer(1))
+    return lambda site: computing.computed(
+        site, "softmax", text, [0], reduced=computing.axis_size(site, 0, site.integer(1))
     )
 
 
 def _reduction(text: str) -> Rule:
     def rule(site: Site) -> Effect:
         if site.tensors == (0, 1):  # max.other and min.other compare two tensors
-            return effects.computed(
+            return computing.computed(
                 site, "elementwise", "max(a, b)" if "max" in text else "min(a, b)"
             )
-        first = torch_shapes.result_by(site, torch_shapes.reduced)
-        return effects.reduction(site, text, [refined(t, first.shape) for t in site.results if t])
+        first = result_by(site, torch_shapes.reduced)
+        return computing.reduction(site, text, [refined(t, first.shape) for t in site.results if t])
 
     return rule
 
@@ -139,6 +117,10 @@ def _reduction(text: str) -> Rule:
 def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
     def rule(site: Site) -> Effect:
         shape = site.shape(0)
+        if name.endswith("legit") and 3 not in site.tensors:  # no running statistics
+            outputs, each = [refined(site.result, shape)], math.prod(shape) // shape[1]
+            text = WHOLE["layer_norm"]
+            return computing.computed(site, "group_norm", text, range(3), outputs, reduced=each)
         if kind == "group_norm":
             count = {"group_norm": site.integer(1), "native_group_norm": site.integer(6)}
             groups = count.get(name, shape[1])
@@ -149,7 +131,7 @@ def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
             raise Unknown("its number of groups is not a constant")
         text = WHOLE["layer_norm" if kind == "group_norm" else kind]
         outputs = [refined(site.result, shape)]  # statistics that it also returns are not kept
-        return effects.computed(site, kind, text, operands, outputs, reduced=reduced)
+        return computing.computed(site, kind, text, operands, outputs, reduced=reduced)
 
     return rule
 
@@ -159,13 +141,13 @@ def _pool(text: str, rank: int, dilated: bool) -> Rule:
         taps = (static(site.sizes(1)) * rank)[:rank]
         strides = ((static(site.sizes(2) or ()) or taps) * rank)[:rank]
         where = (2, 3, 4) if dilated else (2, 3)
-        rounds_up = site.const(where[-1] + 1)
-        channels = torch_shapes.source(site)[-rank - 1]
-        result = torch_shapes.result_by(
-            site, lambda site: None if rounds_up else torch_shapes.slid(site, channels, taps, where)
+        rounds_up = bool(site.const(where[-1] + 1))
+        channels = source(site)[-rank - 1]
+        result = result_by(
+            site, lambda site: torch_shapes.slid(site, channels, taps, where, rounds_up)
         )
         outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
-        return effects.pooled(site, text, Window(taps, strides), outputs)
+        return computing.pooled(site, text, Window(taps, strides), outputs)
 
     return rule
 
@@ -178,28 +160,65 @@ def _adaptive_pool(text: str, rank: int) -> Rule:
         taps = tuple(-(-old // max(new, 1)) for old, new in pairs)
         strides = tuple(max(old // max(new, 1), 1) for old, new in pairs)
         outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
-        return effects.pooled(site, text, Window(taps, strides), outputs)
+        return computing.pooled(site, text, Window(taps, strides), outputs)
 
     return rule
 
 
+def _resampled(site: Site) -> Shape | None:
+    """By sizes, or in the `vec` overloads by the scale factors that come last."""
+    batch, channels, *spatial = source(site)
+    factors = site.const(len(site.operands) - 1)
+    if sizes := site.sizes(1):
+        return batch, channels, *sizes
+    if not isinstance(factors, tuple) or None in factors:
+        return None
+    scaled = zip(static(spatial), factors, strict=False)
+    return batch, channels, *(int(size * factor) for size, factor in scaled)
+
+
 def _interpolate(neighbours: int) -> Rule:
-    return lambda site: effects.interpolated(site, "interpolate", neighbours)
+    return lambda site: computing.interpolated(
+        site, "interpolate", neighbours, result_by(site, _resampled)
+    )
 
 
-def _scan(text: str) -> Rule:
-    return lambda site: effects.computed(site, "scan", text, [0])
+def _distances(site: Site) -> Effect:
+    depth, outputs = site.shape(0)[-1], [site.result]
+    elements, text = math.prod(static(site.result.shape)) * depth, "sum(abs(a - b) ** k) ** k"
+    return computing.computed(
+        site, "reduction", text, [0, 1], outputs, reduced=depth, elements=elements
+    )
+
+
+def _fourier(site: Site) -> Effect:
+    axes = site.sizes(1 if type(site.const(1)) is tuple else 2)
+    sizes = zip(site.shape(0), static(site.result.shape), strict=True)
+    lengths = [max(pair) for pair in sizes]
+    return computing.transformed(site, math.prod(lengths[axis] for axis in static(axes)))
+
+
+def _top_k(site: Site) -> Effect:
+    axis = site.integer(2)
+    shape = None if axis is None else replaced(site.shape(0) or (1,), axis, [site.integer(1)])
+    return computing.sorted_along(site, [0], axis, [refined(t, shape) for t in site.results if t])
+
+
+def _outer(site: Site) -> Effect:
+    result = refined(site.result, (*site.shape(0), *site.shape(1)))
+    return computing.computed(site, "elementwise", "a * b", [0, 1], [result])
 
 
 def _sort(axis_at: int) -> Rule:
-    return lambda site: effects.sorted_along(site, [0], site.integer(axis_at))
+    return lambda site: computing.sorted_along(site, [0], site.integer(axis_at))
 
 
 RULES: dict[str, Rule] = {
-    **effects.formulas("elementwise", _by_name(_NAMES_BY_FORMULA)),
-    **effects.formulas("activation", _ACTIVATIONS),
-    **{name: _unary(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
-    **{name: _reduction(text) for name, text in _by_name(_NAMES_BY_REDUCTION).items()},
+    **computing.formulas("elementwise", _NAMES_BY_FORMULA),
+    **{name: computing.applying("activation", text) for name, text in ACTIVATIONS.items()},
+    "_prelu_kernel": computing.applying("activation", ACTIVATIONS["prelu"]),
+    **{name: computing.applying(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
+    **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
     **{name: _norm(name, *how) for name, how in _NORMS.items()},
     **dict.fromkeys(["softmax", "_softmax", "_safe_softmax"], _softmax(WHOLE["softmax"])),
     **dict.fromkeys(["log_softmax", "_log_softmax"], _softmax(WHOLE["log_softmax"])),
@@ -219,11 +238,16 @@ RULES: dict[str, Rule] = {
         for prefix, suffix in (("upsample_", ""), ("_upsample_", "_aa"))
     },
     **{f"_upsample_nearest_exact{rank}d": _interpolate(0) for rank in (1, 2, 3)},
-    **dict.fromkeys(["grid_sampler", "grid_sampler_2d"], _interpolate(4)),
-    **dict.fromkeys(["roi_align", "roi_pool"], lambda site: effects.interpolated(site, "roi", 4)),
+    **dict.fromkeys(
+        ["grid_sampler", "grid_sampler_2d"],
+        lambda site: computing.interpolated(site, "interpolate", 4, site.result),
+    ),
+    **dict.fromkeys(
+        ["roi_align", "roi_pool"], lambda site: computing.interpolated(site, "roi", 4, site.result)
+    ),
     **dict.fromkeys(
         ["quantize_per_tensor", "quantize_per_channel"],
-        lambda site: effects.computed(
+        lambda site: computing.computed(
             site,
             "quantize",
             WHOLE["quantize"],
@@ -233,18 +257,39 @@ RULES: dict[str, Rule] = {
     ),
     **dict.fromkeys(
         ["dequantize", "dequantize_per_tensor", "dequantize_per_channel"],
-        lambda site: effects.computed(site, "dequantize", "cast(a - k) * k", [0]),
+        lambda site: computing.computed(site, "dequantize", "cast(a - k) * k", [0]),
     ),
     "gelu": _gelu,
-    "glu": lambda site: effects.computed(
+    "glu": lambda site: computing.computed(
         site, "activation", "a / (1 + exp(-a))", [0], [site.result]
     ),
-    "outer": lambda site: effects.computed(site, "elementwise", "a * b", [0, 1], [site.result]),
-    "cumsum": _scan("a + k"),
-    "cumprod": _scan("a * k"),
-    "cummax": _scan("max(a, k)"),
-    "logcumsumexp": _scan("log(exp(a) + k)"),
+    "outer": _outer,
+    **computing.formulas(
+        "scan",
+        {
+            "a + k": "cumsum",
+            "a * k": "cumprod",
+            "max(a, k)": "cummax",
+            "min(a, k)": "cummin",
+            "log(exp(a) + k)": "logcumsumexp",
+        },
+    ),
+    **dict.fromkeys(["cdist", "_cdist_forward"], _distances),
+    **dict.fromkeys(
+        "_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft".split(), _fourier
+    ),
+    **dict.fromkeys(
+        ["_weight_norm", "_weight_norm_interface"],
+        computing.applying("elementwise", "a * b / sqrt(a * a + k)"),
+    ),
+    "cosine_similarity": lambda site: computing.computed(
+        site,
+        "reduction",
+        "sum(a * b) / sqrt(sum(a * a) * sum(b * b))",
+        [0, 1],
+        reduced=computing.axis_size(site, 0, site.integer(2)),
+    ),
     "sort": _sort(1),
     "argsort": _sort(1),
-    "topk": _sort(2),
+    "topk": _top_k,
 }

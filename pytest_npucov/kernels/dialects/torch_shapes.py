@@ -1,39 +1,19 @@
 """The result shapes of torch ops, for dumps that leave sizes dynamic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from pytest_npucov.kernels.dialects.tensor import joined
-from pytest_npucov.kernels.facts import Shape, refined
+from pytest_npucov.kernels import shapes
+from pytest_npucov.kernels.facts import Shape, Unknown, broadcast, static
+from pytest_npucov.kernels.shapes import replaced, source
 from pytest_npucov.kernels.site import Site
 from pytest_npucov.kernels.work import Tensor
-
-ShapeRule = Callable[[Site], Sequence[int | None] | None]
-
-
-def result_by(site: Site, rule: ShapeRule) -> Tensor:
-    """The op's result, with sizes that it leaves open worked out by the rule."""
-    result = site.result
-    if result.elements is not None:
-        return result
-    try:
-        return refined(result, rule(site))
-    except (IndexError, TypeError, ZeroDivisionError):  # an argument is not a constant
-        return result
-
-
-def source(site: Site) -> Shape:
-    return site.tensor(0).shape or ()
 
 
 def _constant(site: Site, at: int) -> int:
     value = site.integer(at)
     if value is None:
-        raise TypeError
+        raise Unknown(f"operand {at} is not a constant")
     return value
-
-
-def given(at: int) -> ShapeRule:
-    return lambda site: site.sizes(at)
 
 
 def expanded(site: Site) -> Shape:
@@ -61,31 +41,30 @@ def flattened(site: Site) -> Shape:
 
 
 def unflattened(site: Site) -> Shape:
-    sizes = source(site)
-    axis = _constant(site, 1) % len(sizes)
-    return *sizes[:axis], *(site.sizes(2) or ()), *sizes[axis + 1 :]
+    return replaced(source(site), _constant(site, 1), site.sizes(2) or ())
 
 
 def without_axis(site: Site) -> Shape:
-    sizes = list(source(site))
-    del sizes[_constant(site, 1)]
-    return tuple(sizes)
+    return replaced(source(site), _constant(site, 1), ())
 
 
-def permutation(site: Site) -> list[int]:
-    """Of `permute`, `transpose` and `t`."""
-    order = list(range(len(source(site))))
-    if type(site.const(1)) is tuple:
-        return [order[axis] for axis in site.sizes(1) or () if axis is not None]
-    if len(site.operands) == 1:
-        return order[::-1]
-    first, second = _constant(site, 1), _constant(site, 2)
+def squeezed(site: Site) -> Shape:
+    sizes = source(site)
+    axes = static(site.sizes(1)) if len(site.operands) > 1 else range(len(sizes))
+    return shapes.reduced(sizes, [axis for axis in axes if sizes[axis] == 1], keep=False)
+
+
+def permutation(site: Site) -> Sequence[int] | None:
+    """Of `permute`, `transpose` and `t`; None if it is not a constant."""
+    order = list(range(len(site.tensor(0).shape or ())))
+    axes = [axis for at in range(1, len(site.operands)) for axis in site.sizes(at) or (None,)]
+    if None in axes or not order:
+        return None
+    if len(site.operands) != 3:
+        return static(axes) or order[::-1]
+    first, second = static(axes)
     order[first], order[second] = order[second], order[first]
     return order
-
-
-def permuted(site: Site) -> Shape:
-    return tuple(source(site)[axis] for axis in permutation(site))
 
 
 def sliced(site: Site) -> Shape:
@@ -97,17 +76,44 @@ def sliced(site: Site) -> Shape:
     return tuple(sizes)
 
 
+def narrowed(site: Site) -> Shape:
+    return replaced(source(site), _constant(site, 1), [site.integer(3)])
+
+
 def concatenated(site: Site) -> Shape | None:
-    return joined(site.result, site.items(0), site.integer(1)).shape
+    return shapes.joined(site.items(0), site.integer(1))
+
+
+def stacked(site: Site) -> Shape:
+    sizes = list(site.items(0)[0].shape or ())
+    sizes.insert(_constant(site, 1) % (len(sizes) + 1), len(site.items(0)))
+    return tuple(sizes)
+
+
+def indexed(site: Site) -> Shape | None:
+    """By a list of index tensors, in which None keeps an axis."""
+    sizes, listed = source(site), site.const(1)
+    axes = [n for n, item in enumerate(listed) if item.tensor] if type(listed) is tuple else []
+    common = broadcast([tensor.shape for tensor in site.items(1)])
+    if common is None or any(tensor.dtype == "i1" for tensor in site.items(1)):
+        return None
+    kept = shapes.reduced(sizes, axes, keep=False)
+    first = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    return *kept[:first], *common, *kept[first:]
+
+
+def shuffled(site: Site) -> Shape:
+    *batch, channels, height, width = site.shape(0)
+    factor = _constant(site, 1)
+    return *batch, channels // factor**2, height * factor, width * factor
 
 
 def reduced(site: Site) -> Shape:
-    sizes = source(site)
-    axes = {axis % len(sizes) for axis in site.sizes(1) or () if axis is not None}
-    kept = len(site.result.shape or ()) == len(sizes)
-    if not axes:
-        raise TypeError
-    return tuple(1 if n in axes else size for n, size in enumerate(sizes) if kept or n not in axes)
+    """The axes are the list among the operands, or else the second operand."""
+    lists = [at for at in range(len(site.operands)) if type(site.const(at)) is tuple]
+    sizes, axes = source(site), static(site.sizes(lists[-1] if lists else 1))
+    keep = len(site.result.shape or ()) == len(sizes)
+    return shapes.reduced(sizes, axes or range(len(sizes)), keep)
 
 
 def looked_up(site: Site) -> Shape:
@@ -134,16 +140,34 @@ def counted(site: Site) -> Shape:
     return (len(range(*(_constant(site, at) for at in range(arguments)))),)
 
 
-def slid(site: Site, channels: int | None, taps: Sequence[int | None], at: Sequence[int]) -> Shape:
-    """After a window; `at` are the operands that hold strides, padding and dilations."""
+def slid(
+    site: Site,
+    channels: int | None,
+    taps: Sequence[int],
+    operands: Sequence[int],
+    rounds_up: bool = False,
+) -> Shape:
+    """After a window; `operands` hold its strides, its padding and any dilations."""
     sizes, rank = source(site), len(taps)
-    lists = [site.sizes(operand) for operand in at]
-    strides, pads, dilations = [(*(each or ()),) * rank for each in [*lists, (1,)][:3]]
-    strides = strides or tuple(taps)
-    spatial = []
-    for axis, size in enumerate(sizes[-rank:]):
-        n, tap, stride, pad, gap = size, taps[axis], strides[axis], pads[axis], dilations[axis]
-        if n is None or tap is None or stride is None or pad is None or gap is None:
-            raise TypeError
-        spatial.append((n + 2 * pad - gap * (tap - 1) - 1) // stride + 1)
+    stride_at, padding_at, *dilation_at = operands
+    if site.const(padding_at) == "same":
+        return *sizes[: -rank - 1], channels, *sizes[-rank:]
+    strides = static(site.sizes(stride_at)) * rank or taps
+    pads = ((0,) if site.const(padding_at) == "valid" else static(site.sizes(padding_at))) * rank
+    gaps = (static(site.sizes(dilation_at[0])) if dilation_at else (1,)) * rank
+    spatial = [
+        shapes.slid(size, taps[n], strides[n], 2 * pads[n], gaps[n], rounds_up)
+        for n, size in enumerate(sizes[-rank:])
+    ]
     return *sizes[: -rank - 1], channels, *spatial
+
+
+def spread(site: Site, operands: Sequence[int]) -> Shape:
+    """Of a transposed convolution: strides, padding, output padding, dilations and groups."""
+    (_, filters, *taps), sizes = site.shape(1), site.shape(0)
+    strides, pads, extra, gaps = (static(site.sizes(at)) * len(taps) for at in operands[:4])
+    spatial = [
+        (size - 1) * strides[n] - 2 * pads[n] + gaps[n] * (taps[n] - 1) + extra[n] + 1
+        for n, size in enumerate(sizes[-len(taps) :])
+    ]
+    return *sizes[: -len(taps) - 1], filters * _constant(site, operands[4]), *spatial

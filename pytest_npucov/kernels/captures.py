@@ -1,0 +1,56 @@
+"""Tells when two ops have the same scalar body, and which values from outside it uses."""
+
+from collections.abc import Hashable
+
+from pytest_npucov.mlir.ir import Op
+
+_SHORT = 64
+
+
+class Captures:
+    def __init__(self) -> None:
+        self._known: dict[Hashable, tuple[object, tuple[int, ...]]] = {}
+
+    def of(self, op: Op) -> tuple[object, list[str]]:
+        """A token shared by ops that look the same; the operands, then the captured values."""
+        written, forms = op.names.copy(), [op.form]
+        inner = _body_ops(op)
+        for part in inner:
+            written += part.names
+            forms.append(part.form)
+        # Where each name first appears says how the ops are wired, whatever the names are.
+        if len(written) <= _SHORT:
+            key = (*forms, *map(written.index, written))
+        else:
+            first: dict[str, int] = {}
+            key = (*forms, *map(first.setdefault, written, range(len(written))))
+        known = self._known.get(key)
+        if known is None:
+            known = self._known[key] = object(), _places(op, inner, written)
+        token, places = known
+        return token, [written[at] for at in places]
+
+
+def _places(op: Op, inner: list[Op], written: list[str]) -> tuple[int, ...]:
+    local = {op.names[slot] for slot, _ in op.form.arguments}
+    own = range(len(op.form.result_sizes), len(op.names))
+    operands = [at for at in own if written[at] not in local]
+    for part in inner:
+        is_label = part.name.startswith("^")
+        local.update(part.names if is_label else part.names[: len(part.form.result_sizes)])
+        local.update(part.results)
+    outside = {written[at]: at for at in range(own.stop, len(written)) if written[at] not in local}
+    return *operands, *outside.values()
+
+
+def _body_ops(op: Op) -> list[Op]:
+    found = []
+    for region in op.regions:
+        for block in region:
+            if block.label:
+                found.append(block.label)
+            for inner in block.ops:
+                found.append(inner)
+                if inner.regions:
+                    found += _body_ops(inner)
+    return found
