@@ -1,0 +1,213 @@
+"""A run as GitHub-flavoured Markdown that fits a pull request comment.
+
+A backslash does not stop GitHub from making mentions and links, but a code span does. So whatever
+is not a plain word or a number goes into one.
+"""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report import overview
+from pytest_npucov.report.figures import counted, flops
+from pytest_npucov.report.outcome import Run
+from pytest_npucov.report.overview import Cause, Story
+from pytest_npucov.report.terminal import SUMMARY_HEADERS, summary_rows
+from pytest_npucov.report.text import shorten
+from pytest_npucov.support.errors import printable
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""
+
+_FINDINGS, _KERNELS, _LAYERS, _ROWS, _LINES = 5, 6, 4, 15, 12
+_NAME_WIDTH, _TEXT_WIDTH = 160, 600
+_MARKS = {"failed": "❌ ", "passed": "✅ ", "updated": "📝 ", "not checked": "⚠️ ", "analysed": ""}
+_PLAIN = re.compile(r"\(?([A-Za-z]+(['-][a-z]+)*|[-+]?[0-9][0-9,]*(\.[0-9]+)?%?|->)\)?[,.;:]?")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7}")
+# What is kept longest comes first. A part is never ranked before the heading that it is under.
+_RANKS = {
+    "problem of the run": "problem",
+    "headline": "headline",
+    "failed row": "table row",
+    "first cause": "finding",
+    "first problem": "problem",
+    "row": "table row",
+    "note": "note",
+    "command": "update command",
+    "problem": "problem",
+    "cause": "finding",
+    "figures": "list of changed figures",
+    "fallbacks": "list of fallbacks",
+}
+_ORDER = {rank: at for at, rank in enumerate(_RANKS)}
+_ROOM_FOR_THE_REST = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    rank: str
+    text: str
+
+
+def run_markdown(run: Run) -> str:
+    """The verdict and findings, then the table. What matters least is cut to fit, and counted."""
+    before = [_Part("problem of the run", _fenced(text.splitlines())) for text in run.problems]
+    before += (part for story in overview.stories(run, _KERNELS) for part in _story(story))
+    rows: list[_Part] = []
+    after = [_Part("note", f"Note: {_prose(note)}") for note in run.notes]
+    fallbacks: list[_Part] = []
+    columns, has_uncosted = overview.summary_columns(run), False
+    for outcome in run.outcomes:
+        manifest = outcome.load()
+        rank = "failed row" if outcome.verdict == "failed" else "row"
+        for model, target, *figures, verdict in summary_rows(outcome, manifest):
+            cells = [_code(model), _code(target) if manifest else "-", *figures]
+            rows.append(_Part(rank, _row([*cells, _MARKS[verdict] + verdict][:columns])))
+        notes = overview.notes_of(outcome, manifest)
+        after += (_Part("note", f"{_code(outcome.name)}: {_prose(note)}") for note in notes)
+        if manifest:
+            fallbacks += _fallbacks(outcome.name, manifest)
+            has_uncosted |= any(
+                t["coverage"]["uncosted_count"] for t in manifest["targets"].values()
+            )
+    kept, cut = _fitted([*before, *rows, *after, *fallbacks])
+
+    def texts(parts: Iterable[_Part]) -> list[str]:
+        return [part.text for part in parts if part in kept]
+
+    blocks = [f"## {_MARKS[run.verdict]}npucov {run.verdict} ({overview.tally(run)})"]
+    blocks += texts(before)
+    if lines := texts(rows):
+        head = _head(SUMMARY_HEADERS[:columns], "llrrrrrl"[:columns])
+        blocks += ["### Summary"] * bool(before) + ["\n".join([head, *lines])]
+        blocks += [overview.UNCOSTED_LEGEND] * has_uncosted
+    blocks += texts([*after, *fallbacks])
+    if cut:
+        listed = "; ".join(f"{noun} ({count:,})" for noun, count in cut.items())
+        blocks.append(f"**Cut to fit GitHub's size limit:** {listed}. The HTML report has them.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _fitted(parts: Sequence[_Part]) -> tuple[set[_Part], Counter[str]]:
+    kept, cut, room = set[_Part](), Counter[str](), MOST_BYTES - _ROOM_FOR_THE_REST
+    for part in sorted(parts, key=lambda part: _ORDER[part.rank]):
+        room -= len(part.text.encode()) + 2
+        if room >= 0:
+            kept.add(part)
+        else:
+            cut[_RANKS[part.rank]] += 1
+    return kept, cut
+
+
+def _story(story: Story) -> Iterator[_Part]:
+    heading = f"### {_MARKS[story.verdict]}{_code(story.name)}: {_prose(story.headline)}"
+    yield _Part("headline", heading)
+    for at, problem in enumerate(story.problems):
+        yield _Part("problem" if at else "first problem", _fenced(problem.splitlines()))
+    causes = [_cause(cause) for cause in story.causes[:_FINDINGS]]
+    if more := len(story.causes[_FINDINGS:]):
+        causes[-1] += f"\n\nAnd {counted(more, 'more finding')}."
+    if opening := [_prose(" ".join(story.remarks))] * bool(story.remarks) + causes[:1]:
+        yield _Part("first cause", "\n\n".join(opening))
+    yield from (_Part("cause", text) for text in causes[1:])
+    if story.figures:
+        rows = [(_prose(level), _prose(what), *rest) for level, what, *rest in story.figures]
+        title = counted(len(rows), "changed figure")
+        yield _Part("figures", _folded(title, overview.FIGURE_HEADERS, "llrrr", rows))
+    if story.command:  # whole, since it is there to be copied
+        yield _Part("command", f"Intended? {_code(story.command, len(story.command) * 10)}")
+
+
+def _cause(cause: Cause) -> str:
+    layers = ", ".join(map(_code, cause.layers[:_LAYERS]))
+    layers += f" and {len(cause.layers) - _LAYERS} more" * (len(cause.layers) > _LAYERS)
+    title = f"**{_prose(cause.title)}**{f' in {layers}' * bool(layers)}"
+    title += f" ({cause.cost})" * bool(cause.cost)
+    lines = [line if line.startswith(("+", "-")) else f" {line}" for line in cause.kernels]
+    lines += [f" {cause.place}"] * bool(cause.place)
+    return f"{title}\n\n{_fenced(lines, 'diff')}" if lines else title
+
+
+def _fallbacks(model: str, manifest: Manifest) -> Iterator[_Part]:
+    for name, target in manifest["targets"].items():
+        coverage = target["coverage"]
+        rows = [
+            (
+                _code(f["kernel"]),
+                _prose(f["reason"]),
+                f"{f['count']:,}",
+                flops(f["flops"]),
+                f["line"],
+            )
+            for f in coverage["fallbacks"]
+        ]
+        if rows:
+            file = manifest["levels"][target["level"]]["file"]
+            count = counted(coverage["fallback_count"], "kernel")
+            title = f"{_tagged(model)}: {count} on the host with {_tagged(name)}"
+            headers = ("kernel", "why", "count", "FLOPs", "line")
+            below = f"Lines are those of {_code(file)}."
+            yield _Part("fallbacks", _folded(title, headers, "llrrr", rows, below))
+
+
+def _folded(
+    title: str,
+    headers: Sequence[str],
+    align: str,
+    rows: Sequence[Sequence[object]],
+    below: str = "",
+) -> str:
+    table = "\n".join([_head(headers, align), *map(_row, rows[:_ROWS])])
+    more = f"And {len(rows) - _ROWS:,} more." * (len(rows) > _ROWS)
+    blocks = (f"<details><summary>{title}</summary>", table, more, below, "</details>")
+    return "\n\n".join(filter(None, blocks))
+
+
+def _head(headers: Sequence[str], align: str) -> str:
+    return f"{_row(headers)}\n{_row([':--' if side == 'l' else '--:' for side in align])}"
+
+
+def _row(cells: Iterable[object]) -> str:
+    """A pipe ends a cell even inside a code span."""
+    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
+
+
+def _prose(text: str) -> str:
+    """A sentence in which any word may be a user's."""
+    pieces = []
+    for is_plain, words in groupby(shorten(printable(text), _TEXT_WIDTH).split(), key=_is_plain):
+        joined = " ".join(words)
+        core = joined.rstrip(",.;:") or joined
+        pieces.append(joined if is_plain else _code(core, _TEXT_WIDTH) + joined[len(core) :])
+    return " ".join(pieces)
+
+
+def _is_plain(word: str) -> bool:
+    return bool(_PLAIN.fullmatch(word)) and not _COMMIT.search(word)
+
+
+def _code(text: str, width: int = _NAME_WIDTH) -> str:
+    text = shorten(printable(text), width) or " "
+    ticks = "`" * (_longest_ticks(text) + 1)
+    pad = " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _tagged(text: str) -> str:
+    """Code inside an HTML block, where Markdown is not read."""
+    return f"<code>{html.escape(shorten(printable(text), _NAME_WIDTH))}</code>"
+
+
+def _fenced(lines: Sequence[str], language: str = "text") -> str:
+    shown = [shorten(printable(line), _TEXT_WIDTH) for line in lines[:_LINES]]
+    text = "\n".join(shown + [f"and {len(lines) - _LINES} more lines"] * (len(lines) > _LINES))
+    fence = "`" * max(_longest_ticks(text) + 1, 3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,95 @@
+"""What the Markdown and HTML reports say before their tables, in the same words."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from pytest_npucov.manifest.findings import Finding
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report import diagnosis as words
+from pytest_npucov.report.figures import counted
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.terminal import SUMMARY_HEADERS, caveats
+
+FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
+UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A finding in words."""
+
+    title: str
+    cost: str
+    layers: list[str]
+    kernels: list[str]
+    place: str
+
+
+@dataclass(frozen=True)
+class Story:
+    """Why a model failed, or how it differs from its baseline."""
+
+    name: str
+    verdict: str
+    headline: str
+    remarks: list[str]
+    problems: list[str]
+    causes: list[Cause]
+    figures: list[tuple[str, str, str, str, str]]
+    command: str
+    """The one that would store the change, if it has not been stored."""
+
+
+def tally(run: Run) -> str:
+    """Such as `3 models: 1 failed, 2 passed`."""
+    counts = Counter(outcome.verdict for outcome in run.outcomes)
+    ranked = sorted(counts, key=lambda verdict: (verdict != "failed", verdict))
+    each = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in ranked)
+    return counted(len(run.outcomes), "model") + f": {each}" * (len(counts) > 1)
+
+
+def summary_columns(run: Run) -> int:
+    """A run that checked nothing has no column for results."""
+    return len(SUMMARY_HEADERS) - all(outcome.verdict == "analysed" for outcome in run.outcomes)
+
+
+def notes_of(outcome: Outcome, manifest: Manifest | None) -> list[str]:
+    return list(dict.fromkeys([*(caveats(manifest) if manifest else ()), *outcome.notes]))
+
+
+def stories(run: Run, most_kernels: int) -> list[Story]:
+    """Of the models that have something to tell, the failed ones first."""
+    told = filter(None, (_story(outcome, most_kernels) for outcome in run.outcomes))
+    return sorted(told, key=lambda story: story.verdict != "failed")
+
+
+def _story(outcome: Outcome, most_kernels: int) -> Story | None:
+    name, verdict, diagnosis = outcome.name, outcome.verdict, outcome.diagnosis
+    if not diagnosis or not diagnosis["figures"]:
+        if verdict != "failed" and not outcome.problems:
+            return None
+        first = outcome.problems[0].partition("\n")[0] if outcome.problems else "a check failed"
+        rest = [problem for problem in outcome.problems if problem != first]
+        return Story(name, verdict, first, [], rest, [], [], "")
+    where = words.where(diagnosis)
+    is_stale = any(figure["status"] in ("failed", "improved") for figure in diagnosis["figures"])
+    return Story(
+        name=name,
+        verdict=verdict,
+        headline=words.headline(diagnosis),
+        remarks=[f"{where[:1].upper()}{where[1:]}.", *diagnosis["notes"]],
+        problems=outcome.problems,
+        causes=[_cause(finding, most_kernels) for finding in diagnosis["findings"]],
+        figures=words.figure_rows(diagnosis),
+        command=outcome.update_command * (is_stale and verdict != "updated"),
+    )
+
+
+def _cause(finding: Finding, most_kernels: int) -> Cause:
+    return Cause(
+        words.finding_title(finding),
+        words.finding_cost(finding),
+        [layer or "(root)" for layer in finding["layers"]],
+        words.kernel_lines(finding, most_kernels),
+        words.finding_place(finding),
+    )

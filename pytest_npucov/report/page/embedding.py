@@ -1,0 +1,66 @@
+"""One way to put Plotly and its data into a page that works offline."""
+
+import base64
+import html
+import zlib
+from importlib import import_module
+from importlib.resources import files
+from types import ModuleType
+from typing import Any
+
+from pytest_npucov import __version__
+from pytest_npucov.report.text import shorten
+from pytest_npucov.support.errors import NpucovError, printable
+
+Chart = dict[str, Any]
+"""A Plotly figure as plain data. Every name in it has been through `label`."""
+
+
+def label(text: str, width: int = 90) -> str:
+    """Plotly reads tags, entities and `%{}` in any text, and TeX between dollar signs."""
+    escaped = html.escape(shorten(printable(text), width), quote=False)
+    return escaped.replace("%{", "&#37;{").replace("$", "&#36;")
+
+
+def tips(*lines: str) -> str:
+    """The text of a hover box."""
+    return "<br>".join(label(line) for line in lines if line)
+
+
+def packed(data: object) -> str:
+    """Compressed, so that a zoo's page stays small, and in letters that cannot end a tag."""
+    text = _plotly("io").json.to_json_plotly(data, engine="json")
+    return base64.b64encode(zlib.compress(text.encode())).decode()
+
+
+def page_html(template: str, **values: object) -> str:
+    import jinja2
+    from markupsafe import Markup
+
+    def plain(value: object) -> object:
+        is_text = isinstance(value, str) and not isinstance(value, Markup)
+        return printable(str(value)) if is_text else value
+
+    def asset(name: str) -> Markup:
+        return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=plain,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    library = Markup(_plotly("offline").get_plotlyjs())
+    return environment.get_template(template).render(
+        values, asset=asset, library=library, version=__version__
+    )
+
+
+def _plotly(module: str) -> ModuleType:
+    try:
+        return import_module(f"plotly.{module}")
+    except ImportError:
+        remedy = "Install the extra, pytest-npucov[html], or the package: pip install plotly"
+        raise NpucovError("HTML output", "needs Plotly, which is not installed", remedy) from None

@@ -1,0 +1,58 @@
+"use strict";
+
+const drawnCharts = new Map();
+
+/** The data that the report compressed into an element. */
+function unpack(element) {
+  const bytes = Uint8Array.from(atob(element.dataset.packed), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
+
+function theme() {
+  const style = getComputedStyle(document.body);
+  const colour = (name) => style.getPropertyValue(`--${name}`).trim();
+  const axis = {
+    automargin: true,
+    gridcolor: colour("line"),
+    zerolinecolor: colour("line"),
+    ticklabelstandoff: 6,
+    title: { standoff: 10 },
+  };
+  return {
+    layout: {
+      font: { family: style.fontFamily, size: 12, color: colour("text") },
+      paper_bgcolor: colour("card"),
+      plot_bgcolor: colour("card"),
+      margin: { t: 36, r: 16, b: 16, l: 16 },
+      hovermode: "closest",
+      hoverlabel: { align: "left", bgcolor: colour("card"), font: { color: colour("text") } },
+      modebar: { bgcolor: colour("card"), color: colour("muted"), activecolor: colour("text") },
+      xaxis: axis,
+      yaxis: axis,
+    },
+  };
+}
+
+async function draw(element, figure) {
+  drawnCharts.set(element, figure);
+  const { data, layout } = structuredClone(figure); // Plotly writes into what it is given
+  // Only buttons that stay on this machine.
+  const modeBarButtons = [["toImage", "resetViews"]];
+  const config = { responsive: true, displaylogo: false, showTips: false, modeBarButtons };
+  element.style.height = element.style.minHeight = `${layout.height}px`;
+  await Plotly.newPlot(element, data, { ...layout, template: theme() }, config);
+  element.dataset.drawn = "";
+}
+
+function eraseCharts() {
+  for (const element of drawnCharts.keys()) {
+    Plotly.purge(element);
+    delete element.dataset.drawn;
+  }
+  drawnCharts.clear();
+}
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  drawnCharts.forEach((figure, element) => draw(element, figure));
+});
