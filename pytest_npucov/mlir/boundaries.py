@@ -206,7 +206,7 @@ class Extent:
         """`"x.y"(%a)` may also be the name that an op wraps, with its operands."""
         if self._previous is self._name:
             wraps = any(word in self._name for word in _WRAP_A_NAME)
-            return not wraps and self._outdent(gap, at) >= 0
+            return "." in token and not wraps and self._outdent(gap, at) >= 0
         return "." in token or self._has_signature or self._outdent(gap, at) >= 0
 
     def _is_custom_op(self, token: str, gap: int, at: int) -> bool:
@@ -227,7 +227,8 @@ class Extent:
         # Nothing but a location follows these, so that other text is refused, not swallowed.
         if self._is_generic or (self._before is not None and self._dialect == "builtin"):
             return True
-        return self._parent not in PLAIN_DIALECTS and self._outdent(gap, at) == 0
+        may_be_whole = self._has_signature or self._dialect not in PLAIN_DIALECTS
+        return may_be_whole and self._parent not in PLAIN_DIALECTS and self._outdent(gap, at) == 0
 
     def _outdent(self, gap: int, at: int) -> int:
         """How far left of the op the token starts its line; negative if it starts none."""

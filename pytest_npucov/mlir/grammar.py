@@ -109,6 +109,12 @@ class _Nodes(Transformer[Token, Any]):
     def brackets(self, children: list[Any]) -> Group:
         return Group("[", children[0])
 
+    def sizes(self, children: list[Token]) -> Group:
+        items: list[Node] = []
+        for size in children[0][1:-1].split(","):
+            items += int(size), ","
+        return Group("[", tuple(items[:-1]))
+
     def braces(self, children: list[Any]) -> Group:
         return Group("{", children[0])
 

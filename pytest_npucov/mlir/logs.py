@@ -70,7 +70,8 @@ def _dumps_in(path: Path) -> Iterator[PassDump]:
     with closing(stream_source(path)) as pieces:
         for piece in pieces:
             searched = data.rfind(b"\n") + 1
-            data += piece
+            # A log that was pasted from a web page has no-break spaces, in its headers too.
+            data += piece if piece.isascii() else piece.replace(b"\xc2\xa0", b" ")
             while found := _HEADER.search(data, searched):
                 text, following = bytes(data[: found.start()]), (found[1], found[2])
                 del data[: found.end()]

@@ -14,9 +14,9 @@ QUALIFIED = {
 PLAIN_DIALECTS = frozenset(
     """
     affine arith async bufferization builtin cf check chlo complex flow func gpu hal index
-    iree_codegen iree_encoding iree_gpu iree_linalg_ext iree_tensor_ext linalg llvm math memref
-    mhlo ml_program onnx quant scf shape spirv stablehlo stream tensor tm_tensor torch torch_c
-    tosa transform util vector vm
+    iree_codegen iree_encoding iree_gpu iree_linalg_ext iree_tensor_ext iree_vector_ext linalg llvm
+    math memref mhlo ml_program onnx pcf quant scf shape spirv stablehlo stream tensor tm_tensor
+    torch torch_c tosa transform util vector vm
     """.split()
 )
 

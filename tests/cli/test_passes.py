@@ -36,7 +36,7 @@ def run(tmp_path, monkeypatch, capsys):
         paths = [log if isinstance(log, Path) else Path(f"{n}.log") for n, log in enumerate(logs)]
         for path, log in zip(paths, logs, strict=True):
             if isinstance(log, str):
-                path.write_text(log)
+                path.write_text(log, encoding="utf-8")
         status = main(["passes", *map(str, paths), "--format", form])
         out, err = capsys.readouterr()
         return status, json.loads(out) if form == "json" and out else out, err
@@ -61,6 +61,7 @@ def test_each_dump_has_its_figures_and_place(run):
         ("// -----// IR Dump After CSE Failed (cse) //----- //", "cse", True),
         ("\x1b[0m// -----// IR Dump After a::B Failed: b-c //----- //", "b-c", True),
         ("// -----// IR Dump After CSE ('func.func' operation: @f) //----- //", "CSE", False),
+        ("//\xa0-----// IR\xa0Dump After CSE (cse) //----- //", "cse", False),
         ("// *** IR Dump After Canonicalizer *** //", "Canonicalizer", False),
     ],
 )

@@ -17,6 +17,8 @@ CASES = {
     "a dropped prefix with a result": ("func.func @f() {\n  a.b\n  %0 = constant @g : () -> ()\n}", "func.func a.b func.constant"),
     "a private dialect that drops prefixes": ("npu.kernel @k {\n  sync\n  %0 = load %a : i8\n  store %0\n  loop {\n    sync\n  }\n}", "npu.kernel npu.sync npu.load npu.store npu.loop npu.sync"),
     "one bare line under two dialects": ("a.f {\n  %0 = x 1\n}\nb.f {\n  %0 = x 1\n}", "a.f a.x b.f b.x"),
+    "a wrapped op in a private dialect": ("npu.f {\n  %0 = arith.constant\n  dense<5> : i8\n}", "npu.f arith.constant"),
+    "a wrapped string": ('vm.trace\n"event"(%a) : i32', "vm.trace"),
     "a keyword with a dot": ("%0 = npu.matmul mode.fast %a, %b : f32", "npu.matmul"),
     "call as a keyword": ("npu.launch call @k : i1", "npu.launch"),
     "a unit attribute": ("%0 = arith.addi %a, %b {\n  my.flag\n} : i32", "arith.addi"),
