@@ -96,16 +96,17 @@ class _Attribution:
 
     def _weighted(self, kernel: Kernel, owners: list[str], data: list[Buffer]) -> None:
         work = kernel.work
+        # A layer that is applied to a constant table, unlike a product of a module's own weights.
+        on_table = bool(work.gemms) and not all(b in self._parameters for b in kernel.inputs[:2])
         if len(owners) == 1 or (data and work.gemms):  # a bias may be another module's
             module = owners[0]
         elif work.group == "normalisation":
             module = owners[-1]
-        elif work.gemms and owners[1].count(".") > owners[0].count("."):  # a layer on a table
-            self._anchor(kernel, owners[1], data)
-            return
+        elif work.gemms and owners[1].count(".") > owners[0].count("."):
+            module, on_table = owners[1], True
         else:
             module = self._enclosing(tuple(owners))
-        if self._makes_data(work, bool(data)):
+        if on_table or self._makes_data(work, bool(data)):
             self._anchor(kernel, module, data)
         else:
             self._placed[kernel] = module
@@ -121,8 +122,8 @@ class _Attribution:
             self._adopt(main, module, trail)
         else:
             trail = _Trail(module, trail.depth + 1, trail)
-            if main and not kernel.work.gemms:
-                self._adopt_product(kernel, main, module)
+            if main and kernel.work.detail == "add":
+                self._adopt_product(main, module)
         for buffer in kernel.outputs:
             self._trails[buffer] = trail
 
@@ -137,18 +138,20 @@ class _Attribution:
                 self._placed[kernel] = module
                 pending += kernel.inputs
 
-    def _adopt_product(self, bias: Kernel, buffer: Buffer, module: str) -> None:
+    def _adopt_product(self, buffer: Buffer, module: str) -> None:
         """ONNX exports name the bias of a linear layer, but not its transposed weight."""
-        product = self._producers.get(buffer)
-        if (
-            product
-            and product not in self._anchors
-            and len(product.work.gemms) == 1
-            and bias.work.detail == "add"
-            and not all(operand in self._trails for operand in product.inputs[:2])
-        ):
-            self._anchors.add(product)
-            self._placed[product] = module
+        way: list[Kernel] = []
+        while (kernel := self._producers.get(buffer)) and kernel not in self._anchors:
+            way.append(kernel)
+            data = [operand for operand in kernel.inputs if operand in self._trails]
+            if len(data) != 1:
+                return
+            if kernel.work.gemms:
+                self._anchors.update(way)
+                self._placed.update(dict.fromkeys(way, module))
+            if kernel.work.kind not in ("quantize", "dequantize", "cast"):
+                return
+            buffer = data[0]
 
     def _weightless(self, kernel: Kernel, data: list[Buffer]) -> None:
         work, trails = kernel.work, self._trails

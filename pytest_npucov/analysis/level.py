@@ -17,19 +17,33 @@ SourceLayers: TypeAlias = Callable[[str], Mapping[int, str] | None]
 
 
 def analyse(
-    graph: Graph, patterns: Sequence[Pattern] = (), source_layers: SourceLayers | None = None
+    graph: Graph,
+    patterns: Sequence[Pattern] = (),
+    source_layers: SourceLayers | None = None,
+    source_graph: Callable[[], Graph | None] | None = None,
 ) -> Graph:
-    """The graph with its composites formed. `layer` is set on the kernels, which are shared."""
+    """The graph with its composites formed. `layer` is set on the kernels, which are shared.
+
+    The last two are asked only where weights have no names. `source_graph` gives the analysed
+    source level, whose layers carry over if it has the same structure.
+    """
     with collector_paused():
         kernels = form_composites(graph, patterns)
-        named = sum(bool(weight.name) for weight in graph.weights)
+        named = any(weight.name for weight in graph.weights)
         given: dict[Kernel, str] = {}
-        if source_layers and 2 * named <= len(graph.weights) and not _mostly_named(graph):
+        if source_layers and not _mostly_named(graph):
             given = _located(kernels, source_layers)
         if not (given or named):
-            given = name_layers(kernels)
+            given = _renamed(name_layers(kernels), source_graph() if source_graph else None)
         attribute(kernels, graph.weights, given)
     return replace(graph, kernels=kernels)
+
+
+def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:
+    real = {name: k.layer for k, name in name_layers(source.kernels).items()} if source else {}
+    if real.keys() != set(made_up.values()):
+        return made_up
+    return {kernel: real[name] for kernel, name in made_up.items()}
 
 
 def _mostly_named(graph: Graph) -> bool:

@@ -72,6 +72,8 @@ class _Found(NamedTuple):
     """The way from the buffer that is read, through casts and copies, to where it began."""
     detours: tuple[Buffer, ...] = ()
     """Casts and copies of a name that only some of its readers use. They join the composite."""
+    constants: tuple[str, ...] = ()
+    """Names that stand for a number written inside a kernel."""
 
 
 _Search: TypeAlias = Iterator[_Found]
@@ -167,7 +169,10 @@ class Matcher:
             yield from self._at_buffer(symbol, kernel.inputs[int(value or 0)], found)
             return
         rules = self._spellings.rules[symbol]
-        if not rules:
+        if operand := self._spellings.operands.get(symbol):
+            if operand.name not in found.names:
+                yield found._replace(constants=(*found.constants, operand.name))
+        elif not rules:
             yield found
         given = [reading.symbols[arg] for arg in args]
         for rule, wanted in rules:
@@ -209,7 +214,7 @@ class Matcher:
                     yield from self._at_node(symbol, producer, steps.result, further)
                 break
             way.append(producer.inputs[steps.passes])
-        if operand:
+        if operand and operand.name not in found.constants:
             before = found.names.get(operand.name)
             if before is None:
                 yield found._replace(names={**found.names, operand.name: tuple(way)})

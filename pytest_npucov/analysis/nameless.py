@@ -111,8 +111,9 @@ def _repeats(items: Sequence[object]) -> list[tuple[int, int, int]]:
         start = 0
         for at in range(len(items) - period + 1):
             if at + period == len(items) or items[at] != items[at + period]:
-                if count := (at - start) // period:
-                    runs.append((start, period, count + 1))
+                count = (at - start) // period + 1
+                if count > 1 and period * count > 2:  # an MLP's two halves are no two blocks
+                    runs.append((start, period, count))
                 start = at + 1
     chosen: list[tuple[int, int, int]] = []
     covered: set[int] = set()

@@ -10,7 +10,7 @@ from pytest_npucov.kernels.work import bits_of
 
 @dataclass(frozen=True, slots=True)
 class Weight:
-    """A parameter, or a constant tensor that has no name."""
+    """A parameter, or a constant without a name that is more than one number."""
 
     name: str
     layer: str
@@ -27,10 +27,11 @@ class Weight:
 
 def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
     """`parts` are the graph's kernels without composites. Scales count as weights of their own."""
-    sizes = {t: t.bytes or 0 for t in {weight.tensor for weight in graph.weights}}
-    source = {weight: weight for weight in graph.weights}  # the largest weight that went into it
+    weights = [weight for weight in graph.weights if weight.name or weight.tensor.elements != 1]
+    sizes = {t: t.bytes or 0 for t in {weight.tensor for weight in weights}}
+    source = {weight: weight for weight in weights}  # the largest weight that went into it
     data: set[Buffer] = set()
-    users: dict[Buffer, list[str]] = {weight: [] for weight in graph.weights}
+    users: dict[Buffer, list[str]] = {weight: [] for weight in weights}
     resident: dict[Buffer, set[Buffer]] = {}
     operands: dict[Buffer, set[str]] = {}
     for kernel in parts:
@@ -56,7 +57,7 @@ def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
         elif largest:
             for buffer in kernel.outputs:
                 source[buffer] = largest
-    modules = modules_of(weight.name for weight in graph.weights)
+    modules = modules_of(weight.name for weight in weights)
     return [
         Weight(
             weight.name,
@@ -68,7 +69,7 @@ def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
             tuple(sorted(operands.get(weight, ()))),
             weight in operands and any(_is_expansion(buffer, weight) for buffer in kept),
         )
-        for weight in graph.weights
+        for weight in weights
         for kept in (resident.get(weight, ()),)
     ]
 

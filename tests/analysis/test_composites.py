@@ -124,3 +124,9 @@ def test_what_the_compiler_lowered_only_in_part_stays_apart(sample):
     graph = sample("tiny_decoder", "input").build()
     next(kernel for kernel in graph.kernels if kernel.work.detail == "rsqrt").lowered = True
     assert kinds(analyse(graph)).count("rms_norm") == 4
+
+
+def test_a_name_is_not_both_a_number_and_a_tensor(analysed):
+    # The sigmoid is SiLU's formula with 1 for the first x.
+    lines = "n neg x; e exp n; d add.Scalar e one one; s reciprocal d"
+    assert kinds(analysed(lines)) == ["sigmoid"]

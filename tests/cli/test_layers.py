@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def run(capsys):
 def chain(tmp_path, widths, name="layers"):
     """A list of linear layers with these widths between them."""
     lines = [f"func.func @main(%v0: tensor<4x{widths[0]}xf32>) {{"]
-    for n, (k, width) in enumerate(zip(widths, widths[1:], strict=False)):
+    for n, (k, width) in enumerate(pairwise(widths)):
         weight, result = f"tensor<{k}x{width}xf32>", f"tensor<4x{width}xf32>"
         lines += [
             f'%w{n} = flow.tensor.constant #flow.parameter.named<"model"::"{name}.{n}.weight"> : {weight}',
