@@ -77,7 +77,7 @@ class _File(NamedTuple):
     built_in: bool
 
 
-def load_target(name_or_path: str, base: Path, kinds: Collection[str] = ()) -> Target:
+def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] = ()) -> Target:
     """A built-in target, or a file relative to `base`. `kinds` are the user's own kinds."""
     files = _chain(name_or_path, base)
     own = files[0]

@@ -55,6 +55,15 @@ def record(
     )
 
 
+def narrow_tables(config: pytest.Config) -> None:
+    """One exact round has no spread, so its ten columns of statistics would only be noise."""
+    session = config.pluginmanager.get_plugin("pytest-benchmark")
+    if session is None or config.getoption("benchmark_columns", None):
+        return
+    if all(entry.extra_info.get("simulated") for entry in session.benchmarks):
+        session.columns = ["mean"]
+
+
 class SimulatedBenchmark:
     """Call it once with a layer's path or glob, a profile, a kernel or a dispatch."""
 

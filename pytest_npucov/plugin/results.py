@@ -11,6 +11,7 @@ import pytest
 
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.model.store import orphans
+from pytest_npucov.plugin.benchmarks import narrow_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
@@ -118,6 +119,7 @@ class Results:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.config.option.collectonly:
             return
+        narrow_tables(session.config)
         for name, tally in self._tallies.items():
             tally.outcome.verdict = tally.verdict
             tally.outcome.notes += self._notes(name, tally)
@@ -188,6 +190,7 @@ class Results:
             )
         ] * bool(left)
 
+    @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._run is None:
             return

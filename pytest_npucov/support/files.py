@@ -1,7 +1,9 @@
 """Reading text as people save it, and writing it so that nothing is lost."""
 
 import codecs
+import glob
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_npucov.support.errors import NpucovError
@@ -85,7 +87,7 @@ def unwritable(path: Path, error: OSError) -> NpucovError:
 
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as stream:
             stream.write(data)
@@ -94,3 +96,17 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+    for left in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
+        with suppress(OSError):
+            if not _is_running(left.name.split(".")[-2].partition("-")[0]):
+                left.unlink()  # a writer that was killed left it
+
+
+def _is_running(process: str) -> bool:
+    if os.name != "posix" or not process.isdecimal():
+        return True
+    try:
+        os.kill(int(process), 0)
+    except ProcessLookupError:
+        return False
+    return True

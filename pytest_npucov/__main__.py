@@ -1,0 +1,5 @@
+"""`python -m pytest_npucov` is the `npucov` command."""
+
+from pytest_npucov.cli import main
+
+raise SystemExit(main())
