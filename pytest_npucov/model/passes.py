@@ -107,7 +107,7 @@ def _figures(dump: PassDump) -> Figures:
         module = Module(dump.file, [[top]])
         graph = build_graph(module)
     except NpucovError as error:
-        return Figures(error=error.with_traceback(None))
+        return Figures(error=NpucovError(*error.args))  # a copy, whose frames hold no text
     op_counts, wrapped = census(module)
     per_call = [kernel for kernel in graph.kernels if not kernel.load_time]
     totals = {

@@ -14,23 +14,23 @@ _MOST_DIFFERENCES = 30
 def run_text(run: Mapping[str, Any]) -> str:
     """A row for each dump whose figures are not those of the last dump of its scope."""
     rows = []
-    last: dict[object, str] = {}
+    last: dict[str, object] = {}
+    # A large model has thousands of initializers, which the next dump of the module sums up.
+    has_module = any(dump["scope"] == "module" for dump in run["dumps"])
     for dump in run["dumps"]:
-        state = repr([dump.get(key) for key in (*_FIGURES, "op_counts", "error")])
-        # Ops without a name, such as initializers, can only be told apart by their figures.
-        is_named = dump["scope"] == "module" or dump["scope"].startswith("@")
-        subject = dump["scope"] if is_named else (dump["scope"], state)
-        if last.get(subject) != state or dump["failed"]:
-            rows.append((dump["number"], _title(dump), shorten(dump["scope"], 16), *_cells(dump)))
-        last[subject] = state
+        scope, state = dump["scope"], [dump.get(key) for key in (*_FIGURES, "op_counts")]
+        is_minor = has_module and scope != "module" and not scope.startswith("@")
+        if dump["failed"] or dump["error"] or (last.get(scope) != state and not is_minor):
+            rows.append((dump["number"], _title(dump), shorten(scope, 16), *_cells(dump)))
+        last[scope] = state
     headers = ("#", "pass", "scope", "ops", "kernels", "GEMM", "uncosted", "disp.")
     lines = [
         f"{printable(run['path'])}: {len(run['dumps'])} dumps",
         table(headers, rows, "rllrrrrr"),
     ]
     lines.append("GEMM is in FLOPs a call, without what is uncosted; disp. is dispatches.")
-    if repeats := len(run["dumps"]) - len(rows):
-        lines.append(f"Dumps that repeat the figures of their scope are left out: {repeats}.")
+    if hidden := len(run["dumps"]) - len(rows):
+        lines.append(f"Left out, as unchanged or of ops without a name: {hidden}.")
     if any(dump["scope"] not in ("module", "") for dump in run["dumps"]):
         lines.append("A function's row counts that function alone, so its calls are uncosted.")
     return "\n".join(lines)

@@ -78,6 +78,13 @@ def test_the_table_leaves_out_repeats_and_csv_does_not(run):
     assert [row["gemm_flops"] for row in rows] == ["48", "48", "80"]
 
 
+def test_the_table_leaves_initializers_to_the_module(run):
+    initializer = "util.initializer {\n  util.return\n}\n"
+    log = dump("inner", initializer)
+    assert "inner" in run(log, form="term")[1]
+    assert "inner" not in run(log + dump("outer", "module {\n  a.b %x\n}\n"), form="term")[1]
+
+
 def test_other_output_in_the_log_is_not_counted(run):
     noise = "Stack dump:\n0.\tProgram arguments: (\n" + matmul(9)
     assert run("starting {\n" + dump("a", matmul() + noise))[1]["dumps"][0]["gemm_flops"] == 48
