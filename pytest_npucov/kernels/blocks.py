@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from pytest_npucov.kernels.facts import Facts, tensor_of
+from pytest_npucov.kernels.site import Site
 from pytest_npucov.kernels.values import Names, Value
 from pytest_npucov.kernels.walker import Handler, Walker
 from pytest_npucov.kernels.work import Tensor
@@ -110,9 +111,14 @@ def _jumps(block: Block) -> list[tuple[str, list[int]]]:
                 found.append((item, list(slots(items_of(following, "(") or ()))))
             elif inside := items_of(item, "["):
                 pending.append(inside)
-    if len(found) == 1 and block.ops[-1].form.is_generic:
-        return [(found[0][0], list(block.ops[-1].form.operands))]
-    return found
+    if not found or not block.ops[-1].form.is_generic:
+        return found
+    last = block.ops[-1]
+    if len(found) == 1:
+        return [(found[0][0], list(last.form.operands))]
+    site = Site(last, (), ())  # the first group of operands is the condition
+    two_way = [(to, list(site.segment(n))) for n, (to, _) in enumerate(found, 1)]
+    return two_way if last.name == "cf.cond_br" else found
 
 
 def _reverse_postorder(jumps: Sequence[Sequence[_Jump]]) -> list[int]:

@@ -37,8 +37,8 @@ def computed(
     if elements is None:
         over = site.tensor(reads[0]) if kind == "reduction" and reads else outputs[0]
         elements = over.elements or 0
-    if (data := leaves.get("a")) and data[0].op == "input":
-        leaves["a"] = data[0], max(elements, data[1]) if window or reduced > 1 else data[1]
+    if (window or reduced > 1) and (data := leaves["a"]):
+        leaves["a"] = data[0], elements  # windows may overlap, or skip some of the data
     formula = bind_formula(text, leaves, elements, reduced)
     return kernel(
         site, kind, reads, outputs, formula=formula, reduced=reduced, window=window, writes=writes

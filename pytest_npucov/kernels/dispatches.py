@@ -92,9 +92,10 @@ def _launched(walker: Walker, op: Op, names: Names) -> Function | None:
     """Count a dispatch of an executable, and find its function."""
     _count(walker)
     function = None if walker.rehearsing else callee(walker, op)
-    if function is None:
-        walker.apply(elsewhere, op, names)
-    return function
+    if function and function.in_executable:
+        return function
+    walker.apply(elsewhere, op, names)
+    return None
 
 
 def _dispatch(walker: Walker, op: Op, names: Names) -> None:

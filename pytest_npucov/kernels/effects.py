@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from pytest_npucov.kernels.facts import (
     DYNAMIC,
+    Content,
     Facts,
     refined,
     reshaped,
@@ -92,10 +93,13 @@ def _effect(
 def uncosted(site: Site, reason: str, kind: str = "unknown") -> Effect:
     """Work whose cost cannot be told."""
     inputs = tuple(tensor for at in site.tensors for tensor in site.items(at))
-    made = tuple(filter(None, site.results))
+    # Some ops in destination-passing style print no result types, only those of their outs.
+    outs = (site.operands[at].tensor for at in site.mentioned(site.attribute("outs")))
+    results = [declared or next(outs, None) for declared in site.results]
+    made = tuple(filter(None, results))
     name = (site.op.form.wrapped_name or site.op.name) if kind == "unknown" else ""
     work = Work(kind, inputs, made, _data_type(inputs, made), detail=name, uncosted=reason)
-    return Effect(tuple(map(Facts, site.results)), work, site.tensors)
+    return Effect(tuple(map(Facts, results)), work, site.tensors)
 
 
 def no_rule(site: Site) -> Effect:
@@ -139,7 +143,8 @@ def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> 
 
 def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:
     """A slice or a broadcast, which is only a view when it keeps the number of elements."""
-    if result.elements is not None and result.elements == site.tensor(source).elements:
+    keeps_all = result.elements is not None and result.elements == site.tensor(source).elements
+    if keeps_all or site.const(source) is Content.UNWRITTEN:
         return view(site, result, source)
     return moved(site, kind, [source], [result])
 

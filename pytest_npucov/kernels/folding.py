@@ -14,6 +14,7 @@ _OPERATIONS: dict[str, Callable[..., int]] = {
     "div": lambda a, b: abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1),
     "floordiv": operator.floordiv,
     "ceildiv": lambda a, b: -(-a // b),
+    "align": lambda a, b: -(-a // b) * b,
     "rem": operator.mod,
     "max": max,
     "min": min,
@@ -36,7 +37,7 @@ _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "ne": "ne"}
 
 
 class Counter(NamedTuple):
-    """A loop's variable number `index` as it was at the start of a trip, plus `offset`."""
+    """A loop's variable number `variable` as it was at the start of a trip, plus `offset`."""
 
     variable: int
     offset: int = 0

@@ -140,12 +140,13 @@ def _limited(passes_flag: bool) -> Handler:
 
     def handler(walker: Walker, op: Op, names: Names) -> None:
         site, initial = walker.site(op, names), walker.operands(op, names)[2:]
-        leading = [walker.unknown, *[walker.value(Facts(None, True))] * passes_flag]
+        leading = [walker.unknown, *([walker.value(Facts(None, True))] if passes_flag else [])]
         with _rehearsal(walker), walker.inside(op):
             arguments = [*leading, *map(walker.varying, initial)]
             flags = run_region(walker, op, op.regions[0], names, arguments)[:1]
         limit, trips = site.integer(0), None
-        if site.const(1) is Content.NONE or (site.const(1) == 1 and _all_true(flags)):
+        goes_on = site.const(1) == 1 and [flag.facts.const for flag in flags] == [1]
+        if goes_on or site.const(1) is Content.NONE:
             trips = None if limit is None else max(limit, 0)
         results = _repeat(walker, op, names, trips, leading, initial, skip=1)
         # Whatever else the body yields is stacked, a row for each trip.
@@ -156,10 +157,6 @@ def _limited(passes_flag: bool) -> Handler:
         walker.define(op, names, results)
 
     return handler
-
-
-def _all_true(flags: Sequence[Value]) -> bool:
-    return [flag.facts.const for flag in flags] == [1]
 
 
 def _while(walker: Walker, op: Op, names: Names) -> None:

@@ -1,7 +1,7 @@
 """arith, math, index and affine: arithmetic on sizes, or on whole tensors."""
 
 from pytest_npucov.kernels import computing, effects
-from pytest_npucov.kernels.facts import Facts
+from pytest_npucov.kernels.facts import Facts, refined
 from pytest_npucov.kernels.scalars import fold_op, step_of
 from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Tensor
@@ -14,10 +14,10 @@ def _arithmetic(site: Site) -> Effect:
         return _fold(site)
     result = site.results[0] or site.tensor(site.tensors[0])
     if step in ("cast", "bitcast"):
-        return effects.moved(site, "cast", site.tensors, [result])
+        return effects.moved(site, "cast", site.tensors, [refined(result, site.tensor(0).shape)])
     letters = ", ".join("abc"[: len(site.operands)])
     text = "a * b + c" if step == "fma" else f"{step}({letters})"
-    outputs = [Tensor(result.shape, "i1")] if step == "cmp" else None
+    outputs = [Tensor(refined(result, site.tensor(0).shape).shape, "i1")] if step == "cmp" else None
     return computing.computed(site, "elementwise", text, outputs=outputs)
 
 

@@ -3,16 +3,18 @@
 from pytest_npucov.kernels import effects
 from pytest_npucov.kernels.dialects import tensor
 from pytest_npucov.kernels.facts import Content, Facts, refined
+from pytest_npucov.kernels.folding import fold
 from pytest_npucov.kernels.site import Effect, Rule, Site
+from pytest_npucov.kernels.work import Tensor
 from pytest_npucov.mlir.syntax import integers, items_of
 
 
-def _sized(site: Site) -> Effect:
-    """A view whose open sizes are the op's last operands."""
+def _with_last_sizes(site: Site) -> Tensor:
+    """The result, whose open sizes are the op's last operands."""
     result = site.result
     open_sizes = (result.shape or ()).count(None)
     last = range(max(len(site.operands) - open_sizes, 1), len(site.operands))
-    return effects.view(site, site.with_sizes(result, last) if len(last) == open_sizes else result)
+    return site.with_sizes(result, last) if len(last) == open_sizes else result
 
 
 def _import(site: Site) -> Effect:
@@ -66,7 +68,8 @@ _RULES: dict[str, Rule] = {
     ),
     **{f"{dialect}.dispatch.tensor.load": _load for dialect in _EXTENSIONS},
     **dict.fromkeys(
-        ["flow.tensor.reshape", "flow.tensor.bitcast", "iree_tensor_ext.bitcast"], _sized
+        ["flow.tensor.reshape", "flow.tensor.bitcast", "iree_tensor_ext.bitcast"],
+        lambda site: effects.view(site, _with_last_sizes(site)),
     ),
     **dict.fromkeys(
         ["iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode"],
@@ -86,9 +89,8 @@ _RULES: dict[str, Rule] = {
     "flow.tensor.splat": tensor.splat,
     "flow.tensor.load": lambda site: effects.scalar(None),
     "flow.tensor.clone": effects.moves("copy"),
-    "flow.tensor.slice": lambda site: tensor.take(
-        site, _sized(site).results[0].tensor or site.result
-    ),
+    "flow.tensor.slice": lambda site: effects.rearranged(site, "slice", _with_last_sizes(site)),
+    "util.align": lambda site: effects.scalar(fold("align", [site.const(0), site.const(1)])),
     "flow.tensor.update": _update,
     # These do work, although they name no tensor.
     **dict.fromkeys(

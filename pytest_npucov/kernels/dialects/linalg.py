@@ -96,6 +96,12 @@ def _contraction(site: Site) -> Effect:
     return _nest(site, site.maps or _lettered(*layouts)).contraction(ins[0], ins[1])
 
 
+def _scaled_contraction(site: Site) -> Effect:
+    """Each side is followed by its scales."""
+    left, left_scales, right, right_scales = site.ins_and_outs[0]
+    return _nest(site, site.maps).contraction(left, right, [left_scales, right_scales])
+
+
 def _windowed(site: Site) -> Effect:
     """Convolutions and pools spell their layouts in their names."""
     name = _WINDOWED.fullmatch(site.op.name)
@@ -218,6 +224,7 @@ _RULES: dict[str, Rule] = {
         ),
         **{f"winograd_{part}_transform": _winograd for part in ("filter", "input", "output")},
         "generic": _generic,
+        "scaled_contract": _scaled_contraction,
         "map": _map_or_reduce,
         "reduce": _map_or_reduce,
         "softmax": _softmax,

@@ -44,13 +44,19 @@ def _attention(site: Site) -> Effect:
 def _computes(kind: str, text: str) -> Rule:
     def rule(site: Site) -> Effect:
         ins, outs = site.ins_and_outs
-        data = ins or outs
+        data = [at for at in ins if at in site.tensors] or outs
         elements = site.tensor(data[0]).elements
         return computing.computed(
             site, kind, text, data, _outputs(site), elements=elements, writes=written(site)
         )
 
     return rule
+
+
+def _butterflies(site: Site) -> Effect:
+    """One stage of a Fourier transform, in place on the real and the imaginary parts."""
+    outs, text = site.ins_and_outs[1], "a * k + b * k + a + b"
+    return computing.computed(site, "fft", text, outs, _outputs(site), writes=written(site))
 
 
 def _sort(site: Site) -> Effect:
@@ -75,9 +81,13 @@ _RULES: dict[str, Rule] = {
     "arg_compare": _computes("reduction", "reduce_max(a)"),
     "quantize_affine": _computes("quantize", WHOLE["quantize"]),
     "dequantize_affine": _computes("dequantize", WHOLE["dequantize"]),
-    "fft": _computes("fft", "a * k + b * k"),  # one stage of butterflies
+    "fft": _butterflies,
     "sort": _sort,
     "topk": _sort,
+    "topk_v2": _sort,
+    "map_load": _moves("gather"),
+    "map_store": _moves("scatter"),
+    "map_scatter": _moves("scatter"),
     "gather": _moves("gather"),
     "im2col": _moves("gather"),
     "reverse": _moves("gather"),

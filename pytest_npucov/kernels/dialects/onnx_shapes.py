@@ -19,7 +19,7 @@ def number(site: Site, name: str, default: int) -> int:
 def numbers(site: Site, name: str, operand: int | None = None) -> tuple[int, ...]:
     """An attribute, or the operand that later opsets have in its place; () if it is left out."""
     written = site.integers(f"torch.onnx.{name}")
-    if written is not None or operand not in site.tensors or operand is None:
+    if written is not None or operand is None or operand not in site.tensors:
         return written or ()
     return static(site.sizes(operand))
 
@@ -95,7 +95,8 @@ def _ranges(site: Site) -> list[range | None]:
 
 def _slice(site: Site) -> Effect:
     result = result_by(site, lambda site: [None if r is None else len(r) for r in _ranges(site)])
-    if all(shapes.contents(site, at) and None not in (site.sizes(at) or ()) for at in site.tensors):
+    bounds = [site.sizes(at) or (None,) for at in site.tensors[1:]]
+    if shapes.contents(site, 0) and not any(None in each for each in bounds):
         taken = [each or () for each in _ranges(site)]
         return shapes.picked(site, result, taken) or effects.rearranged(site, "slice", result)
     return effects.rearranged(site, "slice", result)

@@ -10,6 +10,12 @@ from pytest_npucov.kernels.work import Gemm, Window
 from pytest_npucov.mlir.forms import entries
 from pytest_npucov.mlir.syntax import Group, Node, integers, items_of, split
 
+_RAW_SIDES = (
+    ("input", {"batch": "b", "feature": "f"}),
+    ("kernel", {"input_feature": "i", "output_feature": "o"}),
+    ("output", {"batch": "b", "feature": "f"}),
+)
+
 
 def fields(site: Site, attribute: str) -> dict[str, tuple[int, ...]]:
     """The lists in an attribute such as `#stablehlo.dot<lhs_contracting_dimensions = [1]>`."""
@@ -46,9 +52,19 @@ def dot_general(site: Site) -> Effect:
 def _layouts(site: Site) -> list[list[Node]]:
     """`[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`, for the image, the filter and the result."""
     numbers, items = site.attribute("dimension_numbers"), site.op.form.items
+    if isinstance(numbers, Group) and numbers.items[:1] == ("raw",):
+        named = {name: integers(node) or () for name, node in entries(numbers.items[1:])}
+        return [_raw_layout(named, *side) for side in _RAW_SIDES]
     written = numbers.items if isinstance(numbers, Group) else items[items.index("dim_numbers") :]
     lists = [inside for item in written if (inside := items_of(item, "[")) is not None]
     return [[run[0] for run in split(inside)] for inside in lists[:3]]
+
+
+def _raw_layout(named: dict[str, tuple[int, ...]], side: str, roles: dict[str, str]) -> list[Node]:
+    """From `raw input_batch_dimension = 0, ...`."""
+    axes: dict[int, Node] = {named[f"{side}_{role}_dimension"][0]: x for role, x in roles.items()}
+    axes |= {axis: n for n, axis in enumerate(named[f"{side}_spatial_dimensions"])}
+    return [axes[axis] for axis in sorted(axes)]
 
 
 def _padding(site: Site, rank: int) -> Sequence[int]:

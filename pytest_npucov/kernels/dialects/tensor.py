@@ -77,13 +77,6 @@ def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
     return refined(tensor, sizes)
 
 
-def take(site: Site, result: Tensor) -> Effect:
-    """A slice, which is only a view when it takes everything."""
-    if site.const(0) is Content.UNWRITTEN:
-        return effects.view(site, result)
-    return effects.rearranged(site, "slice", result)
-
-
 def put(site: Site, part: int, whole: int) -> Effect:
     """A slice written into a larger tensor."""
     reads = [part] if site.const(whole) is Content.UNWRITTEN else [part, whole]
@@ -111,8 +104,8 @@ def _extract_slice(site: Site) -> Effect:
     offsets, strides = _subscripts(site, "offsets", 0, 1), _subscripts(site, "strides", 2, 3)
     if len(offsets) == 1 and offsets[0] is not None and strides == (1,):
         taken = range(offsets[0], offsets[0] + (result.elements or 0))
-        return shapes.picked(site, result, [taken]) or take(site, result)
-    return take(site, result)
+        return shapes.picked(site, result, [taken]) or effects.rearranged(site, "slice", result)
+    return effects.rearranged(site, "slice", result)
 
 
 def _insert_slice(site: Site) -> Effect:
@@ -153,7 +146,9 @@ def splat(site: Site) -> Effect:
 
 
 def pack(site: Site) -> Effect:
-    return effects.moved(site, "pack", [0], [site.tensor(1)], () if site.results else [1])
+    """The custom form writes a padding value and tile sizes before the destination."""
+    target = site.tensors[1]
+    return effects.moved(site, "pack", [0], [site.tensor(target)], () if site.results else [target])
 
 
 def _subview(site: Site) -> Effect:

@@ -264,6 +264,7 @@ RULES: dict[str, Rule] = {
         site, "activation", "a / (1 + exp(-a))", [0], [site.result]
     ),
     "outer": _outer,
+    "diff": lambda site: computing.computed(site, "elementwise", "a - move(a)", [0], [site.result]),
     **computing.formulas(
         "scan",
         {

@@ -28,7 +28,14 @@ _NAMES_BY_FORMULA = {
     "simple(a)": "clz",
     **{f"{name}(a)": name for name in "abs ceil floor exp log rsqrt sin cos tanh erf".split()},
 }
-_ON_COUNTERS = {"add": "add", "sub": "sub", "greater": "gt", "greater_equal": "ge", "equal": "eq"}
+_ON_COUNTERS = {
+    "add": "add",
+    "sub": "sub",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "logical_not": "not",
+}
 _REDUCTIONS = {
     "sum(a)": "reduce_sum",
     "prod(a)": "reduce_prod reduce_product",
@@ -110,13 +117,17 @@ def _convolution(site: Site) -> Effect:
     )
 
 
-def _by_transposed(right: int, *, bias: bool = False, scaled: bool = False) -> Rule:
+def _by_transposed(right: int, others: Sequence[int] = ()) -> Rule:
+    """`others` are a bias, or the scales of both sides."""
+
     def rule(site: Site) -> Effect:
         *batch, columns, depth = site.shape(right)
         gemm, shape = gemms.broadcast_gemm(site.shape(0), (*batch, depth, columns))
-        reads = [0, right, *([1, 3] if scaled else [2] * bias)]
+        reads = [0, right, *others]
         result = refined(site.result, shape)
-        return gemms.matmul(site, reads, gemm, [result], bias=bias, scaled=scaled)
+        return gemms.matmul(
+            site, reads, gemm, [result], bias=len(others) == 1, scaled=len(others) == 2
+        )
 
     return rule
 
@@ -171,8 +182,8 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(["conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"], _convolution),
     "matmul": lambda site: gemms.broadcast_matmul(site, [0, 1]),
     "matmul_t": _by_transposed(1),
-    "matmul_t_block_scaled": _by_transposed(2, scaled=True),
-    "fully_connected": _by_transposed(1, bias=True),
+    "matmul_t_block_scaled": _by_transposed(2, (1, 3)),
+    "fully_connected": _by_transposed(1, (2,)),
     "avg_pool2d": _pool("sum(a) / k"),
     "max_pool2d": _pool("reduce_max(a)"),
     "clamp": _clamp,
