@@ -44,6 +44,7 @@ class _Comparison:
         self.new = baselines_of(manifest, policy)
         self.deltas = level_deltas(old, self.new, policy)
         self.changes = find_changes(old, self.new, self.deltas, policy)
+        self.outside_causes = list(_outside_causes(old, self.new))
         self.failed = [change for change in self.changes if change.status == "failed"]
         # Costs and reasons are told for one target: the first that fails, or else the first.
         targets = [change.key.target for change in self.failed if change.key.target]
@@ -58,6 +59,9 @@ class _Comparison:
         differing = {change.level for change in self.changes}
         causes = find_causes(self.deltas)
         found = [*self._level_findings(), *sorted(map(self._finding, causes), key=_impact)]
+        if len(causes) == 1 and found[-1]["simulated_ms"] is not None and not self.outside_causes:
+            # An only cause also has what it costs other layers, in transfers and lost fusion.
+            found[-1]["simulated_ms"] = self._extra_ms(self._extra_ms_by_layer or ())
         first = failing[0] if failing else None
         earlier = levels[: levels.index(first)] if first else []
         return {
@@ -207,10 +211,10 @@ class _Comparison:
     def _notes(
         self, first: str | None, earlier: Sequence[str], differing: set[str]
     ) -> Iterator[str]:
-        notes = list(_outside_causes(self.old, self.new))
-        yield from notes
+        yield from self.outside_causes
         source = next((level for level in earlier if level in SOURCE_LEVELS), None)
-        if first and source and source not in differing and not notes:
+        compiled = any(c.level == first and c.quantity != LEVEL for c in self.failed)
+        if compiled and source and source not in differing and not self.outside_causes:
             yield (
                 f"The model as exported ({source}) is the same, so the compiler or its flags "
                 "changed."

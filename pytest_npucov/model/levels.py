@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_npucov.analysis.composites import leaves
 from pytest_npucov.analysis.level import analyse
 from pytest_npucov.analysis.lowering import Outline, outline
 from pytest_npucov.analysis.summary import summarise
@@ -60,24 +61,25 @@ class Levels:
             own_rule=self.dialect.rule_for,
         )
         del module
-        graph = analyse(
-            graph, settings.patterns, None if level in SOURCE_LEVELS else self._source_layers
-        )
+        sources = () if level in SOURCE_LEVELS else (self._source_layers, self._source_graph)
+        graph = analyse(graph, settings.patterns, *sources)
         placements = {name: place(graph.kernels, target) for name, target in self.targets.items()}
         return Analysed(counts, graph, placements)
+
+    @property
+    def _source(self) -> str | None:
+        return next((level for level in SOURCE_LEVELS if level in self.files), None)
+
+    def _source_graph(self) -> Graph | None:
+        return self.analysed(self._source).graph if self._source else None
 
     def _source_layers(self, file: str) -> Mapping[int, str] | None:
         """The layer of each line of the exported model, if a location names that file."""
         name = file.replace("\\", "/").rpartition("/")[2]
-        for level in SOURCE_LEVELS:
-            if level in self.files and name and self.files[level].name.startswith(name):
-                kernels = self.analysed(level).graph.kernels
-                return {
-                    part.line: part.layer
-                    for kernel in kernels
-                    for part in kernel.parts or (kernel,)
-                }
-        return None
+        if not (name and self._source and self.files[self._source].name.startswith(name)):
+            return None
+        kernels = self.analysed(self._source).graph.kernels
+        return {kernel.line: kernel.layer for kernel in leaves(kernels)}
 
     def describe(self, level: str) -> Described:
         with collector_paused():

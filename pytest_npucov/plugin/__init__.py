@@ -79,11 +79,11 @@ def op_census(npu_model: Model) -> Census:
 
 
 @pytest.fixture
-def layer_decomposition(npu_model: Model) -> LayerDecomposition:
+def layer_decomposition(request: pytest.FixtureRequest, npu_model: Model) -> LayerDecomposition:
     """What each layer becomes at each level, by path, glob, class or family."""
     from pytest_npucov.model.layers import LayerDecomposition
 
-    return LayerDecomposition(npu_model)
+    return LayerDecomposition(npu_model, _target(request))
 
 
 @pytest.fixture
