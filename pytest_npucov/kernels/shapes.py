@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import product
 from typing import TypeAlias
 
+from pytest_npucov.kernels.computing import applying
 from pytest_npucov.kernels.facts import DYNAMIC, Facts, Shape, Unknown, broadcast, refined
 from pytest_npucov.kernels.folding import fold
 from pytest_npucov.kernels.literals import SHORT
-from pytest_npucov.kernels.site import Effect, Site
+from pytest_npucov.kernels.site import Effect, Rule, Site
 from pytest_npucov.kernels.work import Tensor
 
 Sizes: TypeAlias = Sequence[int | None]
@@ -100,6 +101,12 @@ def folded(site: Site, operation: str, operands: Sequence[int]) -> Effect | None
         return None
     rows = ([column[at % len(column)] for column in columns] for at in range(count))
     return holding(result, [fold(operation, row) for row in rows])
+
+
+def arithmetic(text: str, operation: str) -> Rule:
+    """The rule for an elementwise op: its formula on data, or its operation on sizes."""
+    on_data = applying("elementwise", text)
+    return lambda site: folded(site, operation, site.tensors) or on_data(site)
 
 
 def picked(

@@ -68,7 +68,7 @@ class Site:
 
     def items(self, at: int) -> tuple[Tensor, ...]:
         """An operand as tensors: itself, the items of a list, or none."""
-        tensor, const = self.operands[at]
+        tensor, const = self.operands[at] if at < len(self.operands) else Facts()
         if tensor is not None:
             return (tensor,)
         listed = const if isinstance(const, tuple) else ()

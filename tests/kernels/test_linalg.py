@@ -104,3 +104,13 @@ def test_a_padded_pack_writes_its_whole_destination(graph_of):
     body = f"%r = linalg.pack %a padding_value(%p : f32) inner_dims_pos = [1, 0] inner_tiles = [16, 2] into %b : {a} -> {b}"
     (kernel,) = graph_of(f"%a: {a}, %b: {b}, %p: f32", body).kernels
     assert (kernel.work.kind, kernel.work.bytes) == ("pack", 4 * (105 + 128))
+
+
+def test_a_scaled_contraction_is_a_quantized_matmul(graph_of):
+    types = ["200x512xf8E5M2", "7x4xf8E8M0FNU", "128x512xf8E5M2", "128xf8E8M0FNU", "200x128xf32"]
+    a, s, b, t, c = (f"tensor<{type_}>" for type_ in types)
+    subscripts = ["m, k", "m floordiv 32, k floordiv 128", "n, k", "n", "m, n"]
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in subscripts)
+    body = f"%r = linalg.scaled_contract indexing_maps = [{maps}] ins(%a, %s, %b, %t : {a}, {s}, {b}, {t}) outs(%c : {c}) -> {c}"
+    (kernel,) = graph_of(f"%a: {a}, %s: {s}, %b: {b}, %t: {t}, %c: {c}", body).kernels
+    assert (kernel.work.kind, kernel.work.gemm_flops) == ("quantized_matmul", 2 * 200 * 128 * 512)

@@ -85,11 +85,6 @@ _POOLS = {
 }
 
 
-def _elementwise(name: str, text: str) -> Rule:
-    on_tensors, operation = computing.applying("elementwise", text), _ON_SIZES.get(name, "")
-    return lambda site: shapes.folded(site, operation, site.tensors) or on_tensors(site)
-
-
 def _variadic(name: str, step: str) -> Rule:
     def rule(site: Site) -> Effect:
         result = refined(site.result, broadcast([site.tensor(at).shape for at in site.tensors]))
@@ -199,7 +194,10 @@ def _top_k(site: Site) -> Effect:
 _RULES: dict[str, Rule] = {
     **onnx_shapes.RULES,
     **onnx_gemms.RULES,
-    **{name: _elementwise(name, f) for name, f in computing.by_name(_NAMES_BY_FORMULA).items()},
+    **{
+        name: shapes.arithmetic(text, _ON_SIZES.get(name, ""))
+        for name, text in computing.by_name(_NAMES_BY_FORMULA).items()
+    },
     **{name: _shape_keeping(*how) for name, how in _SHAPE_KEEPING.items()},
     **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
     **{name: _pool(text) for name, text in _POOLS.items()},

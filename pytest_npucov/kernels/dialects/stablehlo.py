@@ -23,7 +23,6 @@ _NAMES_BY_FORMULA = {
     "max(a, b)": "maximum",
     "min(a, b)": "minimum",
     "min(max(b, a), c)": "clamp",
-    "cmp(a, b)": "compare",
     "cmp(a)": "is_finite is_inf is_pos_inf is_neg_inf",
     "select(a, b, c)": "select",
     "logic(a, b)": "and or xor",
@@ -55,17 +54,9 @@ _FOLDS = {
 }
 
 
-def _elementwise(name: str, text: str) -> Rule:
-    on_tensors = computing.applying("elementwise", text)
-
-    def rule(site: Site) -> Effect:
-        operation = _ON_SIZES.get(name, "")
-        if name == "compare":
-            direction = site.attribute("comparison_direction") or site.op.form.items[0]
-            operation = word_of(direction).lower()
-        return shapes.folded(site, operation, site.tensors) or on_tensors(site)
-
-    return rule
+def _compare(site: Site) -> Effect:
+    direction = site.attribute("comparison_direction") or site.op.form.items[0]
+    return shapes.arithmetic("cmp(a, b)", word_of(direction).lower())(site)
 
 
 def _fold_of(site: Site) -> str:
@@ -155,7 +146,10 @@ def _constant_like(site: Site) -> Effect:
 
 
 _RULES: dict[str, Rule] = {
-    **{name: _elementwise(name, f) for name, f in computing.by_name(_NAMES_BY_FORMULA).items()},
+    **{
+        name: shapes.arithmetic(text, _ON_SIZES.get(name, ""))
+        for name, text in computing.by_name(_NAMES_BY_FORMULA).items()
+    },
     **dict.fromkeys(["broadcast_in_dim", "dynamic_broadcast_in_dim", "broadcast"], _broadcast),
     **dict.fromkeys(
         ["reshape", "dynamic_reshape"],
@@ -171,6 +165,7 @@ _RULES: dict[str, Rule] = {
     ),
     **dict.fromkeys(["reverse", "torch_index_select"], effects.moves("gather")),
     **dict.fromkeys(["real", "imag"], effects.moves("slice")),
+    "compare": _compare,
     "dot_general": dot_general,
     "dot": lambda site: gemms.broadcast_matmul(site, [0, 1]),
     "einsum": lambda site: einsum(site, site.word("config", "einsum_config"), [0, 1]),

@@ -46,11 +46,6 @@ _REDUCTIONS = {
 }
 
 
-def _elementwise(name: str, text: str) -> Rule:
-    on_tensors, operation = computing.applying("elementwise", text), _ON_COUNTERS.get(name, "")
-    return lambda site: shapes.folded(site, operation, site.tensors) or on_tensors(site)
-
-
 def _clamp(site: Site) -> Effect:
     """TOSA has no ReLU of its own."""
     low, high = (_real(site, f"{end}_val", f"{end}_fp") for end in ("min", "max"))
@@ -177,7 +172,10 @@ def _dimension(site: Site) -> Effect:
 
 
 _RULES: dict[str, Rule] = {
-    **{name: _elementwise(name, f) for name, f in computing.by_name(_NAMES_BY_FORMULA).items()},
+    **{
+        name: shapes.arithmetic(text, _ON_COUNTERS.get(name, ""))
+        for name, text in computing.by_name(_NAMES_BY_FORMULA).items()
+    },
     **{name: _reduction(text) for name, text in computing.by_name(_REDUCTIONS).items()},
     **dict.fromkeys(["conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"], _convolution),
     "matmul": lambda site: gemms.broadcast_matmul(site, [0, 1]),
