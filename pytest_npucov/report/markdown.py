@@ -203,8 +203,9 @@ def _tagged(text: str) -> str:
 
 
 def _fenced(lines: Sequence[str], language: str = "text") -> str:
-    shown = [shorten(printable(line), _TEXT_WIDTH) for line in lines[:_LINES]]
-    text = "\n".join(shown + [f"and {len(lines) - _LINES} more lines"] * (len(lines) > _LINES))
+    if len(lines) > _LINES:  # a compiler's last words, and the remedy, are at the end
+        lines = [lines[0], f"({len(lines) - _LINES + 1} lines cut)", *lines[2 - _LINES :]]
+    text = "\n".join(shorten(printable(line), _TEXT_WIDTH) for line in lines)
     fence = "`" * max(_longest_ticks(text) + 1, 3)
     return f"{fence}{language}\n{text}\n{fence}"
 

@@ -1,5 +1,6 @@
 """What the Markdown and HTML reports say before their tables, in the same words."""
 
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 
@@ -65,24 +66,32 @@ def stories(run: Run, most_kernels: int) -> list[Story]:
 
 def _story(outcome: Outcome, most_kernels: int) -> Story | None:
     name, verdict, diagnosis = outcome.name, outcome.verdict, outcome.diagnosis
-    if not diagnosis or not diagnosis["figures"]:
+    if not diagnosis or all(figure["status"] == "ignored" for figure in diagnosis["figures"]):
         if verdict != "failed" and not outcome.problems:
             return None
-        first = outcome.problems[0].partition("\n")[0] if outcome.problems else "a check failed"
-        rest = [problem for problem in outcome.problems if problem != first]
-        return Story(name, verdict, first, [], rest, [], [], "")
+        headline, problems = _first_problem(outcome.problems)
+        return Story(name, verdict, headline, [], problems, [], [], "")
+    headline, problems = words.headline(diagnosis), outcome.problems
+    if problems and not diagnosis["failed"]:  # the drift is not why it failed
+        headline, problems = _first_problem(problems)
     where = words.where(diagnosis)
     is_stale = any(figure["status"] in ("failed", "improved") for figure in diagnosis["figures"])
     return Story(
         name=name,
         verdict=verdict,
-        headline=words.headline(diagnosis),
+        headline=headline,
         remarks=[f"{where[:1].upper()}{where[1:]}.", *diagnosis["notes"]],
-        problems=outcome.problems,
+        problems=problems,
         causes=[_cause(finding, most_kernels) for finding in diagnosis["findings"]],
         figures=words.figure_rows(diagnosis),
         command=outcome.update_command * (is_stale and verdict != "updated"),
     )
+
+
+def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
+    """Its first line, and all that is left to say."""
+    first, _, rest = (problems or ["a check failed"])[0].partition("\n")
+    return first, [textwrap.dedent(rest)] * bool(rest) + problems[1:]
 
 
 def _cause(finding: Finding, most_kernels: int) -> Cause:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_npucov.manifest.schema import KindData, PeakData
 from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent
-from pytest_npucov.report.page.colours import BLUE, GREEN, GREY, GROUP_COLOURS, ORANGE
+from pytest_npucov.report.page.colours import BLUE, GREEN, GREY, GROUP_COLOURS, ORANGE, translucent
 from pytest_npucov.report.page.embedding import Chart, label, tips
 from pytest_npucov.report.page.kernels import HOST, NPU, TRANSFER, Row
 from pytest_npucov.report.text import scaled
@@ -177,7 +177,11 @@ def _bars(group: str, spans: dict[tuple[str, object], _Span]) -> Chart:
         "type": "bar",
         "orientation": "h",
         "name": label(group),
-        "marker": {"color": GROUP_COLOURS.get(group, GREY), "line": {"width": 0}},
+        # Plotly widens an opaque bar to a whole pixel, so that short kernels would hide long ones.
+        "marker": {
+            "color": translucent(GROUP_COLOURS.get(group, GREY), 0.99),
+            "line": {"width": 0},
+        },
         "width": 0.7,
         "y": [_TRACKS.index(track) for track, _ in spans],
         "base": [float(f"{span.start_ms:.9g}") for span in spans.values()],

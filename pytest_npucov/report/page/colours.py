@@ -10,3 +10,8 @@ _PALETTE = (
 )
 GROUP_COLOURS = dict(zip(GROUPS, _PALETTE, strict=True)) | {TRANSFER: GREY}
 PLACE_COLOURS = {NPU: GREEN, HOST: RED, LOAD_TIME: "#b07aa1"}
+
+
+def translucent(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"

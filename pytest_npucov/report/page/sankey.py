@@ -4,7 +4,7 @@ from collections import Counter
 
 from pytest_npucov.manifest.schema import Manifest, flops_of
 from pytest_npucov.report.figures import counted, flops
-from pytest_npucov.report.page.colours import BLUE, GREY, GROUP_COLOURS, PLACE_COLOURS
+from pytest_npucov.report.page.colours import BLUE, GREY, GROUP_COLOURS, PLACE_COLOURS, translucent
 from pytest_npucov.report.page.embedding import Chart, label, tips
 from pytest_npucov.report.page.kernels import place_of
 
@@ -39,7 +39,7 @@ def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
             "label": [label(name, 44) for _, name in nodes],
             "color": [colours.get(node, GREY) for node in nodes],
             "customdata": [tips(node[1], amount(sizes[node])) for node in nodes],
-            "pad": 13,
+            "pad": 15,
             "thickness": 12,
             "line": {"width": 0},
             **hover,
@@ -48,14 +48,14 @@ def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
             "source": [nodes[start] for start, _ in bands],
             "target": [nodes[end] for _, end in bands],
             "value": list(bands.values()),
-            "color": [_faint(colours.get(end, GREY)) for _, end in bands],
+            "color": [translucent(colours.get(end, GREY), 0.35) for _, end in bands],
             "customdata": [tips(f"{a[1]} → {b[1]}", amount(n)) for (a, b), n in bands.items()],
             **hover,
         },
         "textfont": {"shadow": "none"},
     }
     tallest = max(Counter(column for column, _ in nodes).values())
-    return {"data": [diagram], "layout": {"height": 140 + 22 * tallest, "margin": {"t": 12}}}
+    return {"data": [diagram], "layout": {"height": 120 + 26 * tallest, "margin": {"t": 12}}}
 
 
 def _into_kinds(manifest: Manifest, by_flops: bool) -> Counter[tuple[_Node, _Node]]:
@@ -84,8 +84,3 @@ def _into_places(manifest: Manifest, target: str, by_flops: bool) -> Counter[tup
             each = (flops_of(works[part["work"]]) or 0) if by_flops else 1
             bands[(_KIND, kind), (_END, place)] += each * part["trips"]
     return bands
-
-
-def _faint(colour: str) -> str:
-    red, green, blue = bytes.fromhex(colour[1:])
-    return f"rgba({red},{green},{blue},0.3)"

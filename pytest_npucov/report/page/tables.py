@@ -43,7 +43,14 @@ def levels_table(manifest: Manifest) -> Table:
     return Table(headers, "lcrrrrrr", rows)
 
 
-def fallbacks_table(coverage: CoverageData) -> Table:
+def fallbacks_table(coverage: CoverageData, kernels: Sequence[Row]) -> Table:
+    """The slowest first."""
+    times: dict[tuple[str, str], float] = {}
+    for row in kernels:
+        if row.place == HOST and row.simulated_ms is not None:
+            key = row.work["name"], row.reason
+            times[key] = times.get(key, 0) + row.simulated_ms
+    timed = [(times.get((f["kernel"], f["reason"])), f) for f in coverage["fallbacks"]]
     rows = [
         (
             fallback["kernel"],
@@ -51,11 +58,14 @@ def fallbacks_table(coverage: CoverageData) -> Table:
             _some(fallback["layers"]),
             number(fallback["count"]),
             flops(fallback["flops"]),
+            milliseconds(time_ms),
             str(fallback["line"]),
         )
-        for fallback in coverage["fallbacks"]
+        for time_ms, fallback in sorted(timed, key=lambda pair: -(pair[0] or 0))
     ]
-    return Table(("kernel", "why", "layers", "count", "FLOPs", "line"), "clcrrr", rows)
+    return Table(
+        ("kernel", "why", "layers", "count", "FLOPs", "simulated", "line"), "clcrrrr", rows
+    )
 
 
 def uncosted_table(level: LevelData) -> Table:

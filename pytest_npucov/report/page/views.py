@@ -86,7 +86,7 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         ),
         dram_gb_per_s=number(target["peak"]["dram_gb_per_s"]),
         levels=tables.levels_table(manifest),
-        fallbacks=tables.fallbacks_table(target["coverage"]),
+        fallbacks=tables.fallbacks_table(target["coverage"], rows),
         uncosted=tables.uncosted_table(level),
         traces=[_trace(trace, data, rows) for trace, data in manifest["measured"].items()],
         data=packed({"charts": drawn, "layers": layers, "kernels": tables.kernel_records(rows)}),

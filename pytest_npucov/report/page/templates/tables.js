@@ -15,15 +15,21 @@ function button(className, text, onclick) {
   return Object.assign(make("button", className, text), { type: "button", onclick });
 }
 
+/** A long path wraps at its dots. */
+function breakable(path) {
+  return path.split(/(?=\.)/).flatMap((part) => [part, make("wbr", "")]);
+}
+
 function layerTree(section, layers, listKernels) {
   const children = layers.map(() => []);
   layers.forEach((layer, at) => at && children[layer.parent].push(at));
   const open = new Set([...layers.keys()].filter((at) => layers[at].open));
 
-  // A wrapper with one child says nothing new, so opening goes on through it.
+  // A child that is nearly all of its parent says nothing new, so opening goes on through it.
   function unfold(at) {
     open.add(at);
-    if (children[at].length === 1) unfold(children[at][0]);
+    const isAll = (child) => children[at].length === 1 || layers[child].share > 0.9 * layers[at].share;
+    children[at].filter(isAll).forEach(unfold);
   }
 
   function row(at, depth) {
@@ -88,7 +94,8 @@ function kernelTable(section, kernels) {
 
   function row({ cells, op }) {
     const classes = ["c", "c", cells[2] === "host" ? "host" : "", "muted"];
-    const element = make("tr", "", ...cells.map((cell, at) => make("td", classes[at] ?? "r", cell)));
+    const parts = (cell, at) => (at === 1 ? breakable(cell) : [cell]);
+    const element = make("tr", "", ...cells.map((cell, at) => make("td", classes[at] ?? "r", ...parts(cell, at))));
     element.firstChild.title = op;
     return element;
   }

@@ -1,0 +1,104 @@
+import copy
+import json
+from functools import reduce
+from operator import getitem
+from typing import Literal, NotRequired, TypedDict
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from pytest_npucov.manifest.json_schema import FILE, schema_text
+from pytest_npucov.model.config import read_config
+from pytest_npucov.model.model import Model
+
+PUBLISHED = json.loads(FILE.read_text())
+VALIDATOR = Draft202012Validator(PUBLISHED)
+
+
+@pytest.fixture(scope="module")
+def manifests(repository, tmp_path_factory, mlp):
+    folder = tmp_path_factory.mktemp("schema")
+    (folder / "odd.mlir").write_text(mlp(0, tail='  %y = "acme.magic"($X) : ($T) -> $T'))
+    (folder / "npucov.toml").write_text(f"""
+        [models.decoder]
+        path = '{repository}/sample_models/tiny_decoder'
+        traces.cpu = '{repository}/tests/traces/data/block.json.gz'
+        [models.cnn]
+        path = '{repository}/sample_models/small_cnn'
+        targets = ["default", "ee194"]
+        [models.uncosted]
+        files.global-opt = "odd.mlir"
+    """)
+    models = read_config(folder / "npucov.toml").models
+    return {name: json.loads(json.dumps(Model(models[name]).manifest)) for name in models}
+
+
+def test_the_published_file_is_up_to_date():
+    assert FILE.read_text() == schema_text(), "Run python -m pytest_npucov.manifest.json_schema"
+
+
+def test_the_published_file_is_a_json_schema():
+    meta = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+    assert list(meta.iter_errors(PUBLISHED)) == []
+
+
+@pytest.mark.parametrize("name", ["decoder", "cnn", "uncosted"])
+def test_real_manifests_are_valid(manifests, name):
+    assert [error.message for error in VALIDATOR.iter_errors(manifests[name])] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (("levels", "input", "gemm_flops"), "12"),
+        (("levels", "input", "op_counts", "linalg.generic"), 1.5),
+        (("levels", "input", "kernels", 0, "trips"), None),
+        (("levels", "input", "layers", ""), {}),
+        (("lowering", "links", 0, "fate"), "mislaid"),
+        (("targets", "default", "kernel_cycles"), {}),
+        (("measured", "cpu", "times", "latency_ms"), True),
+    ],
+)
+def test_a_broken_manifest_is_refused_at_the_broken_place(manifests, path, value):
+    manifest = copy.deepcopy(manifests["decoder"])
+    reduce(getitem, path[:-1], manifest)[path[-1]] = value
+    assert {tuple(error.absolute_path) for error in VALIDATOR.iter_errors(manifest)} == {path}
+
+
+def test_keys_of_a_later_release_are_allowed(manifests):
+    manifest = copy.deepcopy(manifests["uncosted"])
+    for record in (manifest, manifest["profile"], manifest["levels"]["global-opt"]["kernels"][0]):
+        record["new_key"] = [1]
+    assert VALIDATOR.is_valid(manifest)
+
+
+class Base(TypedDict):
+    size: int | None
+    """In
+    bytes."""
+
+
+class Box(Base):
+    """A box."""
+
+    lid: NotRequired[Literal["on", "off"]]
+    inner: dict[str, list[Base]]
+
+
+def test_types_docstrings_and_inherited_fields_carry_over():
+    schema = json.loads(schema_text(Box))
+    assert (schema["description"], schema["required"]) == ("A box.", ["size", "inner"])
+    bases = {"type": "array", "items": {"$ref": "#/$defs/Base"}}
+    assert schema["properties"] == {
+        "size": {"description": "In bytes.", "type": ["integer", "null"]},
+        "lid": {"enum": ["on", "off"]},
+        "inner": {"type": "object", "additionalProperties": bases},
+    }
+
+
+def test_a_type_that_json_lacks_is_an_error():
+    class Odd(TypedDict):
+        names: set[str]
+
+    with pytest.raises(TypeError, match="JSON has no"):
+        schema_text(Odd)

@@ -1,0 +1,162 @@
+import json
+import shutil
+from contextlib import ExitStack
+
+import pytest
+
+from pytest_npucov.manifest.baseline import baselines_of
+from pytest_npucov.manifest.diagnosis import diagnose
+from pytest_npucov.model.config import read_config
+from pytest_npucov.model.model import Model
+from pytest_npucov.report.html import run_html
+from pytest_npucov.report.outcome import Outcome, Run
+
+# 2 x 16 x 16 cells at 500 MHz are 512 GOPS, and 8 bytes a cycle are 4 GB/s.
+TARGET = """
+[[kernel]]
+kind = "matmul"
+dtypes = ["bf16"]
+[matrix]
+count = 2
+rows = 16
+cols = 16
+[matrix.rate]
+bf16 = 1
+[memory]
+dram_bytes_per_cycle = 8
+[power.only]
+mhz = 500
+watts = 1
+"""
+
+
+def onnx_runtime_trace():
+    """One run of 1,000 us: 600 in a MatMul of 8x64x64, 100 in one without shapes, 200 in a Relu."""
+    shapes = {
+        "input_type_shape": [{"float": [8, 64]}, {"float": [64, 64]}],
+        "output_type_shape": [{"float": [8, 64]}],
+    }
+    nodes = [("MatMul", 10, 600, shapes), ("MatMul", 620, 100, {}), ("Relu", 730, 200, {})]
+    span = {"ph": "X", "pid": 1, "tid": 1}
+    events = [
+        span
+        | {"cat": "Node", "name": f"n{ts}_kernel_time", "ts": ts, "dur": dur}
+        | {"args": {"op_name": op, "provider": "CPUExecutionProvider", **more}}
+        for op, ts, dur, more in nodes
+    ]
+    return [*events, span | {"cat": "Session", "name": "model_run", "ts": 0, "dur": 1000}]
+
+
+@pytest.fixture(scope="session")
+def outcome_of(tmp_path_factory):
+    """The outcome of a dump, as compared with the dump `before` if there is one."""
+
+    def analysed(text, name, config):
+        folder = tmp_path_factory.mktemp("model")
+        (folder / "npu.toml").write_text(TARGET)
+        (folder / "trace.json").write_text(json.dumps(onnx_runtime_trace()))
+        (folder / "module.4.global-optimization.mlir").write_text(text)
+        (folder / "npucov.toml").write_text(
+            f'target = "npu.toml"\n[models.{name}]\npath = "."\n{config}'
+        )
+        settings = read_config(folder / "npucov.toml").models[name]
+        return Model(settings).manifest, settings.policy
+
+    def make(text, before=None, name="net", config=""):
+        manifest, policy = analysed(text, name, config)
+        if before is None:
+            return Outcome(name, "passed", lambda: manifest)
+        stored = baselines_of(analysed(before, name, config)[0], policy)
+        diagnosis = diagnose(stored, manifest, policy)
+        verdict = "failed" if diagnosis["failed"] else "passed"
+        return Outcome(name, verdict, lambda: manifest, diagnosis, update_command="pytest --store")
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def drifted(outcome_of, mlp):
+    """Of four layers of 65,536 FLOPs, the third has gone to the host."""
+    return outcome_of(mlp(4, other={2: "f32"}), before=mlp(4))
+
+
+@pytest.fixture(scope="session")
+def uncosted(outcome_of, mlp):
+    return outcome_of(mlp(tail='  %y = "acme.magic"($X) : ($T) -> $T'), name="odd")
+
+
+@pytest.fixture(scope="session")
+def unread():
+    problem = "build/lost: is not there\n  Make the dumps first."
+    return Outcome("lost", "failed", lambda: None, problems=[problem])
+
+
+@pytest.fixture(scope="session")
+def github():
+    """Markdown as the tree that GitHub's own parser makes of it, raw HTML included."""
+    from html.parser import HTMLParser
+    from xml.etree.ElementTree import TreeBuilder
+
+    cmarkgfm = pytest.importorskip("cmarkgfm")
+
+    def parse(text):
+        builder, parser = TreeBuilder(), HTMLParser()
+        parser.handle_starttag = lambda tag, attributes: builder.start(tag, dict(attributes))
+        parser.handle_endtag, parser.handle_data = builder.end, builder.data
+        unsafe = cmarkgfm.Options.CMARK_OPT_UNSAFE
+        extensions = ["table", "autolink", "strikethrough"]
+        parser.feed(
+            f"<div>{cmarkgfm.markdown_to_html_with_extensions(text, unsafe, extensions)}</div>"
+        )
+        return builder.close()
+
+    return parse
+
+
+# Not for the session: a thread can have only one Playwright at a time.
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("plotly")
+    playwright = pytest.importorskip("playwright.sync_api")
+    names = ("chromium", "chromium-browser")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("there is no chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a file or some outcomes. Any request, dialog or error in the page fails the test."""
+    faults = []
+
+    def open_(what, **options):
+        path = what
+        if isinstance(what, list):
+            path = tmp_path / "report.html"
+            path.write_text(run_html(Run(what)), encoding="utf-8")
+        options.setdefault("viewport", {"width": 1280, "height": 800})
+        page = stack.enter_context(browser.new_context(offline=True, **options)).new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+        page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
+        page.goto(path.as_uri())
+        return page
+
+    with ExitStack() as stack:
+        yield open_
+    assert faults == []
+
+
+@pytest.fixture(scope="session")
+def chart():
+    """Scrolls to a chart of the chosen view, and waits until it is drawn."""
+
+    def find(page, name):
+        element = page.locator(f'.view:not([hidden]) [data-chart="{name}"]')
+        element.scroll_into_view_if_needed()
+        element.and_(page.locator("[data-drawn]")).wait_for()
+        return element
+
+    return find

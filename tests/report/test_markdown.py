@@ -1,0 +1,155 @@
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_npucov.report.markdown import run_markdown
+from pytest_npucov.report.outcome import Outcome, Run
+
+COMMENT_LIMIT = 65_536
+OWN_TAGS = set("div h2 h3 p strong code pre details summary table thead tbody tr th td".split())
+
+
+def rows_of(table):
+    return [["".join(cell.itertext()) for cell in row] for row in table.iter("tr")]
+
+
+def outside_code(element):
+    inner = (
+        "" if element.tag == "code" else (element.text or "") + "".join(map(outside_code, element))
+    )
+    return f"{inner} {element.tail or ''}"
+
+
+def test_the_verdict_and_the_finding_come_before_the_table(drifted):
+    text = run_markdown(Run([drifted]))
+    order = [
+        "npucov failed",
+        "NPU coverage fell from 100.0% to 75.0% of FLOPs",
+        "`layers.2.proj`",
+        "on the host: matmul",
+        "Intended? `pytest --store`",
+        "| model | target |",
+    ]
+    places = [text.index(words) for words in order]
+    assert places == sorted(places)
+
+
+def test_the_table_has_a_row_for_each_model_and_target(outcome_of, mlp, unread, github):
+    both = outcome_of(mlp(), config='targets = ["npu.toml", "default"]')
+    rows = rows_of(github(run_markdown(Run([both, unread]))).find("table"))
+    assert [row[:6] for row in rows[1:]] == [
+        ["net", "npu", "2", "0", "131 kFLOP", "100.0%"],
+        ["net", "default", "2", "0", "131 kFLOP", "100.0%"],
+        ["lost", "-", "-", "-", "-", "-"],
+    ]
+    assert [row[-1].split()[-1] for row in rows] == ["result", "passed", "passed", "failed"]
+
+
+def test_a_model_that_was_not_read_has_its_cause_and_remedy(unread):
+    text = run_markdown(Run([unread]))
+    assert "is not there" in text
+    assert "Make the dumps first." in text
+
+
+def test_uncosted_work_is_marked_and_explained(uncosted):
+    text = run_markdown(Run([uncosted]))
+    assert "| >131 kFLOP | 100.0%? | >" in text
+    assert "leaves out kernels whose cost is unknown" in text
+    assert "acme.magic" in text
+
+
+def test_a_problem_of_the_run_fails_it_and_is_told(outcome_of, mlp):
+    text = run_markdown(Run([outcome_of(mlp())], problems=["the rule x matches nothing"]))
+    assert "failed" in text.splitlines()[0]
+    assert "the rule x matches nothing" in text
+
+
+def test_a_broken_limit_leads_when_the_drift_is_tolerated(drifted):
+    figures = [figure | {"status": "tolerated"} for figure in drifted.diagnosis["figures"]]
+    diagnosis = drifted.diagnosis | {"failed": False, "first_level": None, "figures": figures}
+    text = run_markdown(Run([replace(drifted, diagnosis=diagnosis, problems=["over budget"])]))
+    assert "### ❌ `net`: over budget" in text
+    assert "Intended?" not in text
+
+
+def test_a_stored_change_is_told_without_the_command(drifted):
+    text = run_markdown(Run([replace(drifted, verdict="updated")]))
+    assert "NPU coverage fell" in text
+    assert "Intended?" not in text
+
+
+def test_a_hundred_failing_models_keep_their_headlines_and_rows(drifted, github):
+    text = run_markdown(Run([replace(drifted, name=f"model-{n}") for n in range(100)]))
+    tree = github(text)
+    assert len(text.encode()) < COMMENT_LIMIT
+    assert len(tree.findall("h3")) == 101
+    assert len(rows_of(tree.find("table"))) == 101
+    assert text.count("layers.2.proj") == 100
+    assert "Cut to fit" in text.splitlines()[-1]
+
+
+def test_what_is_cut_is_counted_and_failures_outlast_passes(drifted):
+    passed = [Outcome(f"{'模型' * 40}{n}", "passed", lambda: None) for n in range(2000)]
+    text = run_markdown(Run([*passed, drifted]))
+    assert len(text.encode()) < COMMENT_LIMIT
+    assert "layers.2.proj" in text
+    assert "| `net` |" in text
+    cut = int(re.search(r"table row \(([\d,]+)\)", text)[1].replace(",", ""))
+    assert cut + text.count("✅ passed |") == 2000
+
+
+def test_one_huge_diagnosis_fits_and_says_how_much_more_there_is(drifted):
+    finding = drifted.diagnosis["findings"][0] | {"layers": ["x" * 100_000] * 500}
+    diagnosis = drifted.diagnosis | {"findings": [finding] * 1000}
+    problem = "the command failed\n" + "noise\n" * 10_000 + "the real error"
+    text = run_markdown(Run([replace(drifted, diagnosis=diagnosis, problems=[problem])]))
+    assert len(text.encode()) < COMMENT_LIMIT
+    assert "And 995 more findings." in text
+    assert "the real error" in text
+
+
+def test_a_small_report_is_not_cut(drifted):
+    assert "Cut to fit" not in run_markdown(Run([drifted]))
+
+
+PIECES = ["`", "```", "|", "\\", "\n", " ", ".", "*", "~~", "<b>", "</details>", "[a](b)", "&lt;"]
+LIVE = [
+    "@someone",
+    "#12",
+    "GH-12",
+    "www.example.com",
+    "https://example.com",
+    ":x:",
+    "$a$",
+    "abc1234",
+]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(st.lists(st.sampled_from(PIECES + LIVE), min_size=1, max_size=6).map("".join))
+def test_no_text_makes_markup_a_mention_or_another_cell(drifted, github, text):
+    finding = drifted.diagnosis["findings"][0] | {"layers": [text], "file": text}
+    figures = [figure | {"subject": text} for figure in drifted.diagnosis["figures"]]
+    diagnosis = drifted.diagnosis | {"findings": [finding], "figures": figures, "notes": [text]}
+    outcome = replace(
+        drifted, name=text, diagnosis=diagnosis, problems=[text], notes=[text], update_command=text
+    )
+    tree = github(run_markdown(Run([outcome], notes=[text], problems=[text])))
+    assert {element.tag for element in tree.iter()} <= OWN_TAGS
+    assert not [word for word in LIVE if word in outside_code(tree)]
+    (_, row) = rows_of(tree.find("table"))
+    assert (row[0].strip(), row[1], row[-1]) == (
+        text.replace("\n", "\\n").strip(),
+        "npu",
+        "❌ failed",
+    )
+
+
+@pytest.mark.parametrize("outcomes", [[], [Outcome("net", "not checked", lambda: None)]])
+def test_a_run_that_checked_nothing_does_not_say_passed(outcomes):
+    text = run_markdown(Run(outcomes))
+    assert "not checked" in text.splitlines()[0]
+    assert "passed" not in text
