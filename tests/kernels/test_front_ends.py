@@ -268,3 +268,9 @@ def test_a_misspelt_op_is_not_known():
         "torch.aten.mmm linalg.matmull linalg.conv_2d_nchw_fchx onnx.conv acme.gemm matmul".split()
     )
     assert [name for name in real + slips if is_known_op(name)] == real
+
+
+def test_a_torch_matmul_takes_its_inner_size_from_either_side(graph_of, flops):
+    a, b, c = vtensor("3x?xf32"), vtensor("7x5xf32"), vtensor("3x5xf32")
+    graph = graph_of(f"%a: {a}, %b: {b}", f"%r = torch.aten.mm %a, %b : {a}, {b} -> {c}")
+    assert flops(graph) == 2 * 3 * 7 * 5

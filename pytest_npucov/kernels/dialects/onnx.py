@@ -29,6 +29,8 @@ _NAMES_BY_FORMULA = {
     "logic(a, b)": "And Or Xor BitwiseAnd BitwiseOr BitwiseXor",
     "logic(a)": "Not BitwiseNot",
     "a << b": "BitShift",
+    "exp(a) - 1": "Expm1",
+    "log(1 + a)": "Log1p",
     "special(a)": "Asin Acos Sinh Cosh Asinh Acosh Atanh",
     "cast(round((cast(a - c) * b + cast(d - f) * e) / g) + h)": "QLinearAdd",
     "cast(round(cast(a - c) * b * (cast(d - f) * e) / g) + h)": "QLinearMul",
@@ -48,11 +50,11 @@ _SHAPE_KEEPING = {
     **{name: (name.lower(), WHOLE[name.lower()]) for name in ("Relu", "Sigmoid")},
     **{
         name: ("activation", ACTIVATIONS[name.lower()])
-        for name in "HardSigmoid HardSwish PRelu Elu Celu Selu Softplus Mish".split()
+        for name in "HardSigmoid HardSwish PRelu Elu Celu Selu Softplus Softsign Mish".split()
     },
     "LeakyRelu": ("activation", "max(a, 0) + k * min(a, 0)"),
     "ThresholdedRelu": ("activation", "select(cmp(a), a, 0)"),
-    "Softsign": ("activation", "a / (1 + abs(a))"),
+    "Shrink": ("activation", ACTIVATIONS["softshrink"]),
     "Swish": ("silu", WHOLE["silu"]),
     "QuickGelu": ("gelu", "a / (1 + exp(a * k))"),
     "FastGelu": ("gelu", f"a = a + b; {WHOLE['gelu_tanh']}"),
@@ -64,6 +66,7 @@ _SHAPE_KEEPING = {
     "DequantizeLinear": ("dequantize", WHOLE["dequantize"]),
     "RotaryEmbedding": ("rope", "a * move(b) + move(a) * move(c)"),
     "CumSum": ("scan", "a + k"),
+    "CumProd": ("scan", "a * k"),
 }
 _NAMES_BY_REDUCTION = {
     "sum(a)": "ReduceSum",
@@ -110,9 +113,9 @@ def _gelu(site: Site) -> Effect:
     return _like_first(site, "gelu", WHOLE["gelu_tanh" if is_tanh else "gelu"])
 
 
-def _softmax(text: str) -> Rule:
+def _along_axis(kind: str, text: str) -> Rule:
     return lambda site: _like_first(
-        site, "softmax", text, [0], computing.axis_size(site, 0, number(site, "axis", -1))
+        site, kind, text, [0], computing.axis_size(site, 0, number(site, "axis", -1))
     )
 
 
@@ -212,8 +215,9 @@ _RULES: dict[str, Rule] = {
     "SkipLayerNormalization": _skip_norm("layer_norm"),
     "SkipSimplifiedLayerNormalization": _skip_norm("rms_norm"),
     "Gelu": _gelu,
-    "Softmax": _softmax(WHOLE["softmax"]),
-    "LogSoftmax": _softmax(WHOLE["log_softmax"]),
+    "LpNormalization": _along_axis("rms_norm", "a / sqrt(sum(a * a))"),
+    "Softmax": _along_axis("softmax", WHOLE["softmax"]),
+    "LogSoftmax": _along_axis("softmax", WHOLE["log_softmax"]),
     "DynamicQuantizeLinear": _dynamic_quantize,
     "GridSample": lambda site: computing.interpolated(site, "interpolate", 4, site.result),
     "RoiAlign": lambda site: computing.interpolated(site, "roi", 4, site.result),

@@ -7,7 +7,7 @@ from pytest_npucov.kernels.dialects import torch_gemms, torch_math, torch_shapes
 from pytest_npucov.kernels.dialects.tensor import size_along
 from pytest_npucov.kernels.facts import Content, Facts, refined
 from pytest_npucov.kernels.folding import fold
-from pytest_npucov.kernels.shapes import ShapeRule, given, result_by, source
+from pytest_npucov.kernels.shapes import ShapeRule, given, holding, result_by, source
 from pytest_npucov.kernels.site import Effect, Rule, Site, word_of
 from pytest_npucov.kernels.work import Tensor
 
@@ -16,6 +16,7 @@ _CONSTANTS = ("int", "float", "bool", "str", "none", "device", "number")
 _SCALAR_OPERATIONS = {
     **{name: name for name in "add sub mul neg floordiv max min eq ne lt le gt ge".split()},
     **dict.fromkeys(["Int", "Bool", "item", "_local_scalar_dense", "IntImplicit"], "cast"),
+    **dict.fromkeys(["Float", "FloatImplicit", "ScalarImplicit"], "cast"),
     "remainder": "rem",
     "__not__": "not",
     "sym_max": "max",
@@ -30,7 +31,16 @@ _RESHAPES: dict[str, ShapeRule] = {
     **dict.fromkeys(["view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias"], given(1)),
     **dict.fromkeys(["view_as", "reshape_as"], lambda site: site.tensor(1).shape),
     **dict.fromkeys(
-        ["view_as_real", "view_as_complex", "ravel", "collapse", "split_dim"], lambda site: None
+        [
+            "view_as_real",
+            "view_as_complex",
+            "ravel",
+            "atleast_1d",
+            "atleast_2d",
+            "collapse",
+            "split_dim",
+        ],
+        lambda site: None,
     ),
     "unsqueeze": torch_shapes.unsqueezed,
     "squeeze": torch_shapes.squeezed,
@@ -56,7 +66,7 @@ _SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
         for rank in (1, 2, 3)
     },
     **dict.fromkeys(["index", "_unsafe_index"], ("gather", torch_shapes.indexed)),
-    **dict.fromkeys(["flip", "roll"], ("gather", source)),
+    **dict.fromkeys(["flip", "fliplr", "flipud", "roll"], ("gather", source)),
     **dict.fromkeys(
         "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
         " index_copy index_fill masked_scatter".split(),
@@ -133,6 +143,8 @@ def _unpack(site: Site) -> Effect:
     listed = site.const(0)
     if site.operands[0].tensor is not None:
         return effects.moved(site, "slice", [0], _parts(site))
+    if site.tensors and any(site.results):
+        return effects.moved(site, "broadcast", [0])
     if type(listed) is tuple and not any(site.results):
         index = site.integer(1)
         chosen = listed if len(site.operands) == 1 else [None if index is None else listed[index]]
@@ -200,7 +212,9 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(
         "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk".split(), _split
     ),
-    **dict.fromkeys(["slice_scatter", "select_scatter", "diagonal_scatter"], _insert),
+    **dict.fromkeys(
+        ["slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter"], _insert
+    ),
     **dict.fromkeys(["empty", "empty_strided"], _empty(given(0))),
     **dict.fromkeys(["tensor", "scalar_tensor", "NumToTensor"], _tensor_from_scalars),
     **dict.fromkeys(["rand", "randn", "randint", "randperm"], _generated("special(k)", given(0))),
@@ -230,7 +244,11 @@ _RULES: dict[str, Rule] = {
     "select": _rearranging("slice", torch_shapes.without_axis),
     "copy": _copy,
     "empty_like": _empty(source),
-    "new_empty": _empty(given(1)),
+    **dict.fromkeys(["new_empty", "new_empty_strided"], _empty(given(1))),
+    **dict.fromkeys(["meshgrid", "broadcast_tensors"], effects.view),  # done where it is unpacked
+    **dict.fromkeys(["tril_indices", "triu_indices"], _generated("k * k + k", lambda site: None)),
+    "hann_window": _generated("k - k * cos(k)", given(0)),
+    "_shape_as_tensor": lambda site: holding(site.result, source(site)),
     "arange": _generated("k * k + k", torch_shapes.counted),
     "iota": _generated("k * k + k", lambda site: (site.integer(0),)),
     "linspace": _generated("k * k + k", lambda site: (site.integer(2),)),

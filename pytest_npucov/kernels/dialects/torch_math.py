@@ -47,7 +47,10 @@ _NAMES_BY_FORMULA = {
     "atan(a, b)": "atan2",
     "sign(a, b)": "copysign",
     "sign(a)": "sign sgn",
-    "exp(a)": "exp exp2 expm1",
+    "exp(a)": "exp exp2 expm1 special_expm1",
+    "a * k": "deg2rad rad2deg",
+    "a * exp(b)": "ldexp",
+    "select(cmp(a), b, 1)": "heaviside",
     "log(a)": "log log2 log10 log1p",
     "round(a)": "round trunc fix",
     "erf(a)": "erf erfc",
@@ -183,6 +186,11 @@ def _interpolate(neighbours: int) -> Rule:
     )
 
 
+def _interpolate_by_mode(site: Site) -> Effect:
+    neighbours = _INTERPOLATIONS[str(site.const(3)).removesuffix("-exact")]
+    return computing.interpolated(site, "interpolate", neighbours, site.result)
+
+
 def _distances(site: Site) -> Effect:
     depth, outputs = site.shape(0)[-1], [site.result]
     elements, text = math.prod(static(site.result.shape)) * depth, "sum(abs(a - b) ** k) ** k"
@@ -216,6 +224,7 @@ def _sort(axis_at: int) -> Rule:
 RULES: dict[str, Rule] = {
     **computing.formulas("elementwise", _NAMES_BY_FORMULA),
     **{name: computing.applying("activation", text) for name, text in ACTIVATIONS.items()},
+    "log_sigmoid_forward": computing.applying("activation", ACTIVATIONS["log_sigmoid"]),
     "_prelu_kernel": computing.applying("activation", ACTIVATIONS["prelu"]),
     **{name: computing.applying(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
     **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
@@ -260,6 +269,7 @@ RULES: dict[str, Rule] = {
         lambda site: computing.computed(site, "dequantize", "cast(a - k) * k", [0]),
     ),
     "gelu": _gelu,
+    "__interpolate": _interpolate_by_mode,
     "glu": lambda site: computing.computed(
         site, "activation", "a / (1 + exp(-a))", [0], [site.result]
     ),
