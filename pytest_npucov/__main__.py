@@ -1,5 +1,5 @@
 """`python -m pytest_npucov` is the `npucov` command."""
 
-from pytest_npucov.cli import main
+from pytest_npucov.cli import script
 
-raise SystemExit(main())
+raise SystemExit(script())

@@ -104,3 +104,12 @@ def test_options_in_commands_exist(page, pytestconfig):
         assert set(re.findall(r"--[a-z-]+", rest)) <= set(
             re.findall(r"--[a-z-]+", parser.format_help())
         ), rest
+
+
+def test_the_readmes_test_passes_on_the_sample(project):
+    project.pytester.makepyfile(*blocks(ROOT / "README.md", "python"))
+    project.run(f"--npucov-config={ROOT / 'pyproject.toml'}").assert_outcomes(passed=1)
+
+
+def test_ci_runs_the_readmes_test_command():
+    assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci/run").read_text()

@@ -1,7 +1,9 @@
 """The `npucov` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -52,4 +54,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
+    return status
+
+
+def script() -> int:
+    """`main` in a process of its own, which need not collect a million objects on its way out."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name must not fail in an ASCII locale
+            stream.reconfigure(errors="backslashreplace")
+    status = main()
+    gc.freeze()
     return status

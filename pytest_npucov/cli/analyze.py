@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.model.model import Model
+from pytest_npucov.model.model import Model, manifest_json
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
-from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.memory import collector_paused
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,38 +31,48 @@ def run(arguments: argparse.Namespace) -> int:
         raise NpucovError(
             "--measured", "is for the terminal", "Name the trace in a config to have it in reports."
         )
-    model = common.model_from(arguments)
-    manifest = model.manifest
-    outcome = Outcome(model.name, "analysed", lambda: manifest, floor=floor)
-    if floor is not None:
-        from pytest_npucov.manifest.policy import Policy
-        from pytest_npucov.model.limits import broken_limits
-
-        policy = Policy(fail_under=floor)
-        outcome.problems = [
-            line for name in manifest["targets"] for line in broken_limits(manifest, name, policy)
-        ]
-        outcome.verdict = "failed" if outcome.problems else "passed"
-    if arguments.format in TERMINAL_FORMATS:
-        from pytest_npucov.report.terminal import run_text
-
-        missing = arguments.format == "term-missing"
-        text = run_text(
-            Run([outcome]), missing=missing, details=True, colour=common.in_colour(arguments)
+    with collector_paused():
+        model = common.model_from(arguments)
+        problems = [] if floor is None else _under_floor(model, floor)
+        as_stored = arguments.format == "json" and floor is None
+        common.put_out(
+            arguments, manifest_json(model) if as_stored else _report(arguments, model, problems)
         )
-        text += f"\n\n{_beside(model, arguments.measured)}" if arguments.measured else ""
-    else:
-        text = (
-            json.dumps(manifest)
-            if arguments.format == "json"
-            else render(arguments.format, Run([outcome]))
-        )
-    common.put_out(arguments, text)
-    if arguments.timeline:
-        model.profile().write_timeline(arguments.timeline)
-    for problem in outcome.problems:
+        if arguments.timeline:
+            model.profile().write_timeline(arguments.timeline)
+    for problem in problems:
         print(f"npucov: {printable(problem)}", file=sys.stderr)
-    return int(bool(outcome.problems))
+    return int(bool(problems))
+
+
+def _under_floor(model: Model, floor: float) -> list[str]:
+    from pytest_npucov.manifest.policy import Policy
+    from pytest_npucov.model.limits import broken_limits
+
+    manifest, policy = model.manifest, Policy(fail_under=floor)
+    return [line for name in manifest["targets"] for line in broken_limits(manifest, name, policy)]
+
+
+def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) -> str:
+    from pytest_npucov.report.outcome import Outcome, Run
+    from pytest_npucov.report.terminal import run_text
+
+    outcome = Outcome(
+        model.name,
+        "analysed",
+        lambda: model.manifest,
+        problems=problems,
+        floor=arguments.fail_under,
+    )
+    if arguments.fail_under is not None:
+        outcome.verdict = "failed" if problems else "passed"
+    if arguments.format == "json":
+        return json.dumps(model.manifest)
+    if arguments.format not in TERMINAL_FORMATS:
+        return render(arguments.format, Run([outcome]))
+    missing, colour = arguments.format == "term-missing", common.in_colour(arguments)
+    text = run_text(Run([outcome]), missing=missing, details=True, colour=colour)
+    return f"{text}\n\n{_beside(model, arguments.measured)}" if arguments.measured else text
 
 
 def _beside(model: Model, trace: Path) -> str:

@@ -1,37 +1,36 @@
-"""One model: everything about it is worked out when it is first asked for, and once."""
+"""One model: everything about it is worked out when it is first asked for, and once.
+
+Imports wait too, since a manifest from the cache needs few of them.
+"""
+
+from __future__ import annotations
 
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from pytest_npucov import __version__
 from pytest_npucov.analysis.modules import read_classes
 from pytest_npucov.kernels.custom import Dialect, read_dialect
-from pytest_npucov.kernels.graph import Graph
 from pytest_npucov.manifest.levels import nearest_to_usual
-from pytest_npucov.manifest.schema import Manifest, TargetData
-from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
-from pytest_npucov.model import cache, forks
+from pytest_npucov.model import cache
 from pytest_npucov.model.census import Census, LevelCensus
 from pytest_npucov.model.dumps import Dumps, candidates, find_dumps, guarded_levels
 from pytest_npucov.model.measured import Measured
 from pytest_npucov.model.settings import Settings, target_name
-from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.target import Target, load_target
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.memory import collector_paused
-from pytest_npucov.support.progress import Progress
-from pytest_npucov.traces.stored import measured_data
 
 if TYPE_CHECKING:
+    from pytest_npucov.kernels.graph import Graph
+    from pytest_npucov.manifest.schema import Manifest
     from pytest_npucov.model.levels import Levels
+    from pytest_npucov.npu.coverage import Coverage
     from pytest_npucov.npu.profile import Profile
-
-_WORTH_A_PROCESS_BYTES = 50_000
 
 
 class Model:
@@ -60,14 +59,7 @@ class Model:
     @cached_property
     def manifest(self) -> Manifest:
         """All that is known of the model, as `npucov analyze --format json` prints it."""
-        key = self._cache_key() if self._cached else None
-        with collector_paused():
-            if key and (text := cache.load(key)):
-                return cast(Manifest, json.loads(text))
-            manifest = self._describe()
-            if key:
-                cache.store(key, json.dumps(manifest))
-        return manifest
+        return cast("Manifest", json.loads(manifest_json(self)))
 
     @cached_property
     def census(self) -> Census:
@@ -85,13 +77,15 @@ class Model:
 
     def coverage(self, target: str | None = None, level: str | None = None) -> Coverage:
         """On one of the model's targets, by default the first."""
+        from pytest_npucov.npu.coverage import Coverage
+
         name, level = self.target(target).name, self._known_level(level)
         if level == self.level:
             simulation = self.profile(name).simulation
             return Coverage(simulation.placed, simulation)
         return Coverage(self._levels.analysed(level).placements[name])
 
-    def profile(self, target: str | None = None) -> "Profile[Measured]":
+    def profile(self, target: str | None = None) -> Profile[Measured]:
         """Simulated on one of the model's targets, by default the first."""
         chosen = self.target(target)
         if chosen.name not in self._profiles:
@@ -142,7 +136,7 @@ class Model:
         return Measured(self._settings)
 
     @cached_property
-    def _levels(self) -> "Levels":
+    def _levels(self) -> Levels:
         from pytest_npucov.model.levels import Levels
 
         return Levels(self._settings, self._dumps.files, self._targets, self._dialect, self.classes)
@@ -189,37 +183,18 @@ class Model:
         return cache.key_for(inputs, files)
 
     def _describe(self) -> Manifest:
-        from pytest_npucov.analysis.lowering import trace_levels
-        from pytest_npucov.manifest.describe import describe_target
+        from pytest_npucov.model.describing import describe
 
-        analysis, files = self._levels, self._dumps.files
-        others = [level for level in self.levels if level != self.level]
-        large = [level for level in others if files[level].stat().st_size > _WORTH_A_PROCESS_BYTES]
-        apart = large if self._forking and forks.can_fork() else []
-        described = {}
-        with (
-            Progress(f"analysing {self.name}") as progress,
-            forks.started([partial(analysis.describe, level) for level in apart]) as results,
-        ):
-            for level in (level for level in self.levels if level not in apart):
-                described[level] = analysis.describe(level)
-                progress.update(len(described), len(self.levels))
-            targets: dict[str, TargetData] = {
-                name: describe_target(self.level, described[self.level][0], self.profile(name))
-                for name in self._targets
-            }
-            described |= zip(apart, results(), strict=True)
-        first = next(iter(targets.values()))
-        return {
-            "format": FORMAT,
-            "analysis": ANALYSIS,
-            "npucov": __version__,
-            "model": self.name,
-            "notes": list(self._dumps.notes),
-            "levels": {level: described[level][0] for level in self.levels},
-            "lowering": trace_levels({level: described[level][1] for level in self.levels}),
-            "targets": targets,
-            "coverage": first["coverage"],
-            "profile": first["profile"],
-            "measured": {name: measured_data(trace) for name, trace in self._measured.items()},
-        }
+        return describe(self, self._levels, self._dumps.notes, self._measured, self._forking)
+
+
+def manifest_json(model: Model) -> str:
+    """The manifest as text, from the cache if it is there."""
+    key = model._cache_key() if model._cached else None
+    text = cache.load(key) if key else None
+    if text is None:
+        with collector_paused():
+            text = json.dumps(model._describe(), check_circular=False)
+        if key:
+            cache.store(key, text)
+    return text

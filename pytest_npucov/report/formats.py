@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pytest_npucov.report.outcome import Run
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import unwritable, write_text
+
+if TYPE_CHECKING:
+    from pytest_npucov.report.outcome import Run
 
 TERMINAL_FORMATS = ("term", "term-missing")
 # The module and the function that make each, and where it goes unless told otherwise.
@@ -20,7 +23,7 @@ _FILE_FORMATS = {
 FORMATS = (*TERMINAL_FORMATS, *_FILE_FORMATS)
 
 
-def render(format_: str, run: Run) -> str:
+def render(format_: str, run: "Run") -> str:
     """One of the formats that are not for the terminal."""
     module, function, _ = _FILE_FORMATS[format_]
     text: str = getattr(import_module(f"{__package__}.{module}"), function)(run)
