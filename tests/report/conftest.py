@@ -140,7 +140,9 @@ def opened(browser, tmp_path):
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
+        page.on(
+            "request", lambda r: r.url.startswith((path.as_uri(), "blob:")) or faults.append(r.url)
+        )
         page.goto(path.as_uri())
         return page
 

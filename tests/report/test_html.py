@@ -143,3 +143,10 @@ def test_charts_follow_the_colour_scheme(opened, chart, drifted):
     page.locator(f'.xtick text:not([style*="{light}"])').first.wait_for()
     tick, dark = page.evaluate(colours)
     assert tick == dark != light
+
+
+@pytest.mark.parametrize(("width", "is_told"), [(64, False), (32, True)])
+def test_a_trace_of_other_shapes_is_pointed_out(outcome_of, mlp, width, is_told):
+    pytest.importorskip("plotly")
+    outcome = outcome_of(mlp(width=width), config='traces.board = "trace.json"')
+    assert ("may be of another model" in run_html(Run([outcome]))) == is_told

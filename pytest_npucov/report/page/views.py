@@ -26,6 +26,8 @@ class TraceView:
     groups: Table
     shapes: Table | None
     ops: Table
+    is_unlike: bool
+    """It has GEMM shapes, and the dump has none of them."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,11 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
 
 def _trace(name: str, data: MeasuredData, rows: Sequence[Row]) -> TraceView:
     beside = times.beside_by_group(rows, data), times.beside_by_shape(rows, data)
-    return TraceView(name, times.trace_summary(data), *beside, times.measured_ops(data))
+    shapes = data["times"]["gemm_shapes_us"]
+    is_unlike = bool(shapes) and not any(
+        row.work["group"] == GEMM and row.work["shape"] in shapes for row in rows
+    )
+    return TraceView(name, times.trace_summary(data), *beside, times.measured_ops(data), is_unlike)
 
 
 def _tiles(target: TargetData, floor: float | None) -> list[tuple[str, str, str]]:

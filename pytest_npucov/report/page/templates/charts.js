@@ -2,6 +2,14 @@
 
 const drawnCharts = new Map();
 
+// From a blob, the library is compiled off the main thread, so the tables work meanwhile. The
+// comment asks V8 to compile it in one pass.
+const library = new Promise((onload) => {
+  const parts = ["//# allFunctionsCalledOnLoad\n", document.getElementById("plotly").textContent];
+  const src = URL.createObjectURL(new Blob(parts, { type: "text/javascript;charset=utf-8" }));
+  document.head.append(Object.assign(document.createElement("script"), { src, onload }));
+});
+
 /** The data that the report compressed into an element. */
 function unpack(element) {
   const bytes = Uint8Array.from(atob(element.dataset.packed), (letter) => letter.charCodeAt(0));
@@ -36,6 +44,8 @@ function theme() {
 
 async function draw(element, figure) {
   drawnCharts.set(element, figure);
+  await library;
+  if (drawnCharts.get(element) !== figure) return; // another view was chosen meanwhile
   const { data, layout } = structuredClone(figure); // Plotly writes into what it is given
   // Only buttons that stay on this machine.
   const modeBarButtons = [["toImage", "resetViews"]];
@@ -47,7 +57,7 @@ async function draw(element, figure) {
 
 function eraseCharts() {
   for (const element of drawnCharts.keys()) {
-    Plotly.purge(element);
+    window.Plotly?.purge(element);
     delete element.dataset.drawn;
   }
   drawnCharts.clear();
