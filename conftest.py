@@ -109,7 +109,8 @@ def _preloaded():
 
 
 @pytest.fixture
-def project(pytester, _preloaded):
+def project(pytester, monkeypatch, _preloaded):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn benchmarks off
     return Project(pytester)
 
 

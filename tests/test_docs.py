@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_npucov.cli import COMMANDS
 from pytest_npucov.model.config import read_config
 
 ROOT = Path(__file__).parent.parent
@@ -98,7 +99,7 @@ def test_options_in_commands_exist(page, pytestconfig):
     text = page.read_text(encoding="utf-8").replace("\\\n", " ")
     for flag in re.findall(r"--(?:no-)?npucov[\w-]*", text):
         assert hasattr(pytestconfig.option, flag[2:].replace("-", "_")), flag
-    for command, rest in re.findall(r"(?:^|\$ |`)npucov ([a-z]+) ([^`\n|]*)", text, re.M):
+    for command, rest in re.findall(rf"npucov ({'|'.join(COMMANDS)}) ([^`\n|]*)", text, re.M):
         parser = argparse.ArgumentParser()
         importlib.import_module(f"pytest_npucov.cli.{command}").add_arguments(parser)
         assert set(re.findall(r"--[a-z-]+", rest)) <= set(

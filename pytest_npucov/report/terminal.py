@@ -8,7 +8,8 @@ from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.text import scaled, table, wrapped
 
 SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "simulated", "result")
-_SHAPES, _UNCOSTED = 2, 5
+LEVEL_HEADERS = ("ops", "kernels", "GEMM", "other", "at load time", "dispatches")
+_LAYERS, _UNCOSTED = 2, 5
 _COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
 
 
@@ -120,22 +121,21 @@ def _titled(title: str, body: str) -> str:
     return "\n".join([*wrapped(title), body])
 
 
-def _levels_table(manifest: Manifest) -> str:
-    rows = [
-        (
-            name,
-            number(sum(level["op_counts"].values())),
-            number(sum(kind["count"] for kind in level["kinds"])),
-            flops(level["gemm_flops"], len(level["uncosted"])),
-            flops(level["other_flops"], len(level["uncosted"])),
-            number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
-            "-" if level["dispatches"] is None else number(level["dispatches"]),
-        )
-        for name, level in manifest["levels"].items()
-    ]
-    return table(
-        ("level", "ops", "kernels", "GEMM", "other", "at load time", "dispatches"), rows, "lrrrrrr"
+def level_figures(level: LevelData) -> tuple[str, ...]:
+    """Under LEVEL_HEADERS."""
+    return (
+        number(sum(level["op_counts"].values())),
+        number(sum(kind["count"] for kind in level["kinds"])),
+        flops(level["gemm_flops"], len(level["uncosted"])),
+        flops(level["other_flops"], len(level["uncosted"])),
+        number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
+        "-" if level["dispatches"] is None else number(level["dispatches"]),
     )
+
+
+def _levels_table(manifest: Manifest) -> str:
+    rows = [(name, *level_figures(level)) for name, level in manifest["levels"].items()]
+    return table(("level", *LEVEL_HEADERS), rows, "lrrrrrr")
 
 
 def _entries_table(level: LevelData) -> str:
@@ -208,14 +208,14 @@ def _each_fallback(target: TargetData) -> str:
     lines = []
     for fallback in target["coverage"]["fallbacks"]:
         layers = [layer or "(root)" for layer in fallback["layers"]]
-        more = f" and {len(layers) - _SHAPES} more" if len(layers) > _SHAPES else ""
+        more = f" and {len(layers) - _LAYERS} more" if len(layers) > _LAYERS else ""
         lines += wrapped(
             f"line {fallback['line']}: {fallback['count']:,} x {fallback['kernel']}, "
             f"{flops(fallback['flops'])}",
             "  ",
         )
         lines += wrapped(fallback["reason"], "      ")
-        lines += wrapped(f"in {', '.join(layers[:_SHAPES])}{more}", "      ")
+        lines += wrapped(f"in {', '.join(layers[:_LAYERS])}{more}", "      ")
     return "\n".join(lines)
 
 

@@ -10,6 +10,7 @@ from pytest_npucov.analysis.tree import lineage, parent
 from pytest_npucov.manifest.schema import CoverageData, LevelData, Manifest
 from pytest_npucov.report.figures import UNKNOWN, flops, milliseconds, number
 from pytest_npucov.report.page.kernels import HOST, LOAD_TIME, Row
+from pytest_npucov.report.terminal import LEVEL_HEADERS, level_figures
 from pytest_npucov.report.text import scaled
 from pytest_npucov.support.errors import printable
 
@@ -26,21 +27,9 @@ class Table:
 
 
 def levels_table(manifest: Manifest) -> Table:
-    rows = [
-        (
-            name,
-            level["file"],
-            number(sum(level["op_counts"].values())),
-            number(sum(kind["count"] for kind in level["kinds"])),
-            flops(level["gemm_flops"], len(level["uncosted"])),
-            flops(level["other_flops"], len(level["uncosted"])),
-            number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
-            "-" if level["dispatches"] is None else number(level["dispatches"]),
-        )
-        for name, level in manifest["levels"].items()
-    ]
-    headers = ("level", "file", "ops", "kernels", "GEMM", "other", "at load time", "dispatches")
-    return Table(headers, "lcrrrrrr", rows)
+    levels = manifest["levels"].items()
+    rows = [(name, level["file"], *level_figures(level)) for name, level in levels]
+    return Table(("level", "file", *LEVEL_HEADERS), "lcrrrrrr", rows)
 
 
 def fallbacks_table(coverage: CoverageData, kernels: Sequence[Row]) -> Table:
