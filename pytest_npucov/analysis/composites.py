@@ -26,7 +26,7 @@ class _Layout(NamedTuple):
 def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kernel]:
     """The graph's kernels with composites in place of their parts, producers first."""
     kernels = graph.kernels
-    for spellings in _rounds(tuple(patterns)):
+    for spellings in rounds(tuple(patterns)):
         if not spellings.calls or not spellings.calls.isdisjoint({k.work.kind for k in kernels}):
             kernels = _Round(spellings, kernels, graph.outputs).run()
     return kernels
@@ -44,7 +44,7 @@ def leaves(kernels: Iterable[Kernel]) -> list[Kernel]:
 
 
 @lru_cache(maxsize=8)
-def _rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
+def rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
     """A pattern that calls a kind has a round of its own, when composites of that kind exist."""
     plain = [pattern for pattern in (*own, *built_in_patterns()) if not pattern.calls]
     calling = [pattern for pattern in (*built_in_patterns(), *own) if pattern.calls]

@@ -8,6 +8,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pytest_npucov.support.errors import NpucovError
 
@@ -20,6 +21,7 @@ _MOST_PATHS = 1_000_000
 _Indices = tuple[tuple[int, ...], ...]
 
 
+@lru_cache(maxsize=4096)
 def is_index(name: str) -> bool:
     """Whether a name between dots is a position in a list of modules."""
     return name.isdigit() and _INDEX.fullmatch(name) is not None
@@ -27,7 +29,12 @@ def is_index(name: str) -> bool:
 
 def path_order(path: str) -> tuple[tuple[int, str], ...]:
     """A sort key that puts parents first and `layers.2` before `layers.10`."""
-    return tuple([(int(n), "") if is_index(n) else (10**9, n) for n in path.split(".")])
+    return tuple(map(_name_order, path.split(".")))
+
+
+@lru_cache(maxsize=4096)
+def _name_order(name: str) -> tuple[int, str]:
+    return (int(name), "") if is_index(name) else (10**9, name)
 
 
 def fold_paths(paths: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ source ops of their own layer that are most like them.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from typing import Literal, TypeAlias, TypedDict
 
@@ -137,7 +137,7 @@ def _claim(piece: Piece, source: Piece) -> int:
     in_composite = piece.whole != piece.kind
     together = piece.whole == source.whole or (piece.load_time and not in_composite)
     product = GROUP_OF.get(source.kind) == GEMM
-    steps, source_steps = _steps(piece), _steps(source)
+    steps, source_steps = _steps(piece.detail), _steps(source.detail)
     signs = (
         together and (piece.kind, steps) == (source.kind, source_steps),
         product and GROUP_OF.get(piece.kind) == GEMM,
@@ -154,10 +154,11 @@ def _claim(piece: Piece, source: Piece) -> int:
     return next((len(signs) - at for at, sign in enumerate(signs) if sign), 0)
 
 
-def _steps(piece: Piece) -> frozenset[str]:
+@lru_cache(maxsize=1024)
+def _steps(detail: str) -> frozenset[str]:
     """A maximum may be written as a comparison and a choice."""
     spelled = {"max": ("cmp", "select"), "min": ("cmp", "select")}
-    steps = filter(None, piece.detail.split("+"))
+    steps = filter(None, detail.split("+"))
     return frozenset(part for step in steps for part in spelled.get(step, (step,)))
 
 
@@ -173,9 +174,9 @@ def _shared(total: int, weights: Sequence[int]) -> Iterator[int]:
 
 def _is_inside(source: Piece, pieces: Sequence[Piece]) -> bool:
     """Whether a kernel that does more has taken over the op's work."""
-    steps = _steps(source)
+    steps = _steps(source.detail)
     return any(
-        source.whole == piece.whole != source.kind or (steps and steps < _steps(piece))
+        source.whole == piece.whole != source.kind or (steps and steps < _steps(piece.detail))
         for piece in pieces
     )
 

@@ -97,8 +97,8 @@ class Matcher:
             if reading is None:
                 reading = known[key] = self._read(kernel)
             readings[kernel] = reading
-            for buffer, found in zip(kernel.outputs, reading.outputs, strict=False):
-                symbols[buffer], producers[buffer] = found, kernel
+            for at, buffer in enumerate(kernel.outputs):
+                symbols[buffer], producers[buffer] = reading.outputs[at], kernel
             if reading.ends:
                 self.ends.append(kernel)
 

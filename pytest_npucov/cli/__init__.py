@@ -62,6 +62,10 @@ def script() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name must not fail in an ASCII locale
             stream.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["analyze"]:
+        gc.disable()  # all that it builds is needed to the end
+        # It multiplies no matrices, and idle BLAS threads spin on the cores that read the levels.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = main()
     gc.freeze()
     return status

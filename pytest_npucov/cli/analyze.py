@@ -9,7 +9,7 @@ from pytest_npucov.cli import common
 from pytest_npucov.model.model import Model, manifest_json
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.support.errors import NpucovError, printable
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.memory import collector_paused, leave_to_collector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     with collector_paused():
         model = common.model_from(arguments)
+        leave_to_collector(model)
         problems = [] if floor is None else _under_floor(model, floor)
         as_stored = arguments.format == "json" and floor is None
         common.put_out(

@@ -5,13 +5,16 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pytest_npucov.manifest.levels import LEVELS
-from pytest_npucov.model.config import Config, find_config, read_config
 from pytest_npucov.model.loading import settings_for
 from pytest_npucov.model.model import Model
 from pytest_npucov.model.settings import Settings, given_target, parse_shape
 from pytest_npucov.report.formats import FORMATS, write_report
+
+if TYPE_CHECKING:
+    from pytest_npucov.model.config import Config
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +39,9 @@ def add_config_argument(
     parser.add_argument("--config", type=Path, metavar="FILE", help=summary)
 
 
-def config_from(arguments: argparse.Namespace) -> Config:
+def config_from(arguments: argparse.Namespace) -> "Config":
+    from pytest_npucov.model.config import find_config, read_config  # many runs have none
+
     return read_config(arguments.config or find_config([Path.cwd(), *Path.cwd().parents]))
 
 
@@ -44,7 +49,7 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
     """With a config: the settings of its model at that path, or else its top-level ones."""
     settings = settings_for(path)
     if arguments.config:
-        config = read_config(arguments.config)
+        config = config_from(arguments)
         same = (m for m in config.models.values() if m.path and m.path.resolve() == path.resolve())
         settings = next(
             same, replace(config.shared, name=settings.name, path=path, every_level=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.ir import FoldedRegion, Op
 
 _SHORT = 64
 
@@ -13,20 +13,21 @@ class Captures:
 
     def of(self, op: Op) -> tuple[object, list[str]]:
         """A token shared by ops that look the same; the operands, then the captured values."""
-        written, forms = op.names.copy(), [op.form]
-        inner = _body_ops(op)
-        for part in inner:
-            written += part.names
-            forms.append(part.form)
+        if isinstance(op.regions, FoldedRegion):
+            written, forms = op.names + op.regions.names, op.regions.forms
+        else:
+            inner = _body_ops(op)
+            written = op.names + [name for part in inner for name in part.names]
+            forms = tuple([part.form for part in inner])
         # Where each name first appears says how the ops are wired, whatever the names are.
         if len(written) <= _SHORT:
-            key = (*forms, *map(written.index, written))
+            key = (op.form, forms, *map(written.index, written))
         else:
             first: dict[str, int] = {}
-            key = (*forms, *map(first.setdefault, written, range(len(written))))
+            key = (op.form, forms, *map(first.setdefault, written, range(len(written))))
         known = self._known.get(key)
         if known is None:
-            known = self._known[key] = object(), _places(op, inner, written)
+            known = self._known[key] = object(), _places(op, _body_ops(op), written)
         token, places = known
         return token, [written[at] for at in places]
 

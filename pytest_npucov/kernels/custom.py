@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -141,6 +140,8 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _raised_at(error: BaseException, file: Path | None, otherwise: str) -> str:
+    import traceback
+
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(file)]
     return f"{shown(file)}:{lines[-1]}" if file and lines else otherwise

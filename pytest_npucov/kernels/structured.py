@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from pytest_npucov.kernels import gemms, shapes
 from pytest_npucov.kernels.effects import filled, kernel, moved
@@ -13,6 +12,7 @@ from pytest_npucov.kernels.scalars import Body, evaluate
 from pytest_npucov.kernels.site import Effect, Site
 from pytest_npucov.kernels.work import FREE_STEPS, MOVING_STEPS, Step, Tensor
 from pytest_npucov.mlir.affine import AffineMap
+from pytest_npucov.support.caching import cached_property
 
 _FOLDS = {"add": "sum", "mul": "prod", "max": "reduce_max", "min": "reduce_min", "logic": "any"}
 

@@ -93,8 +93,8 @@ class Walker:
         """Bind the op's results. Those that `values` lacks get their declared types."""
         if len(values) < op.form.result_count:
             values = [*values, *map(self.opaque, Site(op, (), ()).results[len(values) :])]
-        for name, value in zip(op.results, values, strict=False):
-            names[name] = value
+        for at, name in enumerate(op.results):
+            names[name] = value = values[at]
             if name.endswith("#0"):
                 names[name[:-2]] = value
 
@@ -135,12 +135,16 @@ class Walker:
         """
         form = op.form
         look: object = form
-        if op.regions and has_scalar_body(form.name):
+        if has_scalar_body(form.name) and op.regions:
             look, used = self._captures.of(op)
         else:
             used = op.names[len(form.result_sizes) :]
-        values = [names.get(name, self.unknown) for name in used]
-        key = (look, rule, detail, *[value.key for value in values])
+        values, keys = [], [look, rule, detail]
+        for name in used:
+            value = names.get(name, self.unknown)
+            values.append(value)
+            keys.append(value.key)
+        key = tuple(keys)
         known = self._effects.get(key)
         if known is None:
             facts = tuple([value.facts for value in values])
@@ -184,15 +188,17 @@ class Walker:
     def _perform(
         self, effect: Effect, work: Work, results: Sequence[Value], op: Op, values: list[Value]
     ) -> list[Value]:
-        inputs = [
-            buffer
-            for at in effect.reads
-            for item in values[at].items or (values[at],)
-            if item.facts.tensor and (buffer := item.buffer or item.materialised())
-        ]
+        inputs = []
+        for at in effect.reads:
+            for item in values[at].items or (values[at],):
+                if item.facts.tensor and (buffer := item.buffer or item.materialised()):
+                    inputs.append(buffer)
         outputs = self.emit(work, op, inputs, effect.lowered).outputs
-        for at, buffer in zip(effect.writes, outputs, strict=False):
-            self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)
+        if effect.writes:
+            for at, buffer in zip(effect.writes, outputs, strict=False):
+                self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)
+        if len(results) == 1 == len(outputs) and results[0].facts.tensor:  # as nearly all have
+            return [Value(results[0].facts, results[0].key, outputs[0])]
         supply = iter(outputs)
         return [Value(r.facts, r.key, next(supply, None)) if r.facts.tensor else r for r in results]
 

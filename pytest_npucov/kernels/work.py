@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from pytest_npucov.kernels.kinds import GROUP_OF
+from pytest_npucov.support.caching import cached_property
 
 # The scalar operations that formulas are made of, by what they cost. Every dialect's spelling
 # is mapped onto these; anything else is "simple".
@@ -47,7 +48,7 @@ class Tensor(NamedTuple):
     def elements(self) -> int | None:
         if self.shape is None or None in self.shape:
             return None
-        return math.prod(size or 0 for size in self.shape)
+        return math.prod(self.shape)  # type: ignore[arg-type]
 
     @property
     def bytes(self) -> int | None:
@@ -69,7 +70,7 @@ def spell_shape(shape: tuple[int | None, ...] | None) -> str:
     """A shape as `1x?x64`."""
     if shape is None:
         return "*"
-    return "x".join("?" if size is None else str(size) for size in shape) or "1"
+    return "x".join(["?" if size is None else str(size) for size in shape]) or "1"
 
 
 class Gemm(NamedTuple):
@@ -139,7 +140,7 @@ class Work:
     transfer_bytes: int | None = None
     """What a DMA moves. It counts once, as written, whatever the tensors at its ends."""
 
-    @property
+    @cached_property
     def group(self) -> str:
         return self.custom_group or GROUP_OF.get(self.kind, "other")
 

@@ -1,7 +1,6 @@
 """What equal statements share: everything about an op but its names and its line."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import count, pairwise
 
 from pytest_npucov.mlir import limits
@@ -22,6 +21,7 @@ from pytest_npucov.mlir.syntax import (
     split,
     unquote,
 )
+from pytest_npucov.support.caching import cached_property
 
 
 class Form:
@@ -44,6 +44,7 @@ class Form:
         if self.result_count > limits.RESULTS:
             raise BadSyntax(f"this op has more than {limits.RESULTS} results")
         self.aliases = aliases
+        self.name_count, self.label_count = text.count("%"), text.count("@")
         filler = Filler(aliases, iter(atoms), map(Label, count()), len(self.result_sizes))
         items = filler.fill(statement.items)
         located = items[-2:-1] == ("loc",)
@@ -64,21 +65,21 @@ class Form:
         found: dict[str, Node] = {}
         items = self.items
         for at, item in enumerate(items):
-            following = items[at + 1 : at + 3]
-            if isinstance(item, str) and item.isidentifier() and following:
+            if isinstance(item, str) and item.isidentifier() and at + 1 < len(items):
+                following = items[at + 1 : at + 3]
                 if following[0] == "=" and len(following) == 2:
                     found[item] = following[1]
                 elif isinstance(following[0], Group) and following[0].bracket in "([":
                     found.setdefault(item, following[0])
-            inside = items_of(item, "<") or items_of(item, "{") or ()
-            found.update(entries(items_of(inside[0], "{") or inside if inside else ()))
+            elif isinstance(item, Group) and (inside := items_of(item, "<") or items_of(item, "{")):
+                found.update(entries(items_of(inside[0], "{") or inside))
         return found
 
     @cached_property
     def result_types(self) -> tuple[Node, ...]:
         """As the signature gives them. An op whose syntax implies them gets its last types."""
         items = self.items
-        colon = next((at for at, item in enumerate(items) if item == ":"), -1)
+        colon = items.index(":") if ":" in items else -1
         for marks, start in ((("->",), colon + 1), (("to", "into"), colon + 1), (("->",), 0)):
             at = next((at for at in range(start, len(items)) if items[at] in marks), None)
             if at is not None and (colon >= 0 or marks == ("->",)):
@@ -105,11 +106,12 @@ class Form:
     @cached_property
     def wrapped_name(self) -> str | None:
         """The name that the op wraps, as in `torch.operator "onnx.Conv"` or a ukernel call."""
+        if self.name != "torch.operator" and "ukernel" not in self.name:
+            return None
         named = self.items[0] if self.items else None
         for key in ("name", "symbol", "u_kernel_fn_name"):
             named = named if isinstance(named, String) else self.attributes.get(key)
-        wraps = self.name == "torch.operator" or "ukernel" in self.name
-        return named.text if wraps and isinstance(named, String) else None
+        return named.text if isinstance(named, String) else None
 
 
 def entries(items: Sequence[Node]) -> Iterator[tuple[str, Node]]:

@@ -54,7 +54,7 @@ def parse_items(text: str) -> tuple[Node, ...]:
 
 def _parse(text: str, start: str) -> Any:
     try:
-        return _parser().parse(text, start=start)
+        return parser().parse(text, start=start)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         offset = len(text) if ended else error.pos_in_stream or 0
@@ -66,7 +66,7 @@ _parse_cached = lru_cache(_CACHED)(_parse)
 
 
 @cache
-def _parser() -> Lark:
+def parser() -> Lark:
     package = Path(__file__).resolve().parent.parent
     installed = package / "grammars"
     folder = installed if installed.is_dir() else package.parent / "grammars"

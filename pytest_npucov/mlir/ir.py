@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.locations import origin_of
@@ -24,6 +25,8 @@ class Op:
     @property
     def results(self) -> list[str]:
         """The name of each result as its uses spell it: `%0:2` gives `0#0` and `0#1`."""
+        if self.form.result_sizes == (1,):
+            return self.names[:1]
         return [
             name if size == 1 else f"{name}#{index}"
             for name, size in zip(self.names, self.form.result_sizes, strict=False)
@@ -67,6 +70,40 @@ class Block:
         if self.label is None:
             return []
         return [(self.label.names[slot], type_) for slot, type_ in self.label.form.arguments]
+
+
+class FoldedRegion(Sequence[list[Block]]):
+    """An op's regions, where they are one block with a plain op on each line.
+
+    Most lines of a lowered model are in scalar bodies that repeat, and few of those are ever
+    looked into, so the ops are made only then.
+    """
+
+    __slots__ = ("_labels", "_line", "_regions", "forms", "names")
+
+    def __init__(
+        self, forms: tuple[Form, ...], names: list[str], labels: Sequence[str], line: int
+    ) -> None:
+        """`forms` start with the block's label, if it has one; `names` are those of them all."""
+        self.forms, self.names, self._labels, self._line = forms, names, labels, line
+        self._regions: list[list[Block]] | None = None
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, at: Any) -> Any:
+        if self._regions is None:
+            self._regions = [[self._block()]]
+        return self._regions[at]
+
+    def _block(self) -> Block:
+        ops, name_at, label_at = [], 0, 0
+        for line, form in enumerate(self.forms, self._line):
+            names = self.names[name_at : (name_at := name_at + form.name_count)]
+            labels = self._labels[label_at : (label_at := label_at + form.label_count)]
+            ops.append(Op(form, names, labels or (), line))
+        has_label = ops and ops[0].name.startswith("^") and not ops[0].form.is_generic
+        return Block(ops.pop(0) if has_label else None, ops)
 
 
 @dataclass(slots=True, eq=False)

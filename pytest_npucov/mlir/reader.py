@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pytest_npucov.mlir.aliases import Aliases, BadAlias
 from pytest_npucov.mlir.boundaries import Kind
 from pytest_npucov.mlir.forms import Form
-from pytest_npucov.mlir.ir import Block, Module, Op
+from pytest_npucov.mlir.ir import Block, FoldedRegion, Module, Op
 from pytest_npucov.mlir.lifting import Lifted, lift, syntax_error
 from pytest_npucov.mlir.scanner import Segment, scan
 from pytest_npucov.mlir.source import read_source
@@ -67,6 +67,7 @@ class _Assembler:
     def __init__(self) -> None:
         self._aliases = Aliases()
         self._forms: dict[tuple[Segment, ...], Form] = {}
+        self._bodies: dict[Segment, tuple[Form, tuple[Form, ...]]] = {}
         self._open: list[_Unfinished] = []
 
     def assemble(self, lifted: Lifted, first_line: int) -> list[Op]:
@@ -80,11 +81,27 @@ class _Assembler:
                 labels = all_labels[label_at : (label_at := label_at + segment.labels)]
             if segment.form is not None:
                 ops.append(Op(segment.form, names, labels, line))
+            elif segment.parts:
+                ops.append(self._folded(segment, names, labels, line))
             elif segment.before is not None or segment.opens is not None:
                 ops = self._add_brace(segment, names, labels, line, ops)
             else:
                 ops = self._add_other(segment, names, labels, line, ops)
         return ops
+
+    def _folded(self, segment: Segment, names: list[str], labels: Sequence[str], line: int) -> Op:
+        """An op that the scanner took in one piece with its region."""
+        head, tail = segment.parts[0], segment.parts[-1]
+        if segment not in self._bodies:
+            inner = tuple(self._form((part,)) for part in segment.parts[1:-1])
+            self._bodies[segment] = self._form((head, tail)), inner
+        form, inner = self._bodies[segment]
+        names_end, labels_end = len(names) - tail.values, len(labels) - tail.labels
+        region = FoldedRegion(
+            inner, names[head.values : names_end], labels[head.labels : labels_end], line + 1
+        )
+        own_labels = labels and [*labels[: head.labels], *labels[labels_end:]]
+        return Op(form, names[: head.values] + names[names_end:], own_labels or (), line, region)
 
     def _add_brace(
         self, segment: Segment, names: list[str], labels: Sequence[str], line: int, ops: list[Op]

@@ -1,7 +1,7 @@
 """Cuts lifted text into segments, and searches each distinct line for its boundaries only once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.mlir import limits
@@ -11,6 +11,7 @@ from pytest_npucov.mlir.syntax import BadSyntax
 
 _NOT_SPACE = re.compile(r"\S")
 _REST_OF_LINE = re.compile(r"[^\S\n]*+\n")
+_MOST_JOINED_LINES = 32
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +29,8 @@ class Segment:
     borrowed_dialect: str
     form: Form | None = None
     """Set by the reader on a segment that is a whole op."""
+    parts: "tuple[Segment, ...]" = ()
+    """Of an op with one block that is taken in one piece: the segment of each of its lines."""
 
 
 def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
@@ -35,18 +38,25 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     lines = text.split("\n")
     whole_lines: dict[str, Segment] = {}
     distinct: dict[tuple[object, ...], Segment] = {}
+    joined: dict[tuple[Segment, ...], Segment] = {}
     regions: list[tuple[Inside, int]] = []  # each with the offset after its brace
     index = position = 0
     known: Segment | None = None  # what the line at `position` was when it last stood alone
     while True:
         segment, first = known, index
         if segment is not None:
-            end = position + len(lines[index])
-            known = whole_lines.get(lines[index + 1])
+            end, last = position + len(lines[index]), index
+            if segment.opens is not None and len(regions) < limits.NESTING_DEPTH:
+                following = lines[index + 1 : index + _MOST_JOINED_LINES]
+                if parts := _whole_op(segment, following, whole_lines):
+                    segment = joined.get(parts) or joined.setdefault(parts, _join(parts))
+                    last += len(parts) - 1
+                    end += sum(map(len, following[: last - index])) + last - index
+            known = whole_lines.get(lines[last + 1])
             if (known is not None or surely_ends(text, end)) and (
                 segment.before is None or (regions and segment.before == regions[-1][0])
             ):
-                index, position = index + 1, end + 1
+                index, position = last + 1, end + 1
             else:
                 segment = None
         if segment is None:
@@ -74,6 +84,28 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     if regions:
         opening = text.rindex("{", 0, regions[-1][1])
         raise BadSyntax("the file ends before this '{' is closed", opening)
+
+
+def _whole_op(
+    head: Segment, following: Sequence[str], whole_lines: Mapping[str, Segment]
+) -> tuple[Segment, ...]:
+    """The lines of an op with one block of plain ops, if each of them has been met before."""
+    parts = [head]
+    for line in following if head.before is None else ():
+        part = whole_lines.get(line)
+        if part is None or part.opens is not None:
+            break
+        parts.append(part)
+        if part.before == head.opens:
+            return tuple(parts)
+        if part.form is None and not (len(parts) == 2 and part.kind is Kind.BLOCK):
+            break
+    return ()
+
+
+def _join(parts: tuple[Segment, ...]) -> Segment:
+    counts = sum(part.values for part in parts), sum(part.labels for part in parts)
+    return Segment(Kind.OP, "", parts[0].offset, *counts, None, None, "", parts=parts)
 
 
 def _segment_at(

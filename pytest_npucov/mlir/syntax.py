@@ -107,9 +107,15 @@ def items_of(node: Node | None, bracket: str) -> tuple[Node, ...] | None:
 
 def split(items: Sequence[Node]) -> list[Sequence[Node]]:
     """The runs of items between commas."""
-    commas = [n for n, item in enumerate(items) if item == ","]
-    bounds = zip([-1, *commas], [*commas, len(items)], strict=True)
-    return [items[start + 1 : end] for start, end in bounds if end > start + 1]
+    runs, start = [], 0
+    for at, item in enumerate(items):
+        if item == ",":
+            if at > start:
+                runs.append(items[start:at])
+            start = at + 1
+    if start < len(items):
+        runs.append(items[start:])
+    return runs
 
 
 def slots(items: Sequence[Node]) -> Iterator[int]:

@@ -4,25 +4,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_npucov.analysis.composites import leaves
+from pytest_npucov.analysis.composites import leaves, rounds
 from pytest_npucov.analysis.level import analyse
 from pytest_npucov.analysis.lowering import Outline, outline
 from pytest_npucov.analysis.summary import summarise
 from pytest_npucov.kernels.build import build_graph
 from pytest_npucov.kernels.custom import Dialect
 from pytest_npucov.kernels.graph import Graph
+from pytest_npucov.kernels.vocabulary import is_bookkeeping
 from pytest_npucov.manifest.describe import describe_level
 from pytest_npucov.manifest.levels import SOURCE_LEVELS
 from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.mlir.census import census
+from pytest_npucov.mlir.grammar import parser
 from pytest_npucov.mlir.reader import read_module
 from pytest_npucov.model.settings import Settings
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target import Target
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.memory import collector_paused
-
-Described = tuple[LevelData, Outline]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Levels:
     dialect: Dialect
     classes: Mapping[str, str]
     _analysed: dict[str, Analysed] = field(default_factory=dict)
+
+    def prepare(self) -> None:
+        """Build what every level needs, so that processes forked later do not each build it."""
+        parser()
+        rounds(self.settings.patterns)
+        is_bookkeeping("")
 
     def analysed(self, level: str) -> Analysed:
         if level not in self._analysed:
@@ -81,7 +87,7 @@ class Levels:
         kernels = self.analysed(self._source).graph.kernels
         return {kernel.line: kernel.layer for kernel in leaves(kernels)}
 
-    def describe(self, level: str) -> Described:
+    def describe(self, level: str) -> tuple[LevelData, Outline]:
         with collector_paused():
             found = self.analysed(level)
             summary = summarise(found.graph, self.classes)

@@ -182,7 +182,7 @@ class Model:
         )
         return cache.key_for(inputs, files)
 
-    def _describe(self) -> Manifest:
+    def _describe(self) -> str:
         from pytest_npucov.model.describing import describe
 
         return describe(self, self._levels, self._dumps.notes, self._measured, self._forking)
@@ -194,7 +194,7 @@ def manifest_json(model: Model) -> str:
     text = cache.load(key) if key else None
     if text is None:
         with collector_paused():
-            text = json.dumps(model._describe(), check_circular=False)
+            text = model._describe()
         if key:
             cache.store(key, text)
     return text

@@ -53,10 +53,12 @@ def is_lowered(kernel: Kernel) -> bool:
 
 def why_uncosted(kernel: Kernel) -> str:
     """Why a kernel's figures mean nothing and must stay out of every sum; "" if they are good."""
-    why = kernel.uncosted or kernel.work.uncosted or ""
-    return (
-        next(filter(None, map(why_uncosted, kernel.parts)), "") if kernel.parts and not why else why
-    )
+    if why := kernel.uncosted or kernel.work.uncosted:
+        return why
+    for part in kernel.parts:
+        if part.uncosted or part.work.uncosted or (part.parts and why_uncosted(part)):
+            return why_uncosted(part)
+    return ""
 
 
 def is_uncosted(kernel: Kernel) -> bool:

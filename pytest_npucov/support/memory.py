@@ -15,3 +15,9 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def leave_to_collector(large: object) -> None:
+    """Put off freeing something, in case the process ends first and need not free it at all."""
+    cycle = [large]
+    cycle.append(cycle)
