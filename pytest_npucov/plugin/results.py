@@ -191,7 +191,7 @@ class Results:
         ] * bool(left)
 
     @pytest.hookimpl(trylast=True)
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._run is None:
             return
         formats = {destination.format for destination in self._destinations}

@@ -137,7 +137,7 @@ def opened(browser, tmp_path):
             path.write_text(run_html(Run(what)), encoding="utf-8")
         options.setdefault("viewport", {"width": 1280, "height": 800})
         page = stack.enter_context(browser.new_context(offline=True, **options)).new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: line.type == "error" and faults.append(line.text))
         page.on(
