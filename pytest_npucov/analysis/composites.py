@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pytest_npucov.analysis.matching import Match, Matcher
 from pytest_npucov.analysis.patterns import Pattern, built_in_patterns
 from pytest_npucov.analysis.spellings import Spellings
+from pytest_npucov.analysis.steps import Steps
 from pytest_npucov.kernels.graph import Buffer, Graph, Kernel
 from pytest_npucov.kernels.kinds import GEMM, GROUP_OF
 from pytest_npucov.kernels.work import Step, Tensor, Work
@@ -26,9 +27,10 @@ class _Layout(NamedTuple):
 def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kernel]:
     """The graph's kernels with composites in place of their parts, producers first."""
     kernels = graph.kernels
+    steps: dict[tuple[Work, bool], Steps] = {}
     for spellings in rounds(tuple(patterns)):
         if not spellings.calls or not spellings.calls.isdisjoint({k.work.kind for k in kernels}):
-            kernels = _Round(spellings, kernels, graph.outputs).run()
+            kernels = _Round(Matcher(spellings, kernels, steps), kernels, graph.outputs).run()
     return kernels
 
 
@@ -52,9 +54,9 @@ def rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
 
 
 class _Round:
-    def __init__(self, spellings: Spellings, kernels: list[Kernel], results: list[Buffer]) -> None:
+    def __init__(self, matcher: Matcher, kernels: list[Kernel], results: list[Buffer]) -> None:
         self._kernels = kernels
-        self._matcher = Matcher(spellings, kernels)
+        self._matcher = matcher
         self._readers = Counter(chain(results, *[kernel.inputs for kernel in kernels]))
         self._owners: dict[Kernel, Match] = {}
         self._layouts: dict[object, _Layout] = {}

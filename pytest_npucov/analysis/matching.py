@@ -80,9 +80,12 @@ _Search: TypeAlias = Iterator[_Found]
 
 
 class Matcher:
-    def __init__(self, spellings: Spellings, kernels: Sequence[Kernel]) -> None:
+    def __init__(
+        self, spellings: Spellings, kernels: Sequence[Kernel], steps: dict[tuple[Work, bool], Steps]
+    ) -> None:
+        """`steps` is shared between rounds. It is by work, and by whether a pattern calls it."""
         self._spellings = spellings
-        self._steps: dict[Work, Steps] = {}
+        self._steps = steps
         self._symbols: dict[Buffer, int] = {}
         self._readings: dict[Kernel, _Reading] = {}
         self._tries = 0
@@ -129,9 +132,9 @@ class Matcher:
 
     def _read(self, kernel: Kernel) -> _Reading:
         spellings, work = self._spellings, kernel.work
-        steps = self._steps.get(work)
+        steps = self._steps.get(key := (work, work.kind in spellings.calls))
         if steps is None:
-            steps = self._steps[work] = steps_of(work, spellings.calls)
+            steps = self._steps[key] = steps_of(work, spellings.calls)
         inputs = [self._symbols[buffer] for buffer in kernel.inputs]
         symbols: list[int] = []
         for op, args, value in steps.nodes:

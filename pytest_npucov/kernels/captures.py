@@ -1,10 +1,9 @@
 """Tells when two ops have the same scalar body, and which values from outside it uses."""
 
 from collections.abc import Hashable
+from itertools import count
 
 from pytest_npucov.mlir.ir import FoldedRegion, Op
-
-_SHORT = 64
 
 
 class Captures:
@@ -20,11 +19,8 @@ class Captures:
             written = op.names + [name for part in inner for name in part.names]
             forms = tuple([part.form for part in inner])
         # Where each name first appears says how the ops are wired, whatever the names are.
-        if len(written) <= _SHORT:
-            key = (op.form, forms, *map(written.index, written))
-        else:
-            first: dict[str, int] = {}
-            key = (op.form, forms, *map(first.setdefault, written, range(len(written))))
+        first: dict[str, int] = {}
+        key = (op.form, forms, tuple(map(first.setdefault, written, count())))
         known = self._known.get(key)
         if known is None:
             known = self._known[key] = object(), _places(op, _body_ops(op), written)

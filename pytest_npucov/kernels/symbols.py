@@ -90,6 +90,8 @@ class Symbols:
     def entries(self) -> list[Function]:
         """The functions that nothing here calls: the public ones, if there are any."""
         defined = [function for function in self.functions.values() if function.op.regions]
+        if len(defined) < 2:
+            return defined
         called = {
             name
             for function in [*defined, *self.initializers]

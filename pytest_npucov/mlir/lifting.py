@@ -13,7 +13,7 @@ from pytest_npucov.mlir.syntax import MASK, STRING, BadSyntax
 from pytest_npucov.support.errors import NpucovError, printable
 
 _NAME = "[-A-Za-z0-9_$.]"
-_VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++)?)")
+_VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++)?+)")
 _SYMBOL = rf"@(?:{_NAME}++|{STRING})"
 # Other labels, by a text without which there is none: parameter names and locations.
 _RARER_LABELS = {
