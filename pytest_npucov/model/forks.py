@@ -11,9 +11,6 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-# About half the weight. The caller has the most to do, and so keeps a core when they are few.
-_NICENESS = 3
-
 
 def can_fork() -> bool:
     """A fork copies no other thread, so one that holds a lock would hold it for ever."""
@@ -58,7 +55,6 @@ def _fork(job: Callable[[], object]) -> tuple[int | None, int]:
     if child == 0:
         try:
             os.close(reading)
-            os.nice(_NICENESS)
             with os.fdopen(writing, "wb") as stream:
                 stream.write(pickle.dumps(job()))
         finally:
