@@ -1,11 +1,13 @@
 """`npucov accept`: baselines from the manifests that a failed run left, without compiling again."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from pytest_npucov.cli import common
 from pytest_npucov.manifest.stored import baseline_text, parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
+from pytest_npucov.model.census import Census, census_at
 from pytest_npucov.model.config import Config
 from pytest_npucov.model.guard import Guard
 from pytest_npucov.model.store import keys_of
@@ -59,4 +61,7 @@ def _guard(config: Config, file: Path) -> Guard:
     if set(guard.obtained) != set(keys_of(guard.settings)):
         cause = f"has other targets or traces than the config gives {name}"
         raise NpucovError(shown(file), cause, "Check out the commit that the run was of.")
+    guard.refuse_update_over_limits(
+        Census(name, list(manifest["levels"]), partial(census_at, manifest))
+    )
     return guard

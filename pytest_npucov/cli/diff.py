@@ -31,9 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     policy = common.settings_from(arguments, arguments.after).policy
     before, after = _baselines(arguments, policy), _manifest(arguments, arguments.after)
-    if not any(
-        document.get("levels", {}).keys() & after["levels"].keys() for document in before.values()
-    ):
+    held = {level for document in before.values() for level in document.get("levels", ())}
+    if stored_keys(arguments.before) or _is_manifest(arguments.before):
+        # Those hold only the levels that are guarded, and a folder of dumps has more.
+        kept = held | {target["level"] for target in after["targets"].values()}
+        after["levels"] = {name: level for name, level in after["levels"].items() if name in kept}
+    if held.isdisjoint(after["levels"]):
         cause = f"has no level in common with {shown(arguments.after)}"
         raise NpucovError(shown(arguments.before), cause, "Compare dumps of the same level.")
     diagnosis = diagnose(before, after, policy)
@@ -72,7 +75,11 @@ def _baselines(arguments: argparse.Namespace, policy: Policy) -> Baselines:
     return stored.documents
 
 
+def _is_manifest(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
 def _manifest(arguments: argparse.Namespace, path: Path) -> Manifest:
-    if path.suffix.lower() == ".json":
+    if _is_manifest(path):
         return parse_manifest(read_text(path), shown(path))
     return common.model_from(arguments, path).manifest

@@ -95,7 +95,7 @@ class ProfileBaseline(Header):
     simulated_mhz: float
     simulated_cycles: int | None
     simulated_energy_nj: int | None
-    simulated_peak_memory_bytes: int
+    simulated_peak_memory_bytes: int | None
     partitions: int
     simulated_cycles_by_layer: dict[str, int]
 
@@ -239,7 +239,7 @@ def _profile(target: TargetData, level: LevelData) -> dict[str, object]:
         "simulated_mhz": profile["mhz"],
         "simulated_cycles": profile["cycles"],
         "simulated_energy_nj": None if energy_mj is None else round(energy_mj * 1e6),
-        "simulated_peak_memory_bytes": profile["peak_memory_bytes"],
+        "simulated_peak_memory_bytes": None if energy_mj is None else profile["peak_memory_bytes"],
         "partitions": target["coverage"]["partitions"],
         "simulated_cycles_by_layer": {
             path: cycles for cycles, layers in alike.items() for path in fold_paths(layers)

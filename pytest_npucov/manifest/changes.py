@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
+from pytest_npucov.kernels.kinds import GROUP_OF
 from pytest_npucov.manifest.baseline import (
     Baselines,
     CoverageBaseline,
@@ -22,7 +23,7 @@ from pytest_npucov.manifest.policy import MEASURED, Policy
 Number = int | Fraction
 
 # Quantities that no tolerance covers.
-LEVEL, LAYER, UNCOSTED, PLACEMENT = "level", "layer", "uncosted", "placement"
+LEVEL, LAYER, DTYPE, UNCOSTED, PLACEMENT = "level", "layer", "dtype", "uncosted", "placement"
 _COSTS = ("coverage", "fallbacks", "latency", "dispatches")
 
 
@@ -42,7 +43,7 @@ class Change:
 
 
 def _is_better(quantity: str, old: Number | None, new: Number | None) -> bool:
-    if old is None or new is None or quantity in (LEVEL, LAYER, PLACEMENT):
+    if old is None or new is None or quantity in (LEVEL, LAYER, DTYPE, PLACEMENT):
         return False
     return new > old if quantity == "coverage" else new < old
 
@@ -58,26 +59,25 @@ def find_changes(
         if key in old
         for change in getattr(judge, key.check)(key, old[key], new[key])
     ]
-    if policy.allow_improvements and _is_better_as_a_whole(changes, old, new):
-        # Fusing ops makes some counts rise and others fall; the costs tell which way it went.
-        return [
-            replace(change, status="improved") if _is_structural(change) else change
-            for change in changes
-        ]
-    return changes
-
-
-def _is_structural(change: Change) -> bool:
-    rearranged = change.quantity == "ops" or change.subject == "other_flops"
-    if change.is_better and KernelName.parse(change.subject).is_lowered:
-        return False  # fewer of the NPU's own ops: what the target could take is no comfort
-    return change.status == "failed" and (rearranged or change.subject.endswith("on the host"))
-
-
-def _is_better_as_a_whole(changes: list[Change], old: Baselines, new: Baselines) -> bool:
     same_target = all(old[key].get("target") == new[key].get("target") for key in new if key in old)
-    worse = any(change.status == "failed" and not _is_structural(change) for change in changes)
-    return same_target and not worse and any(c.quantity in _COSTS and c.is_better for c in changes)
+    return _as_a_whole(changes) if policy.allow_improvements and same_target else changes
+
+
+def _as_a_whole(changes: list[Change]) -> list[Change]:
+    """Fusing ops makes some counts rise and others fall; the costs tell which way it went."""
+    gains = {change.quantity for change in changes if change.is_better}.intersection(_COSTS)
+    # Work that moves onto the NPU takes the NPU's memory, and may start a partition there.
+    means = ("ops", *(("memory", "partitions") if gains & {"coverage", "fallbacks"} else ()))
+
+    def is_a_means(change: Change) -> bool:
+        if change.is_better and KernelName.parse(change.subject).is_lowered:
+            return False  # fewer of the NPU's own ops: what the target could take is no comfort
+        by_kind = change.subject == "other_flops" or change.subject.endswith("on the host")
+        return change.quantity in means or by_kind
+
+    if not gains or not all(is_a_means(change) for change in changes if change.status == "failed"):
+        return changes
+    return [replace(c, status="improved") if c.status == "failed" else c for c in changes]
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,8 @@ class _Judge:
             elif self.policy.allow_improvements and not came and not family[0].name.is_lowered:
                 status = "improved"
             subject = f"{label} kernels{' at load time' * load_time}"
-            yield Change(*where, "ops", subject, old.total(), old.total() - went + came, status)
+            quantity = DTYPE if _is_widened(own) else "ops"
+            yield Change(*where, quantity, subject, old.total(), old.total() - went + came, status)
 
     def coverage(self, key: Key, old: CoverageBaseline, new: CoverageBaseline) -> Iterator[Change]:
         where = (key, new["level"])
@@ -255,6 +256,16 @@ class _Judge:
                 stored = Fraction(str(before["latency_ms"])) if "latency_ms" in before else None
                 now = Fraction(str(after["latency_ms"]))
                 yield from self.figure(where, MEASURED, "measured latency", stored, now)
+
+
+def _is_widened(delta: Delta) -> bool:
+    """Whether a kernel that computes came back in the same shape with wider inputs."""
+    went = {item.name.shape: item.name.input_bits for item in sorted(delta.went)}
+    return any(
+        item.name.input_bits > went.get(item.name.shape, item.name.input_bits)
+        for item in delta.came
+        if GROUP_OF.get(item.name.kind) != "memory"
+    )
 
 
 def latency_ms(profile: ProfileBaseline) -> Fraction | None:

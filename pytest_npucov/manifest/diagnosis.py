@@ -8,7 +8,15 @@ from pytest_npucov.analysis.folding import fold_paths, unfold_path
 from pytest_npucov.manifest import findings
 from pytest_npucov.manifest.baseline import Baselines, Key, baselines_of
 from pytest_npucov.manifest.causes import Cause, find_causes
-from pytest_npucov.manifest.changes import LAYER, LEVEL, UNCOSTED, Change, Number, find_changes
+from pytest_npucov.manifest.changes import (
+    DTYPE,
+    LAYER,
+    LEVEL,
+    UNCOSTED,
+    Change,
+    Number,
+    find_changes,
+)
 from pytest_npucov.manifest.deltas import Delta, Item, level_deltas
 from pytest_npucov.manifest.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.manifest.levels import SOURCE_LEVELS, in_order
@@ -25,6 +33,7 @@ _KIND_OF = {
     "latency": findings.LATENCY,
     "energy": findings.ENERGY,
     "memory": findings.MEMORY,
+    DTYPE: findings.DTYPE,
     UNCOSTED: findings.UNCOSTED,
 }
 _ADDED_OR_REMOVED = {

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from pytest_npucov.kernels.graph import Kernel
+from pytest_npucov.kernels.work import Work, bits_of, spell_shape
 from pytest_npucov.npu.placement import input_dtypes, is_lowered
 
 _LOWERED = "npu."
@@ -24,7 +25,7 @@ class KernelName(NamedTuple):
         dtypes = "*".join(input_dtypes(kernel))
         dtypes += f"->{result}" if result and result != dtypes else ""
         label = f"{_LOWERED * is_lowered(kernel)}{work.kind}{detail}"
-        return cls("_".join(label.split()), "_".join(dtypes.split()), work.shape)
+        return cls("_".join(label.split()), "_".join(dtypes.split()), _shape(work))
 
     @classmethod
     def parse(cls, text: str) -> "KernelName":
@@ -35,8 +36,24 @@ class KernelName(NamedTuple):
         return self.label.removeprefix(_LOWERED).partition(":")[0]
 
     @property
+    def input_bits(self) -> tuple[int, int]:
+        """The widths of the widest and of the narrowest input."""
+        widths = [bits_of(dtype) or 0 for dtype in self.dtypes.partition("->")[0].split("*")]
+        return max(widths), min(widths)
+
+    @property
     def is_lowered(self) -> bool:
         return self.label.startswith(_LOWERED)
 
     def __str__(self) -> str:
         return " ".join(self)
+
+
+def _shape(work: Work) -> str:
+    """Work that could not be sized is told apart by whatever is known of its operands."""
+    if not work.uncosted:
+        return work.shape
+    inputs, outputs = (
+        ",".join(spell_shape(t.shape) for t in side) for side in (work.inputs, work.outputs)
+    )
+    return f"({inputs})->({outputs})"

@@ -1,9 +1,12 @@
 """The op census as tests see it: a misspelt name is an error, never a zero."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.support.errors import NpucovError, suggest
+
+if TYPE_CHECKING:
+    from pytest_npucov.manifest.schema import Manifest
 
 
 class LevelCensus(Mapping[str, int]):
@@ -83,3 +86,19 @@ class Census(Mapping[str, LevelCensus]):
 
     def __repr__(self) -> str:
         return f"<Census of {self._model}: {', '.join(self._levels)}>"
+
+
+def census_at(
+    manifest: "Manifest", level: str, counts: Mapping[str, int] | None = None
+) -> LevelCensus:
+    """Of one of a manifest's levels, or with `counts` of a level that it does not hold."""
+    from pytest_npucov.kernels.vocabulary import is_known_op
+
+    levels = manifest["levels"]
+
+    def is_real(op: str) -> bool:
+        return any(op in other["op_counts"] for other in levels.values()) or is_known_op(op)
+
+    if counts is None:
+        counts = levels[level]["op_counts"] | levels[level]["wrapped_counts"]
+    return LevelCensus(f"{manifest['model']} at {level}", counts, is_real)

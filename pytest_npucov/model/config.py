@@ -19,6 +19,7 @@ from pytest_npucov.model.settings import (
     parse_shape,
     target_name,
 )
+from pytest_npucov.model.zoo import members_of
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import read_text, shown
 from pytest_npucov.support.tables import Table, read_table
@@ -50,8 +51,19 @@ class Config:
     shared: Settings
     """What the top-level keys say."""
     models: dict[str, Settings]
-    vanished: frozenset[str]
-    """Models of a glob that have baselines and no folder. They fail until they are pruned."""
+    zoos: list[list[str]]
+    """The models of each glob."""
+
+    def vanished(self) -> set[str]:
+        """Models of a glob that have baselines and no dumps. They fail until they are pruned.
+
+        If a whole glob has none, nothing was built yet, and none has vanished.
+        """
+        gone: set[str] = set()
+        for zoo in self.zoos:
+            absent = {name for name in zoo if not (self.models[name].path or self.file).exists()}
+            gone |= absent if len(absent) < len(zoo) else set()
+        return gone
 
     def select(self, patterns: Sequence[str]) -> list[str]:
         """The models that these names or globs mean; all of them for none."""
@@ -118,9 +130,9 @@ def read_config(file: Path) -> Config:
             shown(file), "configures no models, so nothing would be checked", HOW_TO_START
         )
     models: dict[str, Settings] = {}
-    vanished: set[str] = set()
+    zoos: list[list[str]] = []
     for name in entries:
-        for model in _models(name, entries, shared, baselines, vanished):
+        for model in _models(name, entries, shared, baselines, zoos):
             if _UNFIT_FOR_A_NAME.search(model.name):
                 remedy = "Use a name that can be a folder's, without any of []:/\\*?\"<>|."
                 raise entries.error(name, f"gives the model name {model.name!r}", remedy)
@@ -129,11 +141,11 @@ def read_config(file: Path) -> Config:
                     name, f"gives a second model named {model.name!r}", "Rename one."
                 )
             models[model.name] = model
-    return Config(file.absolute(), baselines, shared, models, frozenset(vanished))
+    return Config(file.absolute(), baselines, shared, models, zoos)
 
 
 def _models(
-    name: str, entries: Table, shared: Settings, baselines: Path, vanished: set[str]
+    name: str, entries: Table, shared: Settings, baselines: Path, zoos: list[list[str]]
 ) -> list[Settings]:
     """One model, or for a `path` that is a glob, one named `ENTRY-FOLDER` for each match."""
     table = entries.table(name).allow(*_MODEL_KEYS, *_SHARED_KEYS)
@@ -143,33 +155,19 @@ def _models(
     model = _with_shared(replace(shared, name=name, place=entries.place(name)), table, False)
     if path is None or not glob.has_magic(path) or (base / path).exists():
         return [_with_own(model, table, None if path is None else base / path, name)]
-    matches = [base / found for found in sorted(glob.glob(path, root_dir=base))]
-    folders = [match for match in matches if match.is_dir()]
-    members = [
-        (found.name if folders else found.name.partition(".")[0], found)
-        for found in folders or matches
-    ]
-    if not members:
-        raise table.error(
-            "path", f"matches nothing: {path}", "Make the dumps first, or mend the glob."
-        )
-    stored = {folder.name[len(name) + 1 :] for folder in baselines.glob(f"{glob.escape(name)}-*/")}
-    gone = sorted(
-        member
-        for member in stored - dict(members).keys()
-        if not _is_configured(f"{name}-{member}", name, entries)
-    )
-    vanished.update(f"{name}-{member}" for member in gone)
-    members += [(member, members[0][1].with_name(member)) for member in gone]
-    return [
+    # Baselines of another entry, or of a glob with a longer name, are not this one's.
+    others = tuple(f"{other}-" for other in entries if len(other) > len(name))
+    stored = [folder.name for folder in baselines.glob(f"{glob.escape(name)}-*/")]
+    own = [found[len(name) + 1 :] for found in stored if not f"{found}-".startswith(others)]
+    members = members_of(path, base, own)
+    if not members:  # it fails as one model, and does not stop the others
+        return [_with_own(model, table, base / path, name)]
+    zoo = [
         _with_own(replace(model, name=f"{name}-{member}"), table, found, member)
         for member, found in members
     ]
-
-
-def _is_configured(model: str, entry: str, entries: Table) -> bool:
-    """Whether another entry, or a glob with a longer name, gives a model this name."""
-    return any(len(other) > len(entry) and f"{model}-".startswith(f"{other}-") for other in entries)
+    zoos.append([member.name for member in zoo])
+    return zoo
 
 
 def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:

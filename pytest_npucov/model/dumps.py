@@ -54,9 +54,7 @@ def candidates(settings: Settings) -> list[Path]:
     if path is None:
         return found
     if not path.exists():
-        remedy = (
-            _HOW_TO_DUMP + " If the model is gone for good, `npucov prune` removes its baselines."
-        )
+        remedy = f"{_HOW_TO_DUMP} If it is gone for good, `npucov prune` removes its baselines."
         raise NpucovError(
             shown(path),
             f"is not there{_asked_by(settings)}",
@@ -80,7 +78,7 @@ def _asked_by(settings: Settings) -> str:
 def find_dumps(settings: Settings) -> Dumps:
     by_level: dict[str, list[Path]] = {}
     for file in candidates(settings)[len(settings.files) :]:
-        by_level.setdefault(_phase(file) or _level_by_content(file), []).append(file)
+        by_level.setdefault(phase_of(file) or _level_by_content(file), []).append(file)
     # IREE's `start` phase is a copy of the exported model.
     for file in by_level.pop("start", ()):
         by_level.setdefault(_level_by_content(file), [file])
@@ -127,7 +125,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
-def _phase(file: Path) -> str | None:
+def phase_of(file: Path) -> str | None:
     name = _DUMP.fullmatch(file.name)
     suffix = _PHASE.search(name["stem"]) if name else None
     phase = suffix[1].lower() if suffix else ""

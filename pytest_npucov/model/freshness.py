@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_npucov.model.dumps import candidates, phase_of
 from pytest_npucov.model.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
@@ -13,11 +14,33 @@ from pytest_npucov.support.files import shown
 _OUTPUT_LINES = 40
 
 
-def run_command(settings: Settings) -> None:
+def run_command(settings: Settings) -> list[str]:
+    """Run the model's command, and give a note if it left compiled dumps as they were.
+
+    That is no error, since an incremental build leaves what is up to date.
+    """
+    before = _stamps(settings)
+    if settings.command:
+        _run(settings, settings.command)
+    same = [file.name for file, _ in _stamps(settings).items() & before.items()]
+    if not same or settings.newer_than:
+        return []
+    return [
+        f"Its command did not rewrite {', '.join(sorted(same))}. To fail on stale dumps, set "
+        "newer_than."
+    ]
+
+
+def _stamps(settings: Settings) -> dict[Path, int]:
+    """When each dump of a compiler phase was last written."""
+    try:
+        return {file: file.stat().st_ctime_ns for file in candidates(settings) if phase_of(file)}
+    except NpucovError:
+        return {}
+
+
+def _run(settings: Settings, command: str | tuple[str, ...]) -> None:
     """A string runs in the shell and a list without one, both in the config's folder."""
-    command = settings.command
-    if command is None:
-        return
     spelt = command if isinstance(command, str) else " ".join(command)
     remedy = "Mend the command or the compiler. Nothing was compared, and no baseline changed."
     try:

@@ -8,9 +8,11 @@ from pytest_npucov.manifest.baseline import Key, baselines_of
 from pytest_npucov.manifest.diagnosis import diagnose
 from pytest_npucov.manifest.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.model.census import Census
 from pytest_npucov.model.config import Config
-from pytest_npucov.model.limits import IdleRules
+from pytest_npucov.model.limits import IdleRules, broken_expectations, broken_limits
 from pytest_npucov.model.store import Stored, keys_of
+from pytest_npucov.support.errors import NpucovError
 
 
 class Guard:
@@ -37,6 +39,19 @@ class Guard:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         return diagnose(self.stored.documents, self.manifest, self.settings.policy)
+
+    def refuse_update_over_limits(self, census: Census) -> None:
+        """A model that breaks its floor, a budget or an expected count keeps its baselines."""
+        settings = self.settings
+        broken = [
+            line
+            for target in settings.target_names
+            for line in broken_limits(self.manifest, target, settings.policy)
+        ]
+        broken += broken_expectations(census, settings.expectations)
+        if broken:
+            cause = f"its baselines are left as they were: {broken[0]}"
+            raise NpucovError(settings.name, cause, "Mend that, or change the limit in the config.")
 
     def has_drifted(self, key: Key) -> bool:
         return any(

@@ -44,7 +44,8 @@ def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
 def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
     for name, budget in policy.budgets.items():
         for spending in _spendings(manifest, target, name):
-            if spending.amount is None:
+            untimed = manifest["targets"][target]["profile"]["cycles"] is None
+            if spending.amount is None or (spending.simulated and untimed):
                 yield f"budget.{name} cannot be checked: {spending.unknown}"
             elif spending.amount > budget:
                 spent, allowed = apart(spending.amount, budget)

@@ -16,7 +16,7 @@ from pytest_npucov.analysis.modules import read_classes
 from pytest_npucov.kernels.custom import Dialect, read_dialect
 from pytest_npucov.manifest.levels import nearest_to_usual
 from pytest_npucov.model import cache
-from pytest_npucov.model.census import Census, LevelCensus
+from pytest_npucov.model.census import Census, LevelCensus, census_at
 from pytest_npucov.model.dumps import Dumps, candidates, find_dumps, guarded_levels
 from pytest_npucov.model.measured import Measured
 from pytest_npucov.model.settings import Settings, target_name
@@ -149,20 +149,10 @@ class Model:
         return level or self.level
 
     def _level_census(self, level: str) -> LevelCensus:
-        from pytest_npucov.kernels.vocabulary import is_known_op
-
-        levels = self.manifest["levels"]
-        data = levels.get(level)
-        ops, wrapped = (
-            (data["op_counts"], data["wrapped_counts"])
-            if data
-            else self._levels.analysed(level).census
-        )
-
-        def is_real(op: str) -> bool:
-            return any(op in other["op_counts"] for other in levels.values()) or is_known_op(op)
-
-        return LevelCensus(f"{self.name} at {level}", ops | wrapped, is_real)
+        if level in self.manifest["levels"]:
+            return census_at(self.manifest, level)
+        ops, wrapped = self._levels.analysed(level).census
+        return census_at(self.manifest, level, ops | wrapped)
 
     def _cache_key(self) -> str | None:
         settings, dumps = self._settings, candidates(self._settings)

@@ -83,8 +83,9 @@ def keys_of(settings: Settings) -> list[Key]:
 def orphans(config: Config) -> list[Path]:
     """Baselines of models, targets and traces that the config no longer has. No other file is."""
     found: list[Path] = []
+    vanished = config.vanished()
     for folder in sorted(config.baselines.glob("*/")):
-        model = None if folder.name in config.vanished else config.models.get(folder.name)
+        model = None if folder.name in vanished else config.models.get(folder.name)
         unused = [key for key in stored_keys(folder) if model is None or key not in keys_of(model)]
         found += map(Stored(folder).path, unused)
         if model is None and unused:

@@ -95,7 +95,9 @@ def npu_coverage(request: pytest.FixtureRequest, npu_model: Model) -> Coverage:
 @pytest.fixture
 def npu_profile(request: pytest.FixtureRequest, npu_model: Model) -> Profile[Measured]:
     """Simulated time, energy and throughput; `.measured` has the model's traces."""
-    return npu_model.profile(_target(request))
+    from pytest_npucov.plugin.project import project_of
+
+    return project_of(request.config).profile(npu_model, _target(request))
 
 
 @pytest.fixture

@@ -6,10 +6,11 @@ import pytest
 
 from pytest_npucov.kernels.graph import Kernel
 from pytest_npucov.model.model import Model
+from pytest_npucov.plugin.project import project_of
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
-    from pytest_npucov.npu.profile import Throughput
+    from pytest_npucov.npu.profile import Profile, Throughput
 
 
 class SimulatedClock:
@@ -88,6 +89,9 @@ class SimulatedBenchmark:
             )
         return figures
 
+    def _profile(self) -> "Profile[Any]":
+        return project_of(self._request.config).profile(self._model, self._target)
+
     def _figures(self, subject: Any) -> "Throughput":
         from pytest_npucov.npu.dispatch import Dispatch, dispatch_throughput
         from pytest_npucov.npu.profile import Profile, Throughput, kernel_throughput
@@ -96,13 +100,13 @@ class SimulatedBenchmark:
         target = self._model.target(self._target)
         match subject:
             case None:
-                return self._model.profile(self._target).throughput
+                return self._profile().throughput
             case str():
-                return self._model.profile(self._target).within(subject).throughput
+                return self._profile().within(subject).throughput
             case Profile():
                 return subject.throughput
             case Timed():
-                return self._model.profile(self._target).throughput_of(subject)
+                return self._profile().throughput_of(subject)
             case Kernel():
                 return kernel_throughput(subject, target)
             case Dispatch():

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_npucov.manifest.baseline import Key, baselines_of
-from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.baseline import Key
 from pytest_npucov.model.guard import Guard
-from pytest_npucov.model.limits import IdleRules, broken_expectations, broken_limits
-from pytest_npucov.model.store import Stored
+from pytest_npucov.model.limits import broken_expectations, broken_limits
 from pytest_npucov.plugin.benchmarks import record
+from pytest_npucov.plugin.junit import properties
 from pytest_npucov.plugin.messages import message_of, pack
 from pytest_npucov.plugin.project import Project, fail
 from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at
@@ -33,15 +32,16 @@ class ModelChecks:
 
     def baseline(self, request: Request, key: Key) -> None:
         with self._guarded(request) as guard:
-            request.node.user_properties += _figures(guard.manifest, key)
+            request.node.user_properties += properties(guard.manifest, key)
             if self.project.updating:
-                self._refuse_update_over_limits(request, guard)
+                self.project.refuse_idle_rules(request)
+                guard.refuse_update_over_limits(self.project.model(self.name, request).census)
             elif guard.stored.predates(key):
                 note = (
                     f"The baselines predate the {key.check} check, so it did not run. Add it "
                     f"with: {guard.update_command}"
                 )
-                message_of(request.node)["notes"] = [note]
+                message_of(request.node).setdefault("notes", []).append(note)
                 pytest.skip(note)
             elif key in guard.stored.damaged:
                 raise guard.stored.damaged[key]
@@ -50,8 +50,8 @@ class ModelChecks:
 
     def limits(self, request: Request, target: str) -> None:
         with self._guarded(request) as guard:
-            request.node.user_properties += _figures(guard.manifest, Key("coverage", target))
-            request.node.user_properties += _figures(guard.manifest, Key("profile", target))
+            request.node.user_properties += properties(guard.manifest, Key("coverage", target))
+            request.node.user_properties += properties(guard.manifest, Key("profile", target))
             self._fail_with(request, broken_limits(guard.manifest, target, guard.settings.policy))
 
     def expectations(self, request: Request) -> None:
@@ -72,7 +72,7 @@ class ModelChecks:
                 ops = guard.manifest["targets"][target]["coverage"]["total_flops"]
                 watts = (whole["energy_mj"] or 0) / whole["latency_ms"]
                 figures = Throughput(
-                    "model",
+                    "model without what is uncosted" if whole["uncosted_count"] else "model",
                     whole["cycles"],
                     whole["latency_ms"],
                     ops,
@@ -92,6 +92,7 @@ class ModelChecks:
                 self._reported = True
                 message["manifest"], message["diagnosis"] = pack(guard.manifest), guard.diagnosis
                 message["update_command"] = guard.update_command
+                message["notes"] = list(self.project.notes.get(self.name, ()))
             yield guard
         except NpucovError as error:
             message["problems"] = [text := str(error)]
@@ -124,23 +125,6 @@ class ModelChecks:
 
         self._fail_once(request, "drift", story, "differs from its baseline too")
 
-    def _refuse_update_over_limits(self, request: Request, guard: Guard) -> None:
-        settings = guard.settings
-        broken = [
-            line
-            for target in settings.target_names
-            for line in broken_limits(guard.manifest, target, settings.policy)
-        ]
-        if settings.expectations:
-            broken += broken_expectations(
-                self.project.model(self.name, request).census, settings.expectations
-            )
-        if broken:
-            remedy = "Mend that, or change the limit in the config, and update again."
-            raise NpucovError(
-                self.name, f"its baselines are left as they were: {broken[0]}", remedy
-            )
-
     def _fail_once(
         self, request: Request, cause: str, story: Callable[[], str], otherwise: str
     ) -> None:
@@ -158,52 +142,8 @@ class ModelChecks:
 
 
 def check_rules(project: Project, request: Request) -> None:
-    """A top-level rule to ignore must match something in one model at least."""
-    config = project.config
-    idle = IdleRules(config.shared.policy.ignored)
     try:
-        for name in config.models:
-            if idle.rules:
-                idle.meet(Stored.read(config.baselines / name, "").documents)
-        for name, settings in config.models.items():
-            if idle.rules:
-                idle.meet(baselines_of(project.model(name, request).manifest, settings.policy))
-        idle.refuse()
+        project.refuse_idle_rules(request)
     except NpucovError as error:
         message_of(request.node)["problems"] = [str(error)]
         fail(error)
-
-
-def _figures(manifest: Manifest, key: Key) -> list[tuple[str, object]]:
-    """For JUnit."""
-    levels = manifest["levels"].items()
-    figures: dict[str, object]
-    if key.check == "census":
-        figures = {f"{name}.ops": sum(level["op_counts"].values()) for name, level in levels}
-    elif key.check == "kernels":
-        figures = {f"{name}.gemm_flops": level["gemm_flops"] for name, level in levels}
-        figures |= {f"{name}.uncosted": len(level["uncosted"]) for name, level in levels}
-        figures |= {f"{name}.dispatches": level["dispatches"] for name, level in levels}
-    elif key.check == "layers":
-        figures = {f"{name}.layers": len(level["layers"]) for name, level in levels}
-    elif key.check == "measured":
-        figures = {
-            f"{name}.measured_latency_ms": data["times"]["latency_ms"]
-            for name, data in manifest["measured"].items()
-        }
-    elif key.check == "coverage":
-        coverage = dict(manifest["targets"][key.target]["coverage"])
-        names = (
-            "percent",
-            "npu_flops",
-            "total_flops",
-            "fallback_count",
-            "uncosted_count",
-            "partitions",
-        )
-        figures = {f"coverage.{name}": coverage[name] for name in names}
-    else:
-        profile = dict(manifest["targets"][key.target]["profile"])
-        names = ("cycles", "latency_ms", "energy_mj", "gops", "peak_memory_bytes", "uncosted_count")
-        figures = {f"simulated.{name}": profile[name] for name in names}
-    return [(f"npucov.{name}", value) for name, value in figures.items() if value is not None]

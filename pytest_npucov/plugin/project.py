@@ -3,19 +3,29 @@
 import gc
 import json
 import shlex
+import sys
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
+from pytest_npucov.manifest.baseline import baselines_of
 from pytest_npucov.model.config import Config, find_config, read_config
 from pytest_npucov.model.dumps import candidates
 from pytest_npucov.model.freshness import refuse_stale, run_command
 from pytest_npucov.model.guard import Guard
+from pytest_npucov.model.limits import IdleRules
 from pytest_npucov.model.model import Model
+from pytest_npucov.model.store import Stored
 from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import shown
+
+if TYPE_CHECKING:
+    from pytest_npucov.model.measured import Measured
+    from pytest_npucov.npu.profile import Profile
 
 CHECKED_MODEL = pytest.StashKey[str]()
 """On an item that npucov collected: the name of its model."""
@@ -54,6 +64,8 @@ class Project:
         self._models: dict[str, Model] = {}
         self._guards: dict[str, Guard] = {}
         self._is_zoo = False
+        self._idle: IdleRules | None = None
+        self.notes: dict[str, list[str]] = {}
 
     @cached_property
     def config(self) -> Config:
@@ -78,7 +90,9 @@ class Project:
         if name not in self._prepared:
             try:
                 if settings.command:
-                    _once_among_workers(request, name, lambda: run_command(settings))
+                    self.notes[name] = _once_among_workers(
+                        request, name, lambda: run_command(settings)
+                    )
                 refuse_stale(settings, candidates(settings))
                 model.manifest  # noqa: B018 - bad input shows here, not in the middle of a test
                 self._prepared[name] = None
@@ -90,15 +104,39 @@ class Project:
 
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
-            repeated = [
-                ("config", self.option.npucov_config),
-                *(("target", t) for t in self.option.npucov_target),
-            ]
-            flags = "".join(
-                f" --npucov-{flag}={shlex.quote(value)}" for flag, value in repeated if value
-            )
-            self._guards[name] = Guard(self.config, name, self.model(name, request).manifest, flags)
+            manifest = self.model(name, request).manifest
+            self._guards[name] = Guard(self.config, name, manifest, self._repeated_flags())
         return self._guards[name]
+
+    def _repeated_flags(self) -> str:
+        """What the command that accepts a change needs to mean the same config and targets."""
+        here, file = self.pytest_config.invocation_params.dir, self.config.file
+        found_anyway = here.is_relative_to(file.parent) and not self.option.npucov_config
+        flags = [("config", shown(file))] * (not found_anyway)
+        flags += [("target", target) for target in self.option.npucov_target]
+        return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
+
+    def profile(self, model: Model, target: str | None) -> "Profile[Measured]":
+        from pytest_npucov.model.complete import CompleteProfile
+
+        profile = model.profile(target)
+        if self.config.models[model.name].policy.allow_uncosted:
+            return profile
+        return CompleteProfile(profile.simulation, profile.measured)
+
+    def refuse_idle_rules(self, request: pytest.FixtureRequest) -> None:
+        """A top-level rule to ignore must match something in one model at least."""
+        if self._idle is None:
+            self._idle = idle = IdleRules(self.config.shared.policy.ignored)
+            for name in self.config.models:
+                if idle.rules:
+                    idle.meet(Stored.read(self.config.baselines / name, "").documents)
+            for name, settings in self.config.models.items():
+                if idle.rules:
+                    with suppress(NpucovError):  # that model's own checks tell it
+                        manifest = self.model(name, request).manifest
+                        idle.meet(baselines_of(manifest, settings.policy))
+        self._idle.refuse()
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         """Run a test once for each of its models. A mistake fails that test, not the collection."""
@@ -170,14 +208,14 @@ class Project:
             raise
 
 
-def _once_among_workers(request: pytest.FixtureRequest, name: str, job: Callable[[], None]) -> None:
+def _once_among_workers(
+    request: pytest.FixtureRequest, name: str, job: Callable[[], list[str]]
+) -> list[str]:
     """Workers on one machine share the dumps, so the first makes them and the others wait."""
-    try:
-        import fcntl
-    except ImportError:
+    if not hasattr(request.config, "workerinput") or sys.platform == "win32":
         return job()
-    if not hasattr(request.config, "workerinput"):
-        return job()
+    import fcntl
+
     shared: Path = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
     run = request.config.workerinput["testrunuid"]
     with (shared / f"npucov-{run}-{name}").open("a+", encoding="utf-8") as record:
@@ -185,11 +223,11 @@ def _once_among_workers(request: pytest.FixtureRequest, name: str, job: Callable
         record.seek(0)
         if not (said := record.read()):
             try:
-                job()
-                said = "[]"
+                said = json.dumps({"notes": job()})
             except NpucovError as error:
-                said = json.dumps(error.args)
+                said = json.dumps({"error": error.args})
             record.write(said)
-    if arguments := json.loads(said):
-        raise NpucovError(*arguments)
-    return None
+    outcome = json.loads(said)
+    if "error" in outcome:
+        raise NpucovError(*outcome["error"])
+    return list(outcome["notes"])

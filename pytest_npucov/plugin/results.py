@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,30 +15,17 @@ from pytest_npucov.plugin.benchmarks import narrow_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
-from pytest_npucov.report.diagnosis import diagnosis_text, headline
+from pytest_npucov.plugin.tally import Tally
+from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.figures import counted
 from pytest_npucov.report.formats import Destination, render, write_report
-from pytest_npucov.report.outcome import Outcome, Run, Verdict
+from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.terminal import run_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import read_text, shown, write_text
 
-
-@dataclass
-class _Tally:
-    """What has come in about one model."""
-
-    outcome: Outcome
-    ran: set[str] = field(default_factory=set)
-    passed: bool = False
-    failed: bool = False
-    wrote: list[str] = field(default_factory=list)
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.failed:
-            return "failed"
-        return "updated" if self.wrote else "passed" if self.passed else "not checked"
+_OBTAINED = "obtained"
+"""The key that marks a manifest as one that a failed run left."""
 
 
 class Results:
@@ -48,11 +35,16 @@ class Results:
         self._destinations = [
             Destination.parse(text, self._here, "--npucov-report") for text in option.npucov_report
         ]
+        outputs = [destination.path for destination in self._destinations if destination.path]
+        outputs += [self._here / option.npucov_obtained] if option.npucov_obtained else []
+        for path in outputs:
+            if path.resolve().is_relative_to(project.config.baselines.resolve()):
+                raise NpucovError(shown(path), "is among the baselines", "Write it somewhere else.")
         # Manifests wait on disk, so that a zoo's do not add up in memory.
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed when pytest ends
         project.pytest_config.add_cleanup(self._spool.close)
         self._tallies = {
-            name: _Tally(
+            name: Tally(
                 Outcome(
                     name,
                     "not checked",
@@ -75,7 +67,7 @@ class Results:
             self._problems += message.get("problems", ())
         return (yield)
 
-    def _take(self, tally: _Tally, message: Message, report: pytest.TestReport) -> None:
+    def _take(self, tally: Tally, message: Message, report: pytest.TestReport) -> None:
         outcome, problems = tally.outcome, message.get("problems", [])
         if "manifest" in message:
             outcome.load = partial(self._unspool, *self._spooled(message["manifest"]))
@@ -93,6 +85,7 @@ class Results:
             problems = [f"{report.nodeid} failed"]
         outcome.problems += [problem for problem in problems if problem not in outcome.problems]
         outcome.notes += message.get("notes", ())
+        tally.seen |= not report.skipped
         tally.failed |= report.failed
         if check := message.get("check"):
             tally.ran.add(check)
@@ -120,9 +113,18 @@ class Results:
         if session.config.option.collectonly:
             return
         narrow_tables(session.config)
+        config = self._project.config
         for name, tally in self._tallies.items():
             tally.outcome.verdict = tally.verdict
-            tally.outcome.notes += self._notes(name, tally)
+            checks = len(planned(config.models[name]))
+            tally.outcome.notes += tally.notes(checks, shown(config.baselines / name))
+        # --lf narrows a run to what failed last time, which need not be a check.
+        idle = not any(tally.seen for tally in self._tallies.values())
+        if idle and not (session.config.getoption("lf", False) or session.config.option.setuponly):
+            self._after_summary.append(
+                "ERROR: --npucov checked nothing. Select a check, or add --no-npucov."
+            )
+            session.exitstatus = session.exitstatus or pytest.ExitCode.NO_TESTS_COLLECTED
         outcomes = [tally.outcome for tally in self._tallies.values()]
         self._run = run = Run(outcomes, list(self._run_notes()), self._problems)
         jobs = [partial(self._write, run, d.format, d.path) for d in self._destinations if d.path]
@@ -132,29 +134,6 @@ class Results:
             except NpucovError as error:
                 self._after_summary.append(f"ERROR: {error}")
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
-
-    def _notes(self, name: str, tally: _Tally) -> Iterator[str]:
-        outcome, checks = tally.outcome, len(planned(self._project.config.models[name]))
-        if 0 < len(tally.ran) < checks:
-            yield f"Only {len(tally.ran)} of its {checks} checks ran."
-        if tally.wrote:
-            yield (
-                f"Wrote {', '.join(sorted(tally.wrote))} in "
-                f"{shown(self._project.config.baselines / name)}."
-            )
-        elif (
-            tally.verdict == "passed"
-            and (diagnosis := outcome.diagnosis)
-            and not diagnosis["failed"]
-        ):
-            statuses = {figure["status"] for figure in diagnosis["figures"]}
-            if "improved" in statuses:
-                yield (
-                    f"Improved, so the baseline is stale ({headline(diagnosis)}). Store it: "
-                    f"{outcome.update_command}"
-                )
-            elif "tolerated" in statuses:
-                yield f"Differs from the baseline within tolerance ({headline(diagnosis)})."
 
     def _run_notes(self) -> Iterator[str]:
         if not any(tally.ran for tally in self._tallies.values()):
@@ -178,17 +157,14 @@ class Results:
         for outcome in run.outcomes if folder else ():
             path = self._here / folder / f"{outcome.name}.json"
             if outcome.verdict == "failed" and (manifest := outcome.load()):
-                write_text(path, json.dumps(manifest) + "\n")
+                write_text(path, json.dumps(manifest | {_OBTAINED: True}) + "\n")
                 left += 1
-            elif (
-                path.is_file()
-            ):  # an earlier run's, which `npucov accept` would take for this one's
-                path.unlink()
-        return [
-            printable(
-                f"Left {counted(left, 'manifest')} in {folder}. To accept: npucov accept {folder}"
-            )
-        ] * bool(left)
+            else:  # `npucov accept` would take an earlier run's for this one's
+                with suppress(OSError):
+                    if path.read_bytes().endswith(f'"{_OBTAINED}": true}}\n'.encode()):
+                        path.unlink()
+        said = f"Left {counted(left, 'manifest')} in {folder}. To accept: npucov accept {folder}"
+        return [printable(said)] if left else []
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pytest_npucov.kernels.kinds import GROUP_OF
 from pytest_npucov.manifest import findings
 from pytest_npucov.manifest.findings import Diagnosis, Figure, Finding, KernelChange
+from pytest_npucov.manifest.levels import in_order
 from pytest_npucov.manifest.names import KernelName
 from pytest_npucov.report.figures import apart, counted, number, percents_apart
 from pytest_npucov.report.text import scaled, table, wrapped
@@ -40,7 +41,7 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
 
 def headline(diagnosis: Diagnosis) -> str:
     """What the change costs."""
-    figures = [figure for figure in diagnosis["figures"] if figure["status"] != "ignored"]
+    figures = [figure for figure in diagnosis["figures"] if is_drift(figure)]
     if not figures:
         return "no drift"
     targets = {figure["target"] for figure in figures} - {""}
@@ -53,11 +54,16 @@ def headline(diagnosis: Diagnosis) -> str:
     return "; ".join(list(dict.fromkeys(costs))[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
 
 
+def is_drift(figure: Figure) -> bool:
+    """Ignored memory alone is only another order of independent ops."""
+    return (figure["status"], figure["quantity"]) != ("ignored", "memory")
+
+
 def where(diagnosis: Diagnosis) -> str:
     """The first level that differs."""
     first, same = diagnosis["first_level"], diagnosis["unchanged_levels"]
     if first is None:
-        statuses = {figure["status"] for figure in diagnosis["figures"]}
+        statuses = {figure["status"] for figure in diagnosis["figures"] if is_drift(figure)}
         if "failed" in statuses:
             return "the dumps are unchanged"
         if "improved" in statuses:
@@ -66,7 +72,8 @@ def where(diagnosis: Diagnosis) -> str:
     unchanged = (
         f" ({', '.join(same)} {'is' if len(same) == 1 else 'are'} unchanged)" if same else ""
     )
-    return f"first differs at {first}{unchanged}"
+    levels = in_order(figure["level"] for figure in diagnosis["figures"])
+    return f"first {'differs' if levels[0] == first else 'fails'} at {first}{unchanged}"
 
 
 def _sentence(figure: Figure, name_target: bool) -> str:
@@ -93,7 +100,9 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     """Level, what, old, new and difference: what fails first, and the first level's before all."""
 
     def rank(figure: Figure) -> tuple[bool, bool, bool, int, float]:
-        of_totals = figure["quantity"] != "ops" and not figure["subject"].endswith("on the host")
+        of_totals = figure["quantity"] not in ("ops", "dtype") and not figure["subject"].endswith(
+            "on the host"
+        )
         order = (
             0
             if figure["quantity"] in _TELLING
@@ -121,7 +130,7 @@ def _difference(figure: Figure) -> str:
     old, new = figure["old"], figure["new"]
     if old is None or new is None or figure["quantity"] in ("level", "layer"):
         return ""
-    return "moved" if old == new else _signed(number(new - old))
+    return "changed" if old == new else _signed(number(new - old))
 
 
 def _signed(text: str) -> str:

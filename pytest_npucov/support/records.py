@@ -1,6 +1,7 @@
 """Checks JSON that was read from a file against the TypedDict that describes it."""
 
 import json
+import math
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -40,9 +41,11 @@ def misfit(value: object, kind: Any) -> str | None:
         members = ((str(at), item, arguments[0]) for at, item in enumerate(value))
     else:
         plain = {float: (int, float), None: (NoneType,)}.get(kind, (kind,))
+        if isinstance(value, float) and not math.isfinite(value):
+            return " is not a finite number"
         return None if kind is Any or type(value) in plain else " is of the wrong type"
     for key, item, type_ in members:
-        if type(item) is not type_ and (found := misfit(item, type_)):
+        if (type(item) is not type_ or type_ is float) and (found := misfit(item, type_)):
             return f".{key}{found}"
     return None
 

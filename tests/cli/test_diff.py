@@ -120,3 +120,8 @@ def test_a_file_that_is_no_manifest_is_refused(project, npucov, text, words):
 def test_dumps_with_no_level_in_common_are_not_called_equal(project, npucov):
     status, _, err = npucov("diff", *sorted((project.path / "build/net").iterdir()))
     assert (status, "no level in common" in err) == (2, True)
+
+
+def test_levels_that_the_baselines_do_not_guard_are_no_drift(guarded, npucov, mlp):
+    guarded.write("build/net/module.2.abi.mlir", mlp())
+    assert npucov("diff", "baselines/net", "build/net", "--target", "npu.toml")[0] == 0

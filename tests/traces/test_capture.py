@@ -33,6 +33,7 @@ def onnx_model():
 
 
 def test_onnx_runtime_is_profiled_live_with_its_fusions(onnx_model, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     inputs = {"x": np.ones((64, 32), np.float32)}
     profile = profile_onnx(onnx_model, inputs, iterations=3, threads=1, save_to="mlp.json.gz")
@@ -103,5 +104,6 @@ def test_a_missing_package_is_named(monkeypatch):
 
 
 def test_no_iterations_is_refused(onnx_model):
+    pytest.importorskip("onnxruntime")
     with pytest.raises(NpucovError, match="cannot run 0 iterations"):
         profile_onnx(onnx_model, {}, iterations=0)
