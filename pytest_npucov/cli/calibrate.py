@@ -11,8 +11,9 @@ from pytest_npucov.cli.trace import add_iteration_arguments
 from pytest_npucov.npu.hardware import Host
 from pytest_npucov.npu.host import host_toml
 from pytest_npucov.npu.target import DEFAULT, Target, load_target
+from pytest_npucov.report.figures import share_text
 from pytest_npucov.report.text import table
-from pytest_npucov.report.traces import comparison_text, share_text
+from pytest_npucov.report.traces import comparison_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown, write_text
 from pytest_npucov.traces.calibration import Prediction, completed, fit_host, leave_one_out, predict
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
     add_iteration_arguments(parser)
-    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument("--format", choices=("term", "json"), default="term")
 
 
 def run(arguments: argparse.Namespace) -> int:

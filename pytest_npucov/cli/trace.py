@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--top", type=_count, default=10, metavar="N", help="ops to list (default 10); 0 for all"
     )
-    parser.add_argument("--format", choices=("table", "csv", "json"), default="table")
+    parser.add_argument("--format", choices=("term", "json", "csv"), default="term")
     parser.add_argument(
         "--chart", type=Path, metavar="HTML", help="also write the stacked bar chart to this file"
     )

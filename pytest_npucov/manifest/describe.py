@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, cast
 
+from pytest_npucov.analysis.composites import leaves
 from pytest_npucov.analysis.folding import fold_paths
 from pytest_npucov.analysis.summary import LevelSummary
 from pytest_npucov.kernels.graph import Graph, Kernel
@@ -85,7 +86,7 @@ def describe_level(
         row = cast(KernelData, works.row(kernel))
         row["layer"], row["load_time"] = kernel.layer, kernel.load_time
         if kernel.parts:
-            row["parts"] = [works.row(part) for part in _leaves(kernel)]
+            row["parts"] = [works.row(part) for part in leaves(kernel.parts)]
         rows.append(row)
     costed = [kernel for kernel in graph.kernels if not is_uncosted(kernel)]
     per_call = [kernel for kernel in costed if not kernel.load_time]
@@ -131,10 +132,6 @@ def describe_level(
             for target, placed in placements.items()
         },
     }
-
-
-def _leaves(kernel: Kernel) -> list[Kernel]:
-    return [leaf for part in kernel.parts for leaf in (_leaves(part) if part.parts else (part,))]
 
 
 def _rank_kinds(works: Sequence[WorkData], rows: Sequence[KernelData]) -> list[KindData]:

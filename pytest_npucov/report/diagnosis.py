@@ -8,8 +8,9 @@ from pytest_npucov.manifest.findings import Diagnosis, Figure, Finding, KernelCh
 from pytest_npucov.manifest.levels import in_order
 from pytest_npucov.manifest.names import KernelName
 from pytest_npucov.report.figures import apart, counted, number, percents_apart
-from pytest_npucov.report.text import scaled, table, wrapped
+from pytest_npucov.report.text import layer_name, scaled, some_layers, table, wrapped
 
+FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 # What a screen has room for.
 _FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
 _UNITS = {"latency": " ms", "measured_latency": " ms", "energy": " mJ", "memory": " bytes"}
@@ -31,7 +32,7 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
         rows = figures if verbose else figures[:_ROWS]
         lines += [
             "",
-            *table(("level", "what", "old", "new", "difference"), rows, "llrrr").splitlines(),
+            *table(FIGURE_HEADERS, rows, "llrrr").splitlines(),
         ]
     hidden = [(len(found) - _FINDINGS, "more finding"), (len(figures) - _ROWS, "more figure")]
     if not verbose and (more := [counted(*each) for each in hidden if each[0] > 0]):
@@ -119,7 +120,7 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     rows: dict[object, tuple[str, str, str, str, str]] = {}
     for figure in sorted(diagnosis["figures"], key=rank):
         unit = _UNITS.get(figure["quantity"], "").strip()
-        what = (figure["subject"] or "(root)") + (f" ({unit})" if unit else "")
+        what = layer_name(figure["subject"]) + (f" ({unit})" if unit else "")
         what += f" [{figure['status']}]" * (figure["status"] != "failed")
         key = figure["level"], figure["subject"], figure["target"]
         rows.setdefault(key, (figure["level"], what, *_values(figure), _difference(figure)))
@@ -222,13 +223,9 @@ def finding_place(finding: Finding) -> str:
 
 
 def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
-    layers = [layer or "(root)" for layer in finding["layers"]]
-    inside = f" in {_some(layers, len(layers) if verbose else _LAYERS)}" if layers else ""
+    layers = finding["layers"]
+    inside = f" in {some_layers(layers, len(layers) if verbose else _LAYERS)}" if layers else ""
     cost = finding_cost(finding)
     yield from wrapped(f"{finding_title(finding)}{inside}{f' ({cost})' * bool(cost)}", "  ")
     for line in [*kernel_lines(finding, None if verbose else _KERNELS), finding_place(finding)]:
         yield from wrapped(line, "    ")
-
-
-def _some(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -13,18 +13,24 @@ def percent(share: float | None, floor: float | None = None) -> str:
     if share is None:
         return UNKNOWN
     decimals = max(1, len(f"{floor or 0:.12f}".rstrip("0").partition(".")[2]))
-    return _rounded_down(share, decimals)
+    return rounded_down(share, decimals)
 
 
 def percents_apart(old: float, new: float) -> tuple[str, str]:
     """With as many decimals as it takes to tell them apart."""
-    pairs = ((_rounded_down(old, n), _rounded_down(new, n)) for n in range(1, 15))
+    pairs = ((rounded_down(old, n), rounded_down(new, n)) for n in range(1, 15))
     return next((pair for pair in pairs if pair[0] != pair[1]), (f"{old!r}%", f"{new!r}%"))
 
 
-def _rounded_down(share: float, decimals: int) -> str:
+def rounded_down(share: float, decimals: int) -> str:
     whole, part = divmod(math.floor(Fraction(repr(share)) * 10**decimals), 10**decimals)
     return f"{whole}.{part:0{decimals}}%"
+
+
+def share_text(share: float) -> str:
+    """A share of measured time, from 0 to 1. Never 0% or 100% unless it is exact."""
+    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return f"{shown:.1%}"
 
 
 def number(value: float | None, digits: int = 3) -> str:

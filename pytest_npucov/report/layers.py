@@ -9,7 +9,9 @@ from pytest_npucov.analysis.folding import fold_paths
 from pytest_npucov.analysis.fusion import FusionCandidate
 from pytest_npucov.analysis.lowering import Link, Lowering
 from pytest_npucov.analysis.weights import Weight
-from pytest_npucov.report.text import scaled, shorten, table
+from pytest_npucov.npu.coverage import share
+from pytest_npucov.report.figures import percent
+from pytest_npucov.report.text import layer_name, scaled, shorten, table
 from pytest_npucov.support.errors import printable
 
 _NAME_WIDTH, _TYPE_WIDTH = 41, 24
@@ -31,7 +33,7 @@ def tree_text(root: Branch, depth: int | None, title: str) -> str:
             shorten(branch.module_class or branch.family or "", _TYPE_WIDTH),
             _figure(branch.gemm_flops) + "+?" * bool(branch.uncosted),
             _figure(branch.weight_bytes, "B"),
-            _percent(branch.npu_flops, branch.flops),
+            _on_npu(branch),
         )
         for level, branch in shown
     ]
@@ -66,7 +68,7 @@ def variants_text(variants: Sequence[Variant]) -> str:
             for key, row in latest.items()
         ]
         headers = ("kernel", "shape", "dtype", *levels, "FLOPs", "runs")
-        lines = [printable(path) or "(model)" for path in fold_paths(variant.paths)]
+        lines = [layer_name(printable(path)) for path in fold_paths(variant.paths)]
         lines[-1] += f"  (each of {count})" * (count > 1)
         lines[-1] += "  * differs from the first" * (at > 0 and count < len(variants[0].paths))
         lines.append(table(headers, rows, f"lll{'r' * len(levels)}rl"))
@@ -111,7 +113,7 @@ def lowering_text(
         for line in (
             f"{' -> '.join(change['levels'])}: {change['after'] - change['before']:+,}"
             f" GEMM FLOPs, {change['cause']}",
-            *(f"  {printable(path) or '(model)'}" for path in change["layers"]),
+            *(f"  {layer_name(printable(path))}" for path in change["layers"]),
         )
     ]
     chains = [
@@ -137,7 +139,13 @@ def _walk(branch: Branch, level: int, depth: int | None) -> Iterator[tuple[int, 
 
 
 def _name(branch: Branch) -> str:
-    return (branch.name or "(model)") + " *" * branch.differs
+    return layer_name(branch.name) + " *" * branch.differs
+
+
+def _on_npu(branch: Branch) -> str:
+    if not branch.flops:
+        return ""
+    return percent(share(branch.npu_flops, branch.flops)) + "?" * bool(branch.uncosted)
 
 
 def _outcome(link: Link) -> str:
@@ -153,8 +161,3 @@ def _cost_and_place(row: KernelRow) -> tuple[str, str]:
 
 def _figure(count: int, unit: str = "") -> str:
     return scaled(count, unit) if count else ""
-
-
-def _percent(part: int, whole: int) -> str:
-    """Rounded down, so that 100% is exact."""
-    return f"{1000 * part // whole / 10:.1f}%" if whole else ""

@@ -13,11 +13,12 @@ from itertools import groupby
 
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.report import overview
+from pytest_npucov.report.diagnosis import FIGURE_HEADERS
 from pytest_npucov.report.figures import counted, flops
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.overview import Cause, Story
-from pytest_npucov.report.terminal import SUMMARY_HEADERS, summary_rows
-from pytest_npucov.report.text import shorten
+from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.text import shorten, some
 from pytest_npucov.support.errors import printable
 
 MOST_BYTES = 60_000
@@ -60,14 +61,14 @@ def run_markdown(run: Run) -> str:
     rows: list[_Part] = []
     after = [_Part("note", f"Note: {_prose(note)}") for note in run.notes]
     fallbacks: list[_Part] = []
-    columns, has_uncosted = overview.summary_columns(run), False
+    columns, has_uncosted = summary_columns(run), False
     for outcome in run.outcomes:
         manifest = outcome.load()
         rank = "failed row" if outcome.verdict == "failed" else "row"
         for model, target, *figures, verdict in summary_rows(outcome, manifest):
             cells = [_code(model), _code(target) if manifest else "-", *figures]
             rows.append(_Part(rank, _row([*cells, _MARKS[verdict] + verdict][:columns])))
-        notes = overview.notes_of(outcome, manifest)
+        notes = notes_of(outcome, manifest)
         after += (_Part("note", f"{_code(outcome.name)}: {_prose(note)}") for note in notes)
         if manifest:
             fallbacks += _fallbacks(outcome.name, manifest)
@@ -117,14 +118,13 @@ def _story(story: Story) -> Iterator[_Part]:
     if story.figures:
         rows = [(_prose(level), _prose(what), *rest) for level, what, *rest in story.figures]
         title = counted(len(rows), "changed figure")
-        yield _Part("figures", _folded(title, overview.FIGURE_HEADERS, "llrrr", rows))
+        yield _Part("figures", _folded(title, FIGURE_HEADERS, "llrrr", rows))
     if story.command:  # whole, since it is there to be copied
         yield _Part("command", f"Intended? {_code(story.command, len(story.command) * 10)}")
 
 
 def _cause(cause: Cause) -> str:
-    layers = ", ".join(map(_code, cause.layers[:_LAYERS]))
-    layers += f" and {len(cause.layers) - _LAYERS} more" * (len(cause.layers) > _LAYERS)
+    layers = some(list(map(_code, cause.layers)), _LAYERS)
     title = f"**{_prose(cause.title)}**{f' in {layers}' * bool(layers)}"
     title += f" ({cause.cost})" * bool(cause.cost)
     lines = [line if line.startswith(("+", "-")) else f" {line}" for line in cause.kernels]

@@ -5,13 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from pytest_npucov.manifest.findings import Finding
-from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report.figures import counted
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.terminal import SUMMARY_HEADERS, caveats
+from pytest_npucov.report.text import layer_name
 
-FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
 
 
@@ -47,15 +45,6 @@ def tally(run: Run) -> str:
     ranked = sorted(counts, key=lambda verdict: (verdict != "failed", verdict))
     each = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in ranked)
     return counted(len(run.outcomes), "model") + f": {each}" * (len(counts) > 1)
-
-
-def summary_columns(run: Run) -> int:
-    """A run that checked nothing has no column for results."""
-    return len(SUMMARY_HEADERS) - all(outcome.verdict == "analysed" for outcome in run.outcomes)
-
-
-def notes_of(outcome: Outcome, manifest: Manifest | None) -> list[str]:
-    return list(dict.fromkeys([*(caveats(manifest) if manifest else ()), *outcome.notes]))
 
 
 def stories(run: Run, most_kernels: int) -> list[Story]:
@@ -98,7 +87,7 @@ def _cause(finding: Finding, most_kernels: int) -> Cause:
     return Cause(
         words.finding_title(finding),
         words.finding_cost(finding),
-        [layer or "(root)" for layer in finding["layers"]],
+        list(map(layer_name, finding["layers"])),
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
     )

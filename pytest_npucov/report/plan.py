@@ -1,6 +1,5 @@
 """Plans, and targets side by side, as tables, CSV and JSON."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -9,6 +8,7 @@ from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.plan import PlanStep
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import Simulation
+from pytest_npucov.report.figures import rounded_down
 from pytest_npucov.report.text import csv_text, scaled, table
 from pytest_npucov.support.errors import printable
 
@@ -107,5 +107,4 @@ def _figure(value: float) -> str:
 
 
 def _percent(value: float | None) -> str:
-    """Rounded down, so that 100% is only ever exact."""
-    return "-" if value is None else f"{math.floor(value * 100) / 100:.2f}%"
+    return "-" if value is None else rounded_down(value, 2)

@@ -3,61 +3,14 @@
 from collections.abc import Iterator
 
 from pytest_npucov.manifest.schema import LevelData, Manifest, TargetData
-from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent
-from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.text import scaled, table, wrapped
+from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent, share_text
+from pytest_npucov.report.outcome import Run
+from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.text import scaled, some_layers, table, wrapped
 
-SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "simulated", "result")
 LEVEL_HEADERS = ("ops", "kernels", "GEMM", "other", "at load time", "dispatches")
 _LAYERS, _UNCOSTED = 2, 5
 _COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
-
-
-def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str, ...]]:
-    """A row under SUMMARY_HEADERS for each of the model's targets."""
-    if manifest is None:
-        return [(outcome.name, *["-"] * (len(SUMMARY_HEADERS) - 2), outcome.verdict)]
-    return [
-        (
-            outcome.name,
-            name,
-            number(coverage["kernel_count"]),
-            number(coverage["fallback_count"]),
-            flops(coverage["total_flops"], coverage["uncosted_count"]),
-            percent(coverage["percent"], outcome.floor)
-            + "?" * bool(coverage["uncosted_count"] and coverage["total_flops"]),
-            milliseconds(target["profile"]["latency_ms"], coverage["uncosted_count"]),
-            outcome.verdict,
-        )
-        for name, target in manifest["targets"].items()
-        for coverage in (target["coverage"],)
-    ]
-
-
-def caveats(manifest: Manifest) -> Iterator[str]:
-    """What a reader of the summary's figures must know."""
-    yield from manifest["notes"]
-    for name, level in manifest["levels"].items():
-        if unknown := level["uncosted"]:
-            first = unknown[0]
-            yield (
-                f"{counted(len(unknown), 'op')} at {name} uncosted and in no total, such as "
-                f"{first['op']} at {level['file']}:{first['line']}: {first['reason']}."
-            )
-    for name, target in manifest["targets"].items():
-        coverage, profile = target["coverage"], target["profile"]
-        if coverage["lowered"]:
-            yield (
-                f"The compiler lowered {percent(coverage['percent'])} of FLOPs to the NPU's ops; "
-                f"{name} could take {percent(coverage['supported_percent'])}."
-            )
-        if profile["peak_memory_bytes"] > profile["device_memory_bytes"]:
-            yield (
-                f"Simulated peak memory is {scaled(profile['peak_memory_bytes'], 'B')}, and "
-                f"{name} has {scaled(profile['device_memory_bytes'], 'B')}."
-            )
-        if len(entries := manifest["levels"][target["level"]]["entries"]) > 1:
-            yield f"Totals are for one call of each entry point: {', '.join(entries)}."
 
 
 def run_text(
@@ -70,13 +23,12 @@ def run_text(
     for outcome in run.outcomes:
         manifest = outcome.load()
         rows += summary_rows(outcome, manifest)
-        told = dict.fromkeys([*(caveats(manifest) if manifest else ()), *outcome.notes])
+        told = notes_of(outcome, manifest)
         notes += (line for note in told for line in wrapped(f"{outcome.name}: {note}"))
         if manifest:
             sections += _sections(manifest, missing, details)
     notes += (line for note in run.notes for line in wrapped(note))
-    checked = any(outcome.verdict != "analysed" for outcome in run.outcomes)
-    columns = len(SUMMARY_HEADERS) - (not checked)
+    columns = summary_columns(run)
     summary = table(
         SUMMARY_HEADERS[:columns], [row[:columns] for row in rows], "llrrrrrl"[:columns]
     )
@@ -104,7 +56,7 @@ def _sections(manifest: Manifest, missing: bool, details: bool) -> Iterator[str]
         if len(level["entries"]) > 1:
             yield _titled(f"{model}: entry points at {level_name}", _entries_table(level))
     if (details or missing) and level["kinds"]:
-        yield _titled(f"{model}: kernels to write, by FLOPs at {level_name}", kinds_table(level))
+        yield _titled(f"{model}: kernels to write, by FLOPs at {level_name}", _kinds_table(level))
     for name, target in manifest["targets"].items():
         if details and target["profile"]["cycles"]:
             yield _titled(f"{model}: simulated time on {name}", _time_text(target))
@@ -152,7 +104,7 @@ def _entries_table(level: LevelData) -> str:
     return table(("entry", "GEMM", "other", "dispatches"), rows, "lrrr")
 
 
-def kinds_table(level: LevelData) -> str:
+def _kinds_table(level: LevelData) -> str:
     rows = [
         (
             kind["kind"],
@@ -207,15 +159,13 @@ def _reasons_table(target: TargetData) -> str:
 def _each_fallback(target: TargetData) -> str:
     lines = []
     for fallback in target["coverage"]["fallbacks"]:
-        layers = [layer or "(root)" for layer in fallback["layers"]]
-        more = f" and {len(layers) - _LAYERS} more" if len(layers) > _LAYERS else ""
         lines += wrapped(
             f"line {fallback['line']}: {fallback['count']:,} x {fallback['kernel']}, "
             f"{flops(fallback['flops'])}",
             "  ",
         )
         lines += wrapped(fallback["reason"], "      ")
-        lines += wrapped(f"in {', '.join(layers[:_LAYERS])}{more}", "      ")
+        lines += wrapped(f"in {some_layers(fallback['layers'], _LAYERS)}", "      ")
     return "\n".join(lines)
 
 
@@ -239,7 +189,7 @@ def _measured_table(manifest: Manifest) -> str:
             data["exact"]["flow"],
             data["exact"]["attribution"],
             milliseconds(data["times"]["latency_ms"]),
-            percent(100 * data["times"]["gemm_share"]),
+            share_text(data["times"]["gemm_share"]),
         )
         for name, data in manifest["measured"].items()
     ]

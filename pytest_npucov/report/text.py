@@ -27,6 +27,20 @@ def shorten(text: str, width: int) -> str:
     return f"{text[:head]}...{text[len(text) - (width - 3 - head) :]}"
 
 
+def some(names: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def layer_name(path: str) -> str:
+    """The model itself has an empty path."""
+    return path or "(root)"
+
+
+def some_layers(paths: Sequence[str], most: int) -> str:
+    return some(list(map(layer_name, paths)), most)
+
+
 def wrapped(text: str, indent: str = "") -> list[str]:
     """Lines of at most WIDTH columns, but a path or a name is never broken."""
     return textwrap.wrap(

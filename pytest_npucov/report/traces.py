@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from pytest_npucov.kernels.kinds import GEMM, GROUPS
+from pytest_npucov.report.figures import share_text
 from pytest_npucov.report.text import WIDTH, csv_text, shorten, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.traces.compare import Comparison, Pair
@@ -15,12 +16,6 @@ NO_OP = "(no op)"
 
 _BAR_WIDTH = 50
 _GLYPHS = dict(zip(GROUPS, "#ans+mpierq?", strict=True))
-
-
-def share_text(share: float) -> str:
-    """Never 0% or 100% unless it is exact."""
-    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
-    return f"{shown:.1%}"
 
 
 def method_text(data: MeasuredData) -> str:

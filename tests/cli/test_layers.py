@@ -93,3 +93,11 @@ def test_bad_usage_says_what_to_do(run, words, said):
 def test_each_command_of_the_manual_succeeds(run, command, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert run(*shlex.split(command, comments=True)[1:])
+
+
+def test_a_share_that_leaves_out_an_uncosted_kernel_is_marked(run, tmp_path):
+    file = chain(tmp_path, [8, 8])
+    assert re.search(r"(?m)^\(root\) .* 100\.0%$", run(file))
+    unknown = "%u = acme.mystery %v1 : tensor<4x8xf32> -> tensor<4x8xf32>\nreturn"
+    file.write_text(file.read_text().replace("return", unknown))
+    assert re.search(r"(?m)^\(root\) .* 100\.0%\?$", run(file))

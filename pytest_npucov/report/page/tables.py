@@ -11,10 +11,9 @@ from pytest_npucov.manifest.schema import CoverageData, LevelData, Manifest
 from pytest_npucov.report.figures import UNKNOWN, flops, milliseconds, number
 from pytest_npucov.report.page.kernels import HOST, LOAD_TIME, Row
 from pytest_npucov.report.terminal import LEVEL_HEADERS, level_figures
-from pytest_npucov.report.text import scaled
+from pytest_npucov.report.text import layer_name, scaled, some_layers
 from pytest_npucov.support.errors import printable
 
-ROOT = "(root)"
 _LAYERS = 3
 
 
@@ -44,7 +43,7 @@ def fallbacks_table(coverage: CoverageData, kernels: Sequence[Row]) -> Table:
         (
             fallback["kernel"],
             fallback["reason"],
-            _some(fallback["layers"]),
+            some_layers(fallback["layers"], _LAYERS),
             number(fallback["count"]),
             flops(fallback["flops"]),
             milliseconds(time_ms),
@@ -66,17 +65,12 @@ def uncosted_table(level: LevelData) -> Table:
     return Table(("op", "why", "count", "first line"), "clrr", rows)
 
 
-def _some(layers: Sequence[str]) -> str:
-    more = f" and {len(layers) - _LAYERS} more" * (len(layers) > _LAYERS)
-    return ", ".join(layer or ROOT for layer in layers[:_LAYERS]) + more
-
-
 def kernel_records(rows: Sequence[Row]) -> list[dict[str, Any]]:
     """For the page's script: `cells` to show and search, and `keys` to sort figures by."""
     return [
         {
             "cells": [
-                *map(printable, (row.work["name"], row.layer or ROOT, row.place)),
+                *map(printable, (row.work["name"], layer_name(row.layer), row.place)),
                 printable(row.reason) or f"{row.bound}-bound" * bool(row.bound),
                 number(row.trips),
                 flops(row.flops),
@@ -122,7 +116,7 @@ def layer_records(
         is_unknown = total["uncosted"] and not total_ms[path]
         return {
             "path": printable(path),
-            "name": printable(path.rpartition(".")[2]) or ROOT,
+            "name": layer_name(printable(path.rpartition(".")[2])),
             "parent": places[parent(path)] if path else None,
             "class": printable((layer and (layer["class"] or layer["family"])) or ""),
             "cells": [

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.kernels.kinds import GEMM
-from pytest_npucov.report.figures import milliseconds, number
+from pytest_npucov.report.figures import milliseconds, number, share_text
 from pytest_npucov.report.page.charts import LEGEND
 from pytest_npucov.report.page.colours import GREY, GROUP_COLOURS
 from pytest_npucov.report.page.embedding import Chart, label, tips
 from pytest_npucov.report.page.kernels import TRANSFER, Row
 from pytest_npucov.report.page.tables import Table
-from pytest_npucov.report.traces import NO_OP, method_text, share_text
+from pytest_npucov.report.traces import NO_OP, method_text
 from pytest_npucov.traces.compare import Pair
 from pytest_npucov.traces.stored import MeasuredData
 

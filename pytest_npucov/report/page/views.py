@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pytest_npucov.kernels.kinds import GEMM
 from pytest_npucov.manifest.schema import Manifest, TargetData
-from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent
+from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent, share_text
 from pytest_npucov.report.outcome import Outcome
 from pytest_npucov.report.page import charts, tables, times
 from pytest_npucov.report.page.embedding import Chart, packed
@@ -13,7 +13,6 @@ from pytest_npucov.report.page.kernels import LOAD_TIME, Row, kernel_rows
 from pytest_npucov.report.page.sankey import sankey
 from pytest_npucov.report.page.tables import Table
 from pytest_npucov.report.text import scaled
-from pytest_npucov.report.traces import share_text
 from pytest_npucov.traces.stored import MeasuredData
 
 _MOST_OPENED_LAYERS = 12
