@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
+from pytest_npucov.analysis.composites import leaves
 from pytest_npucov.kernels.graph import Buffer, Kernel
 from pytest_npucov.kernels.work import Work
 from pytest_npucov.npu.placement import Placed, is_uncosted
@@ -33,7 +34,7 @@ class Dataflow:
         self.on_npu: list[bool] = []
         for position, entry in enumerate(placed):
             kernel = entry.kernel
-            units = _leaves(kernel) if entry.by_parts and entry.on_npu else (kernel,)
+            units = _per_call_parts(kernel) if entry.by_parts and entry.on_npu else (kernel,)
             for unit in units:
                 self.units.append(unit)
                 self.owner.append(position)
@@ -150,9 +151,8 @@ class Dataflow:
         return max(accumulate(change))
 
 
-def _leaves(kernel: Kernel) -> list[Kernel]:
-    parts = (part for part in kernel.parts if not part.load_time)
-    return [leaf for part in parts for leaf in _leaves(part)] if kernel.parts else [kernel]
+def _per_call_parts(kernel: Kernel) -> list[Kernel]:
+    return [leaf for leaf in leaves([kernel]) if not leaf.load_time]
 
 
 def _pointwise_inputs(work: Work) -> tuple[int, ...]:

@@ -84,9 +84,10 @@ class Rule:
             if work.uncosted and not found and size in _GEMM_SIZES:
                 found = [None]
             for actual in found:
-                if actual is None or not holds(actual, value):
-                    have = "an unknown one" if actual is None else actual
-                    return f"needs {_SIZES[size].words} {words} {value}, not {have}"
+                if actual is None:
+                    return "has sizes that are not known"
+                if not holds(actual, value):
+                    return f"needs {_SIZES[size].words} {words} {value}, not {actual}"
         return ""
 
     def conditions(self) -> list[str]:

@@ -58,7 +58,7 @@ def test_an_unknown_size_does_not_meet_a_limit(net, target_of):
     net.add("matmul", [x, x], x.tensor, {"uncosted": "m is dynamic"})
     assert place(net.graph.kernels, target_of(rule("matmul")))[0].on_npu
     (placed,) = place(net.graph.kernels, target_of(rule("matmul", "max.m = 64")))
-    assert placed.reason == "matmul needs m of at most 64, not an unknown one"
+    assert placed.reason == "matmul has sizes that are not known"
 
 
 def test_the_default_target_leaves_a_large_window_on_the_host(net, built_in):
