@@ -7,10 +7,11 @@ import statistics
 from dataclasses import asdict
 from pathlib import Path
 
+from pytest_npucov.cli import common
 from pytest_npucov.cli.trace import add_iteration_arguments
 from pytest_npucov.npu.hardware import Host
 from pytest_npucov.npu.host import host_toml
-from pytest_npucov.npu.target import DEFAULT, Target, load_target
+from pytest_npucov.npu.target import DEFAULT, Target
 from pytest_npucov.report.figures import share_text
 from pytest_npucov.report.text import table
 from pytest_npucov.report.traces import comparison_text
@@ -45,13 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", default=DEFAULT, help="the built-in target or file that the new one extends"
     )
+    common.add_config_argument(parser, "the target may list the kinds of this config's patterns")
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
     add_iteration_arguments(parser)
     parser.add_argument("--format", choices=("term", "json"), default="term")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    base = load_target(arguments.target, Path.cwd())
+    base = common.target_from(arguments)
     _refuse_misuse(arguments, base)
     fitting, checks = (
         [read_host_work(path, arguments.warmup, arguments.step) for path in paths]

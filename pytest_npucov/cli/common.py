@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.model.loading import settings_for
 from pytest_npucov.model.model import Model
-from pytest_npucov.model.settings import Settings, given_target, parse_shape
+from pytest_npucov.model.settings import Settings, given_target, parse_shape, refuse_twins
+from pytest_npucov.npu.target import Target, load_target
 from pytest_npucov.report.formats import FORMATS, write_report
 
 if TYPE_CHECKING:
@@ -25,12 +26,25 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--target", action="append", help="a built-in name or a TOML file; may be repeated")
+    add_kernel_arguments(parser)
+    add("--modules", type=Path, metavar="FILE", help="the output of print(model)")
+    add("--no-cache", action="store_true", help="neither read nor write the cache")
+
+
+def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
+    """What decides a model's kernels. With a list in `target`, `settings_from` needs no more."""
+    add = parser.add_argument
     add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
     add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
     add("--coverage-level", choices=LEVELS, metavar="LEVEL", help="by default global-opt")
-    add("--modules", type=Path, metavar="FILE", help="the output of print(model)")
-    add_config_argument(parser, "take patterns, targets and the policy from this config")
-    add("--no-cache", action="store_true", help="neither read nor write the cache")
+    add_config_argument(parser, "take the model's settings, or else the top-level ones, from here")
+    parser.set_defaults(modules=None)
+
+
+def target_from(arguments: argparse.Namespace) -> Target:
+    """The one in `target`, which may list the kinds that the patterns of `--config` add."""
+    patterns = config_from(arguments).shared.patterns if arguments.config else ()
+    return load_target(arguments.target, Path(), [pattern.kind for pattern in patterns])
 
 
 def add_config_argument(
@@ -67,6 +81,7 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
 
 def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model:
     settings = settings_from(arguments, path or arguments.path)
+    refuse_twins(settings.target_names, "--target")
     return Model(settings, cached=not arguments.no_cache, forking=True)
 
 

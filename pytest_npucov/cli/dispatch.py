@@ -9,12 +9,15 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from pytest_npucov.cli import common
 from pytest_npucov.kernels.work import Window
+from pytest_npucov.model.model import Model
+from pytest_npucov.model.settings import Settings
 from pytest_npucov.npu.dispatch import DispatchCollection, rank, sweep
 from pytest_npucov.npu.hardware import DATAFLOWS
 from pytest_npucov.npu.operation import EPILOGUES, Convolution, Operation, operations_of
 from pytest_npucov.npu.placement import place
-from pytest_npucov.npu.target import DEFAULT, Target, load_target
+from pytest_npucov.npu.target import Target
 from pytest_npucov.report.dispatches import Swept, dispatches_csv, dispatches_json, dispatches_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown, write_text
@@ -45,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dtype", help="of the operands (default: bf16, or one that the target takes)")
     add("--fuse", action="append", choices=list(EPILOGUES), help="add an epilogue; repeatable")
     add = parser.add_argument_group("hardware").add_argument
-    add("--target", default=DEFAULT, help="a built-in name or a TOML file")
+    add("--target", nargs=1, help="a built-in name or a TOML file")
     add("--array", type=_pair, metavar="RxC", help="in place of the target's rows and columns")
     add("--dataflow", choices=DATAFLOWS, help="in place of the target's")
     add("--power-state", metavar="NAME")
@@ -60,11 +63,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--emit", type=Path, metavar="DIR", help="write an MLIR file for each operation")
     add("--run", dest="on_cpu", action="store_true", help="check and time that MLIR with IREE")
     add("--format", choices=("term", "json", "csv"), default="term")
+    common.add_kernel_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    target = load_target(arguments.target, Path())
-    operations = _from_model(arguments, target) if arguments.model else _given(arguments, target)
+    settings = common.settings_from(arguments, arguments.model or Path())
+    target = settings.load_targets()[0]
+    operations = (
+        _from_model(arguments, replace(settings, targets=(target,)))
+        if arguments.model
+        else _given(arguments, target)
+    )
     rows, cols = arguments.array or (target.matrix.rows, target.matrix.cols)
     dataflow = arguments.dataflow or target.matrix.dataflow
     target = replace(target, matrix=replace(target.matrix, rows=rows, cols=cols, dataflow=dataflow))
@@ -121,6 +130,9 @@ def _given(arguments: argparse.Namespace, target: Target) -> dict[Operation, int
     if kind is None:
         remedy = "For example: npucov dispatch matmul --m 256 --n 256 --k 256"
         raise NpucovError("dispatch", "needs an operation or --model PATH", remedy)
+    if arguments.input_shape or arguments.entry or arguments.coverage_level:
+        place = "--input-shape, --entry and --coverage-level"
+        raise NpucovError(place, "apply only with --model", "Leave them out.")
     _refuse_others(arguments, kind, _SIZES[kind] + (_CONV_EXTRAS if kind == "conv" else ()))
     if missing := [f"--{name}" for name in _SIZES[kind] if getattr(arguments, name) is None]:
         raise NpucovError(kind, "has sizes missing", f"Give {', '.join(missing)}.")
@@ -148,11 +160,9 @@ def _given(arguments: argparse.Namespace, target: Target) -> dict[Operation, int
     return found
 
 
-def _from_model(arguments: argparse.Namespace, target: Target) -> dict[Operation, int]:
-    from pytest_npucov.model.loading import load_model
-
+def _from_model(arguments: argparse.Namespace, settings: Settings) -> dict[Operation, int]:
     _refuse_others(arguments, "--model", ())
-    found, left_out = operations_of(load_model(arguments.model, target).graph().kernels)
+    found, left_out = operations_of(Model(settings).graph().kernels)
     if left_out:
         counts = ", ".join(f"{count} {kind}" for kind, count in left_out.items())
         print(f"npucov: not swept: {printable(counts)}", file=sys.stderr)

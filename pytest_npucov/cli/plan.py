@@ -3,12 +3,13 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_npucov.model.loading import load_model
+from pytest_npucov.cli import common
+from pytest_npucov.model.model import Model
 from pytest_npucov.npu.plan import plan
 from pytest_npucov.npu.simulate import simulate
-from pytest_npucov.npu.target import DEFAULT, load_target
 from pytest_npucov.report.plan import plan_record, plans_csv, plans_text
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, metavar="PATH", help="a folder of dumps, or one file")
     add("--target", action="append", help="a built-in name or a TOML file; repeat it to compare")
+    common.add_kernel_arguments(parser)
     add("--steps", type=int, default=10, metavar="N", help="at most this many (default 10)")
     add("--power-state", metavar="NAME")
     add("--format", choices=("term", "json", "csv"), default="term")
@@ -27,9 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.steps < 0:
         raise NpucovError("--steps", f"is {arguments.steps}", "Give 0 or more.")
-    records = []
-    for target in [load_target(name, Path()) for name in arguments.target or [DEFAULT]]:
-        graph = load_model(arguments.path, target).graph()
+    settings, records = common.settings_from(arguments, arguments.path), []
+    for target in settings.load_targets():
+        graph = Model(replace(settings, targets=(target,))).graph()
         simulation = simulate(graph, target, arguments.power_state)
         if not simulation.kernels:
             remedy = "`npucov analyze` lists what is uncosted, and why."

@@ -3,9 +3,9 @@
 import argparse
 import json
 import textwrap
-from pathlib import Path
 from typing import Any
 
+from pytest_npucov.cli import common
 from pytest_npucov.npu.rules import Rule
 from pytest_npucov.npu.target import BUILT_IN, Target, load_target
 from pytest_npucov.report.text import WIDTH, scaled, table
@@ -17,12 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", nargs="?", metavar="TARGET", help="a built-in name or a TOML file to print"
     )
+    common.add_config_argument(parser, "the target may list the kinds of this config's patterns")
     parser.add_argument("--format", choices=("term", "json"), default="term")
 
 
 def run(arguments: argparse.Namespace) -> int:
     is_list = arguments.target is None
-    targets = [load_target(name, Path()) for name in (BUILT_IN if is_list else [arguments.target])]
+    targets = list(map(load_target, BUILT_IN)) if is_list else [common.target_from(arguments)]
     if arguments.format == "json":
         records = [_record(target) for target in targets]
         print(json.dumps({"targets": records} if is_list else records[0], indent=2))

@@ -13,10 +13,12 @@ from pytest_npucov.kernels.kinds import GROUPS
 from pytest_npucov.manifest import policy
 from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.model.settings import (
+    RENAME_TARGET,
     Settings,
     TraceSettings,
     given_target,
     parse_shape,
+    refuse_twins,
     target_name,
 )
 from pytest_npucov.model.zoo import members_of
@@ -79,7 +81,7 @@ class Config:
 
     def overridden(self, targets: Sequence[str], floor: float | None) -> "Config":
         """With what the command line says."""
-        _refuse_twins(targets, "--npucov-target")
+        _check_target_names(targets, "--npucov-target")
         models = {
             name: replace(
                 model,
@@ -178,7 +180,7 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
         if table.texts(key) == ():
             raise table.error(key, "is empty", "List at least one, or leave the key out.")
     targets = table.texts("target") or table.texts("targets")
-    _refuse_twins(targets or (), table.place("target" if "target" in table else "targets"))
+    _check_target_names(targets or (), table.place("target" if "target" in table else "targets"))
     kernels = table.integer("benchmark_kernels")
     if kernels is not None and kernels > _MOST_BENCHMARKS:
         raise table.error("benchmark_kernels", f"is {kernels}", f"Give at most {_MOST_BENCHMARKS}.")
@@ -193,16 +195,11 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
     )
 
 
-def _refuse_twins(targets: Sequence[str], place: str) -> None:
+def _check_target_names(targets: Sequence[str], place: str) -> None:
     names = [target_name(target) for target in targets]
-    for name in names:
-        if names.count(name) > 1 or _UNFIT_FOR_A_NAME.search(name):
-            cause = (
-                f"two targets are named {name!r}"
-                if names.count(name) > 1
-                else f"{name!r} cannot name a target"
-            )
-            raise NpucovError(place, cause, "A target is named after its file; rename that.")
+    refuse_twins(names, place)
+    for name in filter(_UNFIT_FOR_A_NAME.search, names):
+        raise NpucovError(place, f"{name!r} cannot name a target", RENAME_TARGET)
 
 
 def _with_own(settings: Settings, table: Table, path: Path | None, member: str) -> Settings:

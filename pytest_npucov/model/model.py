@@ -19,8 +19,8 @@ from pytest_npucov.model import cache
 from pytest_npucov.model.census import Census, LevelCensus, census_at
 from pytest_npucov.model.dumps import Dumps, candidates, find_dumps, guarded_levels
 from pytest_npucov.model.measured import Measured
-from pytest_npucov.model.settings import Settings, target_name
-from pytest_npucov.npu.target import Target, load_target
+from pytest_npucov.model.settings import Settings
+from pytest_npucov.npu.target import Target
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.memory import collector_paused
@@ -110,15 +110,8 @@ class Model:
 
     @cached_property
     def _targets(self) -> dict[str, Target]:
-        kinds, loaded = [pattern.kind for pattern in self._settings.patterns], {}
-        for given in self._settings.targets:
-            target = (
-                given
-                if isinstance(given, Target)
-                else load_target(given, self._settings.base, kinds)
-            )
-            loaded[target_name(given)] = replace(target, name=target_name(given))
-        return loaded
+        loaded = zip(self._settings.target_names, self._settings.load_targets(), strict=True)
+        return {name: replace(target, name=name) for name, target in loaded}
 
     @cached_property
     def _dialect(self) -> Dialect:

@@ -1,14 +1,16 @@
 """What the config says about one model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_npucov.analysis.patterns import Pattern
 from pytest_npucov.manifest.policy import Expectation, Policy
-from pytest_npucov.npu.target import BUILT_IN, DEFAULT, Target
+from pytest_npucov.npu.target import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.profile import Attribution
+
+RENAME_TARGET = "A target is named after its file; rename that."
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,25 @@ class Settings:
     def target_names(self) -> list[str]:
         return [target_name(target) for target in self.targets]
 
+    def load_targets(self) -> list[Target]:
+        """They may list the kinds that the patterns add."""
+        kinds = [pattern.kind for pattern in self.patterns]
+        return [
+            given if isinstance(given, Target) else load_target(given, self.base, kinds)
+            for given in self.targets
+        ]
+
 
 def target_name(target: str | Target) -> str:
     """As in test ids and baseline paths, which must be known even when the file is broken."""
     return target.name if isinstance(target, Target) else Path(target).stem
+
+
+def refuse_twins(names: Sequence[str], place: str) -> None:
+    """Results are kept by a target's name, so one of two would go unchecked."""
+    for name in names:
+        if names.count(name) > 1:
+            raise NpucovError(place, f"two targets are named {name!r}", RENAME_TARGET)
 
 
 def given_target(text: str) -> str:

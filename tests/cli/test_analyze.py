@@ -163,3 +163,10 @@ def test_bad_input_exits_with_2(npucov, tmp_path, mlp, monkeypatch, arguments, w
     (tmp_path / "dumps/net.mlir").write_text(mlp())
     status, out, err = npucov("analyze", *arguments)
     assert (status, out, words in err) == (2, "", True)
+
+
+def test_two_targets_of_one_name_are_refused_and_neither_goes_unchecked(project, npucov):
+    project.write("poor/npu.toml", '[[kernel]]\nkind = "conv"\n')
+    targets = ("--target", "poor/npu.toml", "--target", "npu.toml")
+    status, _, err = npucov("analyze", "build/net", *targets, "--fail-under", 90)
+    assert (status, "two targets are named 'npu'" in err) == (2, True)

@@ -130,3 +130,15 @@ def test_a_model_gives_its_distinct_shapes(dispatch, tmp_path):
 )
 def test_bad_usage_is_explained(dispatch, words, message):
     assert message in dispatch(words, status=2)
+
+
+def test_a_dynamic_model_is_swept_at_the_shapes_that_are_given(dispatch, tmp_path):
+    x, w = "!torch.vtensor<[?,16],f32>", "!torch.vtensor<[16,16],f32>"
+    (tmp_path / "m.mlir").write_text(
+        f"func.func @main(%x: {x}, %w: {w}) -> {x} {{\n"
+        f"  %0 = torch.aten.mm %x, %w : {x}, {w} -> {x}\n  return %0 : {x}\n}}"
+    )
+    shapes = "--input-shape 5x16 --input-shape 16x16"
+    (operation,) = dispatch(f"--model m.mlir {shapes} --format json")["operations"]
+    assert operation["name"] == "matmul_5x16x16_f32"
+    assert "only with --model" in dispatch(f"{SMALL} {shapes}", status=2)

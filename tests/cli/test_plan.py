@@ -59,3 +59,22 @@ def test_several_targets_are_compared(plan):
 def test_a_model_with_nothing_costed_has_no_plan(plan, tmp_path):
     (tmp_path / "m.mlir").write_text(MODEL.replace("256,256", "?,?"))
     assert "has no kernel of known cost" in plan("m.mlir", status=2)
+
+
+def test_a_dynamic_model_is_planned_at_the_shapes_that_are_given(plan, tmp_path):
+    static = plan("m.mlir --target gemm.toml --format json")
+    (tmp_path / "m.mlir").write_text(MODEL.replace("256,256", "?,?"))
+    shapes = "--input-shape 256x256 --input-shape 256x256"
+    assert plan(f"m.mlir --target gemm.toml --format json {shapes}") == static
+
+
+def test_a_config_gives_the_target_and_the_patterns_whose_kinds_it_lists(plan, tmp_path):
+    (tmp_path / "gemm.toml").write_text('[[kernel]]\nkind = ["matmul", "linear_silu"]')
+    (tmp_path / "npucov.toml").write_text(
+        '[[patterns]]\nkind = "linear_silu"\nformula = "silu(gemm(x, w))"\n'
+        '[models.m]\npath = "m.mlir"\ntarget = "gemm.toml"\n'
+    )
+    (record,) = json.loads(plan("m.mlir --config npucov.toml --format json"))["targets"]
+    assert (record["target"], record["fallbacks"]) == ("gemm", 0)
+    assert main(["targets", "gemm.toml"]) == 2
+    assert main(["targets", "gemm.toml", "--config", "npucov.toml"]) == 0
