@@ -13,6 +13,8 @@ from pytest_npucov.model.model import Model
 from pytest_npucov.model.settings import Settings, given_target, parse_shape, refuse_twins
 from pytest_npucov.npu.target import Target, load_target
 from pytest_npucov.report.formats import FORMATS, write_report
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import shown
 
 if TYPE_CHECKING:
     from pytest_npucov.model.config import Config
@@ -61,19 +63,25 @@ def config_from(arguments: argparse.Namespace) -> "Config":
 
 def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
     """With a config: the settings of its model at that path, or else its top-level ones."""
-    settings = settings_for(path)
+    settings, entry = settings_for(path), (arguments.entry or "").removeprefix("@") or None
     if arguments.config:
         config = config_from(arguments)
-        same = (m for m in config.models.values() if m.path and m.path.resolve() == path.resolve())
-        settings = next(
-            same, replace(config.shared, name=settings.name, path=path, every_level=True)
+        same = [m for m in config.models.values() if m.path and m.path.resolve() == path.resolve()]
+        same = [m for m in same if m.entry == entry] or same
+        if len(same) > 1 and len({model.entry for model in same}) > 1:
+            cause = f"is the path of the models {', '.join(model.name for model in same)}"
+            raise NpucovError(shown(path), cause, "Choose one with --entry.")
+        settings = (
+            same[0]
+            if same
+            else replace(config.shared, name=settings.name, path=path, every_level=True)
         )
     shapes = tuple(parse_shape(text, "--input-shape") for text in arguments.input_shape)
     return replace(
         settings,
         targets=tuple(map(given_target, arguments.target or ())) or settings.targets,
         input_shapes=shapes or settings.input_shapes,
-        entry=(arguments.entry or "").removeprefix("@") or settings.entry,
+        entry=entry or settings.entry,
         coverage_level=arguments.coverage_level or settings.coverage_level,
         modules=arguments.modules or settings.modules,
     )

@@ -7,6 +7,7 @@ import re
 import tomllib
 from pathlib import Path
 
+from pytest_npucov.analysis.patterns import read_patterns
 from pytest_npucov.model.config import OWN_FILE, configured_in
 from pytest_npucov.model.dumps import find_dumps, is_dump
 from pytest_npucov.model.loading import settings_for
@@ -31,14 +32,15 @@ def run(arguments: argparse.Namespace) -> int:
             f"is for one model, and {shown(arguments.path)} holds {len(folders)}",
             "Leave it out.",
         )
-    if arguments.target:
-        load_target(arguments.target, Path())
     shared = Path("pyproject.toml")
     file = configured_in(Path()) or (shared if shared.is_file() else Path(OWN_FILE))
     before = read_table(file) if file.exists() else None
     prefixed = file.name == shared.name or (before is not None and "tool" in before)
     section = before and (before.table("tool").table("npucov") if prefixed else before)
     known = list(section.table("models")) if section else []
+    if arguments.target:
+        patterns = read_patterns(section.tables("patterns") if section else ())
+        load_target(arguments.target, Path(), [pattern.kind for pattern in patterns])
     added, lines = "", []
     for folder in folders:
         settings = settings_for(folder)

@@ -122,6 +122,17 @@ def test_entry_points_are_reported_apart_and_can_be_chosen(npucov, tmp_path, mlp
     assert manifest(npucov, path, "--entry", "decode")["levels"]["input"]["gemm_flops"] == 65_536
 
 
+def test_of_two_configured_models_at_one_path_the_entry_chooses(npucov, dumps):
+    folder = dumps("net.mlir")
+    config = folder / "npucov.toml"
+    config.write_text(
+        '[models.a]\npath = "."\nentry = "other"\n[models.b]\npath = "."\nentry = "main"'
+    )
+    status, _, err = npucov("analyze", folder, "--config", config)
+    assert (status, "is the path of the models a, b" in err) == (2, True)
+    assert manifest(npucov, folder, "--config", config, "--entry", "main")["model"] == "b"
+
+
 @pytest.mark.parametrize(("floor", "status"), [("50", 0), ("50.1", 1), ("101", 2)])
 def test_the_floor_sets_the_exit_status(npucov, dumps, floor, status):
     folder = dumps("net.mlir", other={0: "f64"})
