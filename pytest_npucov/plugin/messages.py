@@ -54,5 +54,8 @@ class Courier:
         if (name or _MESSAGE in item.stash) and (report.when == "call" or report.failed):
             message = message_of(item)
             del item.stash[_MESSAGE]
+            if "check" in message and (crash := getattr(report.longrepr, "reprcrash", None)):
+                # In CI pytest repeats this message whole in its short summary.
+                crash.message = crash.message.partition("\n")[0]
             setattr(report, ATTRIBUTE, message | {"model": name or "", "wrote": written_by(item)})
         return report
