@@ -19,7 +19,7 @@ NAMES = [
     "`@someone",
 ]
 SHOWN = [name.replace("\x1b", "\\x1b") for name in NAMES]
-MARKUP = "a, b:not(.tiles b), script, img, iframe"
+MARKUP = "a:not(.modebar-btn), b:not(.tiles b), script, img, iframe"
 
 
 def dump(dtype, with_ops):
