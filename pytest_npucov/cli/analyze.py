@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from pytest_npucov.cli import common
+from pytest_npucov.manifest.policy import Policy, given_floor
 from pytest_npucov.model.model import Model, manifest_json
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.support.errors import NpucovError, printable
@@ -24,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    floor = arguments.fail_under
-    if floor is not None and not 0 <= floor <= 100:
-        raise NpucovError("--fail-under", f"is {floor}", "Give a percentage from 0 to 100.")
+    floor = given_floor(arguments.fail_under, "--fail-under")
     if arguments.measured and arguments.format not in TERMINAL_FORMATS:
         raise NpucovError(
             "--measured", "is for the terminal", "Name the trace in a config to have it in reports."
@@ -47,7 +46,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _under_floor(model: Model, floor: float) -> list[str]:
-    from pytest_npucov.manifest.policy import Policy
     from pytest_npucov.model.limits import broken_limits
 
     manifest, policy = model.manifest, Policy(fail_under=floor)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pytest_npucov.analysis.folding import unfold_path
+from pytest_npucov.analysis.tree import lineage
 from pytest_npucov.manifest.baseline import Baselines, Key, LayerGroup, LevelKernels
 from pytest_npucov.manifest.levels import in_order
 from pytest_npucov.manifest.names import KernelName
@@ -158,5 +159,4 @@ def _unfolded(groups: list[LayerGroup]) -> dict[str, Counter[Item]]:
 
 def _modules(layers: Iterable[str]) -> set[str]:
     """The layers and everything that encloses them."""
-    paths = [layer.split(".") for layer in layers]
-    return {"", *(".".join(path[:depth]) for path in paths for depth in range(1, len(path) + 1))}
+    return {"", *(module for layer in layers for module in lineage(layer))}

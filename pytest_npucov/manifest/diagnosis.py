@@ -42,15 +42,19 @@ _ADDED_OR_REMOVED = {
 }
 
 
-def diagnose(old: Baselines, manifest: Manifest, policy: Policy) -> Diagnosis:
-    """Compares the baselines that `old` has; whether one may be missing is the caller's to say."""
-    return _Comparison(old, manifest, policy).diagnosis()
+def diagnose(
+    old: Baselines, manifest: Manifest, policy: Policy, new: Baselines | None = None
+) -> Diagnosis:
+    """Compares the baselines that `old` has; whether one may be missing is the caller's to say.
+
+    `new` saves making the manifest's baselines again.
+    """
+    return _Comparison(old, new or baselines_of(manifest, policy), manifest, policy).diagnosis()
 
 
 class _Comparison:
-    def __init__(self, old: Baselines, manifest: Manifest, policy: Policy) -> None:
-        self.old, self.manifest, self.policy = old, manifest, policy
-        self.new = baselines_of(manifest, policy)
+    def __init__(self, old: Baselines, new: Baselines, manifest: Manifest, policy: Policy) -> None:
+        self.old, self.new, self.manifest, self.policy = old, new, manifest, policy
         self.deltas = level_deltas(old, self.new, policy)
         self.changes = find_changes(old, self.new, self.deltas, policy)
         self.outside_causes = list(_outside_causes(old, self.new))

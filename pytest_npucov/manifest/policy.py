@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from pytest_npucov.manifest.levels import LEVELS
+from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import Table
 
 KEYS = (
@@ -117,6 +118,13 @@ class Policy:
 
     def with_floor(self, floor: float | None) -> "Policy":
         return self if floor is None else replace(self, fail_under=floor)
+
+
+def given_floor(floor: float | None, flag: str) -> float | None:
+    """The floor that a command line gives."""
+    if floor is not None and not 0 <= floor <= 100:
+        raise NpucovError(flag, f"is {floor:g}", "Give a percentage from 0 to 100.")
+    return floor
 
 
 def _read_tolerances(table: Table) -> dict[str, Tolerance]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_npucov.manifest.levels import LEVELS, SOURCE_LEVELS, in_order
 from pytest_npucov.mlir.source import read_start
 from pytest_npucov.model.settings import Settings
-from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.errors import NpucovError, some
 from pytest_npucov.support.files import shown, unreadable
 
 _DUMP = re.compile(r"(?P<stem>[^.].*?)\.mlir(?:bc)?(?:\.(?:gz|xz))?", re.IGNORECASE)
@@ -30,6 +30,7 @@ _MARKS = (
 # Lowered dumps keep these: attribute names, and the one TOSA op that lives on in linalg bodies.
 _LEFTOVERS = ("tosa.apply_scale", "tosa.description", "tosa.target_env", "stablehlo.precision")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"(?!\s*\()|//.*')
+_FILES_NAMED = 6
 _HOW_TO_DUMP = "Dump them with iree-compile --dump-compilation-phases-to=DIR, or mend the path."
 
 
@@ -90,9 +91,11 @@ def find_dumps(settings: Settings) -> Dumps:
         level: _only(level, by_level[level]) for level in in_order(by_level) if level in LEVELS
     }
     if not files:
-        cause = f"has only dumps from after the stream phase: {_some(skipped)}"
+        cause = f"has only dumps from after the stream phase: {some(skipped, _FILES_NAMED)}"
         raise NpucovError(shown(settings.path or settings.base), cause, "Give a dump up to stream.")
-    notes = [f"Not read, as no level up to stream: {_some(skipped)}."] if skipped else []
+    notes = (
+        [f"Not read, as no level up to stream: {some(skipped, _FILES_NAMED)}."] if skipped else []
+    )
     return Dumps(files, tuple(notes))
 
 
@@ -115,14 +118,11 @@ def _only(level: str, files: list[Path]) -> Path:
     if len(files) > 1:
         raise NpucovError(
             shown(files[0].parent),
-            f"has {len(files)} files for the level {level}: {_some([file.name for file in files])}",
+            f"has {len(files)} files for the level {level}: "
+            f"{some([file.name for file in files], _FILES_NAMED)}",
             f'Remove the stale one, or name the right one in the config: files.{level} = "...".',
         )
     return files[0]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
 def phase_of(file: Path) -> str | None:

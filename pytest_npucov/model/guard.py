@@ -38,7 +38,7 @@ class Guard:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.stored.documents, self.manifest, self.settings.policy)
+        return diagnose(self.stored.documents, self.manifest, self.settings.policy, self.obtained)
 
     def refuse_update_over_limits(self, census: Census) -> None:
         """A model that breaks its floor, a budget or an expected count keeps its baselines."""

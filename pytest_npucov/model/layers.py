@@ -19,7 +19,7 @@ from pytest_npucov.analysis.weights import Weight, trace_weights
 from pytest_npucov.kernels.graph import Kernel
 from pytest_npucov.kernels.kinds import GROUP_OF
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.errors import NpucovError, some, suggest
 
 if TYPE_CHECKING:
     from pytest_npucov.model.model import Model
@@ -213,9 +213,7 @@ class Layers:
 
     @property
     def _name(self) -> str:
-        folded = fold_paths(self.paths)
-        more = f" and {len(folded) - 2} more" if len(folded) > 2 else ""
-        return f"{', '.join(folded[:2]) or self._model.name}{more} at {self.level}"
+        return f"{some(fold_paths(self.paths), 2) or self._model.name} at {self.level}"
 
     @cached_property
     def _kernels(self) -> list[Kernel]:

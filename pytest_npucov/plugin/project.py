@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 import pytest
 
 from pytest_npucov.manifest.baseline import baselines_of
+from pytest_npucov.manifest.policy import given_floor
 from pytest_npucov.model.config import Config, find_config, read_config
 from pytest_npucov.model.dumps import candidates
 from pytest_npucov.model.freshness import refuse_stale, run_command
@@ -69,11 +70,8 @@ class Project:
 
     @cached_property
     def config(self) -> Config:
-        option, floor = self.option, self.option.npucov_fail_under
-        if floor is not None and not 0 <= floor <= 100:
-            raise NpucovError(
-                "--npucov-fail-under", f"is {floor:g}", "Give a percentage from 0 to 100."
-            )
+        option = self.option
+        floor = given_floor(option.npucov_fail_under, "--npucov-fail-under")
         here, root = self.pytest_config.invocation_params.dir, self.pytest_config.rootpath
         given = option.npucov_config
         file = here / given if given else find_config([root, here, *here.parents, *root.parents])

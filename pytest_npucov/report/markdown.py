@@ -18,8 +18,8 @@ from pytest_npucov.report.figures import counted, flops
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.overview import Cause, Story
 from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
-from pytest_npucov.report.text import shorten, some
-from pytest_npucov.support.errors import printable
+from pytest_npucov.report.text import shorten
+from pytest_npucov.support.errors import printable, some
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""

@@ -5,7 +5,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from pytest_npucov.support.errors import printable
+from pytest_npucov.support.errors import printable, some
 
 WIDTH = 100
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
@@ -25,11 +25,6 @@ def shorten(text: str, width: int) -> str:
         return text
     head = (width - 3) // 3
     return f"{text[:head]}...{text[len(text) - (width - 3 - head) :]}"
-
-
-def some(names: Sequence[str], most: int) -> str:
-    """The first few, and how many more there are."""
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def layer_name(path: str) -> str:

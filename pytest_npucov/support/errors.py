@@ -1,6 +1,6 @@
 """The one error that users see, and help for wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class NpucovError(Exception):
@@ -34,5 +34,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {' or '.join(map(repr, near))}?"
     if not names:
         return "There are none to choose from."
-    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
-    return f"Choose from: {', '.join(names[:12])}{more}."
+    return f"Choose from: {some(names, 12)}."
+
+
+def some(names: Sequence[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -58,6 +58,7 @@ def _attention(site: Site) -> Effect:
 
 
 def _ukernel(site: Site) -> Effect:
+    """The names are the dialect's own symbols, some of which it calls after a model."""
     found = _SYMBOL.fullmatch(site.op.form.wrapped_name or "")
     name = found[1] if found else ""
     if name in ("matmul", "batch_matmul", "gemma_mlp"):
