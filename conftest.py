@@ -9,7 +9,7 @@ import pytest
 
 import pytest_npucov
 
-pytest_plugins = ["pytester"]
+pytest_plugins = ["pytester", "tests.fixtures.nets", "tests.fixtures.samples"]
 
 ROOT = Path(__file__).parent
 

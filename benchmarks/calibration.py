@@ -19,12 +19,12 @@ import transformers as hf
 from iree.turbine import aot
 
 from pytest_npucov.cli import main
-from pytest_npucov.kernels.build import build_graph
-from pytest_npucov.mlir.reader import read_module
+from pytest_npucov.importer.build import build_graph
+from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import simulate
-from pytest_npucov.npu.target import load_target
-from pytest_npucov.report.traces import comparison_text
+from pytest_npucov.npu.target.loading import load_target
+from pytest_npucov.report.terminal.traces import comparison_text
 from pytest_npucov.traces.capture import profile_torch
 from pytest_npucov.traces.compare import compare
 from pytest_npucov.traces.reading import read_trace

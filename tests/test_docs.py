@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pytest_npucov.cli import COMMANDS
-from pytest_npucov.model.config import read_config
+from pytest_npucov.project.config import read_config
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

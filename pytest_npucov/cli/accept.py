@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.manifest.stored import baseline_text, parse_manifest
+from pytest_npucov.guard.store import keys_of
+from pytest_npucov.manifest.storage import baseline_text, parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
-from pytest_npucov.model.census import Census, census_at
-from pytest_npucov.model.config import Config
-from pytest_npucov.model.guard import Guard
-from pytest_npucov.model.store import keys_of
+from pytest_npucov.project.census import Census, census_at
+from pytest_npucov.project.config import Config
+from pytest_npucov.project.guarded import Guard
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.support.errors import NpucovError, printable, suggest
 from pytest_npucov.support.files import read_text, shown, write_text

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.manifest.policy import Policy, given_floor
-from pytest_npucov.model.model import Model, manifest_json
+from pytest_npucov.guard.policy import Policy, given_floor
+from pytest_npucov.project.model import Model, manifest_json
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.memory import collector_paused, leave_to_collector
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _under_floor(model: Model, floor: float) -> list[str]:
-    from pytest_npucov.model.limits import broken_limits
+    from pytest_npucov.guard.limits import broken_limits
 
     manifest, policy = model.manifest, Policy(fail_under=floor)
     return [line for name in manifest["targets"] for line in broken_limits(manifest, name, policy)]
@@ -54,7 +54,7 @@ def _under_floor(model: Model, floor: float) -> list[str]:
 
 def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) -> str:
     from pytest_npucov.report.outcome import Outcome, Run
-    from pytest_npucov.report.terminal import run_text
+    from pytest_npucov.report.terminal.run import run_text
 
     outcome = Outcome(
         model.name,
@@ -75,7 +75,7 @@ def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) ->
 
 
 def _beside(model: Model, trace: Path) -> str:
-    from pytest_npucov.report.traces import comparison_text
+    from pytest_npucov.report.terminal.traces import comparison_text
     from pytest_npucov.traces.compare import compare
     from pytest_npucov.traces.reading import read_trace
 

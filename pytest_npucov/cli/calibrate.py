@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pytest_npucov.cli import common
 from pytest_npucov.cli.trace import add_iteration_arguments
-from pytest_npucov.npu.hardware import Host
-from pytest_npucov.npu.host import host_toml
-from pytest_npucov.npu.target import DEFAULT, Target
-from pytest_npucov.report.figures import share_text
+from pytest_npucov.npu.cost.host import host_toml
+from pytest_npucov.npu.target.hardware import Host
+from pytest_npucov.npu.target.loading import DEFAULT, Target
+from pytest_npucov.report.terminal.traces import comparison_text
 from pytest_npucov.report.text import table
-from pytest_npucov.report.traces import comparison_text
 from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.figures import share_text
 from pytest_npucov.support.files import shown, write_text
 from pytest_npucov.traces.calibration import Prediction, completed, fit_host, leave_one_out, predict
 from pytest_npucov.traces.compare import Pair

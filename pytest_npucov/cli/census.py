@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from pytest_npucov.mlir.census import census
-from pytest_npucov.mlir.reader import read_module
+from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.report.text import csv_text, table
 from pytest_npucov.support.errors import NpucovError, printable
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_npucov.manifest.levels import LEVELS
-from pytest_npucov.model.loading import settings_for
-from pytest_npucov.model.model import Model
-from pytest_npucov.model.settings import Settings, given_target, parse_shape, refuse_twins
-from pytest_npucov.npu.target import Target, load_target
+from pytest_npucov.npu.target.loading import Target, load_target
+from pytest_npucov.project.loading import settings_for
+from pytest_npucov.project.model import Model
+from pytest_npucov.project.settings import Settings, given_target, parse_shape, refuse_twins
 from pytest_npucov.report.formats import FORMATS, write_report
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
 
 if TYPE_CHECKING:
-    from pytest_npucov.model.config import Config
+    from pytest_npucov.project.config import Config
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def add_config_argument(
 
 
 def config_from(arguments: argparse.Namespace) -> "Config":
-    from pytest_npucov.model.config import find_config, read_config  # many runs have none
+    from pytest_npucov.project.config import find_config, read_config  # many runs have none
 
     return read_config(arguments.config or find_config([Path.cwd(), *Path.cwd().parents]))
 

@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.manifest.baseline import Baselines, baselines_of
-from pytest_npucov.manifest.diagnosis import diagnose
-from pytest_npucov.manifest.policy import Policy
+from pytest_npucov.guard.baselines import Baselines, baselines_of
+from pytest_npucov.guard.diagnosis import diagnose
+from pytest_npucov.guard.policy import Policy
+from pytest_npucov.guard.store import Stored, stored_keys
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.manifest.stored import parse_manifest
-from pytest_npucov.model.store import Stored, stored_keys
+from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.report.outcome import Outcome, Run, Verdict

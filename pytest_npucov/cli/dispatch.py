@@ -10,18 +10,23 @@ from itertools import product
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.kernels.work import Window
-from pytest_npucov.model.model import Model
-from pytest_npucov.model.settings import Settings
-from pytest_npucov.npu.dispatch import DispatchCollection, rank, sweep
-from pytest_npucov.npu.hardware import DATAFLOWS
-from pytest_npucov.npu.operation import EPILOGUES, Convolution, Operation, operations_of
+from pytest_npucov.graph.work import Window
 from pytest_npucov.npu.placement import place
-from pytest_npucov.npu.target import Target
-from pytest_npucov.report.dispatches import Swept, dispatches_csv, dispatches_json, dispatches_text
+from pytest_npucov.npu.target.hardware import DATAFLOWS
+from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.project.model import Model
+from pytest_npucov.project.settings import Settings
+from pytest_npucov.report.terminal.dispatches import (
+    Swept,
+    dispatches_csv,
+    dispatches_json,
+    dispatches_text,
+)
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown, write_text
 from pytest_npucov.support.progress import Progress
+from pytest_npucov.tuning.operation import EPILOGUES, Convolution, Operation, operations_of
+from pytest_npucov.tuning.sweep import DispatchCollection, rank, sweep
 
 _SIZES = {
     "matmul": ("m", "n", "k"),
@@ -106,10 +111,10 @@ def run(arguments: argparse.Namespace) -> int:
 def _checked(swept: Swept, arguments: argparse.Namespace) -> Swept:
     if not (arguments.verify or arguments.emit or arguments.on_cpu):
         return swept
-    from pytest_npucov.npu.emit import emit
-    from pytest_npucov.npu.execute import run_on_cpu
-    from pytest_npucov.npu.reference import Reference
-    from pytest_npucov.npu.verify import verify
+    from pytest_npucov.tuning.emit import emit
+    from pytest_npucov.tuning.execute import run_on_cpu
+    from pytest_npucov.tuning.reference import Reference
+    from pytest_npucov.tuning.verify import verify
 
     listed = swept.ranked
     source = emit(DispatchCollection(swept.operation, (entry.dispatch for entry in listed)))

@@ -7,11 +7,11 @@ import re
 import tomllib
 from pathlib import Path
 
-from pytest_npucov.analysis.patterns import read_patterns
-from pytest_npucov.model.config import OWN_FILE, configured_in
-from pytest_npucov.model.dumps import find_dumps, is_dump
-from pytest_npucov.model.loading import settings_for
-from pytest_npucov.npu.target import load_target
+from pytest_npucov.npu.target.loading import load_target
+from pytest_npucov.patterns.definitions import read_patterns
+from pytest_npucov.project.config import OWN_FILE, configured_in
+from pytest_npucov.project.discovery import find_dumps, is_dump
+from pytest_npucov.project.loading import settings_for
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import read_text, shown, write_text
 from pytest_npucov.support.tables import read_table

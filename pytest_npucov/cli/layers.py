@@ -4,11 +4,11 @@ import argparse
 import json
 from dataclasses import asdict, replace
 
-from pytest_npucov.analysis.decomposition import Branch, build_tree
 from pytest_npucov.cli.common import add_model_arguments, model_from
-from pytest_npucov.model.layers import LayerDecomposition, Layers
-from pytest_npucov.model.model import Model
-from pytest_npucov.report.layers import Variant, lowering_text, tree_text, variants_text
+from pytest_npucov.layers.decomposition import Branch, build_tree
+from pytest_npucov.project.layers import LayerDecomposition, Layers
+from pytest_npucov.project.model import Model
+from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_text, variants_text
 from pytest_npucov.support.errors import NpucovError, suggest
 
 _Output = tuple[object, str]

@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from pytest_npucov.model.passes import describe_parting, describe_run, first_parting, read_runs
-from pytest_npucov.report.passes import parting_csv, parting_text, run_csv, run_text
+from pytest_npucov.project.passes import describe_parting, describe_run, first_parting, read_runs
+from pytest_npucov.report.terminal.passes import parting_csv, parting_text, run_csv, run_text
 
 _MOST_ERRORS = 5
 

@@ -6,10 +6,11 @@ import textwrap
 from typing import Any
 
 from pytest_npucov.cli import common
-from pytest_npucov.npu.rules import Rule
-from pytest_npucov.npu.target import BUILT_IN, Target, load_target
-from pytest_npucov.report.text import WIDTH, scaled, table
+from pytest_npucov.npu.target.kernel_rules import KernelRule
+from pytest_npucov.npu.target.loading import BUILT_IN, Target, load_target
+from pytest_npucov.report.text import WIDTH, table
 from pytest_npucov.support.errors import printable
+from pytest_npucov.support.figures import scaled
 from pytest_npucov.support.files import shown
 
 
@@ -43,7 +44,7 @@ def _record(target: Target) -> dict[str, Any]:
     }
 
 
-def _rule_record(rule: Rule) -> dict[str, Any]:
+def _rule_record(rule: KernelRule) -> dict[str, Any]:
     lists = {"dtypes": rule.dtypes, "accumulators": rule.accumulators, "steps": rule.steps}
     record: dict[str, Any] = {"kind": rule.kind} | {k: names for k, names in lists.items() if names}
     for test, size, value in rule.limits:

@@ -5,8 +5,8 @@ import json
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from pytest_npucov.report import traces
-from pytest_npucov.report.trace_chart import chart_html
+from pytest_npucov.report.html.trace_chart import chart_html
+from pytest_npucov.report.terminal import traces
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import write_text
 from pytest_npucov.traces.profile import ATTRIBUTIONS, MeasuredProfile

@@ -1,1 +1,1 @@
-"""Results into versioned JSON, and two manifests into findings."""
+"""The manifest, which holds all that is known of a model as versioned JSON."""

@@ -2,8 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
-from pytest_npucov.analysis.lowering import Lowering
-from pytest_npucov.analysis.summary import LevelSummary
+from pytest_npucov.layers.lowering import Lowering
+from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.traces.stored import MeasuredData
 
 

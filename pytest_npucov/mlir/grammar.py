@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
-from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.affine import AffineMap, Expression
+from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.syntax import STRING, BadSyntax, Dense, Group, Node, Shaped, String, unquote
 
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pytest_npucov.mlir.aliases import Aliases
+from pytest_npucov.mlir.reading.aliases import Aliases
 from pytest_npucov.mlir.syntax import STRING, Group, Label, Node, String, unquote
 
 _FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")

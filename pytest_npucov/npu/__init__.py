@@ -1,1 +1,1 @@
-"""Kernels and a target into placement, coverage, dispatches and a simulated profile."""
+"""Places kernels on a target, and gives their coverage and their simulated profile."""

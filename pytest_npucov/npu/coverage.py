@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pytest_npucov.analysis.selection import layers_within
-from pytest_npucov.kernels.graph import Kernel
-from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, is_uncosted, why_uncosted
+from pytest_npucov.graph.kernel import Kernel, input_dtypes
+from pytest_npucov.layers.selection import layers_within
+from pytest_npucov.npu.placement import Placed
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Uncosted:
     @classmethod
     def of(cls, placed: Placed) -> "Uncosted":
         kernel = placed.kernel
-        reason = why_uncosted(kernel)
+        reason = kernel.uncosted or ""
         return cls(kernel.op, kernel.work.kind, kernel.layer, kernel.line, reason, placed.on_npu)
 
 
@@ -97,7 +97,7 @@ class Coverage:
     @property
     def lowered(self) -> bool:
         """Whether any of these kernels is in the NPU's own dialect."""
-        return any(is_lowered(entry.kernel) for entry in self.placed)
+        return any(entry.kernel.lowered for entry in self.placed)
 
     @property
     def fallbacks(self) -> list[Fallback]:
@@ -106,7 +106,7 @@ class Coverage:
 
     @property
     def uncosted(self) -> list[Uncosted]:
-        return [Uncosted.of(entry) for entry in self.placed if is_uncosted(entry.kernel)]
+        return [Uncosted.of(entry) for entry in self.placed if entry.kernel.uncosted]
 
     def within(self, pattern: str) -> "Coverage":
         """The part in the modules that a path or glob names, and below them."""
@@ -144,7 +144,7 @@ class Coverage:
             if not entry.on_npu:
                 dtype = input_dtypes(kernel)[0] if work.gemms else work.dtype
                 key = (work.kind, work.shape, dtype, kernel.layer, entry.reason)
-                alike.setdefault((*key, is_uncosted(kernel)), []).append(entry)
+                alike.setdefault((*key, bool(kernel.uncosted)), []).append(entry)
         found = [
             Fallback(
                 kind,
@@ -163,4 +163,4 @@ class Coverage:
 
 
 def _flops(kernels: Iterable[Kernel]) -> int:
-    return sum(kernel.work.flops * kernel.trips for kernel in kernels if not is_uncosted(kernel))
+    return sum(kernel.work.flops * kernel.trips for kernel in kernels if not kernel.uncosted)

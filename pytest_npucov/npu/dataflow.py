@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from pytest_npucov.analysis.composites import leaves
-from pytest_npucov.kernels.graph import Buffer, Kernel
-from pytest_npucov.kernels.work import Work
-from pytest_npucov.npu.placement import Placed, is_uncosted
+from pytest_npucov.graph.kernel import Buffer, Kernel, leaves
+from pytest_npucov.graph.work import Work
+from pytest_npucov.npu.placement import Placed
 
 _POINTWISE_KINDS = ("elementwise", "cast", "quantize", "dequantize", "batch_norm")
 
@@ -78,13 +77,13 @@ class Dataflow:
         for buffer, source in self._producer.items():
             side = on_npu[source]
             far = [user for user in self._readers.get(buffer, ()) if on_npu[user] != side]
-            far = far and [user for user in far if not is_uncosted(units[user])]
+            far = far and [user for user in far if not units[user].uncosted]
             if far:
                 reader = units[far[0]]
                 seen_as = reader.work.inputs[reader.inputs.index(buffer)]
                 times = min(units[source].trips, max(units[user].trips for user in far))
                 # An uncosted kernel has no entry to charge, but what it made must still cross.
-                payer = far[0] if side or is_uncosted(units[source]) else source
+                payer = far[0] if side or units[source].uncosted else source
                 size = buffer.tensor.bytes or seen_as.bytes or 0
                 self.crossings.append(Crossing(payer, size, times))
 
@@ -117,7 +116,7 @@ class Dataflow:
         """Explicit DMA ops move the data of the lowered kernels after them, so it counts once."""
         moved = 0
         for index, unit in enumerate(self.units):
-            if unit.lowered and not is_uncosted(unit):
+            if unit.lowered and not unit.uncosted:
                 if unit.work.kind == "dma":
                     moved += unit.work.bytes * unit.trips
                 elif unit.trips:
@@ -165,4 +164,4 @@ def _pointwise_inputs(work: Work) -> tuple[int, ...]:
 
 
 def _hosts_tail(kernel: Kernel) -> bool:
-    return not (kernel.lowered or is_uncosted(kernel) or kernel.work.kind in ("insert", "scatter"))
+    return not (kernel.lowered or kernel.uncosted or kernel.work.kind in ("insert", "scatter"))

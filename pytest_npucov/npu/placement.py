@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pytest_npucov.kernels.graph import Kernel
-from pytest_npucov.kernels.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step, Work
-from pytest_npucov.npu.rules import Rule, refusal
-from pytest_npucov.npu.target import Target
+from pytest_npucov.graph.kernel import Kernel, input_dtypes
+from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step, Work
+from pytest_npucov.npu.target.kernel_rules import KernelRule, refusal
+from pytest_npucov.npu.target.loading import Target
 
 # One op at the torch level and several after it. Both forms must get the same answer.
 _GROUPS_WITH_A_FORMULA = ("activation", "normalisation", "softmax")
@@ -37,7 +37,7 @@ def place(kernels: Iterable[Kernel], target: Target) -> tuple[Placed, ...]:
     """Every kernel in the order given, load-time and uncosted ones included."""
     kernels = list(kernels)
     judge = _Judge(target.rules)
-    if any(map(is_lowered, kernels)):
+    if any(kernel.lowered for kernel in kernels):
         return tuple(_as_compiled(kernel, judge.verdict(kernel)) for kernel in kernels)
     return tuple(
         Placed(kernel, supported, reason, supported, by_parts)
@@ -46,44 +46,8 @@ def place(kernels: Iterable[Kernel], target: Target) -> tuple[Placed, ...]:
     )
 
 
-def is_lowered(kernel: Kernel) -> bool:
-    """Whether the compiler put all of a kernel on the NPU."""
-    return kernel.lowered or (bool(kernel.parts) and all(map(is_lowered, kernel.parts)))
-
-
-def why_uncosted(kernel: Kernel) -> str:
-    """Why a kernel's figures mean nothing and must stay out of every sum; "" if they are good."""
-    if why := kernel.uncosted or kernel.work.uncosted:
-        return why
-    for part in kernel.parts:
-        if part.uncosted or part.work.uncosted or (part.parts and why_uncosted(part)):
-            return why_uncosted(part)
-    return ""
-
-
-def is_uncosted(kernel: Kernel) -> bool:
-    return bool(kernel.uncosted or kernel.work.uncosted or (kernel.parts and why_uncosted(kernel)))
-
-
-def gemm_parts(kernel: Kernel) -> list[Work]:
-    """The works inside a kernel whose first inputs are the operands of their GEMMs."""
-    if kernel.parts:
-        return [work for part in kernel.parts for work in gemm_parts(part)]
-    return [kernel.work] if kernel.work.gemms else []
-
-
-def input_dtypes(kernel: Kernel) -> tuple[str, ...]:
-    """The dtypes that a rule must allow: the matrix operands', if there are any."""
-    found = [
-        dtype
-        for work in gemm_parts(kernel)
-        for dtype in (work.dtype, *(t.dtype for t in work.inputs[: len(work.gemms) + 1]))
-    ]
-    return tuple(dict.fromkeys(found or [kernel.work.dtype]))
-
-
 def _as_compiled(kernel: Kernel, verdict: _Verdict) -> Placed:
-    lowered = is_lowered(kernel)
+    lowered = kernel.lowered
     if lowered:
         reason = "" if verdict.supported else f"lowered, although {verdict.reason}"
     elif verdict.supported:
@@ -97,9 +61,9 @@ def _as_compiled(kernel: Kernel, verdict: _Verdict) -> Placed:
 class _Judge:
     """Applies the rules once for each distinct work."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
+    def __init__(self, rules: Iterable[KernelRule]) -> None:
         # Every NPU has a DMA engine, whether or not its target lists it.
-        self._rules: dict[str, list[Rule]] = {"dma": [Rule("dma")]}
+        self._rules: dict[str, list[KernelRule]] = {"dma": [KernelRule("dma")]}
         for rule in rules:
             self._rules.setdefault(rule.kind, []).append(rule)
         self._verdicts: dict[object, _Verdict] = {}

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pytest_npucov.kernels.graph import Graph, Kernel
-from pytest_npucov.npu.cost import Costs
+from pytest_npucov.graph.kernel import Graph, Kernel, input_dtypes
+from pytest_npucov.npu.cost.analytical import Costs
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.npu.placement import Placed, input_dtypes, is_lowered, place
-from pytest_npucov.npu.rules import Rule
+from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.simulate import Simulation, Timed, time_kernels
-from pytest_npucov.npu.target import Target
+from pytest_npucov.npu.target.kernel_rules import KernelRule
+from pytest_npucov.npu.target.loading import Target
 
 _MARGIN = 2
 
@@ -92,11 +92,11 @@ def _missing(timed: Sequence[Timed]) -> dict[_Missing, str]:
 def _best(
     candidates: Sequence[_Missing], state: _State, graph: Graph, costs: Costs
 ) -> tuple[_Missing, _State]:
-    compiled = any(is_lowered(entry.kernel) for entry in state.placed)
+    compiled = any(entry.kernel.lowered for entry in state.placed)
     on_host = {t.placed.kernel: t.cycles for t in state.timed if not t.placed.on_npu}
     options = []
     for missing in candidates:
-        target = replace(state.target, rules=(*state.target.rules, Rule(*missing)))
+        target = replace(state.target, rules=(*state.target.rules, KernelRule(*missing)))
         if compiled:  # what is merely supported stays where the compiler left it
             placed = {k: Placed(k, True, "", True) for k in on_host if _key(k) == missing}
         else:

@@ -7,19 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
-from pytest_npucov.analysis.selection import layers_within
-from pytest_npucov.kernels.graph import Graph, Kernel
-from pytest_npucov.kernels.kinds import GEMM
+from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.graph.kinds import GEMM
+from pytest_npucov.layers.selection import layers_within
 from pytest_npucov.npu.coverage import Uncosted, share
 from pytest_npucov.npu.events import Event, Profiler, ProfileReport
-from pytest_npucov.npu.placement import is_uncosted, why_uncosted
 from pytest_npucov.npu.simulate import Simulation, Timed, simulate
-from pytest_npucov.npu.target import Target
+from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.timeline import timeline_json
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import write_text
 
-Measured = TypeVar("Measured")
+Traces = TypeVar("Traces")
 
 TRANSFER = "transfer"
 """The kind and the group of the events in which data crosses between host and NPU."""
@@ -52,10 +51,10 @@ class Throughput:
         return self.gops / self.watts if self.watts else 0.0
 
 
-class Profile(Generic[Measured]):
+class Profile(Generic[Traces]):
     """The simulated profile of one call, or of a part of it."""
 
-    def __init__(self, simulation: Simulation, measured: Measured | None = None) -> None:
+    def __init__(self, simulation: Simulation, measured: Traces | None = None) -> None:
         self.simulation = simulation
         self.measured = measured
         """What was measured on real hardware, for the whole model."""
@@ -78,7 +77,7 @@ class Profile(Generic[Measured]):
         return [
             Uncosted.of(entry)
             for entry in self.simulation.placed
-            if is_uncosted(entry.kernel) and not entry.kernel.load_time
+            if entry.kernel.uncosted and not entry.kernel.load_time
             if self._holds(entry.kernel)
         ]
 
@@ -243,7 +242,7 @@ class Profile(Generic[Measured]):
 
 def kernel_throughput(kernel: Kernel, target: Target, power_state: str | None = None) -> Throughput:
     """One execution of a kernel on its own, from DRAM to DRAM, wherever the target puts it."""
-    if why := why_uncosted(kernel):
+    if why := kernel.uncosted:
         raise NpucovError(f"{kernel.op} on line {kernel.line}", f"is uncosted: {why}", _NO_TIME)
     graph = Graph([_once(kernel)], outputs=list(kernel.outputs))
     profile: Profile[None] = Profile(simulate(graph, target, power_state))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pytest_npucov.kernels.graph import Graph, Kernel
-from pytest_npucov.npu.cost import Bound, Cost, Costs
+from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.npu.cost.analytical import Bound, Cost, Costs
 from pytest_npucov.npu.dataflow import Dataflow
-from pytest_npucov.npu.hardware import PowerState
-from pytest_npucov.npu.placement import Placed, is_uncosted, place
-from pytest_npucov.npu.target import Target
+from pytest_npucov.npu.placement import Placed, place
+from pytest_npucov.npu.target.hardware import PowerState
+from pytest_npucov.npu.target.loading import Target
 
 COST_MODEL_VERSION = 1
 """Raised whenever the same graph and target would give other cycles."""
@@ -87,7 +87,7 @@ def simulate(
         state=costs.state,
         placed=tuple(placed),
         kernels=tuple(kernels),
-        uncosted=tuple(entry.kernel for entry in per_call if is_uncosted(entry.kernel)),
+        uncosted=tuple(entry.kernel for entry in per_call if entry.kernel.uncosted),
         cycles=sum(timed.cycles for timed in kernels),
         partitions=len({timed.partition for timed in kernels} - {None}),
         transfer_bytes=sum(timed.transfer_bytes for timed in kernels),
@@ -111,7 +111,7 @@ def _time(placed: Sequence[Placed], flow: Dataflow, costs: Costs) -> list[Timed]
     previous = -1
     for unit, owner, on_npu, spared, fused, stage in zip(*columns, strict=True):
         entry = placed[owner]
-        if is_uncosted(unit) or (entry.kernel is not unit and is_uncosted(entry.kernel)):
+        if unit.uncosted or (entry.kernel is not unit and entry.kernel.uncosted):
             continue
         cost = costs.npu(unit, spared, fused) if on_npu else costs.host(unit)
         if owner == previous:

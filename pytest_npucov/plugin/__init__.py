@@ -9,13 +9,13 @@ import pytest
 if TYPE_CHECKING:
     from syrupy.assertion import SnapshotAssertion
 
-    from pytest_npucov.model.census import Census
-    from pytest_npucov.model.layers import LayerDecomposition
-    from pytest_npucov.model.measured import Measured
-    from pytest_npucov.model.model import Model
     from pytest_npucov.npu.coverage import Coverage
     from pytest_npucov.npu.profile import Profile
     from pytest_npucov.plugin.benchmarks import SimulatedBenchmark
+    from pytest_npucov.project.census import Census
+    from pytest_npucov.project.layers import LayerDecomposition
+    from pytest_npucov.project.measured import Measured
+    from pytest_npucov.project.model import Model
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -81,7 +81,7 @@ def op_census(npu_model: Model) -> Census:
 @pytest.fixture
 def layer_decomposition(request: pytest.FixtureRequest, npu_model: Model) -> LayerDecomposition:
     """What each layer becomes at each level, by path, glob, class or family."""
-    from pytest_npucov.model.layers import LayerDecomposition
+    from pytest_npucov.project.layers import LayerDecomposition
 
     return LayerDecomposition(npu_model, _target(request))
 

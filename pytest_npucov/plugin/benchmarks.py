@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_npucov.kernels.graph import Kernel
-from pytest_npucov.model.model import Model
+from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.plugin.project import project_of
+from pytest_npucov.project.model import Model
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
@@ -93,9 +93,9 @@ class SimulatedBenchmark:
         return project_of(self._request.config).profile(self._model, self._target)
 
     def _figures(self, subject: Any) -> "Throughput":
-        from pytest_npucov.npu.dispatch import Dispatch, dispatch_throughput
         from pytest_npucov.npu.profile import Profile, Throughput, kernel_throughput
         from pytest_npucov.npu.simulate import Timed
+        from pytest_npucov.tuning.sweep import TunedDispatch, dispatch_throughput
 
         target = self._model.target(self._target)
         match subject:
@@ -109,7 +109,7 @@ class SimulatedBenchmark:
                 return self._profile().throughput_of(subject)
             case Kernel():
                 return kernel_throughput(subject, target)
-            case Dispatch():
+            case TunedDispatch():
                 return dispatch_throughput(subject, target)
             case Throughput():
                 return subject

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_npucov.manifest.baseline import Key
-from pytest_npucov.model.guard import Guard
-from pytest_npucov.model.limits import broken_expectations, broken_limits
+from pytest_npucov.guard.baselines import Key
+from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.plugin.benchmarks import record
 from pytest_npucov.plugin.junit import properties
 from pytest_npucov.plugin.messages import message_of, pack
 from pytest_npucov.plugin.project import Project, fail
 from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at
+from pytest_npucov.project.guarded import Guard
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.text import wrapped
 from pytest_npucov.support.errors import NpucovError

@@ -8,15 +8,15 @@ from typing import Any
 
 import pytest
 
-from pytest_npucov.manifest.baseline import MODEL_CHECKS, TARGET_CHECKS, Key
-from pytest_npucov.model.settings import Settings
+from pytest_npucov.guard.baselines import MODEL_CHECKS, TARGET_CHECKS, Key
 from pytest_npucov.plugin.benchmarks import clock_marker
 from pytest_npucov.plugin.checks import ModelChecks, check_rules
 from pytest_npucov.plugin.messages import message_of
 from pytest_npucov.plugin.project import CHECKED_MODEL, Project
+from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.files import shown
 
-Body = Callable[[pytest.FixtureRequest], None]
+_CheckBody = Callable[[pytest.FixtureRequest], None]
 Children = Callable[[pytest.Collector], Iterator[pytest.Item | pytest.Collector]]
 
 
@@ -35,12 +35,12 @@ def planned(settings: Settings) -> list[Key]:
     ]
 
 
-class Check(pytest.Function):
+class CheckItem(pytest.Function):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.nodeid.partition("::")[2]
 
 
-class Group(pytest.Collector):
+class CheckGroup(pytest.Collector):
     """A model, or a model on one target."""
 
     def __init__(self, *, children: Children, **arguments: Any) -> None:
@@ -98,7 +98,7 @@ class Collection:
 
     def _top(self, parent: pytest.Collector) -> Iterator[pytest.Item | pytest.Collector]:
         for name in self._models:
-            yield Group.from_parent(
+            yield CheckGroup.from_parent(
                 parent,
                 name=name,
                 children=partial(self._of_model, ModelChecks(self._project, name)),
@@ -112,7 +112,7 @@ class Collection:
         settings = self._project.config.models[checks.name]
         yield from self._checks(checks, "", parent)
         for target in settings.target_names:
-            yield Group.from_parent(
+            yield CheckGroup.from_parent(
                 parent, name=target, children=partial(self._checks, checks, target)
             )
 
@@ -120,7 +120,7 @@ class Collection:
         self, checks: ModelChecks, target: str, parent: pytest.Collector
     ) -> Iterator[pytest.Item]:
         settings = self._project.config.models[checks.name]
-        others: dict[str, Body] = {
+        others: dict[str, _CheckBody] = {
             "limits": partial(checks.limits, target=target),
             "expectations": checks.expectations,
         }
@@ -136,7 +136,9 @@ class Collection:
                 )
 
 
-def _check(parent: pytest.Collector, name: str, model: str, body: Body, check: str = "") -> Check:
+def _check(
+    parent: pytest.Collector, name: str, model: str, body: _CheckBody, check: str = ""
+) -> CheckItem:
     def run(request: pytest.FixtureRequest) -> None:
         message_of(request.node)["check"] = check
         body(request)
@@ -144,7 +146,7 @@ def _check(parent: pytest.Collector, name: str, model: str, body: Body, check: s
     return _item(parent, name, model, run)
 
 
-def _benchmark(parent: pytest.Collector, name: str, model: str, body: Body) -> Check:
+def _benchmark(parent: pytest.Collector, name: str, model: str, body: _CheckBody) -> CheckItem:
     def run(request: pytest.FixtureRequest, benchmark: object) -> None:
         """Naming the fixture lets --benchmark-skip and --benchmark-only see it."""
         message_of(request.node)["check"] = ""
@@ -155,9 +157,9 @@ def _benchmark(parent: pytest.Collector, name: str, model: str, body: Body) -> C
     return item
 
 
-def _item(parent: pytest.Collector, name: str, model: str, run: Callable[..., None]) -> Check:
+def _item(parent: pytest.Collector, name: str, model: str, run: Callable[..., None]) -> CheckItem:
     run.__name__ = name  # syrupy relates a snapshot to its test by this
-    item = Check.from_parent(parent, name=name, callobj=run)
+    item = CheckItem.from_parent(parent, name=name, callobj=run)
     if model:
         item.stash[CHECKED_MODEL] = model
     return item

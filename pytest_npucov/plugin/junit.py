@@ -1,6 +1,6 @@
 """The figures that each check puts into a JUnit report."""
 
-from pytest_npucov.manifest.baseline import Key
+from pytest_npucov.guard.baselines import Key
 from pytest_npucov.manifest.schema import Manifest
 
 

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import pytest
 
-from pytest_npucov.manifest.findings import Diagnosis
+from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.plugin.project import model_of
 from pytest_npucov.plugin.snapshots import written_by

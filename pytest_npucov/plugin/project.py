@@ -12,21 +12,21 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
-from pytest_npucov.manifest.baseline import baselines_of
-from pytest_npucov.manifest.policy import given_floor
-from pytest_npucov.model.config import Config, find_config, read_config
-from pytest_npucov.model.dumps import candidates
-from pytest_npucov.model.freshness import refuse_stale, run_command
-from pytest_npucov.model.guard import Guard
-from pytest_npucov.model.limits import IdleRules
-from pytest_npucov.model.model import Model
-from pytest_npucov.model.store import Stored
+from pytest_npucov.guard.baselines import baselines_of
+from pytest_npucov.guard.limits import IdleRules
+from pytest_npucov.guard.policy import given_floor
+from pytest_npucov.guard.store import Stored
+from pytest_npucov.project.config import Config, find_config, read_config
+from pytest_npucov.project.discovery import candidates
+from pytest_npucov.project.freshness import refuse_stale, run_command
+from pytest_npucov.project.guarded import Guard
+from pytest_npucov.project.model import Model
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
 
 if TYPE_CHECKING:
-    from pytest_npucov.model.measured import Measured
     from pytest_npucov.npu.profile import Profile
+    from pytest_npucov.project.measured import Measured
 
 CHECKED_MODEL = pytest.StashKey[str]()
 """On an item that npucov collected: the name of its model."""
@@ -115,7 +115,7 @@ class Project:
         return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
 
     def profile(self, model: Model, target: str | None) -> "Profile[Measured]":
-        from pytest_npucov.model.complete import CompleteProfile
+        from pytest_npucov.project.complete import CompleteProfile
 
         profile = model.profile(target)
         if self.config.models[model.name].policy.allow_uncosted:

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from pytest_npucov.guard.store import orphans
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.model.store import orphans
 from pytest_npucov.plugin.benchmarks import narrow_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
 from pytest_npucov.plugin.tally import Tally
 from pytest_npucov.report.diagnosis import diagnosis_text
-from pytest_npucov.report.figures import counted
 from pytest_npucov.report.formats import Destination, render, write_report
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.terminal import run_text
+from pytest_npucov.report.terminal.run import run_text
 from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.figures import counted
 from pytest_npucov.support.files import read_text, shown, write_text
 
 _OBTAINED = "obtained"

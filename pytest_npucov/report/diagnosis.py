@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from pytest_npucov.kernels.kinds import GROUP_OF
-from pytest_npucov.manifest import findings
-from pytest_npucov.manifest.findings import Diagnosis, Figure, Finding, KernelChange
+from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.manifest.levels import in_order
-from pytest_npucov.manifest.names import KernelName
-from pytest_npucov.report.figures import apart, counted, number, percents_apart
-from pytest_npucov.report.text import layer_name, scaled, some_layers, table, wrapped
+from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.support.figures import apart, counted, number, percents_apart, scaled
 
 FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 # What a screen has room for.

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 TERMINAL_FORMATS = ("term", "term-missing")
 # The module and the function that make each, and where it goes unless told otherwise.
 _FILE_FORMATS = {
-    "json": ("data", "run_json", "npucov.json"),
-    "csv": ("data", "run_csv", "npucov.csv"),
+    "json": ("export", "run_json", "npucov.json"),
+    "csv": ("export", "run_csv", "npucov.csv"),
     "markdown": ("markdown", "run_markdown", "npucov.md"),
     "markdown-append": ("markdown", "run_markdown", "npucov.md"),
-    "html": ("html", "run_html", "npucov.html"),
+    "html": ("html.page", "run_html", "npucov.html"),
 }
 FORMATS = (*TERMINAL_FORMATS, *_FILE_FORMATS)
 

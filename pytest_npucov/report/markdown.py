@@ -14,12 +14,12 @@ from itertools import groupby
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.report import overview
 from pytest_npucov.report.diagnosis import FIGURE_HEADERS
-from pytest_npucov.report.figures import counted, flops
 from pytest_npucov.report.outcome import Run
-from pytest_npucov.report.overview import Cause, Story
+from pytest_npucov.report.overview import FindingText, Story
 from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import printable, some
+from pytest_npucov.support.figures import counted, flops
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""
@@ -123,7 +123,7 @@ def _story(story: Story) -> Iterator[_Part]:
         yield _Part("command", f"Intended? {_code(story.command, len(story.command) * 10)}")
 
 
-def _cause(cause: Cause) -> str:
+def _cause(cause: FindingText) -> str:
     layers = some(list(map(_code, cause.layers)), _LAYERS)
     title = f"**{_prose(cause.title)}**{f' in {layers}' * bool(layers)}"
     title += f" ({cause.cost})" * bool(cause.cost)

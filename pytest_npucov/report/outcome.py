@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_npucov.manifest.findings import Diagnosis
+from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
 
 Verdict = Literal["passed", "failed", "updated", "not checked", "analysed"]

@@ -4,17 +4,17 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass
 
-from pytest_npucov.manifest.findings import Finding
+from pytest_npucov.guard.findings import Finding
 from pytest_npucov.report import diagnosis as words
-from pytest_npucov.report.figures import counted
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.text import layer_name
+from pytest_npucov.support.figures import counted
 
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
 
 
 @dataclass(frozen=True)
-class Cause:
+class FindingText:
     """A finding in words."""
 
     title: str
@@ -33,7 +33,7 @@ class Story:
     headline: str
     remarks: list[str]
     problems: list[str]
-    causes: list[Cause]
+    causes: list[FindingText]
     figures: list[tuple[str, str, str, str, str]]
     command: str
     """The one that would store the change, if it has not been stored."""
@@ -83,8 +83,8 @@ def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
     return first, [textwrap.dedent(rest)] * bool(rest) + problems[1:]
 
 
-def _cause(finding: Finding, most_kernels: int) -> Cause:
-    return Cause(
+def _cause(finding: Finding, most_kernels: int) -> FindingText:
+    return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
         list(map(layer_name, finding["layers"])),

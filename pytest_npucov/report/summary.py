@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.report.figures import counted, flops, milliseconds, number, percent
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.text import scaled
+from pytest_npucov.support.figures import counted, flops, milliseconds, number, percent, scaled
 
 SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "simulated", "result")
 

@@ -8,15 +8,6 @@ from collections.abc import Iterable, Sequence
 from pytest_npucov.support.errors import printable, some
 
 WIDTH = 100
-_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
-
-
-def scaled(count: float, unit: str = "") -> str:
-    """3623878656 as `3.62 GFLOP`."""
-    power = 0
-    while abs(count) >= 999.5 and power < len(_PREFIXES) - 1:
-        count, power = count / 1000, power + 1
-    return f"{count:.3g} {_PREFIXES[power]}{unit}".rstrip()
 
 
 def shorten(text: str, width: int) -> str:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_npucov.npu.hardware import Host
-from pytest_npucov.npu.host import HostLoad, host_load, host_us
+from pytest_npucov.npu.cost.host import HostLoad, host_load, host_us
+from pytest_npucov.npu.target.hardware import Host
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.compare import Comparison, compare
 from pytest_npucov.traces.profile import HOST_DEVICES, MeasuredProfile, Stint

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from pytest_npucov.kernels.kinds import GEMM
+from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.npu.events import Event
 
 

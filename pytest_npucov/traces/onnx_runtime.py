@@ -5,14 +5,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pytest_npucov.kernels.work import Tensor, Work
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Work
 from pytest_npucov.traces import shapes
-from pytest_npucov.traces.names import UNKNOWN, is_fused, is_gemm, kind_of
-from pytest_npucov.traces.profile import CPU_PROVIDER, Attribution, Site
+from pytest_npucov.traces.op_kinds import UNKNOWN, is_fused, is_gemm, kind_of
+from pytest_npucov.traces.profile import CPU_PROVIDER, Attribution, CallOrigin
 from pytest_npucov.traces.recording import (
     MOST_SITES,
     BadTrace,
-    Column,
+    IntColumn,
     Recording,
     Spans,
     covered,
@@ -22,7 +23,7 @@ from pytest_npucov.traces.recording import (
     total_by,
     window_of,
 )
-from pytest_npucov.traces.shapes import DTYPES, Shape, shape_from, sizes
+from pytest_npucov.traces.shapes import DTYPES, KnownShape, shape_from, sizes
 from pytest_npucov.traces.source import Record
 
 CATEGORIES = ("Session", "Node")
@@ -35,7 +36,7 @@ _WITH_SUBGRAPHS = frozenset(
     {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
     | {"WhisperBeamSearch"}
 )
-_VIEWS = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Shape", "Size"})
+_VIEWS = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "KnownShape", "Size"})
 _MATMULS = frozenset(
     {"MatMul", "FusedMatMul", "TransposeMatMul", "MatMulInteger", "MatMulIntegerToFloat"}
     | {"DynamicQuantizeMatMul", "QLinearMatMul", "MatMulNBits", "GemmFastGelu"}
@@ -84,9 +85,9 @@ def read(records: Iterable[Record], attribution: Attribution) -> Recording:
     )
 
 
-def _collect(records: Iterable[Record]) -> tuple[Spans, Spans, Spans, list[Site]]:
+def _collect(records: Iterable[Record]) -> tuple[Spans, Spans, Spans, list[CallOrigin]]:
     nodes, runs, kernels = Spans(), Spans(), Spans()
-    sites: list[Site] = []
+    sites: list[CallOrigin] = []
     numbers: dict[tuple[str, ...], int] = {}
     threads: dict[str, int] = {}
     latest: dict[str, int] = {}
@@ -116,8 +117,8 @@ def _collect(records: Iterable[Record]) -> tuple[Spans, Spans, Spans, list[Site]
 
 
 def _iterations(
-    runs: Spans, start: Column, end: Column, thread: Column
-) -> tuple[str, Column, Column, Column]:
+    runs: Spans, start: IntColumn, end: IntColumn, thread: IntColumn
+) -> tuple[str, IntColumn, IntColumn, IntColumn]:
     """The marking event, each node's iteration, and the start and end of each iteration."""
     if not len(runs):
         return "", np.zeros_like(start), start.min(keepdims=True), end.max(keepdims=True)
@@ -132,7 +133,7 @@ def _iterations(
     return _RUN, iteration, first, last
 
 
-def _notes(sites: list[Site], step: str, has_kernels: bool) -> tuple[str, ...]:
+def _notes(sites: list[CallOrigin], step: str, has_kernels: bool) -> tuple[str, ...]:
     providers = {site.device for site in sites}
     queueing = any(provider.startswith(_QUEUEING_PROVIDERS) for provider in providers)
     facts = {
@@ -150,9 +151,11 @@ def _compiled(op: str, provider: str) -> bool:
     return provider != CPU_PROVIDER and (op == "EPContext" or op.rpartition("_")[2].isdecimal())
 
 
-def _site(op: str, layer: str, provider: str, inputs: list[Tensor], outputs: list[Tensor]) -> Site:
+def _site(
+    op: str, layer: str, provider: str, inputs: list[Tensor], outputs: list[Tensor]
+) -> CallOrigin:
     if _compiled(op, provider):
-        return Site(op, UNKNOWN, provider, fused=True, layer=layer)
+        return CallOrigin(op, UNKNOWN, provider, fused=True, layer=layer)
     kind = kind_of(op)
     work = None
     if inputs and outputs and op in _MATMULS:
@@ -161,7 +164,7 @@ def _site(op: str, layer: str, provider: str, inputs: list[Tensor], outputs: lis
         work = _convolution(inputs, sizes(outputs[0]), transposed=op == "ConvTranspose")
     elif not is_gemm(kind) and kind != UNKNOWN and op not in _VIEWS:
         work = shapes.plain(kind, inputs, outputs)
-    return Site(op, kind, provider, is_fused(op), layer, work)
+    return CallOrigin(op, kind, provider, is_fused(op), layer, work)
 
 
 def _tensors(listed: object) -> list[Tensor]:
@@ -175,7 +178,7 @@ def _tensors(listed: object) -> list[Tensor]:
     ]
 
 
-def _matmul(inputs: list[Tensor], result: Shape) -> Work | None:
+def _matmul(inputs: list[Tensor], result: KnownShape) -> Work | None:
     """From the left operand and the result: packed weights and transposes are not recorded."""
     left = sizes(inputs[0])
     right = sizes(inputs[1]) if len(inputs) > 1 else ()
@@ -189,7 +192,7 @@ def _matmul(inputs: list[Tensor], result: Shape) -> Work | None:
     return shapes.matmul((*result[:-1], k), (*batch, k, n), inputs[0].dtype) if k else None
 
 
-def _convolution(inputs: list[Tensor], result: Shape, transposed: bool) -> Work | None:
+def _convolution(inputs: list[Tensor], result: KnownShape, transposed: bool) -> Work | None:
     image, weight = sizes(inputs[0]), sizes(inputs[1])
     wide, narrow = (result, image) if transposed else (image, result)
     strides = tuple(map(_stride, wide[2:], narrow[2:], weight[2:]))

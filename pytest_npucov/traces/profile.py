@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pytest_npucov.kernels.kinds import GEMM
-from pytest_npucov.kernels.work import Work
+from pytest_npucov.graph.kinds import GEMM
+from pytest_npucov.graph.work import Work
 from pytest_npucov.npu.events import Event, ProfileReport
 
 Flow = Literal["pytorch", "onnxruntime", "tensorrt"]
@@ -17,7 +17,7 @@ CPU_PROVIDER = "CPUExecutionProvider"
 HOST_DEVICES = ("cpu", CPU_PROVIDER)
 
 
-class Site(NamedTuple):
+class CallOrigin(NamedTuple):
     """An op with its operands and its place: the calls of one site do the same thing."""
 
     name: str
@@ -34,7 +34,7 @@ class Site(NamedTuple):
 class Stint(NamedTuple):
     """The calls of one site in the median iteration."""
 
-    site: Site
+    site: CallOrigin
     group: str
     calls: int
     time_us: float

@@ -6,10 +6,10 @@ from itertools import chain, islice
 from pathlib import Path
 from types import MappingProxyType
 
-from pytest_npucov.kernels.kinds import GROUPS
+from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
-from pytest_npucov.traces import onnx_runtime, pytorch, tensorrt
+from pytest_npucov.traces import onnx_runtime, tensorrt
 from pytest_npucov.traces.profile import (
     ATTRIBUTIONS,
     HOST_DEVICES,
@@ -17,6 +17,7 @@ from pytest_npucov.traces.profile import (
     Flow,
     MeasuredProfile,
 )
+from pytest_npucov.traces.pytorch import reader as pytorch
 from pytest_npucov.traces.recording import BadTrace
 from pytest_npucov.traces.source import WANTED, Record, records
 from pytest_npucov.traces.summary import summarise

@@ -1,7 +1,7 @@
 """What every reader makes of its file: calls of ops, each in an iteration.
 
 A long trace has millions of calls of a few hundred different things, so a call is a row
-of integer columns that points at a shared `Site`. Times are whole nanoseconds: nesting by
+of integer columns that points at a shared `CallOrigin`. Times are whole nanoseconds: nesting by
 timestamps needs exact comparisons.
 """
 
@@ -14,9 +14,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_npucov.traces.profile import Flow, Site
+from pytest_npucov.traces.profile import CallOrigin, Flow
 
-Column = NDArray[np.int64]
+IntColumn = NDArray[np.int64]
 
 OUTSIDE = -1
 """The iteration of a call that is in none."""
@@ -34,13 +34,13 @@ class Recording:
     """`site`, `iteration` and `time_ns` have an entry for each call, in the order of time."""
 
     flow: Flow
-    sites: Sequence[Site]
-    site: Column
-    iteration: Column
-    time_ns: Column
-    wall_ns: Column
+    sites: Sequence[CallOrigin]
+    site: IntColumn
+    iteration: IntColumn
+    time_ns: IntColumn
+    wall_ns: IntColumn
     """The length of each iteration."""
-    idle_ns: Column | None
+    idle_ns: IntColumn | None
     """The part of each iteration in which no op ran; None if the file cannot tell."""
     step: str = ""
     clock: Literal["host", "device"] = "host"
@@ -66,7 +66,7 @@ class Spans:
         end = start + max(nanoseconds(record, "dur"), 0)
         self._cells.extend((start, end, what, where, link))
 
-    def take(self) -> tuple[Column, Column, Column, Column, Column]:
+    def take(self) -> tuple[IntColumn, IntColumn, IntColumn, IntColumn, IntColumn]:
         """Start, end, what, where and link. The table is left empty, so that they can be freed."""
         cells, self._cells = self._cells, array("q")
         start, end, what, where, link = np.frombuffer(cells, np.int64).reshape(-1, 5).T
@@ -88,14 +88,14 @@ def nanoseconds(record: Mapping[str, object], key: str, unit_ns: int = 1000) -> 
     )
 
 
-def total_by(index: Column, values: Column, size: int) -> Column:
+def total_by(index: IntColumn, values: IntColumn, size: int) -> IntColumn:
     """The sum of the values at each index."""
     totals = np.zeros(size, np.int64)
     np.add.at(totals, index, values)
     return totals
 
 
-def window_of(times: Column, starts: Column, ends: Column) -> Column:
+def window_of(times: IntColumn, starts: IntColumn, ends: IntColumn) -> IntColumn:
     """For each time, which of the sorted windows holds it, or OUTSIDE."""
     if not len(starts):
         return np.full(len(times), OUTSIDE)
@@ -103,7 +103,7 @@ def window_of(times: Column, starts: Column, ends: Column) -> Column:
     return np.where((index >= 0) & (times <= ends[index]), index, OUTSIDE)
 
 
-def covered(starts: Column, ends: Column, iteration: Column, count: int) -> Column:
+def covered(starts: IntColumn, ends: IntColumn, iteration: IntColumn, count: int) -> IntColumn:
     """For each iteration, the time in which at least one of its spans ran."""
     order = np.lexsort((starts, iteration))
     bounds = np.searchsorted(iteration[order], np.arange(count + 1))
@@ -117,7 +117,9 @@ def covered(starts: Column, ends: Column, iteration: Column, count: int) -> Colu
     return totals
 
 
-def parents(starts: Column, ends: Column, threads: Column, may_hold: NDArray[np.bool_]) -> Column:
+def parents(
+    starts: IntColumn, ends: IntColumn, threads: IntColumn, may_hold: NDArray[np.bool_]
+) -> IntColumn:
     """The span that most closely encloses each, or -1. Spans come by thread, outer ones first."""
     found = np.full(len(starts), -1)
     result, end_of = found.data, ends.data
@@ -136,7 +138,7 @@ def parents(starts: Column, ends: Column, threads: Column, may_hold: NDArray[np.
     return found
 
 
-def nearest(parent: Column, wanted: NDArray[np.bool_]) -> Column:
+def nearest(parent: IntColumn, wanted: NDArray[np.bool_]) -> IntColumn:
     """For each span, the closest wanted one among itself and its ancestors, or -1."""
     found = np.where(wanted, np.arange(len(parent)), parent)
     while (pending := np.flatnonzero((found >= 0) & ~wanted[found])).size:
@@ -144,12 +146,12 @@ def nearest(parent: Column, wanted: NDArray[np.bool_]) -> Column:
     return found
 
 
-def outermost(parent: Column, wanted: NDArray[np.bool_]) -> Column:
+def outermost(parent: IntColumn, wanted: NDArray[np.bool_]) -> IntColumn:
     """For each span, the farthest wanted one among itself and its ancestors, or -1."""
     above = np.where(parent >= 0, nearest(parent, wanted)[parent], -1)
     return nearest(parent, wanted & (above < 0))
 
 
-def self_times(starts: Column, ends: Column, parent: Column) -> Column:
+def self_times(starts: IntColumn, ends: IntColumn, parent: IntColumn) -> IntColumn:
     lengths, inner = ends - starts, parent >= 0
     return np.maximum(lengths - total_by(parent[inner], lengths[inner], len(parent)), 0)

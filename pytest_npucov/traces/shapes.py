@@ -7,9 +7,10 @@ Shapes that do not fit together give None, since the time of such a call is stil
 import math
 from collections.abc import Sequence
 
-from pytest_npucov.kernels.work import Gemm, Tensor, Window, Work
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Gemm, Window, Work
 
-Shape = tuple[int, ...]
+KnownShape = tuple[int, ...]
 
 # PyTorch prints C++ types, ONNX Runtime its own names. Both are looked up in lower case.
 _SPELLINGS = {
@@ -29,17 +30,17 @@ _SPELLINGS = {
 DTYPES = {spelling: dtype for dtype, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
-def shape_from(sizes: object) -> Shape | None:
+def shape_from(sizes: object) -> KnownShape | None:
     if isinstance(sizes, list) and all(type(size) is int and 0 <= size < 2**48 for size in sizes):
         return tuple(sizes) if math.prod(sizes) < 2**63 else None
     return None
 
 
-def sizes(tensor: Tensor) -> Shape:
+def sizes(tensor: Tensor) -> KnownShape:
     return tuple(size or 0 for size in tensor.shape or ())
 
 
-def broadcast(*shapes: Shape) -> Shape:
+def broadcast(*shapes: KnownShape) -> KnownShape:
     rank = max(map(len, shapes), default=0)
     padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
     return tuple(max(axis) if all(axis) else 0 for axis in zip(*padded, strict=True))
@@ -50,7 +51,7 @@ def plain(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Wor
     return Work(kind, tuple(inputs), tuple(outputs), tensors[0].dtype) if tensors else None
 
 
-def matmul(left: Shape, right: Shape, dtype: str) -> Work | None:
+def matmul(left: KnownShape, right: KnownShape, dtype: str) -> Work | None:
     """By numpy's rules. A single right-hand matrix takes the left's batch as more rows."""
     if not left or not right:
         return None
@@ -66,7 +67,7 @@ def matmul(left: Shape, right: Shape, dtype: str) -> Work | None:
     return Work(kind, operands, (Tensor(gemm[:3], dtype),), dtype, gemms=(gemm,))
 
 
-def attention(query: Shape, key: Shape, value: Shape, dtype: str) -> Work | None:
+def attention(query: KnownShape, key: KnownShape, value: KnownShape, dtype: str) -> Work | None:
     """For operands laid out as (..., positions, features)."""
     if min(map(len, (query, key, value))) < 2 or query[-1] != key[-1]:
         return None
@@ -78,7 +79,12 @@ def attention(query: Shape, key: Shape, value: Shape, dtype: str) -> Work | None
 
 
 def convolution(
-    image: Shape, weight: Shape, result: Shape, strides: Shape, dtype: str, transposed: bool = False
+    image: KnownShape,
+    weight: KnownShape,
+    result: KnownShape,
+    strides: KnownShape,
+    dtype: str,
+    transposed: bool = False,
 ) -> Work | None:
     """Channels come first. A transposed one does the work of the convolution it reverses."""
     wide, narrow = (result, image) if transposed else (image, result)

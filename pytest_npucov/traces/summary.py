@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_npucov.kernels.kinds import GROUP_OF
-from pytest_npucov.traces.profile import Attribution, MeasuredOp, MeasuredProfile, Site, Stint
-from pytest_npucov.traces.recording import OUTSIDE, BadTrace, Column, Recording, total_by
+from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.traces.profile import Attribution, CallOrigin, MeasuredOp, MeasuredProfile, Stint
+from pytest_npucov.traces.recording import OUTSIDE, BadTrace, IntColumn, Recording, total_by
 
 
 def summarise(
@@ -78,13 +78,13 @@ def _warmup(recording: Recording, iterations: int, asked: int | None) -> int:
 class _Calls:
     """The calls in the iterations that count, which are numbered from zero again."""
 
-    def __init__(self, recording: Recording, kept: Column) -> None:
+    def __init__(self, recording: Recording, kept: IntColumn) -> None:
         rows = np.isin(recording.iteration, kept)
         self.site, self.time_ns = recording.site[rows], recording.time_ns[rows]
         self.iteration = np.searchsorted(kept, recording.iteration[rows])
         self.iterations = len(kept)
 
-    def series(self, key_of_site: Column) -> Iterator[tuple[int, Column, Column]]:
+    def series(self, key_of_site: IntColumn) -> Iterator[tuple[int, IntColumn, IntColumn]]:
         """For each key that has calls: itself, and its count and time in each iteration."""
         keys = key_of_site[self.site]
         order = np.argsort(keys, kind="stable")
@@ -133,7 +133,7 @@ def _ops(
     return dict(sorted(ops.items(), key=lambda item: (-item[1].median_us, item[0]))), steady
 
 
-def _group(site: Site, groups: Mapping[str, str]) -> str:
+def _group(site: CallOrigin, groups: Mapping[str, str]) -> str:
     if site.name in groups:  # TensorRT's names have brackets, which a glob would read
         return groups[site.name]
     chosen = (group for glob, group in groups.items() if fnmatchcase(site.name, glob))
@@ -141,7 +141,7 @@ def _group(site: Site, groups: Mapping[str, str]) -> str:
 
 
 def _typical_iteration(
-    sites: Sequence[Site], calls: _Calls, typical: int, ops: Mapping[str, MeasuredOp]
+    sites: Sequence[CallOrigin], calls: _Calls, typical: int, ops: Mapping[str, MeasuredOp]
 ) -> tuple[tuple[Stint, ...], Sequence[int]]:
     """The calls of one iteration, with each op's median shared among its sites by theirs."""
     weights: dict[str, dict[int, tuple[int, float]]] = {name: {} for name in ops}
@@ -171,7 +171,7 @@ def _typical_iteration(
     return tuple(stints), array("q", order[order >= 0].tobytes()) + array("q", missed)
 
 
-def _numbered(keys: Sequence[str]) -> tuple[list[str], Column]:
+def _numbered(keys: Sequence[str]) -> tuple[list[str], IntColumn]:
     numbers: dict[str, int] = {}
     column = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
     return list(numbers), column

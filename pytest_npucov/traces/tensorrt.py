@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_npucov.kernels.kinds import GROUP_OF
-from pytest_npucov.kernels.work import Work
+from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.graph.work import Work
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
 from pytest_npucov.traces import shapes
-from pytest_npucov.traces.names import UNKNOWN, is_gemm, kind_of, vector_kind, words_of
-from pytest_npucov.traces.profile import Site
+from pytest_npucov.traces.op_kinds import UNKNOWN, is_gemm, kind_of, vector_kind, words_of
+from pytest_npucov.traces.profile import CallOrigin
 from pytest_npucov.traces.recording import BadTrace, Recording, nanoseconds
-from pytest_npucov.traces.shapes import Shape, shape_from
+from pytest_npucov.traces.shapes import KnownShape, shape_from
 from pytest_npucov.traces.source import Record, records
 
 _MS = 1_000_000
@@ -101,7 +101,7 @@ def _layer_info(path: Path, names: list[str]) -> dict[str, Record]:
     return details
 
 
-def _site(name: str, details: Mapping[str, object]) -> Site:
+def _site(name: str, details: Mapping[str, object]) -> CallOrigin:
     sources = _ONNX_LAYER.findall(str(details.get("Metadata", "")))
     parts, fused = _parts(name)
     kinds = [*parts, *map(_kind_of_node, sources)]
@@ -123,7 +123,7 @@ def _site(name: str, details: Mapping[str, object]) -> Site:
     if details.get("Origin") == "QDQ" and GROUP_OF[kind] != "quantisation":
         kind = "quantize"
     work = _work(details) if is_gemm(kind) else None
-    return Site(name, kind, "gpu", fused or len(sources) > 1, name, work)
+    return CallOrigin(name, kind, "gpu", fused or len(sources) > 1, name, work)
 
 
 def _parts(name: str) -> tuple[list[str], bool]:
@@ -179,7 +179,7 @@ def _work(details: Mapping[str, object]) -> Work | None:
     return shapes.convolution(image, (result[1], image[1] // groups, *taps), result, strides, dtype)
 
 
-def _shapes(tensors: object) -> list[Shape]:
+def _shapes(tensors: object) -> list[KnownShape]:
     """Empty unless every size is known."""
     listed = tensors if isinstance(tensors, list) else []
     found = [shape_from(t.get("Dimensions")) if isinstance(t, dict) else None for t in listed]

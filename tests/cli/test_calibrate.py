@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from pytest_npucov.cli import main
-from pytest_npucov.npu.target import load_target
+from pytest_npucov.npu.target.loading import load_target
 
 
 def write_trace(name, shapes, slowdown=1, with_shapes=True):

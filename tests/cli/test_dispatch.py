@@ -4,7 +4,7 @@ import json
 import pytest
 
 from pytest_npucov.cli import main
-from pytest_npucov.npu import verify
+from pytest_npucov.tuning import verify
 
 SMALL = "matmul --m 100 --n 80 --k 70"
 MODEL = """

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_npucov.cli import main
-from pytest_npucov.model import passes
+from pytest_npucov.project import passes
 
 SAMPLE = Path(__file__).parents[2] / "sample_models/small_cnn"
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npucov.manifest.stored import parse_manifest
+from pytest_npucov.guard.store import Stored
+from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import FORMAT
-from pytest_npucov.model.store import Stored
 
 FOLDER = Path(__file__).parent.parent / "data" / "formats"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npucov.mlir.reader import parse_module
+from pytest_npucov.mlir.reading.reader import parse_module
 from pytest_npucov.support.errors import NpucovError
 
 

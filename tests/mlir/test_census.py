@@ -3,8 +3,8 @@ import json
 import pytest
 
 from pytest_npucov.mlir.census import census
-from pytest_npucov.mlir.reader import parse_module, read_module
-from pytest_npucov.mlir.source import read_source
+from pytest_npucov.mlir.reading.reader import parse_module, read_module
+from pytest_npucov.mlir.reading.source import read_source
 
 FILES = ["model.torch", "module.1.input", "module.4.global-optimization"]
 FORMS = {

@@ -1,6 +1,7 @@
 import pytest
 
-from pytest_npucov.kernels.work import Gemm, Tensor, Window
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Gemm, Window
 from pytest_npucov.npu.placement import place
 
 SOFTMAX = "reduce_max sub exp sum div"

@@ -1,7 +1,8 @@
 """Cycles worked out by hand on the toy target, where an 8x8 bf16 tensor is 128 bytes."""
 
-from pytest_npucov.kernels.graph import Kernel
-from pytest_npucov.kernels.work import Tensor, Work
+from pytest_npucov.graph.kernel import Kernel
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Work
 from pytest_npucov.npu.simulate import simulate
 
 MATMUL = 10 + (2 * 8 + 8 + 8 - 2) + 384 // 4 + 3 + 384 // 16  # launch, array, DRAM, setups, on chip

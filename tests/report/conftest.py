@@ -4,11 +4,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from pytest_npucov.manifest.baseline import baselines_of
-from pytest_npucov.manifest.diagnosis import diagnose
-from pytest_npucov.model.config import read_config
-from pytest_npucov.model.model import Model
-from pytest_npucov.report.html import run_html
+from pytest_npucov.guard.baselines import baselines_of
+from pytest_npucov.guard.diagnosis import diagnose
+from pytest_npucov.project.config import read_config
+from pytest_npucov.project.model import Model
+from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 
 # 2 x 16 x 16 cells at 500 MHz are 512 GOPS, and 8 bytes a cycle are 4 GB/s.

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pytest_npucov.npu.target import load_target
+from pytest_npucov.npu.target.loading import load_target
 from pytest_npucov.traces.calibration import fit_host, predict
 from pytest_npucov.traces.reading import read_host_work
 

@@ -1,1 +1,0 @@
-"""Kernels into composite patterns, layers and the cross-level trace. Knows no hardware."""

@@ -1,0 +1,1 @@
+"""The data model: tensors, kernels and dispatches, and the table that adds them up."""

@@ -1,0 +1,126 @@
+"""The dataflow graph of one dump: kernels joined by the buffers that they read and write."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pytest_npucov.graph.dispatch import Dispatch, Transfer
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Work
+
+Role = Literal["input", "weight", "state", "constant", "computed"]
+
+
+@dataclass(slots=True, eq=False)
+class Buffer:
+    """Data in memory. Reshapes and other views of it are the same buffer."""
+
+    tensor: Tensor
+    role: Role
+    name: str = ""
+    """A weight's parameter name, when the dump gives one; an input's position."""
+    producer: "Kernel | None" = field(default=None, repr=False)
+    """Never a composite, always one of its parts. It may have run at load time."""
+    number: float | None = None
+    """The value of a constant whose elements are all the same."""
+
+
+@dataclass(slots=True, eq=False)
+class Kernel:
+    """One op that does work, at one place in the program."""
+
+    work: Work
+    op: str
+    """The name of the op, for reports and for rules to ignore."""
+    line: int
+    inputs: tuple[Buffer, ...]
+    """One for each of `work.inputs`, which gives the shape in which it is seen."""
+    outputs: tuple[Buffer, ...]
+    trips: int = 1
+    """Executions for each call of the entry point, or at load time."""
+    load_time: bool = False
+    entry: str = ""
+    uncosted: str | None = None
+    """Why the cost is unknown, be it the work's or the trip count's."""
+    lowered: bool = False
+    """Written in the accelerator's own dialect: the compiler really put it there."""
+    origin: tuple[str, int] | None = None
+    """The file and line that the op's location names."""
+    layer: str = ""
+    """The path of the module that it belongs to; "" is the root."""
+    parts: tuple["Kernel", ...] = field(default=(), repr=False)
+    """For a composite, the kernels that it stands for, in dataflow order."""
+    dispatch: Dispatch | None = field(default=None, repr=False)
+    """None before dispatches are formed. A composite has that of its main part."""
+    device: str = ""
+    """The device that the compiler chose, without its `@`; empty where the dump names none."""
+    wrapper: str = ""
+    """The name of the `stablehlo.composite`, or a like op, that it is inside."""
+
+    @classmethod
+    def composite(
+        cls,
+        work: Work,
+        parts: tuple["Kernel", ...],
+        inputs: tuple[Buffer, ...],
+        outputs: tuple[Buffer, ...],
+    ) -> "Kernel":
+        """Return the kernel that stands for `parts`. It is uncosted if one of them is."""
+        last = parts[-1]
+        main = max(reversed(parts), key=lambda part: part.work.gemm_flops) if work.gemms else last
+        uncosted = next((part.uncosted for part in reversed(parts) if part.uncosted), None)
+        when = last.trips, last.load_time, last.entry
+        return cls(
+            *(work, work.kind, last.line, inputs, outputs, *when, uncosted),
+            *(all(part.lowered for part in parts), last.origin, "", parts),
+            *(main.dispatch, main.device, main.wrapper),
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Graph:
+    """Everything that one dump does."""
+
+    kernels: list[Kernel] = field(default_factory=list)
+    """In program order, so producers come first; load-time work leads."""
+    weights: list[Buffer] = field(default_factory=list)
+    outputs: list[Buffer] = field(default_factory=list)
+    entries: list[str] = field(default_factory=list)
+    dispatches: dict[str, int] = field(default_factory=dict)
+    """Dispatches for one call, by entry point. Empty before dispatches are formed."""
+    load_time_dispatches: int = 0
+    all_dispatches: list[Dispatch] = field(default_factory=list)
+    """Each dispatch and command in program order, load-time ones included."""
+    transfers: list[Transfer] = field(default_factory=list)
+    state: list[Buffer] = field(default_factory=list)
+    """The mutable globals that calls read or write, such as a KV cache. They are no weights."""
+    transient_bytes: int | None = None
+    """What the compiler allocates for one call's own use; None at a level that does not say."""
+
+
+def leaves(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """The kernels as the dump has them, with the parts in place of each composite."""
+    found = []
+    for kernel in kernels:
+        if kernel.parts:
+            found += leaves(kernel.parts)
+        else:
+            found.append(kernel)
+    return found
+
+
+def gemm_parts(kernel: Kernel) -> list[Work]:
+    """The works inside a kernel whose first inputs are the operands of their GEMMs."""
+    if kernel.parts:
+        return [work for part in kernel.parts for work in gemm_parts(part)]
+    return [kernel.work] if kernel.work.gemms else []
+
+
+def input_dtypes(kernel: Kernel) -> tuple[str, ...]:
+    """The dtypes that a rule must allow: the matrix operands', if there are any."""
+    found = [
+        dtype
+        for work in gemm_parts(kernel)
+        for dtype in (work.dtype, *(t.dtype for t in work.inputs[: len(work.gemms) + 1]))
+    ]
+    return tuple(dict.fromkeys(found or [kernel.work.dtype]))

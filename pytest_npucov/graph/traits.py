@@ -1,0 +1,32 @@
+"""Traits: what a back end matches on, besides a kernel's kind, dtypes and shape."""
+
+from typing import NamedTuple
+
+from pytest_npucov.graph.tensor import Quantisation
+
+
+class Traits(NamedTuple):
+    """A trait that does not apply to a kernel, or that its op does not tell, is left empty."""
+
+    layout: str = ""
+    """The order of the axes of the image, and then of the filter, as in `nhwc_hwcf`."""
+    dilations: tuple[int, ...] = ()
+    """Of the window, for each spatial axis; empty if every dilation is 1."""
+    padding: tuple[tuple[int, int], ...] = ()
+    """What the op itself adds before and after each spatial axis; empty if it adds nothing."""
+    padding_mode: str = ""
+    """What a pad fills with: `constant`, `reflect`, `edge` or `wrap`."""
+    mask: bool | None = None
+    causal: bool | None = None
+    variant: str = ""
+    """Which one of its kind it is: `max` or `average` for a pool, `argmax`, `transposed`."""
+    axes: tuple[int, ...] = ()
+    """The axes of the first input that are reduced, counted from the end: -1 is the last."""
+    scale: tuple[float, ...] = ()
+    """The factor by which a resize changes each spatial axis."""
+    mode: str = ""
+    """How a resize samples: `nearest`, `linear` or `cubic`."""
+    quantisation: Quantisation | None = None
+    """That of the weights, where the op's operands tell it and their type does not."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """The attributes of an op in an NPU's dialect as sorted names and values, without noise."""

@@ -1,0 +1,1 @@
+"""Compares a manifest with its baselines, and gives the verdict and its causes."""

@@ -1,0 +1,168 @@
+"""What must hold whatever the baseline says: the floor, budgets, expected counts, live rules."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.guard.baselines import Baselines, Key
+from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
+from pytest_npucov.layers.paths import unfold_path
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.project.census import Census
+from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.figures import apart, percent
+
+
+@dataclass(frozen=True)
+class _Spending:
+    what: str
+    amount: float | None
+    unit: str = ""
+    unknown: str = "no kernel has a known cost"
+    simulated: bool = True
+
+
+def broken_limits(manifest: Manifest, target: str, policy: Policy) -> list[str]:
+    """A sentence for each limit that fails, or that cannot be shown to hold."""
+    return [*_floor(manifest, target, policy), *_budgets(manifest, target, policy)]
+
+
+def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
+    floor, reached = policy.fail_under, manifest["targets"][target]["coverage"]["percent"]
+    if floor is None:
+        return
+    if reached is None:
+        yield f"the floor of {floor:g}% cannot be checked: there are no FLOPs of known cost"
+    elif reached < floor:
+        yield (
+            f"NPU coverage is {percent(reached, floor)} of FLOPs, under the floor of {floor:.15g}%"
+        )
+    elif floor:
+        yield from _unless_costed(manifest, target, policy, f"the floor of {floor:.15g}%")
+
+
+def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
+    for name, budget in policy.budgets.items():
+        for spending in _spendings(manifest, target, name):
+            untimed = manifest["targets"][target]["profile"]["cycles"] is None
+            if spending.amount is None or (spending.simulated and untimed):
+                yield f"budget.{name} cannot be checked: {spending.unknown}"
+            elif spending.amount > budget:
+                spent, allowed = apart(spending.amount, budget)
+                yield (
+                    f"{spending.what} is {spent}{spending.unit}, over the budget of "
+                    f"{allowed}{spending.unit}"
+                )
+            elif spending.simulated:
+                yield from _unless_costed(manifest, target, policy, f"budget.{name}")
+
+
+def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
+    coverage, profile = (
+        manifest["targets"][target]["coverage"],
+        manifest["targets"][target]["profile"],
+    )
+    counted = [
+        level["dispatches"]
+        for level in manifest["levels"].values()
+        if level["dispatches"] is not None
+    ]
+    no_dispatches = (
+        'no guarded level has dispatches; add "dispatch-creation" or a later one to levels'
+    )
+    measured = [
+        _Spending(
+            f"measured latency of {name}", data["times"]["latency_ms"], " ms", simulated=False
+        )
+        for name, data in manifest["measured"].items()
+    ]
+    return {
+        "latency_ms": [_Spending("simulated latency", profile["latency_ms"], " ms")],
+        "energy_mj": [_Spending("simulated energy", profile["energy_mj"], " mJ")],
+        "memory_bytes": [
+            _Spending("simulated peak memory", profile["peak_memory_bytes"], " bytes")
+        ],
+        "fallbacks": [_Spending("the number of kernels on the host", coverage["fallback_count"])],
+        "partitions": [_Spending("the number of NPU partitions", coverage["partitions"])],
+        "dispatches": [
+            _Spending(
+                "the number of dispatches", next(reversed(counted), None), "", no_dispatches, False
+            )
+        ],
+        "measured_latency_ms": measured
+        or [_Spending("", None, unknown="the model names no traces")],
+    }[budget]
+
+
+def _unless_costed(manifest: Manifest, target: str, policy: Policy, limit: str) -> Iterator[str]:
+    level = manifest["levels"][manifest["targets"][target]["level"]]
+    unknown = [entry for entry in level["uncosted"] if not entry["load_time"]]
+    if unknown and not policy.allow_uncosted:
+        first = unknown[0]
+        yield (
+            f"{limit} cannot be checked with {len(unknown)} uncosted, such as {first['op']} at "
+            f"{level['file']}:{first['line']} ({first['reason']}); allow_uncosted = true "
+            "checks the rest"
+        )
+
+
+def broken_expectations(census: Census, expectations: Iterable[Expectation]) -> list[str]:
+    broken = []
+    for level, op, least, most, place in expectations:
+        try:
+            count = census[level][op]
+        except NpucovError as error:
+            hint = error.remedy.partition(" To assert")[0]
+            broken.append(f"{place}: {error.place} {error.cause}. {hint}")
+            continue
+        if count < least or (most is not None and count > most):
+            wanted = (
+                f"at least {least}"
+                if most is None
+                else f"{least} to {most}"
+                if least < most
+                else str(most)
+            )
+            broken.append(f"{place}: {level} has {count} of {op}, and the config expects {wanted}")
+    return broken
+
+
+class IdleRules:
+    """Rules to ignore that have matched nothing so far."""
+
+    def __init__(self, rules: Iterable[IgnoreRule]) -> None:
+        self.rules = list(rules)
+        self._seen: dict[str, set[str]] = {"ignore_ops": set(), "ignore_layers": set()}
+
+    def meet(self, baselines: Baselines) -> None:
+        if self.rules:
+            self._seen["ignore_ops"].update(_ops(baselines))
+            self._seen["ignore_layers"].update(_layers(baselines))
+            self.rules = [
+                rule for rule in self.rules if not any(map(rule.matches, self._seen[rule.key]))
+            ]
+
+    def refuse(self) -> None:
+        for rule in self.rules:
+            cause = f"{rule.key} has {rule.pattern!r}, which matches nothing"
+            raise NpucovError(rule.place, cause, suggest(rule.pattern, self._seen[rule.key] - {""}))
+
+
+def _ops(baselines: Baselines) -> Iterator[str]:
+    census = baselines.get(Key("census"), {})
+    for section in ("levels", "bookkeeping"):
+        for counts in census.get(section, {}).values():
+            yield from counts
+    for level in baselines.get(Key("kernels"), {}).get("levels", {}).values():
+        yield from (
+            KernelName.parse(name).kind for name in (*level["per_call"], *level["load_time"])
+        )
+    for trace in baselines.get(Key("measured"), {}).get("traces", {}).values():
+        yield from (op for ops in trace["placement"].values() for op in ops)
+
+
+def _layers(baselines: Baselines) -> Iterator[str]:
+    for groups in baselines.get(Key("layers"), {}).get("levels", {}).values():
+        yield from (
+            layer for group in groups for folded in group["layers"] for layer in unfold_path(folded)
+        )

@@ -1,0 +1,1 @@
+"""Turns ops into a graph of kernels. Only this package knows what an op computes."""

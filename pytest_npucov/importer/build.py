@@ -1,0 +1,131 @@
+"""Turns a module into the dataflow graph of its kernels."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pytest_npucov.graph.kernel import Buffer, Graph
+from pytest_npucov.graph.tensor import Tensor, spell_shape
+from pytest_npucov.importer.interpret import calls, handlers
+from pytest_npucov.importer.interpret.symbols import Function
+from pytest_npucov.importer.interpret.values import Frame, Value
+from pytest_npucov.importer.interpret.walker import Walker
+from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
+from pytest_npucov.importer.toolkit.site import Rule
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.ir import Module
+from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.memory import collector_paused
+
+
+def build_graph(
+    module: Module,
+    *,
+    entry: str | None = None,
+    input_shapes: Sequence[Sequence[int]] = (),
+    own_rule: Callable[[Form], Rule | None] = lambda form: None,
+) -> Graph:
+    """The work of one call of `entry`, or of each entry point, after the load-time work.
+
+    `own_rule` gives a user's rule for an op, which comes before any built-in one.
+    """
+    with collector_paused():
+        walker = Walker(module, partial(handlers.find, own_rule))
+        roots: list[tuple[Frame, str | None]] = []
+        walker.load_time = True
+        for initializer in walker.symbols.initializers:
+            if initializer.op.regions:
+                roots.append((calls.expand(walker, initializer.op, initializer, ()), None))
+        walker.load_time = False
+        for function, name in _entries(walker, entry):
+            walker.entry = name
+            inputs = _inputs(walker, function, input_shapes)
+            frame = calls.expand(walker, function.op, function, inputs)
+            walker.graph.outputs += [value.buffer for value in frame.results if value.buffer]
+            walker.graph.entries.append(name)
+            roots.append((frame, name))
+        if walker.symbols.loose:
+            walker.entry, walker.frame = "", Frame(walker.symbols.loose[0][0])
+            walker.run([op for _, op in walker.symbols.loose], {})
+            walker.finished.append(walker.frame)
+            roots.append((walker.frame, ""))
+        _multiply(walker, roots)
+        _drop_starting_values(walker.graph)
+    return walker.graph
+
+
+def _entries(walker: Walker, wanted: str | None) -> list[tuple[Function, str]]:
+    if wanted is None:
+        found = walker.symbols.entries()
+    else:
+        defined = [
+            function for function in walker.symbols.functions.values() if function.op.regions
+        ]
+        found = [function for function in defined if function.name == wanted]
+        if not found:
+            known = [function.name for function in walker.symbols.entries()]
+            raise NpucovError(
+                walker.module.file, f"has no function @{wanted}", suggest(wanted, known)
+            )
+    seen: dict[str, int] = {}
+    named = []
+    for function in found:  # the pieces of a file with separators may repeat a name
+        seen[function.name] = count = seen.get(function.name, 0) + 1
+        named.append((function, function.name if count == 1 else f"{function.name}#{count}"))
+    return named
+
+
+def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]]) -> list[Value]:
+    tensors = [
+        Tensor(None, "handle") if type_ == "!hal.buffer_view" else tensor_of(type_)
+        for _, type_ in function.arguments
+    ]
+    count = sum(tensor is not None for tensor in tensors)
+    if shapes and len(shapes) != count:
+        raise walker.error(
+            function.op,
+            f"@{function.name} takes {count} tensors, but {len(shapes)} input shapes are given",
+            "Give one shape for each, in order. With several entry points, choose one as well.",
+        )
+    supply, values = iter(shapes), []
+    for at, tensor in enumerate(tensors):
+        shape = next(supply, None) if tensor else None
+        if tensor and shape is not None:
+            if refined(tensor, shape).shape != tuple(shape):
+                raise walker.error(
+                    function.op,
+                    f"input {at} is {spell_shape(tensor.shape)}, not {spell_shape(tuple(shape))}",
+                    "Give input shapes that agree with the sizes that the dump fixes.",
+                )
+            tensor = refined(tensor, shape)
+        values.append(walker.value(Facts(tensor), tensor and Buffer(tensor, "input", str(at))))
+    return values
+
+
+def _multiply(walker: Walker, roots: Sequence[tuple[Frame, str | None]]) -> None:
+    """Turn the counts for one run of each function into counts for one call."""
+    graph = walker.graph
+    totals: dict[Frame, int] = {}
+    for frame in walker.finished:  # callees come first
+        totals[frame] = frame.dispatches + sum(totals[callee] * n for callee, n in frame.calls)
+    for frame, name in roots:
+        frame.runs = 1
+        if name is None:
+            graph.load_time_dispatches += totals[frame]
+        elif totals[frame]:
+            graph.dispatches[name] = totals[frame]
+    for frame in reversed(walker.finished):
+        for callee, trips in frame.calls:
+            callee.runs += frame.runs * trips
+        if frame.runs != 1:
+            for kernel in frame.kernels:
+                kernel.trips *= frame.runs
+
+
+def _drop_starting_values(graph: Graph) -> None:
+    """A fill that only starts an accumulator is part of the kernel that accumulates."""
+    read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}.union(graph.outputs)
+    graph.kernels = [
+        kernel
+        for kernel in graph.kernels
+        if kernel.work.kind != "fill" or kernel.lowered or not read.isdisjoint(kernel.outputs)
+    ]

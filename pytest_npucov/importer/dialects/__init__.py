@@ -1,0 +1,1 @@
+"""The rules of each dialect. Each module or package offers `rule_for(name)`."""

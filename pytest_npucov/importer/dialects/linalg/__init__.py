@@ -1,0 +1,1 @@
+"""The rules for linalg and for IREE's extensions of it."""

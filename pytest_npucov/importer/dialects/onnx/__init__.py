@@ -1,0 +1,1 @@
+"""The rules for ONNX ops, as torch-mlir imports them."""

@@ -1,0 +1,218 @@
+"""ONNX's views and data movement. On tensors of sizes they are worked out, and are no kernels."""
+
+import math
+from collections.abc import Sequence
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.toolkit import computing, effects, shapes
+from pytest_npucov.importer.toolkit.facts import Facts, Shape, broadcast, refined, static
+from pytest_npucov.importer.toolkit.literals import SHORT, number_of, resource_numbers
+from pytest_npucov.importer.toolkit.shapes import ShapeRule, result_by, source
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.mlir.syntax import Dense
+
+
+def number(site: Site, name: str, default: int) -> int:
+    return site.number(f"torch.onnx.{name}", default)
+
+
+def numbers(site: Site, name: str, operand: int | None = None) -> tuple[int, ...]:
+    """An attribute, or the operand that later opsets have in its place; () if it is left out."""
+    written = site.integers(f"torch.onnx.{name}")
+    if written is not None or operand is None or operand not in site.tensors:
+        return written or ()
+    return static(site.sizes(operand))
+
+
+def slid(site: Site, taps: Sequence[int], channels: int | None) -> Shape:
+    """After the window of a convolution or a pool."""
+    batch, _, *spatial = source(site)
+    rank = len(taps)
+    strides, gaps = (numbers(site, name) or (1,) * rank for name in ("strides", "dilations"))
+    pads, rounds_up = numbers(site, "pads"), bool(number(site, "ceil_mode", 0))
+    if site.word("torch.onnx.auto_pad").startswith("SAME"):
+        sizes = [size and -(-size // strides[n]) for n, size in enumerate(spatial)]
+    else:
+        sizes = [
+            shapes.slid(size, taps[n], strides[n], sum(pads[n::rank]), gaps[n], rounds_up)
+            for n, size in enumerate(spatial)
+        ]
+    return batch, channels, *sizes
+
+
+def _reshaped(site: Site) -> Shape | None:
+    """A 0 keeps the size of that axis, and a -1 takes the rest."""
+    wanted, keeps = site.sizes(1), not number(site, "allowzero", 0)
+    if wanted is None:
+        return None
+    return tuple(source(site)[at] if keeps and n == 0 else n for at, n in enumerate(wanted))
+
+
+def _flattened(site: Site) -> Shape:
+    shape, axis = site.shape(0), number(site, "axis", 1)
+    return math.prod(shape[:axis]), math.prod(shape[axis:])
+
+
+def _squeezed(site: Site) -> Shape:
+    axes = numbers(site, "axes", 1) or [n for n, size in enumerate(site.shape(0)) if size == 1]
+    return shapes.reduced(source(site), axes, keep=False)
+
+
+def _unsqueezed(site: Site) -> Shape:
+    sizes, axes = list(source(site)), numbers(site, "axes", 1)
+    for axis in sorted(axis % (len(sizes) + len(axes)) for axis in axes):
+        sizes.insert(axis, 1)
+    return tuple(sizes)
+
+
+def _view(shape: ShapeRule) -> Rule:
+    return lambda site: effects.view(site, result_by(site, shape))
+
+
+def _shape(site: Site) -> Effect:
+    sizes = source(site)[number(site, "start", 0) : number(site, "end", SHORT)]
+    return shapes.holding(refined(site.result, [len(sizes)]), sizes)
+
+
+def _transpose(site: Site) -> Effect:
+    order = numbers(site, "perm") or tuple(reversed(range(len(source(site)))))
+    result = refined(site.result, [source(site)[axis] for axis in order])
+    everything = [range(size or 0) for size in source(site)]
+    return shapes.picked(site, result, everything, order) or effects.transposed(site, order)
+
+
+def _ranges(site: Site) -> list[range | None]:
+    """What a slice takes along each axis."""
+    starts, ends = numbers(site, "starts", 1), numbers(site, "ends", 2)
+    axes = numbers(site, "axes", 3) or range(len(starts))
+    steps = numbers(site, "steps", 4) or (1,) * len(starts)
+    ranges = [None if size is None else range(size) for size in source(site)]
+    for axis, *bounds in zip(axes, starts, ends, steps, strict=True):
+        whole = ranges[axis]
+        ranges[axis] = whole and whole[slice(*bounds)]
+    return ranges
+
+
+def _slice(site: Site) -> Effect:
+    result = result_by(site, lambda site: [None if r is None else len(r) for r in _ranges(site)])
+    bounds = [site.sizes(at) or (None,) for at in site.tensors[1:]]
+    if shapes.contents(site, 0) and not any(None in each for each in bounds):
+        taken = [each or () for each in _ranges(site)]
+        return shapes.picked(site, result, taken) or effects.rearranged(site, "slice", result)
+    return effects.rearranged(site, "slice", result)
+
+
+def _gather(site: Site) -> Effect:
+    table, axis = source(site), number(site, "axis", 0)
+    result = result_by(site, lambda site: shapes.replaced(table, axis, source(site, 1)))
+    indices = shapes.contents(site, 1)
+    if indices and None not in indices:
+        chosen = [[index % (table[0] or 1) for index in static(indices)]]
+        if len(table) == 1 and (sizes := shapes.picked(site, result, chosen)):
+            return sizes
+        if len(indices) == 1:
+            return effects.rearranged(site, "slice", result)
+    kind = "embedding" if len(table) == 2 and axis == 0 else "gather"
+    return effects.moved(site, kind, [0, 1], [result])
+
+
+def _gathered_nd(site: Site) -> Shape:
+    *leading, depth = site.shape(1)
+    return *leading, *source(site)[number(site, "batch_dims", 0) + depth :]
+
+
+def _concat(site: Site) -> Effect:
+    parts, axis = [*map(site.tensor, site.tensors)], number(site, "axis", 0)
+    result = result_by(site, lambda site: shapes.joined(parts, axis))
+    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
+
+
+def _split(site: Site) -> Effect:
+    shape, axis, count = source(site), number(site, "axis", 0), len(site.results)
+    lengths = site.integers("torch.onnx.split") or site.sizes(1) or (None,) * count
+    if lengths[0] is None and 1 not in site.tensors and (whole := shape[axis]) is not None:
+        each = -(-whole // count)
+        lengths = (*[each] * (count - 1), whole - each * (count - 1))
+    pairs = zip(site.results, lengths, strict=True)
+    parts = [refined(part, shapes.replaced(shape, axis, [n])) for part, n in pairs if part]
+    return effects.moved(site, "slice", [0], parts)
+
+
+def _expand(site: Site) -> Effect:
+    result = result_by(site, lambda site: broadcast([source(site), site.sizes(1)]))
+    return effects.rearranged(site, "broadcast", result)
+
+
+def _tiled(site: Site) -> Shape:
+    pairs = zip(source(site), numbers(site, "repeats", 1), strict=True)
+    return tuple(size and size * times for size, times in pairs)
+
+
+def _padded(site: Site) -> Shape:
+    sizes, pads = list(source(site)), numbers(site, "pads", 1)
+    axes = numbers(site, "axes", 3) or range(len(sizes))
+    for n, axis in enumerate(axes):
+        sizes[axis] = shapes.total([sizes[axis], *pads[n :: len(axes)]])
+    return tuple(sizes)
+
+
+def _regrouped(site: Site) -> Shape:
+    """Of DepthToSpace and SpaceToDepth."""
+    (batch, channels, *spatial), block = site.shape(0), number(site, "blocksize", 1)
+    if site.op.form.wrapped_name == "onnx.DepthToSpace":
+        return batch, channels // block**2, *(size * block for size in spatial)
+    return batch, channels * block**2, *(size // block for size in spatial)
+
+
+def _constant_of_shape(site: Site) -> Effect:
+    result, written = result_by(site, shapes.given(0)), site.attribute("torch.onnx.value")
+    value = 0 if written is None else number_of(written, result.dtype)
+    if isinstance(written, Dense) and written.is_resource:
+        value = resource_numbers(written, Tensor((1,), result.dtype), site.resources)
+    if not result.is_float and (result.elements or SHORT + 1) <= SHORT:
+        return Effect((Facts(result, value),))
+    return effects.filled(site, value, result)
+
+
+def _range(site: Site) -> Effect:
+    result = result_by(site, lambda site: [len(range(*static([*map(site.integer, range(3))])))])
+    return computing.generated(site, "k * k + k", result)
+
+
+def _cast(site: Site) -> Effect:
+    return shapes.calculated(site, "cast", [0]) or effects.converted(site)
+
+
+def _movement(kind: str, shape: ShapeRule, reads: Sequence[int] = (0,)) -> Rule:
+    return lambda site: effects.moved(site, kind, reads, [result_by(site, shape)])
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(["Identity", "Dropout"], _view(source)),
+    **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], _movement("transpose", _regrouped)),
+    **dict.fromkeys(
+        ["ScatterND", "ScatterElements", "Scatter", "TensorScatter"],
+        _movement("scatter", source, (0, 1, 2)),
+    ),
+    **dict.fromkeys(["Cast", "CastLike"], _cast),
+    "Reshape": _view(_reshaped),
+    "Flatten": _view(_flattened),
+    "Squeeze": _view(_squeezed),
+    "Unsqueeze": _view(_unsqueezed),
+    "Shape": _shape,
+    "Size": lambda site: shapes.holding(refined(site.result, ()), [site.tensor(0).elements]),
+    "Transpose": _transpose,
+    "Slice": _slice,
+    "Gather": _gather,
+    "GatherElements": _movement("gather", lambda site: source(site, 1), (0, 1)),
+    "GatherND": _movement("gather", _gathered_nd, (0, 1)),
+    "ReverseSequence": _movement("gather", source, (0, 1)),
+    "OneHot": _movement("gather", lambda site: None),
+    "Concat": _concat,
+    "Split": _split,
+    "Expand": _expand,
+    "Tile": _movement("broadcast", _tiled),
+    "Pad": _movement("pad", _padded),
+    "ConstantOfShape": _constant_of_shape,
+    "Range": _range,
+}

@@ -1,0 +1,194 @@
+"""tensor, memref and bufferization: allocation, views and slices."""
+
+import math
+from collections.abc import Sequence
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.toolkit import effects, shapes
+from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
+from pytest_npucov.importer.toolkit.literals import SHORT
+from pytest_npucov.importer.toolkit.scalars import read_body
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.mlir.syntax import integers, items_of, split
+
+
+def allocate(site: Site) -> Effect:
+    sized = site.with_sizes(site.result, range(len(site.operands)))
+    return Effect((Facts(sized, Content.UNWRITTEN),))
+
+
+def dimension(site: Site) -> Effect:
+    tensor, axis = site.operands[0].tensor, site.integer(1)
+    return effects.scalar(size_along(tensor, axis))
+
+
+def size_along(tensor: Tensor | None, axis: int | None) -> int | None:
+    shape = (tensor.shape if tensor else None) or ()
+    return shape[axis] if axis is not None and -len(shape) <= axis < len(shape) else None
+
+
+def _extract(site: Site) -> Effect:
+    const, index = site.const(0), site.integer(1)
+    if type(const) is tuple:
+        is_element = len(site.operands) == 2 and index is not None and 0 <= index < len(const)
+        const = const[index or 0] if is_element else None
+    return effects.scalar(None if isinstance(const, Content) else const)
+
+
+def _from_elements(site: Site) -> Effect:
+    numbers = tuple(facts.const for facts in site.operands)
+    return shapes.holding(site.result, numbers)
+
+
+def _groups(site: Site) -> list[tuple[int, ...]]:
+    """The reassociation of a reshape: which axes of the wider tensor make each of the other."""
+    written = next((item for item in site.op.form.items if items_of(item, "[") is not None), None)
+    listed = items_of(site.attribute("reassociation") or written, "[") or ()
+    return [integers(run[0]) or () for run in split(listed)]
+
+
+def _collapse(site: Site) -> Effect:
+    source = site.tensor(0).shape or ()
+    runs = [[source[axis] for axis in group] for group in _groups(site)]
+    sizes = [None if None in run else math.prod(size or 0 for size in run) for run in runs]
+    return effects.view(site, refined(site.result, sizes))
+
+
+def _expand(site: Site) -> Effect:
+    given = site.attribute("output_shape", "static_output_shape")
+    return effects.view(site, refined(site.result, site.mixed(given, range(1, len(site.operands)))))
+
+
+def _subscripts(site: Site, name: str, position: int, segment: int) -> tuple[int | None, ...]:
+    """A slice's offsets, sizes or strides: by name, or else by their place among its lists."""
+    lists = [item for item in site.op.form.items if items_of(item, "[") is not None]
+    written = site.attribute(f"static_{name}", name) or next(iter(lists[position:]), None)
+    return site.mixed(written, site.segment(segment)) or ()
+
+
+def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
+    """A slice's type with the sizes that the op gives. Unit axes may have been dropped."""
+    sizes = list(_subscripts(site, "sizes", 1, segment))
+    rank = len(tensor.shape or ())
+    for axis in range(rank + 1):
+        wanted = (tensor.shape or ())[axis] if axis < rank else None
+        while len(sizes) > rank and sizes[axis : axis + 1] == [1] and wanted != 1:
+            del sizes[axis]
+    return refined(tensor, sizes)
+
+
+def put(site: Site, part: int, whole: int) -> Effect:
+    """A slice written into a larger tensor."""
+    reads = [part] if site.const(whole) is Content.UNWRITTEN else [part, whole]
+    return effects.moved(
+        site, "insert", reads, [site.tensor(whole)], () if site.results else [whole]
+    )
+
+
+def _pad(site: Site) -> Effect:
+    source = site.tensor(0).shape or ()
+    low = site.mixed(site.attribute("low", "static_low"), site.segment(1)) or ()
+    high = site.mixed(site.attribute("high", "static_high"), site.segment(2)) or ()
+    sizes = [shapes.total(parts) for parts in zip(source, low, high, strict=False)]
+    return effects.moved(site, "pad", [0], [refined(site.result, sizes)])
+
+
+def _concat(site: Site) -> Effect:
+    parts = [site.tensor(at) for at in site.tensors]
+    result = refined(site.result, shapes.joined(parts, (site.integers("dim") or (None,))[0]))
+    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
+
+
+def _extract_slice(site: Site) -> Effect:
+    result = sliced(site, site.result, 2)
+    offsets, strides = _subscripts(site, "offsets", 0, 1), _subscripts(site, "strides", 2, 3)
+    if len(offsets) == 1 and offsets[0] is not None and strides == (1,):
+        taken = range(offsets[0], offsets[0] + (result.elements or 0))
+        return shapes.picked(site, result, [taken]) or effects.rearranged(site, "slice", result)
+    return effects.rearranged(site, "slice", result)
+
+
+def _insert_slice(site: Site) -> Effect:
+    part, offsets = shapes.contents(site, 0), _subscripts(site, "offsets", 0, 2)
+    is_run = len(offsets) == 1 and _subscripts(site, "strides", 2, 4) == (1,)
+    return (_inserted(site, part, offsets[0]) if part and is_run else None) or put(site, 0, 1)
+
+
+def _insert(site: Site) -> Effect:
+    """Of one element. Loops of these compute in scalars, whose work is not counted."""
+    return _inserted(site, [site.integer(0)], site.integer(2)) or effects.no_rule(site)
+
+
+def _inserted(site: Site, part: Sequence[int | None], start: int | None) -> Effect | None:
+    """Sizes that are written into a short vector of sizes."""
+    whole = site.tensor(1)
+    count = whole.elements or SHORT + 1
+    if start is None or whole.is_float or whole.shape != (count,) or count > SHORT:
+        return None
+    numbers = list(shapes.contents(site, 1) or [None] * count)
+    numbers[start : start + len(part)] = part
+    return shapes.holding(whole, numbers) if site.results else None
+
+
+def _generate(site: Site) -> Effect:
+    body = read_body(site, ())
+    result = site.with_sizes(site.result, range(len(site.op.form.operands)))
+    reads = body.inputs(body.yielded)
+    formula = body.formula(reads, result.elements or 0)
+    return effects.kernel(
+        site, "gather" if reads else "elementwise", reads, [result], formula=formula
+    )
+
+
+def splat(site: Site) -> Effect:
+    result = site.with_sizes(site.result, range(1, len(site.operands)))
+    return effects.filled(site, site.const(0), result)
+
+
+def pack(site: Site) -> Effect:
+    """The custom form writes a padding value and tile sizes before the destination."""
+    target = site.tensors[1]
+    return effects.moved(site, "pack", [0], [site.tensor(target)], () if site.results else [target])
+
+
+def _subview(site: Site) -> Effect:
+    return Effect((Facts(sliced(site, site.result, 2)),), views=(0,))
+
+
+_RULES: dict[str, Rule] = {
+    **{f"{dialect}.dim": dimension for dialect in ("tensor", "memref")},
+    **{f"{dialect}.cast": effects.same for dialect in ("tensor", "memref")},
+    **{f"{dialect}.collapse_shape": _collapse for dialect in ("tensor", "memref")},
+    **{f"{dialect}.expand_shape": _expand for dialect in ("tensor", "memref")},
+    **dict.fromkeys(
+        ["tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"], allocate
+    ),
+    **dict.fromkeys(
+        ["tensor.bitcast", "memref.assume_alignment", "memref.memory_space_cast"], effects.same
+    ),
+    **dict.fromkeys(
+        ["bufferization.to_tensor", "bufferization.to_memref", "bufferization.to_buffer"],
+        effects.same,
+    ),
+    "builtin.unrealized_conversion_cast": effects.same,
+    "tensor.reshape": lambda site: effects.view(site, refined(site.result, site.sizes(1))),
+    "tensor.extract": _extract,
+    "tensor.rank": lambda site: effects.scalar(None),
+    "tensor.from_elements": _from_elements,
+    "tensor.splat": splat,
+    "tensor.extract_slice": _extract_slice,
+    "tensor.insert_slice": _insert_slice,
+    "tensor.insert": _insert,
+    "tensor.generate": _generate,
+    "tensor.parallel_insert_slice": lambda site: put(site, 0, 1),
+    "tensor.pad": _pad,
+    "tensor.concat": _concat,
+    "tensor.gather": effects.moves("gather"),
+    "tensor.scatter": effects.moves("scatter"),
+    "tensor.pack": pack,
+    "tensor.unpack": pack,
+    "memref.subview": _subview,
+    "memref.dealloc": effects.free,
+    "memref.copy": lambda site: effects.moved(site, "copy", [0], [site.tensor(1)], [1]),
+}
+rule_for = _RULES.get

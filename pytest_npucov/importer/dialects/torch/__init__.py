@@ -1,0 +1,1 @@
+"""The rules for torch-mlir's ATen ops."""

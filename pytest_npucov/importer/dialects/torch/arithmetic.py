@@ -1,0 +1,306 @@
+"""The torch dialect's elementwise ops, reductions, norms and pools."""
+
+import math
+from collections.abc import Sequence
+
+from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE
+from pytest_npucov.graph.work import Window
+from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
+from pytest_npucov.importer.toolkit import computing
+from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined, static
+from pytest_npucov.importer.toolkit.shapes import replaced, result_by, source
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+
+_NAMES_BY_FORMULA = {
+    "a + b": "add",
+    "a - b": "sub subtract",
+    "b - a": "rsub",
+    "a * b": "mul multiply",
+    "a / b": "div divide true_divide",
+    "floor(a / b)": "floor_divide",
+    "a % b": "remainder fmod",
+    "a ** b": "pow float_power",
+    "-a": "neg negative",
+    "1 / a": "reciprocal",
+    "a * a": "square",
+    "a - round(a)": "frac",
+    "max(a, b)": "maximum fmax clamp_min",
+    "min(a, b)": "minimum fmin clamp_max",
+    "min(max(a, b), c)": "clamp clip",
+    "cmp(a, b)": "eq ne lt le gt ge isclose greater greater_equal less less_equal not_equal",
+    "cmp(a)": "isnan isinf isfinite isneginf isposinf signbit",
+    "select(a, b, c)": "where",
+    "select(b, c, a)": "masked_fill",
+    "select(k, a, 0)": "tril triu nan_to_num",
+    "logic(a, b)": "logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor"
+    " __and__ __or__ __xor__",
+    "logic(a)": "logical_not bitwise_not",
+    "a << b": "__lshift__ __rshift__ bitwise_left_shift bitwise_right_shift",
+    "a + b * c * k": "addcmul",
+    "a + b / c * k": "addcdiv",
+    "a + c * (b - a)": "lerp",
+    "a * log(b)": "xlogy",
+    "log(exp(a) + exp(b))": "logaddexp logaddexp2",
+    "log(a / (1 - a))": "logit",
+    "sqrt(a * a + b * b)": "hypot",
+    "a * sin(b)": "polar",
+    "atan(a, b)": "atan2",
+    "sign(a, b)": "copysign",
+    "sign(a)": "sign sgn",
+    "exp(a)": "exp exp2 expm1 special_expm1",
+    "a * k": "deg2rad rad2deg",
+    "a * exp(b)": "ldexp",
+    "select(cmp(a), b, 1)": "heaviside",
+    "log(a)": "log log2 log10 log1p",
+    "round(a)": "round trunc fix",
+    "erf(a)": "erf erfc",
+    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle sinc i0",
+    "(min(max(round(a / k) + k, k), k) - k) * k": "fake_quantize_per_tensor_affine"
+    " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask",
+    **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
+}
+_NAMES_BY_REDUCTION = {
+    "sum(a)": "sum nansum count_nonzero",
+    "sum(a) / k": "mean",
+    "prod(a)": "prod",
+    "reduce_max(a)": "amax max argmax",
+    "reduce_min(a)": "amin min argmin",
+    "reduce_max(a) + reduce_min(a)": "aminmax",
+    "any(a)": "any",
+    "all(a)": "all",
+    "s = a - sum(a) / k; sum(s * s) / k": "var var_mean",
+    "s = a - sum(a) / k; sqrt(sum(s * s) / k)": "std std_mean",
+    "sqrt(sum(a * a))": "norm linalg_norm linalg_vector_norm frobenius_norm",
+    "m = reduce_max(a); log(sum(exp(a - m))) + m": "logsumexp",
+}
+# The operands that are data, scale and bias, and for batch norm the mean and the variance.
+_NORMS = {
+    "layer_norm": ("layer_norm", (0, 2, 3)),
+    "native_layer_norm": ("layer_norm", (0, 2, 3)),
+    "rms_norm": ("rms_norm", (0, 2)),
+    "_fused_rms_norm": ("rms_norm", (0, 2)),
+    "group_norm": ("group_norm", (0, 2, 3)),
+    "native_group_norm": ("group_norm", (0, 1, 2)),
+    "instance_norm": ("group_norm", (0, 1, 2)),
+    "_batch_norm_no_update": ("batch_norm", (0, 1, 2, 3, 4)),
+    "batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
+    "native_batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit_no_training": ("batch_norm", (0, 1, 2, 3, 4)),
+    "_native_batch_norm_legit_functional": ("batch_norm", (0, 1, 2, 3, 4)),
+}
+# The arithmetic for one element of the result: 2, 4 or 8 neighbours, or 16 for bicubic.
+_INTERPOLATIONS = {"nearest": 0, "linear": 2, "bilinear": 4, "trilinear": 8, "bicubic": 16}
+
+
+def _gelu(site: Site) -> Effect:
+    return computing.computed(
+        site, "gelu", WHOLE["gelu_tanh" if site.const(1) == "tanh" else "gelu"], [0]
+    )
+
+
+def _softmax(text: str) -> Rule:
+    return lambda site: computing.computed(
+        site, "softmax", text, [0], reduced=computing.axis_size(site, 0, site.integer(1))
+    )
+
+
+def _reduction(text: str) -> Rule:
+    def rule(site: Site) -> Effect:
+        if site.tensors == (0, 1):  # max.other and min.other compare two tensors
+            return computing.computed(
+                site, "elementwise", "max(a, b)" if "max" in text else "min(a, b)"
+            )
+        first = result_by(site, torch_shapes.reduced)
+        return computing.reduction(site, text, [refined(t, first.shape) for t in site.results if t])
+
+    return rule
+
+
+def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
+    def rule(site: Site) -> Effect:
+        shape = site.shape(0)
+        if name.endswith("legit") and 3 not in site.tensors:  # no running statistics
+            outputs, each = [refined(site.result, shape)], math.prod(shape) // shape[1]
+            text = WHOLE["layer_norm"]
+            return computing.computed(site, "group_norm", text, range(3), outputs, reduced=each)
+        if kind == "group_norm":
+            count = {"group_norm": site.integer(1), "native_group_norm": site.integer(6)}
+            groups = count.get(name, shape[1])
+            reduced = math.prod(shape[1:]) // groups if groups else None
+        else:
+            reduced = 1 if kind == "batch_norm" else math.prod(shape[-len(site.sizes(1) or (1,)) :])
+        if reduced is None:
+            raise Unknown("its number of groups is not a constant")
+        text = WHOLE["layer_norm" if kind == "group_norm" else kind]
+        outputs = [refined(site.result, shape)]  # statistics that it also returns are not kept
+        return computing.computed(site, kind, text, operands, outputs, reduced=reduced)
+
+    return rule
+
+
+def _pool(text: str, rank: int, dilated: bool) -> Rule:
+    def rule(site: Site) -> Effect:
+        taps = (static(site.sizes(1)) * rank)[:rank]
+        strides = ((static(site.sizes(2) or ()) or taps) * rank)[:rank]
+        where = (2, 3, 4) if dilated else (2, 3)
+        rounds_up = bool(site.const(where[-1] + 1))
+        channels = source(site)[-rank - 1]
+        result = result_by(
+            site, lambda site: torch_shapes.slid(site, channels, taps, where, rounds_up)
+        )
+        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
+        return computing.pooled(site, text, Window(taps, strides), outputs)
+
+    return rule
+
+
+def _adaptive_pool(text: str, rank: int) -> Rule:
+    def rule(site: Site) -> Effect:
+        shape = site.shape(0)
+        result = refined(site.result, (*shape[:-rank], *(site.sizes(1) or ())))
+        pairs = list(zip(shape[-rank:], static(result.shape)[-rank:], strict=True))
+        taps = tuple(-(-old // max(new, 1)) for old, new in pairs)
+        strides = tuple(max(old // max(new, 1), 1) for old, new in pairs)
+        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
+        return computing.pooled(site, text, Window(taps, strides), outputs)
+
+    return rule
+
+
+def _resampled(site: Site) -> Shape | None:
+    """By sizes, or in the `vec` overloads by the scale factors that come last."""
+    batch, channels, *spatial = source(site)
+    factors = site.const(len(site.operands) - 1)
+    if sizes := site.sizes(1):
+        return batch, channels, *sizes
+    if not isinstance(factors, tuple) or None in factors:
+        return None
+    scaled = zip(static(spatial), factors, strict=False)
+    return batch, channels, *(int(size * factor) for size, factor in scaled)
+
+
+def _interpolate(neighbours: int) -> Rule:
+    return lambda site: computing.interpolated(
+        site, "interpolate", neighbours, result_by(site, _resampled)
+    )
+
+
+def _interpolate_by_mode(site: Site) -> Effect:
+    neighbours = _INTERPOLATIONS[str(site.const(3)).removesuffix("-exact")]
+    return computing.interpolated(site, "interpolate", neighbours, site.result)
+
+
+def _distances(site: Site) -> Effect:
+    depth, outputs = site.shape(0)[-1], [site.result]
+    elements, text = math.prod(static(site.result.shape)) * depth, "sum(abs(a - b) ** k) ** k"
+    return computing.computed(
+        site, "reduction", text, [0, 1], outputs, reduced=depth, elements=elements
+    )
+
+
+def _fourier(site: Site) -> Effect:
+    axes = site.sizes(1 if type(site.const(1)) is tuple else 2)
+    sizes = zip(site.shape(0), static(site.result.shape), strict=True)
+    lengths = [max(pair) for pair in sizes]
+    return computing.transformed(site, math.prod(lengths[axis] for axis in static(axes)))
+
+
+def _top_k(site: Site) -> Effect:
+    axis = site.integer(2)
+    shape = None if axis is None else replaced(site.shape(0) or (1,), axis, [site.integer(1)])
+    return computing.sorted_along(site, [0], axis, [refined(t, shape) for t in site.results if t])
+
+
+def _outer(site: Site) -> Effect:
+    result = refined(site.result, (*site.shape(0), *site.shape(1)))
+    return computing.computed(site, "elementwise", "a * b", [0, 1], [result])
+
+
+def _sort(axis_at: int) -> Rule:
+    return lambda site: computing.sorted_along(site, [0], site.integer(axis_at))
+
+
+RULES: dict[str, Rule] = {
+    **computing.formulas("elementwise", _NAMES_BY_FORMULA),
+    **{name: computing.applying("activation", text) for name, text in ACTIVATIONS.items()},
+    "log_sigmoid_forward": computing.applying("activation", ACTIVATIONS["log_sigmoid"]),
+    "_prelu_kernel": computing.applying("activation", ACTIVATIONS["prelu"]),
+    **{name: computing.applying(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
+    **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
+    **{name: _norm(name, *how) for name, how in _NORMS.items()},
+    **dict.fromkeys(["softmax", "_softmax", "_safe_softmax"], _softmax(WHOLE["softmax"])),
+    **dict.fromkeys(["log_softmax", "_log_softmax"], _softmax(WHOLE["log_softmax"])),
+    **{
+        f"{prefix}{name}_pool{rank}d{suffix}": (
+            _adaptive_pool(text, rank) if prefix else _pool(text, rank, name == "max")
+        )
+        for name, text in (("max", "reduce_max(a)"), ("avg", "sum(a) / k"))
+        for rank in (1, 2, 3)
+        for prefix in ("", "adaptive_", "_adaptive_")
+        for suffix in ("", "_with_indices")
+    },
+    **{
+        f"{prefix}{mode}{rank}d{suffix}": _interpolate(neighbours)
+        for mode, neighbours in _INTERPOLATIONS.items()
+        for rank in (1, 2, 3)
+        for prefix, suffix in (("upsample_", ""), ("_upsample_", "_aa"))
+    },
+    **{f"_upsample_nearest_exact{rank}d": _interpolate(0) for rank in (1, 2, 3)},
+    **dict.fromkeys(
+        ["grid_sampler", "grid_sampler_2d"],
+        lambda site: computing.interpolated(site, "interpolate", 4, site.result),
+    ),
+    **dict.fromkeys(
+        ["roi_align", "roi_pool"], lambda site: computing.interpolated(site, "roi", 4, site.result)
+    ),
+    **dict.fromkeys(
+        ["quantize_per_tensor", "quantize_per_channel"],
+        lambda site: computing.computed(
+            site,
+            "quantize",
+            WHOLE["quantize"],
+            [0, 1, 2],
+            [refined(site.result, site.tensor(0).shape)],
+        ),
+    ),
+    **dict.fromkeys(
+        ["dequantize", "dequantize_per_tensor", "dequantize_per_channel"],
+        lambda site: computing.computed(site, "dequantize", "cast(a - k) * k", [0]),
+    ),
+    "gelu": _gelu,
+    "__interpolate": _interpolate_by_mode,
+    "glu": lambda site: computing.computed(
+        site, "activation", "a / (1 + exp(-a))", [0], [site.result]
+    ),
+    "outer": _outer,
+    "diff": lambda site: computing.computed(site, "elementwise", "a - move(a)", [0], [site.result]),
+    **computing.formulas(
+        "scan",
+        {
+            "a + k": "cumsum",
+            "a * k": "cumprod",
+            "max(a, k)": "cummax",
+            "min(a, k)": "cummin",
+            "log(exp(a) + k)": "logcumsumexp",
+        },
+    ),
+    **dict.fromkeys(["cdist", "_cdist_forward"], _distances),
+    **dict.fromkeys(
+        "_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft".split(), _fourier
+    ),
+    **dict.fromkeys(
+        ["_weight_norm", "_weight_norm_interface"],
+        computing.applying("elementwise", "a * b / sqrt(a * a + k)"),
+    ),
+    "cosine_similarity": lambda site: computing.computed(
+        site,
+        "reduction",
+        "sum(a * b) / sqrt(sum(a * a) * sum(b * b))",
+        [0, 1],
+        reduced=computing.axis_size(site, 0, site.integer(2)),
+    ),
+    "sort": _sort(1),
+    "argsort": _sort(1),
+    "topk": _top_k,
+}

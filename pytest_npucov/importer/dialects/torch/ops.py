@@ -1,0 +1,299 @@
+"""The torch dialect: finds an op's rule, and holds those for views, scalars and data movement."""
+
+from collections.abc import Callable
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.dialects.tensor import size_along
+from pytest_npucov.importer.dialects.torch import arithmetic as torch_math
+from pytest_npucov.importer.dialects.torch import gemms as torch_gemms
+from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
+from pytest_npucov.importer.toolkit import computing, effects
+from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
+from pytest_npucov.importer.toolkit.integers import calculate
+from pytest_npucov.importer.toolkit.shapes import ShapeRule, given, holding, result_by, source
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
+
+_NAMESPACES = ("aten", "prims", "prim", "torchvision", "quantized_decomposed")
+_CONSTANTS = ("int", "float", "bool", "str", "none", "device", "number")
+_SCALAR_OPERATIONS = {
+    **{name: name for name in "add sub mul neg floordiv max min eq ne lt le gt ge".split()},
+    **dict.fromkeys(["Int", "Bool", "item", "_local_scalar_dense", "IntImplicit"], "cast"),
+    **dict.fromkeys(["Float", "FloatImplicit", "ScalarImplicit"], "cast"),
+    "remainder": "rem",
+    "__not__": "not",
+    "sym_max": "max",
+    "sym_min": "min",
+}
+_UNCHANGED = (
+    "alias alias_copy detach detach_copy clone contiguous lift_fresh lift_fresh_copy resolve_conj"
+    " resolve_neg int_repr _make_per_tensor_quantized_tensor _make_per_channel_quantized_tensor"
+    " dropout native_dropout feature_dropout alpha_dropout view_of cpu cuda"
+)
+_RESHAPES: dict[str, ShapeRule] = {
+    **dict.fromkeys(["view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias"], given(1)),
+    **dict.fromkeys(["view_as", "reshape_as"], lambda site: site.tensor(1).shape),
+    **dict.fromkeys(
+        [
+            "view_as_real",
+            "view_as_complex",
+            "ravel",
+            "atleast_1d",
+            "atleast_2d",
+            "collapse",
+            "split_dim",
+        ],
+        lambda site: None,
+    ),
+    "unsqueeze": torch_shapes.unsqueezed,
+    "squeeze": torch_shapes.squeezed,
+    "flatten": torch_shapes.flattened,
+    "unflatten": torch_shapes.unflattened,
+}
+_NAMES_BY_MOVEMENT = {
+    "gather": "take take_along_dim rot90 diag bucketize searchsorted affine_grid_generator"
+    " unfold im2col as_strided"
+    " diagonal diag_embed repeat_interleave masked_select one_hot channel_shuffle",
+    "scatter": "col2im max_unpool2d max_unpool3d",
+    "transpose": "pixel_unshuffle movedim moveaxis mT mH",
+    "concat": "hstack vstack column_stack complex",
+    "slice": "real imag",
+}
+_SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
+    **dict.fromkeys(["cat", "concat", "concatenate"], ("concat", torch_shapes.concatenated)),
+    **dict.fromkeys(["repeat", "tile"], ("broadcast", torch_shapes.repeated)),
+    **dict.fromkeys(["pad", "constant_pad_nd"], ("pad", torch_shapes.padded)),
+    **{
+        f"{mode}_pad{rank}d": ("pad", torch_shapes.padded)
+        for mode in ("reflection", "replication")
+        for rank in (1, 2, 3)
+    },
+    **dict.fromkeys(["index", "_unsafe_index"], ("gather", torch_shapes.indexed)),
+    **dict.fromkeys(["flip", "fliplr", "flipud", "roll"], ("gather", source)),
+    **dict.fromkeys(
+        "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
+        " index_copy index_fill masked_scatter".split(),
+        ("scatter", source),
+    ),
+    "stack": ("concat", torch_shapes.stacked),
+    "pixel_shuffle": ("transpose", torch_shapes.shuffled),
+    "embedding": ("embedding", torch_shapes.looked_up),
+    "index_select": ("gather", torch_shapes.selected),
+    "gather": ("gather", lambda site: site.tensor(2).shape),
+}
+# Where the shape comes from, and the value: a number, or the operand that holds it in a list.
+_FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
+    "zeros": (given(0), 0),
+    "ones": (given(0), 1),
+    "full": (given(0), [1]),
+    "new_zeros": (given(1), 0),
+    "new_ones": (given(1), 1),
+    "new_full": (given(1), [2]),
+    "zero": (source, 0),
+    "zeros_like": (source, 0),
+    "ones_like": (source, 1),
+    "full_like": (source, [1]),
+    "fill": (source, [1]),
+}
+
+
+def _constant(site: Site) -> Effect:
+    if site.op.name.endswith(".none"):
+        return effects.scalar(Content.NONE)
+    written = site.attribute("value") if site.op.form.is_generic else site.op.form.items[0]
+    if isinstance(written, int | float):
+        is_bits = isinstance(written, int) and site.op.name.endswith(".float")  # inf and nan
+        return effects.scalar(None if is_bits else written)
+    word = word_of(written)
+    return effects.scalar({"true": True, "false": False}.get(str(word), str(word)))
+
+
+def _size(site: Site) -> Effect:
+    tensor = site.operands[0].tensor
+    if len(site.operands) == 1:
+        return effects.scalar(tensor and tensor.shape)
+    return effects.scalar(size_along(tensor, site.integer(1)))
+
+
+def _reshape(shape: ShapeRule) -> Rule:
+    return lambda site: effects.view(site, result_by(site, shape))
+
+
+def _transpose(site: Site) -> Effect:
+    return effects.transposed(site, torch_shapes.permutation(site))
+
+
+def _rearranging(kind: str, shape: ShapeRule) -> Rule:
+    return lambda site: effects.rearranged(site, kind, result_by(site, shape))
+
+
+def _copy(site: Site) -> Effect:
+    """`copy(destination, source)` yields the source in the destination's type."""
+    result = refined(site.result, site.tensor(0).shape)
+    if result.dtype == site.tensor(1).dtype:
+        return effects.rearranged(site, "broadcast", result, 1)
+    return effects.moved(site, "cast", [1], [result])
+
+
+def _split(site: Site) -> Effect:
+    """The parts of a list get their types, and become a kernel, where it is unpacked."""
+    return (
+        effects.moved(site, "slice", [0], _parts(site)) if any(site.results) else effects.view(site)
+    )
+
+
+def _unpack(site: Site) -> Effect:
+    listed = site.const(0)
+    if site.operands[0].tensor is not None:
+        return effects.moved(site, "slice", [0], _parts(site))
+    if site.tensors and any(site.results):
+        return effects.moved(site, "broadcast", [0])
+    if type(listed) is tuple and not any(site.results):
+        index = site.integer(1)
+        chosen = listed if len(site.operands) == 1 else [None if index is None else listed[index]]
+        return Effect(tuple(Facts(None, item) for item in chosen))
+    return effects.no_rule(site) if any(site.results) else effects.free(site)
+
+
+def _parts(site: Site) -> list[Tensor]:
+    """An axis that is open in every part, and is not the split one, is the source's."""
+    parts, whole = [tensor for tensor in site.results if tensor], site.tensor(0)
+    sized = [refined(part, whole.shape) for part in parts]
+    return sized if sum(part.elements or 0 for part in sized) == whole.elements else parts
+
+
+def _movement(kind: str, shape: ShapeRule) -> Rule:
+    return lambda site: effects.moved(site, kind, site.tensors, [result_by(site, shape)])
+
+
+def _fill(shape: ShapeRule, value: int | list[int]) -> Rule:
+    def rule(site: Site) -> Effect:
+        number = site.const(value[0]) if isinstance(value, list) else value
+        return effects.filled(site, number, result_by(site, shape))
+
+    return rule
+
+
+def _empty(shape: ShapeRule) -> Rule:
+    return lambda site: Effect((Facts(result_by(site, shape), Content.UNWRITTEN),))
+
+
+def _generated(text: str, shape: ShapeRule) -> Rule:
+    return lambda site: computing.generated(site, text, result_by(site, shape))
+
+
+def _tensor_from_scalars(site: Site) -> Effect:
+    return Effect((Facts(site.result, site.const(0)),))
+
+
+def _insert(site: Site) -> Effect:
+    return effects.moved(site, "insert", [1, 0], [refined(site.result, site.tensor(0).shape)])
+
+
+def _elements(of: Callable[[Tensor], int | None]) -> Rule:
+    return lambda site: effects.scalar(of(site.tensor(0)))
+
+
+_RULES: dict[str, Rule] = {
+    **torch_gemms.RULES,
+    **torch_math.RULES,
+    **dict.fromkeys(
+        _UNCHANGED.split(),
+        lambda site: effects.view(site, refined(site.result, site.tensor(0).shape)),
+    ),
+    **{name: _reshape(shape) for name, shape in _RESHAPES.items()},
+    **{
+        name: effects.moves(kind)
+        for kind, names in _NAMES_BY_MOVEMENT.items()
+        for name in names.split()
+    },
+    **{name: _movement(*how) for name, how in _SHAPED_MOVEMENTS.items()},
+    **{name: _fill(*how) for name, how in _FILLS.items()},
+    **dict.fromkeys(["transpose", "permute", "t", "numpy_T", "swapaxes"], _transpose),
+    **dict.fromkeys(["expand", "broadcast_to"], _rearranging("broadcast", torch_shapes.expanded)),
+    **dict.fromkeys(["to", "_to_copy", "type_as", "convert_element_type"], effects.converted),
+    **dict.fromkeys(
+        "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk".split(), _split
+    ),
+    **dict.fromkeys(
+        ["slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter"], _insert
+    ),
+    **dict.fromkeys(["empty", "empty_strided"], _empty(given(0))),
+    **dict.fromkeys(["tensor", "scalar_tensor", "NumToTensor"], _tensor_from_scalars),
+    **dict.fromkeys(["rand", "randn", "randint", "randperm"], _generated("special(k)", given(0))),
+    **dict.fromkeys(
+        ["rand_like", "randn_like", "bernoulli", "uniform"], _generated("special(k)", source)
+    ),
+    **dict.fromkeys(["size", "sym_size"], _size),
+    **dict.fromkeys(["numel", "sym_numel"], _elements(lambda tensor: tensor.elements)),
+    **dict.fromkeys(
+        [
+            "_assert_tensor_metadata",
+            "_assert_scalar",
+            "_assert_async",
+            "dtype",
+            "device",
+            "layout",
+            "stride",
+            "sym_stride",
+            "is_floating_point",
+        ],
+        effects.free,
+    ),
+    "dim": _elements(lambda tensor: None if tensor.shape is None else len(tensor.shape)),
+    "expand_as": _rearranging("broadcast", lambda site: site.tensor(1).shape),
+    "slice": _rearranging("slice", torch_shapes.sliced),
+    "narrow": _rearranging("slice", torch_shapes.narrowed),
+    "select": _rearranging("slice", torch_shapes.without_axis),
+    "copy": _copy,
+    "empty_like": _empty(source),
+    **dict.fromkeys(["new_empty", "new_empty_strided"], _empty(given(1))),
+    **dict.fromkeys(["meshgrid", "broadcast_tensors"], effects.view),  # done where it is unpacked
+    **dict.fromkeys(["tril_indices", "triu_indices"], _generated("k * k + k", lambda site: None)),
+    "hann_window": _generated("k - k * cos(k)", given(0)),
+    "_shape_as_tensor": lambda site: holding(site.result, source(site)),
+    "arange": _generated("k * k + k", torch_shapes.counted),
+    "iota": _generated("k * k + k", lambda site: (site.integer(0),)),
+    "linspace": _generated("k * k + k", lambda site: (site.integer(2),)),
+    "eye": _generated("cmp(k)", lambda site: None),
+}
+
+
+def rule_for(name: str) -> Rule | None:
+    """By the name without its namespace, its overload and the `_` of an in-place op."""
+    _, namespace, base, *_ = *name.split("."), "", ""
+    if name in _WHOLE_NAMES or namespace not in _NAMESPACES:
+        return _WHOLE_NAMES.get(name)
+    on_tensors = _RULES.get(base) or _RULES.get(base.removesuffix("_").removesuffix("_copy"))
+    if on_tensors is None and base not in _SCALAR_OPERATIONS:
+        return None
+
+    def rule(site: Site) -> Effect:
+        """Ops such as `add.int` share their names with ops on tensors."""
+        if site.results == (None,) and (base in _SCALAR_OPERATIONS or not site.tensors):
+            consts = [facts.const for facts in site.operands]
+            return effects.scalar(calculate(_SCALAR_OPERATIONS.get(base, ""), consts))
+        if site.tensors or any(site.results):
+            return (on_tensors or effects.no_rule)(site)
+        return effects.free(site)
+
+    return rule
+
+
+_WHOLE_NAMES: dict[str, Rule] = {
+    **{f"torch.constant.{type_}": _constant for type_ in _CONSTANTS},
+    **dict.fromkeys(
+        [
+            "torch_c.from_builtin_tensor",
+            "torch_c.to_builtin_tensor",
+            "torch.tensor_static_info_cast",
+            "torch.copy.to_tensor",
+            "torch.copy.to_vtensor",
+            "torch.derefine",
+            "torch.prim.unchecked_cast",
+            *(f"torch_c.{way}_{type_}" for way in ("to", "from") for type_ in ("i1", "i64", "f64")),
+        ],
+        effects.same,
+    ),
+    **dict.fromkeys(["torch.prim.ListUnpack", "torch.aten.__getitem__.t"], _unpack),
+    **dict.fromkeys(["torch.bind_symbolic_shape", "torch.overwrite.tensor.contents"], effects.free),
+}

@@ -1,0 +1,77 @@
+"""Conditionals, and ops that only group others. Work behind a run-time choice is uncosted."""
+
+from collections.abc import Callable
+
+from pytest_npucov.importer.interpret.regions import (
+    BRANCH,
+    assigned,
+    merged,
+    run_region,
+    with_regions,
+)
+from pytest_npucov.importer.interpret.values import Names
+from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.mlir.ir import Op
+
+
+def _conditional(choose: Callable[[Site, int], int | None]) -> Handler:
+    """`choose` tells which region runs when the first operand is this constant."""
+
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        site, pairs = walker.site(op, names), assigned(op)
+        passed = [names.get(outside, walker.unknown) for _, outside in pairs]
+        names.update(zip([inside for inside, _ in pairs], passed, strict=True))
+        passed = passed or walker.operands(op, names)[1:]
+        selector = site.integer(0)
+        chosen = None if selector is None else choose(site, selector)
+        regions = op.regions if chosen is None else op.regions[chosen : chosen + 1]
+        with walker.inside(op, doubt=BRANCH if chosen is None else None):
+            yields = [run_region(walker, op, region, names, passed) for region in regions]
+        walker.define(op, names, merged(walker, yields, site.results))
+
+    return with_regions(handler)
+
+
+def _numbered(site: Site, index: int) -> int:
+    """An index that is out of range takes the last region."""
+    last = len(site.op.regions) - 1
+    return index if 0 <= index < last else last
+
+
+def _switched(site: Site, value: int) -> int:
+    """The default region is printed last, but comes first in the generic form."""
+    if site.op.form.is_generic:
+        cases = site.integers("cases") or ()
+        return cases.index(value) + 1 if value in cases else 0
+    written = [item for item in site.op.form.items if isinstance(item, int)]
+    return written.index(value) if value in written else len(written)
+
+
+def _group(walker: Walker, op: Op, names: Names) -> None:
+    outside = [names.get(name, walker.unknown) for name, _ in assigned(op, "as")]
+    names.update(zip([name for _, name in assigned(op, "as")], outside, strict=True))
+    with walker.inside(op):
+        passed = walker.operands(op, names) if op.form.is_generic else outside
+        yielded = run_region(walker, op, op.regions[0], names, passed)
+    walker.define(op, names, yielded[: op.form.result_count])
+
+
+group = with_regions(_group)
+"""Walks the first region once."""
+
+_IF = _conditional(lambda site, flag: 0 if flag else 1)
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(["scf.if", "torch.prim.If", "stablehlo.if", "tosa.cond_if"], _IF),
+    "onnx.If": _conditional(lambda site, flag: 1 if flag else 0),  # the else branch comes first
+    "affine.if": _conditional(lambda site, value: None),
+    "stablehlo.case": _conditional(_numbered),
+    "scf.index_switch": _conditional(_switched),
+    **dict.fromkeys(
+        "scf.execute_region scf.forall.in_parallel memref.alloca_scope stream.cmd.execute"
+        " stream.cmd.concurrent stream.cmd.serial stream.async.execute"
+        " stream.async.concurrent".split(),
+        group,
+    ),
+}

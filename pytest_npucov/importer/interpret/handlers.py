@@ -1,0 +1,78 @@
+"""Chooses how each op is walked: by a user's rule, by a handler, or by a built-in rule."""
+
+from collections.abc import Callable
+
+from pytest_npucov.importer import registry
+from pytest_npucov.importer.interpret import branches, calls, constants, dispatches, loops, stream
+from pytest_npucov.importer.interpret.regions import bind, run_region
+from pytest_npucov.importer.interpret.values import Names, Value
+from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit.site import Declined, Rule, Site
+from pytest_npucov.mlir.census import has_scalar_body, is_terminator
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.ir import Op
+
+HANDLERS: dict[str, Handler] = {
+    name: handler
+    for module in (branches, calls, constants, dispatches, loops, stream)
+    for name, handler in module.HANDLERS.items()
+}
+BLOCK_ENDS = (
+    "cf.br",
+    "cf.cond_br",
+    "cf.switch",
+    "scf.condition",
+    "scf.reduce",
+    "torch.prim.Loop.condition",
+)
+
+
+def find(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Handler | Value:
+    form = op.form
+    handler = HANDLERS.get(registry.name_of(form))
+    ends_block = is_terminator(form.name) or form.name in BLOCK_ENDS
+    if handler is None and ends_block and not op.regions and not form.result_count:
+        return _nothing
+    if own := own_rule(form):
+        return _trying(own, handler or _applying(registry.rule_for(form), op))
+    return handler or _constant(walker, op) or _applying(registry.rule_for(form), op)
+
+
+def _constant(walker: Walker, op: Op) -> Value | None:
+    """Half of a torch dump is scalar constants, and one value serves all that look the same."""
+    if op.form.result_count != 1 or op.form.operands or op.regions:
+        return None
+    effect = registry.apply(registry.rule_for(op.form), Site(op, (), ()))
+    is_scalar = effect.work is None and effect.results and effect.results[0].tensor is None
+    return walker.value(effect.results[0]) if is_scalar else None
+
+
+def _applying(rule: Rule, first: Op) -> Handler:
+    def with_regions(walker: Walker, op: Op, names: Names) -> None:
+        """What an op without a rule holds is listed too, so that nothing in it goes unseen."""
+        walker.apply(rule, op, names)
+        if not walker.rehearsing:
+            inner = dict(names)
+            bind(walker, inner, [(op.names[slot], type_) for slot, type_ in op.form.arguments], ())
+            with walker.inside(op, doubt=f"it is inside {op.name}, which has no rule"):
+                for region in op.regions:
+                    run_region(walker, op, region, inner)
+
+    is_whole = has_scalar_body(first.name) or registry.rule_named(registry.name_of(first.form))
+    if first.regions and not is_whole:
+        return with_regions
+    return lambda walker, op, names: walker.apply(rule, op, names)
+
+
+def _trying(own: Rule, otherwise: Handler) -> Handler:
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        try:
+            walker.apply(own, op, names, tuple(op.symbols))
+        except Declined:
+            otherwise(walker, op, names)
+
+    return handler
+
+
+def _nothing(walker: Walker, op: Op, names: Names) -> None:
+    """A terminator's operands are taken by whatever runs its block."""

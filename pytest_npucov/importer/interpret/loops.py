@@ -1,0 +1,213 @@
+"""Loops: a constant trip count multiplies the work, and any other leaves it uncosted."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pytest_npucov.importer.interpret.regions import assigned, run_region, with_regions
+from pytest_npucov.importer.interpret.values import Names, Value
+from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
+from pytest_npucov.importer.toolkit.integers import LoopCounter, LoopTest, trip_count
+from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.mlir.affine import AffineMap
+from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.syntax import Node, Slot, items_of
+
+_UNBOUNDED = "it is in a loop whose trip count is only known at run time"
+_GROWING = "it is in a loop whose sizes change from trip to trip"
+
+
+@contextmanager
+def _rehearsal(walker: Walker) -> Iterator[None]:
+    walker.rehearsing = True
+    yield
+    walker.rehearsing = False
+
+
+def _steady(walker: Walker, first: int, before: Sequence[Value], after: Sequence[Value]) -> bool:
+    """Whether one trip stands for all. If not, the kernels from `first` on are uncosted."""
+    pairs = [(old.facts.tensor, new.facts.tensor) for old, new in zip(before, after, strict=False)]
+    if all(old.elements is None or old.shape == new.shape for old, new in pairs if old and new):
+        return True
+    for kernel in walker.graph.kernels[first:]:
+        kernel.uncosted = kernel.uncosted or _GROWING
+    return False
+
+
+def _repeat(
+    walker: Walker,
+    op: Op,
+    names: Names,
+    trips: int | None,
+    leading: Sequence[Value],
+    initial: Sequence[Value],
+    skip: int = 0,
+) -> list[Value]:
+    """Walk a body once and return the loop's results, as far as they are known.
+
+    The body takes `leading`, then what it carries. It yields `skip` values, then what it carries.
+    """
+    carried = [walker.varying(value) for value in initial]
+    if trips == 0:
+        return carried
+    names.update(zip([inside for inside, _ in assigned(op)], carried, strict=False))
+    first = len(walker.graph.kernels)
+    with walker.inside(op, trips or 1, _UNBOUNDED if trips is None else None):
+        yielded = run_region(walker, op, op.regions[0], names, [*leading, *carried])[skip:]
+    if len(yielded) < len(carried):  # the body wrote into them
+        return carried
+    is_steady = trips == 1 or _steady(walker, first, carried, yielded)
+    return [walker.varying(value) for value in yielded] if is_steady else []
+
+
+def _initial(walker: Walker, op: Op, names: Names) -> list[Value]:
+    if op.form.is_generic:
+        return walker.operands(op, names)[len(op.operands) - op.form.result_count :]
+    return [names.get(outside, walker.unknown) for _, outside in assigned(op)]
+
+
+def _counted(walker: Walker, op: Op, names: Names, counts: Sequence[int | None]) -> None:
+    """A loop with a counter for each of `counts`."""
+    trips = None if None in counts else math.prod(count or 0 for count in counts)
+    counters = [walker.unknown] * len(counts)
+    if not op.form.is_generic:
+        names.update(zip(op.operands, counters, strict=False))
+    results = _repeat(walker, op, names, trips, counters, _initial(walker, op, names))
+    walker.define(op, names, results)
+
+
+def _scf_for(walker: Walker, op: Op, names: Names) -> None:
+    site, first = walker.site(op, names), 0 if op.form.is_generic else 1
+    start, limit, step = map(site.integer, range(first, first + 3))
+    _counted(walker, op, names, [trip_count(start, "lt", limit, step)])
+
+
+def _parallel(walker: Walker, op: Op, names: Names) -> None:
+    """Written `(%i) in (8)`, `(%i) = (0) to (8)` or `(%i) = (0) to (8) step (2)`."""
+    site, items = walker.site(op, names), op.form.items
+
+    def bounds(index: int, attribute: str, *words: str) -> Sequence[int | None] | None:
+        if not op.form.is_generic:
+            written = next((items[at + 1 :] for at, x in enumerate(items) if x in words), ())
+            return site.mixed(written[0]) if written else None
+        operands = site.segment(index)
+        return site.mixed(site.attribute(attribute), operands) or [*map(site.integer, operands)]
+
+    limits = bounds(1, "staticUpperBound", "in", "to") or [None]
+    starts = bounds(0, "staticLowerBound", "=") or [0] * len(limits)
+    steps = bounds(2, "staticStep", "step") or [1] * len(limits)
+    ranges = zip(starts, limits, steps, strict=False)
+    _counted(walker, op, names, [trip_count(a, "lt", b, step) for a, b, step in ranges])
+
+
+def _affine_for(walker: Walker, op: Op, names: Names) -> None:
+    site = walker.site(op, names)
+    start = _affine_bound(site, "=", "lowerBoundMap", 0, max)
+    limit = _affine_bound(site, "to", "upperBoundMap", 1, min)
+    written = site.attribute("step") if op.form.is_generic else _after(op, "step")[0]
+    step = written if isinstance(written, int) else 1
+    _counted(walker, op, names, [trip_count(start, "lt", limit, step)])
+
+
+def _after(op: Op, word: str) -> list[Node | None]:
+    """The three items that follow a keyword."""
+    items = [item for item in op.form.items if item not in ("min", "max")]
+    return [*(items[items.index(word) + 1 :] if word in items else ()), None, None, None][:3]
+
+
+def _affine_bound(
+    site: Site, word: str, attribute: str, segment: int, choose: Callable[[Sequence[int]], int]
+) -> int | None:
+    """A number, a value, or a map with its dimensions and symbols."""
+    if site.op.form.is_generic:
+        bound, operands = site.attribute(attribute), site.segment(segment)
+    else:
+        bound, dimensions, symbols = _after(site.op, word)
+        operands = site.mentioned(dimensions)
+        operands += site.mentioned(symbols) if items_of(symbols, "[") else ()
+    if isinstance(bound, Slot):
+        return site.integer(site.mentioned(bound)[0])
+    if not isinstance(bound, AffineMap):
+        return bound if isinstance(bound, int) else None
+    known = [value for value in map(site.integer, operands) if value is not None]
+    results = bound.evaluate(known) if len(known) == len(operands) else None
+    return choose(results) if results else None
+
+
+def _limited(passes_flag: bool) -> Handler:
+    """`torch.prim.Loop` and `onnx.Loop` run up to a limit, for as long as a flag holds."""
+
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        site, initial = walker.site(op, names), walker.operands(op, names)[2:]
+        leading = [walker.unknown, *([walker.value(Facts(None, True))] if passes_flag else [])]
+        with _rehearsal(walker), walker.inside(op):
+            arguments = [*leading, *map(walker.varying, initial)]
+            flags = run_region(walker, op, op.regions[0], names, arguments)[:1]
+        limit, trips = site.integer(0), None
+        goes_on = site.const(1) == 1 and [flag.facts.const for flag in flags] == [1]
+        if goes_on or site.const(1) is Content.NONE:
+            trips = None if limit is None else max(limit, 0)
+        results = _repeat(walker, op, names, trips, leading, initial, skip=1)
+        # Whatever else the body yields is stacked, a row for each trip.
+        for at, (value, declared) in enumerate(zip(results, site.results, strict=False)):
+            if at >= len(initial) and declared and (row := value.facts.tensor):
+                shape = None if row.shape is None else (trips, *row.shape)
+                results[at] = walker.alias(value, Facts(refined(declared, shape)))
+        walker.define(op, names, results)
+
+    return handler
+
+
+def _while(walker: Walker, op: Op, names: Names) -> None:
+    """Rehearsals of one trip find what never changes, then a counter and its bound."""
+    initial = walker.operands(op, names) if op.form.is_generic else _initial(walker, op, names)
+    test, body = op.regions[:2]
+
+    def trip(values: Sequence[Value], trips: int | None) -> tuple[list[Value], list[Value]]:
+        names.update(zip([inside for inside, _ in assigned(op)], values, strict=False))
+        doubt = _UNBOUNDED if trips is None else None
+        with walker.inside(op, (trips or 0) + 1, doubt):
+            tested = run_region(walker, op, test, names, values)
+        if trips == 0:
+            return tested, list(values)
+        with walker.inside(op, trips or 1, doubt):
+            passed = tested[1:] if op.name == "scf.while" else values
+            return tested, run_region(walker, op, body, names, passed)
+
+    with _rehearsal(walker):
+        marked = [
+            walker.value(Facts(v.facts.tensor, LoopCounter(n))) for n, v in enumerate(initial)
+        ]
+        _, yielded = trip(marked, 1)
+        fixed = {n for n, value in enumerate(yielded) if value.facts.const == LoopCounter(n)}
+        tested, yielded = trip([initial[n] if n in fixed else v for n, v in enumerate(marked)], 1)
+    trips = _counted_trips(tested[0].facts.const if tested else None, initial, yielded)
+    carried = [v if n in fixed else walker.varying(v) for n, v in enumerate(initial)]
+    first = len(walker.graph.kernels)
+    tested, yielded = trip(carried, trips)
+    # The test may pass on other values than the loop carries.
+    alike = [v.facts.tensor for v in tested[1:]] == [v.facts.tensor for v in yielded]
+    results = tested[1:] if op.name == "scf.while" and not alike else yielded
+    is_steady = _steady(walker, first, carried, yielded)
+    walker.define(op, names, [walker.varying(value) for value in results] if is_steady else [])
+
+
+def _counted_trips(test: object, initial: Sequence[Value], yielded: Sequence[Value]) -> int | None:
+    if not isinstance(test, LoopTest) or test.counter.variable >= min(len(initial), len(yielded)):
+        return None
+    at = test.counter.variable
+    start, after = initial[at].facts.const, yielded[at].facts.const
+    if not isinstance(start, int) or not isinstance(after, LoopCounter) or after.variable != at:
+        return None
+    return trip_count(start + test.counter.offset, test.relation, test.limit, after.offset)
+
+
+HANDLERS: dict[str, Handler] = {
+    "scf.for": with_regions(_scf_for),
+    "affine.for": with_regions(_affine_for),
+    "torch.prim.Loop": with_regions(_limited(passes_flag=False)),
+    "onnx.Loop": with_regions(_limited(passes_flag=True)),
+    **dict.fromkeys(["scf.forall", "scf.parallel", "affine.parallel"], with_regions(_parallel)),
+    **dict.fromkeys(["scf.while", "stablehlo.while", "tosa.while_loop"], with_regions(_while, 2)),
+}

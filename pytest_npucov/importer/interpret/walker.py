@@ -1,0 +1,213 @@
+"""Runs through ops in order, keeping what is known of each value and emitting kernels."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Work
+from pytest_npucov.importer import registry
+from pytest_npucov.importer.interpret.captures import Captures
+from pytest_npucov.importer.interpret.symbols import Scope, Symbols
+from pytest_npucov.importer.interpret.values import Frame, Names, Value
+from pytest_npucov.importer.toolkit.facts import Facts
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.mlir.census import has_scalar_body
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.ir import Module, Op
+from pytest_npucov.support.errors import NpucovError
+
+DEPTH_LIMIT = 128
+"""Of calls and regions inside each other."""
+
+Handler: TypeAlias = Callable[["Walker", Op, Names], object]
+"""Walks one op. Unlike a rule it may look beyond the op: into regions, callees and globals."""
+
+
+class Walker:
+    def __init__(self, module: Module, find: Callable[["Walker", Op], Handler | Value]) -> None:
+        """`find` gives the handler for all ops of one form, or their value if it is constant."""
+        self.module = module
+        self.symbols = Symbols.of(module)
+        self.graph = Graph()
+        self.frame = Frame(())
+        self.finished: list[Frame] = []
+        self.trips = 1
+        self.doubt: str | None = None
+        """Why the number of runs of the ops being walked is unknown."""
+        self.load_time = False
+        self.entry = ""
+        self.rehearsing = False
+        """Only constants are followed; no kernel is emitted and no region entered."""
+        self.walked = 0
+        self.globals: dict[Scope, Value] = {}
+        self.weights: dict[str, Buffer] = {}
+        self.expansions: dict[Hashable, Frame] = {}
+        self.calling: list[Scope] = []
+        self._depth = 0
+        self._find = find
+        self._handlers: dict[Form, Handler | Value] = {}
+        self._keys: dict[Facts, int] = {}
+        self._effects: dict[Hashable, tuple[Effect, tuple[Value, ...]]] = {}
+        self._captures = Captures()
+        self.unknown = self.value(Facts())
+
+    def value(self, facts: Facts, buffer: Buffer | None = None) -> Value:
+        return Value(facts, self._keys.setdefault(facts, len(self._keys)), buffer)
+
+    def opaque(self, tensor: Tensor | None) -> Value:
+        """A value of which only the type is known."""
+        return self.value(Facts(tensor), tensor and Buffer(tensor, "computed"))
+
+    def alias(self, value: Value, facts: Facts) -> Value:
+        """The same data, of which something else is known."""
+        other = self.value(facts, value.buffer)
+        other.place = value.place
+        return other
+
+    def varying(self, value: Value) -> Value:
+        """A value as it is on some later trip of a loop: its content is no longer known."""
+        return self.alias(value, Facts(value.facts.tensor))
+
+    def overwrite(self, target: Value, facts: Facts, buffer: Buffer | None) -> None:
+        """Change what a piece of memory holds, under every name that it has."""
+        target.facts, target.key, target.buffer = facts, self.value(facts).key, buffer
+
+    def weight(self, tensor: Tensor, name: str) -> Buffer:
+        """One buffer for each parameter, however often it is loaded."""
+        buffer = self.weights.get(name) or Buffer(tensor, "weight", name)
+        if name not in self.weights and not self.rehearsing:
+            self.graph.weights.append(buffer)
+            if name:
+                self.weights[name] = buffer
+        return buffer
+
+    def operands(self, op: Op, names: Names) -> list[Value]:
+        return [names.get(name, self.unknown) for name in op.operands]
+
+    def site(self, op: Op, names: Names) -> Site:
+        facts = tuple([value.facts for value in self.operands(op, names)])
+        return Site(op, facts, tuple(op.operands))
+
+    def define(self, op: Op, names: Names, values: Sequence[Value] = ()) -> None:
+        """Bind the op's results. Those that `values` lacks get their declared types."""
+        if len(values) < op.form.result_count:
+            values = [*values, *map(self.opaque, Site(op, (), ()).results[len(values) :])]
+        for at, name in enumerate(op.results):
+            names[name] = value = values[at]
+            if name.endswith("#0"):
+                names[name[:-2]] = value
+
+    def error(self, op: Op, cause: str, remedy: str) -> NpucovError:
+        return NpucovError(f"{self.module.file}:{op.line}", cause, remedy)
+
+    @contextmanager
+    def inside(self, op: Op, trips: int = 1, doubt: str | None = None) -> Iterator[None]:
+        """Walk a region or a callee that runs `trips` times, or an unknown number."""
+        if self._depth >= DEPTH_LIMIT:
+            cause = f"calls and regions are nested more than {DEPTH_LIMIT} deep"
+            raise self.error(op, cause, "Inline some of the calls before dumping.")
+        outer = self.trips, self.doubt
+        self.trips, self.doubt = self.trips * trips, self.doubt or doubt
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.trips, self.doubt = outer
+
+    def run(self, ops: Sequence[Op], names: Names) -> list[Value]:
+        """Walk a block, and return what its last op yields."""
+        handlers = self._handlers
+        self.walked += len(ops)
+        for op in ops:
+            handler = handlers.get(op.form)
+            if handler is None:
+                handler = handlers[op.form] = self._find(self, op)
+            if isinstance(handler, Value):
+                names[op.names[0]] = handler
+            else:
+                handler(self, op, names)
+        return self.operands(ops[-1], names) if ops else []
+
+    def apply(self, rule: Rule, op: Op, names: Names, detail: Hashable = None) -> Effect:
+        """Do what the rule says of this op, asking it only if no op looked the same before.
+
+        `detail` is whatever else the rule looks at, besides the form and the operands' facts.
+        """
+        form = op.form
+        look: object = form
+        if has_scalar_body(form.name) and op.regions:
+            look, used = self._captures.of(op)
+        else:
+            used = op.names[len(form.result_sizes) :]
+        values, keys = [], [look, rule, detail]
+        for name in used:
+            value = names.get(name, self.unknown)
+            values.append(value)
+            keys.append(value.key)
+        key = tuple(keys)
+        known = self._effects.get(key)
+        if known is None:
+            facts = tuple([value.facts for value in values])
+            site = Site(op, facts, tuple(used), resources=self.module.resources)
+            effect = registry.apply(rule, site)
+            known = self._effects[key] = effect, tuple(map(self.value, effect.results))
+        effect, results = known
+        if effect.work and not self.rehearsing:
+            made = self._perform(effect, effect.work, results, op, values)
+        elif effect.views:
+            made = self._view(effect, results, values)
+        else:  # a tensor gets a value of its own, since it may be given a buffer later
+            made = [Value(r.facts, r.key) if r.facts.tensor else r for r in results]
+        if len(made) == 1 == form.result_count:
+            names[op.names[0]] = made[0]
+        elif form.result_count:
+            self.define(op, names, made)
+        return effect
+
+    def emit(self, work: Work, op: Op, inputs: Sequence[Buffer], lowered: bool = False) -> Kernel:
+        kernel = Kernel(
+            work,
+            op.form.wrapped_name or op.form.name,
+            op.line,
+            tuple(inputs),
+            (),
+            self.trips,
+            self.load_time,
+            self.entry,
+            work.uncosted or self.doubt,
+            lowered,
+            op.origin if op.form.location else None,
+        )
+        kernel.outputs = tuple([Buffer(tensor, "computed", "", kernel) for tensor in work.outputs])
+        if work.kind == "fill" and work.formula and work.outputs:
+            kernel.outputs[0].number = work.formula[0].value
+        self.graph.kernels.append(kernel)
+        self.frame.kernels.append(kernel)
+        return kernel
+
+    def _perform(
+        self, effect: Effect, work: Work, results: Sequence[Value], op: Op, values: list[Value]
+    ) -> list[Value]:
+        inputs = []
+        for at in effect.reads:
+            for item in values[at].items or (values[at],):
+                if item.facts.tensor and (buffer := item.buffer or item.materialised()):
+                    inputs.append(buffer)
+        outputs = self.emit(work, op, inputs, effect.lowered).outputs
+        if effect.writes:
+            for at, buffer in zip(effect.writes, outputs, strict=False):
+                self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)
+        if len(results) == 1 == len(outputs) and results[0].facts.tensor:  # as nearly all have
+            return [Value(results[0].facts, results[0].key, outputs[0])]
+        supply = iter(outputs)
+        return [Value(r.facts, r.key, next(supply, None)) if r.facts.tensor else r for r in results]
+
+    def _view(self, effect: Effect, results: Sequence[Value], values: list[Value]) -> list[Value]:
+        made = []
+        for result, at in zip(results, effect.views, strict=False):
+            source = values[at] if at < len(values) else self.unknown
+            if (buffer := source.buffer) and buffer.tensor.dtype == "handle":
+                buffer.tensor = result.facts.tensor or buffer.tensor  # now its type is known
+            made.append(Value(result.facts, result.key, buffer, source.items, source.place))
+        return made

@@ -1,0 +1,77 @@
+"""Finds the rule for an op, and runs it so that no op can stop the analysis."""
+
+import importlib
+from functools import cache
+
+from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.facts import DYNAMIC, Unknown
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.mlir.forms import Form
+
+# Each module has `rule_for(name)`, and is imported when a dump first uses one of its dialects.
+_DIALECTS_BY_MODULE = {
+    "arith": "arith math complex index affine",
+    "tensor": "tensor memref bufferization builtin",
+    "linalg.ops": "linalg",
+    "linalg.extensions": "iree_linalg_ext tm_tensor",
+    "iree": "util hal flow stream iree_tensor_ext iree_encoding",
+    "torch.ops": "torch torch_c",
+    "onnx.ops": "onnx",
+    "tosa": "tosa",
+    "stablehlo.ops": "stablehlo chlo",
+    "npu": "npu_isa npu_kernel npu_schedule",
+}
+_MODULE_OF = {name: module for module, text in _DIALECTS_BY_MODULE.items() for name in text.split()}
+
+# An op of these dialects that touches no tensor only keeps the program running.
+_PLUMBING = frozenset(
+    "affine arith builtin cf flow func hal index io_parameters iree_tensor_ext math shape stream"
+    " torch torch_c ub util".split()
+)
+# Custom syntax changes between releases, and nothing verifies the IR that is read.
+_MISFITS = (LookupError, ValueError, ArithmeticError)
+
+
+def name_of(form: Form) -> str:
+    """The name that decides what an op means: `torch.operator` only wraps one."""
+    return (form.wrapped_name if form.name == "torch.operator" else None) or form.name
+
+
+@cache
+def rule_named(name: str) -> Rule | None:
+    module = _MODULE_OF.get(name.partition(".")[0])
+    if module is None:
+        return None
+    rule: Rule | None = importlib.import_module(f"{__package__}.dialects.{module}").rule_for(name)
+    return rule
+
+
+def rule_for(form: Form) -> Rule:
+    name = name_of(form)
+    otherwise = _plumbing if name.partition(".")[0] in _PLUMBING else effects.no_rule
+    return rule_named(name) or otherwise
+
+
+def apply(rule: Rule, site: Site) -> Effect:
+    try:
+        return rule(site)
+    except Unknown as reason:
+        kind = _kind_at_any_size(rule, site) if str(reason) == DYNAMIC else "unknown"
+        return effects.uncosted(site, str(reason), kind)
+    except _MISFITS:
+        return effects.uncosted(site, "its operands or attributes are not as its rule expects")
+
+
+def _kind_at_any_size(rule: Rule, site: Site) -> str:
+    try:
+        work = rule(site.with_open_sizes(2)).work
+    except (Unknown, *_MISFITS):
+        return "unknown"
+    return work.kind if work else "unknown"
+
+
+def _plumbing(site: Site) -> Effect:
+    tensors = [*site.results, *(tensor for at in site.tensors for tensor in site.items(at))]
+    # A handle to an argument has a shape, so that sizes can be read from it, but no elements.
+    touches = any(tensor and tensor.dtype != "handle" for tensor in tensors)
+    return effects.no_rule(site) if touches else effects.free(site)

@@ -1,0 +1,1 @@
+"""The building blocks that rules are written with."""

@@ -1,0 +1,158 @@
+"""The building blocks of rules for arithmetic: formulas, reductions, pools and sorts."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from pytest_npucov.graph.formula import bind_formula, parse_formula
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Step, Window
+from pytest_npucov.importer.toolkit.effects import kernel
+from pytest_npucov.importer.toolkit.facts import Content, Unknown, broadcast, refined, static
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+
+_LETTERS = "abcdefgh"
+
+
+def computed(
+    site: Site,
+    kind: str,
+    text: str,
+    operands: Sequence[int] | None = None,
+    outputs: Sequence[Tensor] | None = None,
+    *,
+    reduced: int = 1,
+    elements: int | None = None,
+    window: Window | None = None,
+    writes: Sequence[int] = (),
+) -> Effect:
+    """Work by a formula whose letters a, b, c... are `operands`, by default the op's own.
+
+    A reduction runs over its first operand, and other work over its result, unless `elements`
+    says otherwise.
+    """
+    leaves, reads = _leaves(site, range(len(site.operands)) if operands is None else operands)
+    if outputs is None:
+        shape = broadcast([site.tensor(at).shape for at in reads])
+        first, *others = (site.result, *filter(None, site.results[1:]))
+        outputs = [first if kind in ("reduction", "pool") else refined(first, shape), *others]
+    if elements is None:
+        over = site.tensor(reads[0]) if kind == "reduction" and reads else outputs[0]
+        elements = over.elements or 0
+    if (window or reduced > 1) and (data := leaves["a"]):
+        leaves["a"] = data[0], elements  # windows may overlap, or skip some of the data
+    formula = bind_formula(text, leaves, elements, reduced)
+    return kernel(
+        site, kind, reads, outputs, formula=formula, reduced=reduced, window=window, writes=writes
+    )
+
+
+def _leaves(
+    site: Site, operands: Sequence[int]
+) -> tuple[dict[str, tuple[Step, int] | None], list[int]]:
+    """The leaves a, b, c... of a formula, and the operands among them that are read."""
+    leaves: dict[str, tuple[Step, int] | None] = dict.fromkeys(_LETTERS)
+    reads: list[int] = []
+    for letter, at in zip(_LETTERS, operands, strict=False):
+        tensor, const = site.operands[at] if 0 <= at < len(site.operands) else (None, Content.NONE)
+        if tensor is not None:
+            leaves[letter] = Step("input", value=len(reads)), tensor.elements or 0
+            reads.append(at)
+        elif const is not Content.NONE:
+            number = float(const) if isinstance(const, int | float) else None
+            leaves[letter] = Step("const", value=number), 0
+    return leaves, reads
+
+
+def listed(site: Site, kind: str, op: str, reads: Sequence[int], result: Tensor) -> Effect:
+    """One operation over all of `reads`, which may be lists of tensors."""
+    tensors = [tensor for at in reads for tensor in site.items(at)]
+    elements = (tensors[0] if kind == "reduction" else result).elements or 0
+    inputs = tuple(Step("input", value=at) for at in range(len(tensors)))
+    last = Step(op, tuple(range(len(tensors))), elements * max(len(tensors) - 1, 1))
+    reduced = max(elements // (result.elements or 1), 1)
+    return kernel(site, kind, reads, [result], formula=(*inputs, last), reduced=reduced)
+
+
+def applying(kind: str, text: str) -> Rule:
+    """The rule for an op that applies a formula. Operands that it does not name are not read."""
+
+    return lambda site: computed(site, kind, text, range(arity(text)))
+
+
+def arity(text: str) -> int:
+    """How many operands a formula takes."""
+    named = {term.leaf for term in parse_formula(text)}
+    return max((at + 1 for at, letter in enumerate(_LETTERS) if letter in named), default=0)
+
+
+def generated(site: Site, text: str, result: Tensor) -> Effect:
+    """A tensor that is computed from nothing but its indices."""
+    return computed(site, "elementwise", text, [], [result])
+
+
+def transformed(site: Site, length: int) -> Effect:
+    """A Fourier transform of runs of this length, at 5 n log n real operations."""
+    elements = max(math.prod(site.shape(0)), site.result.elements or 0)
+    stages = elements * max((length - 1).bit_length(), 1)
+    formula = (Step("input", value=0), Step("mul", (0,), 2 * stages), Step("add", (1,), 3 * stages))
+    return kernel(site, "fft", [0], formula=formula, reduced=length)
+
+
+def formulas(kind: str, names_by_text: Mapping[str, str]) -> dict[str, Rule]:
+    """Rules by op name, from a table of formulas with the names of the ops that apply them."""
+    return {name: applying(kind, text) for name, text in by_name(names_by_text).items()}
+
+
+def by_name(table: Mapping[str, str]) -> dict[str, str]:
+    """Turns `{"meaning": "name name"}` around."""
+    return {name: meaning for meaning, names in table.items() for name in names.split()}
+
+
+def reduction(site: Site, text: str, outputs: Sequence[Tensor] | None = None) -> Effect:
+    """Folds the first operand into the result."""
+    result = outputs[0] if outputs else site.result
+    reduced = math.prod(site.shape(0)) // max(math.prod(static(result.shape)), 1)
+    return computed(site, "reduction", text, [0], outputs, reduced=reduced)
+
+
+def pooled(
+    site: Site, text: str, window: Window, outputs: Sequence[Tensor] | None = None
+) -> Effect:
+    """Folds each window of the first operand into an element of the result."""
+    result = outputs[0] if outputs else site.result
+    taps = math.prod(window.taps)
+    elements = math.prod(static(result.shape)) * taps
+    return computed(
+        site, "pool", text, [0], outputs, reduced=taps, elements=elements, window=window
+    )
+
+
+def interpolated(site: Site, kind: str, neighbours: int, result: Tensor) -> Effect:
+    """Each element of the result is fetched, or is a weighted sum of its neighbours."""
+    elements = math.prod(static(result.shape))
+    reads = site.tensors if kind == "roi" else [0]
+    steps = [Step("input", value=0), Step("load", (0,), elements * max(neighbours, 1))]
+    if neighbours:
+        steps += [
+            Step("mul", (1,), elements * neighbours),
+            Step("add", (2,), elements * (neighbours - 1)),
+        ]
+    return kernel(site, kind, reads, [result], formula=tuple(steps))
+
+
+def sorted_along(
+    site: Site, reads: Sequence[int], axis: int | None, outputs: Sequence[Tensor] | None = None
+) -> Effect:
+    """A sort or top-k, at n log n comparisons."""
+    length = axis_size(site, reads[0], axis)
+    comparisons = math.prod(site.shape(reads[0])) * max((length - 1).bit_length(), 1)
+    formula = (Step("input", value=0), Step("cmp", (0,), comparisons))
+    return kernel(site, "sort", reads, outputs, formula=formula, reduced=length)
+
+
+def axis_size(site: Site, at: int, axis: int | None) -> int:
+    """The size of an operand along an axis that may count from the end."""
+    shape = site.shape(at) or (1,)
+    if axis is None or not -len(shape) <= axis < len(shape):
+        raise Unknown("its axis is not a constant")
+    return shape[axis]

@@ -1,0 +1,205 @@
+"""The building blocks of rules: kernels, views and data movement."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from pytest_npucov.graph.formula import spell_steps
+from pytest_npucov.graph.tensor import Tensor, bits_of
+from pytest_npucov.graph.traits import Traits
+from pytest_npucov.graph.work import Gemm, Step, Window, Work
+from pytest_npucov.importer.toolkit.facts import DYNAMIC, Content, Facts, refined, reshaped
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+
+
+def free(site: Site) -> Effect:
+    """An op that does no work on tensors."""
+    return Effect(tuple(Facts(tensor) for tensor in site.results))
+
+
+def scalar(value: Hashable) -> Effect:
+    return Effect((Facts(None, value),))
+
+
+def view(site: Site, result: Tensor | None = None, source: int = 0) -> Effect:
+    """The first result is an operand's data under another type."""
+    facts = site.operands[source] if source < len(site.operands) else Facts()
+    tensor = result or site.results[0] or facts.tensor
+    return Effect((Facts(tensor and reshaped(tensor, facts.tensor), facts.const),), views=(source,))
+
+
+def same(site: Site) -> Effect:
+    """Each result is one of the first operands, and keeps what is known of its shape."""
+    count = len(site.results)
+    sources = (site.tensors if len(site.tensors) >= count else range(len(site.operands)))[:count]
+    results = []
+    for declared, at in zip(site.results, sources, strict=False):
+        tensor, const = site.operands[at]
+        both = declared and tensor and reshaped(refined(declared, tensor.shape), tensor)
+        results.append(Facts(both or declared or tensor, const))
+    return Effect(tuple(results), views=tuple(sources))
+
+
+def kernel(
+    site: Site,
+    kind: str,
+    reads: Sequence[int],
+    outputs: Sequence[Tensor] | None = None,
+    *,
+    formula: tuple[Step, ...] = (),
+    gemms: Sequence[Gemm] = (),
+    window: Window | None = None,
+    loops: Sequence[int | None] | None = None,
+    reduced: int = 1,
+    dtype: str | None = None,
+    writes: Sequence[int] = (),
+) -> Effect:
+    """Work of one kind. `outputs` are the declared tensor results unless they are given."""
+    inputs = tuple(tensor for at in reads for tensor in site.items(at))
+    made = tuple(filter(None, site.results) if outputs is None else outputs)
+    accumulates = gemms or kind in ("reduction", "pool", "scan")
+    if loops is None:
+        widest = inputs if kind == "reduction" else made
+        loops = gemms[0] if gemms else (widest[0].shape if widest else None) or ()
+    work = Work(
+        kind,
+        inputs,
+        made,
+        dtype or (inputs[0].dtype if gemms and inputs else _data_type(inputs, made)),
+        accumulator=made[0].dtype if accumulates and made else None,
+        loops=tuple(loops),
+        reduced=reduced,
+        gemms=tuple(gemms),
+        window=window,
+        formula=formula,
+        detail=_detail(kind, formula, made),
+        uncosted=_why_unsized([*inputs, *made]),
+    )
+    return _effect(site, work, reads, outputs is not None, writes)
+
+
+def _effect(
+    site: Site, work: Work, reads: Sequence[int], is_given: bool, writes: Sequence[int]
+) -> Effect:
+    """The work's outputs become the op's results; any others keep their declared types."""
+    supply = iter(work.outputs)
+    results = [Facts(next(supply, old) if old or is_given else None) for old in site.results]
+    read = tuple(at for at in reads if site.items(at))
+    return Effect(tuple(results), work, read, writes=tuple(writes))
+
+
+def with_traits(effect: Effect, traits: Traits) -> Effect:
+    """Return the effect with these traits added to those that its work has."""
+    if effect.work is None:
+        return effect
+    given = {name: value for name, value in traits._asdict().items() if value not in ("", (), None)}
+    return replace(effect, work=replace(effect.work, traits=effect.work.traits._replace(**given)))
+
+
+def uncosted(site: Site, reason: str, kind: str = "unknown") -> Effect:
+    """Work whose cost cannot be told."""
+    inputs = tuple(tensor for at in site.tensors for tensor in site.items(at))
+    # Some ops in destination-passing style print no result types, only those of their outs.
+    outs = (site.operands[at].tensor for at in site.mentioned(site.attribute("outs")))
+    results = [declared or next(outs, None) for declared in site.results]
+    made = tuple(filter(None, results))
+    name = (site.op.form.wrapped_name or site.op.name) if kind == "unknown" else ""
+    work = Work(kind, inputs, made, _data_type(inputs, made), detail=name, uncosted=reason)
+    return Effect(tuple(map(Facts, results)), work, site.tensors)
+
+
+def no_rule(site: Site) -> Effect:
+    return uncosted(site, "there is no rule for this op")
+
+
+def moves(kind: str) -> Rule:
+    """The rule for an op that only rearranges or converts the data of its tensor operands."""
+    return lambda site: moved(site, kind, site.tensors)
+
+
+def moved(
+    site: Site,
+    kind: str,
+    reads: Sequence[int],
+    outputs: Sequence[Tensor] | None = None,
+    writes: Sequence[int] = (),
+) -> Effect:
+    made = tuple(filter(None, site.results) if outputs is None else outputs)
+    inputs = [tensor for at in reads for tensor in site.items(at)]
+    return _effect(site, movement(kind, inputs, made), reads, outputs is not None, writes)
+
+
+def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work:
+    """Work that only rearranges or converts data."""
+    moving = inputs[:1] if kind == "insert" else outputs
+    op = {"cast": "cast", "gather": "load", "embedding": "load"}.get(kind, "move")
+    leaves = tuple(Step("input", value=at) for at in range(len(inputs)))
+    last = Step(op, tuple(range(len(inputs))), sum(tensor.elements or 0 for tensor in moving))
+    return Work(
+        kind,
+        tuple(inputs),
+        tuple(outputs),
+        outputs[0].dtype if outputs and kind != "cast" else _data_type(inputs, outputs),
+        loops=(outputs[0].shape if outputs else None) or (),
+        formula=(*leaves, last),
+        detail=_detail(kind, (), outputs),
+        uncosted=_why_unsized([*inputs, *outputs]),
+    )
+
+
+def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:
+    """A slice or a broadcast, which is only a view when it keeps the number of elements."""
+    keeps_all = result.elements is not None and result.elements == site.tensor(source).elements
+    if keeps_all or site.const(source) is Content.UNWRITTEN:
+        return view(site, result, source)
+    return moved(site, kind, [source], [result])
+
+
+def transposed(site: Site, order: Sequence[int] | None) -> Effect:
+    """A permutation of axes, which is only a view when none but unit axes change places."""
+    shape = site.tensor(0).shape
+    if order is None or shape is None:
+        return moved(site, "transpose", [0], [site.result])
+    result = refined(site.result, [shape[axis] for axis in order])
+    moving = [axis % len(shape) for axis in order if shape[axis] != 1]
+    if moving == sorted(moving):
+        return view(site, result)
+    return moved(site, "transpose", [0], [result])
+
+
+def converted(site: Site) -> Effect:
+    """The first operand in the result's element type."""
+    source = site.tensor(0)
+    result = refined(site.result, source.shape)
+    if result.dtype == source.dtype:
+        return view(site, result)
+    return moved(site, "cast", [0], [result])
+
+
+def filled(site: Site, value: Hashable, result: Tensor, writes: Sequence[int] = ()) -> Effect:
+    """A tensor with one value everywhere. It is a kernel only if something reads it."""
+    number = float(value) if isinstance(value, int | float) else None
+    formula = (Step("const", value=number),)
+    effect = kernel(site, "fill", (), [result], formula=formula, writes=writes)
+    known = tuple(
+        Facts(facts.tensor, None if number is None else value) for facts in effect.results
+    )
+    return Effect(known, effect.work, writes=effect.writes)
+
+
+def _data_type(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
+    """Masks and indices ride along with the data, so a float comes first and a flag last."""
+    dtypes = [tensor.dtype for tensor in inputs or outputs]
+    return min(dtypes, key=lambda dtype: (dtype == "i1", "f" not in dtype), default="?")
+
+
+def _detail(kind: str, formula: tuple[Step, ...], outputs: Sequence[Tensor]) -> str:
+    if kind == "cast" and outputs:
+        return f"to {outputs[0].dtype}"
+    return spell_steps(formula) if kind in ("elementwise", "reduction", "pool", "scan") else ""
+
+
+def _why_unsized(tensors: Sequence[Tensor]) -> str | None:
+    if any(tensor.elements is None for tensor in tensors):
+        return DYNAMIC
+    odd = next((tensor.dtype for tensor in tensors if bits_of(tensor.dtype) is None), None)
+    return odd and f"the width of the element type {odd} is not known"

@@ -1,0 +1,115 @@
+"""What is known about a value before the program runs: its type and, at times, its content."""
+
+from collections.abc import Hashable, Sequence
+from enum import Enum
+from itertools import zip_longest
+from typing import NamedTuple
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
+
+Shape = tuple[int | None, ...]
+
+DYNAMIC = "a size is dynamic; give the input shapes"
+
+_DTYPES = {
+    "!torch.qint8": "i8",
+    "!torch.quint8": "ui8",
+    "!torch.qint16": "i16",
+    "!torch.qint32": "i32",
+    "unk": "?",
+}
+_TORCH_TENSORS = ("!torch.vtensor", "!torch.tensor")
+
+
+class Content(Enum):
+    NONE = "torch.none"
+    UNWRITTEN = "a tensor that is allocated and holds nothing yet"
+
+
+class Facts(NamedTuple):
+    tensor: Tensor | None = None
+    """None for a scalar, a list or a handle."""
+    const: Hashable = None
+    """A number (every element, for a tensor), a string, a `Content`, or a tuple: the numbers of
+    a short tensor or list, or the `Facts` of a list of tensors. None when it is not known."""
+
+    def typed(self, declared: Tensor | None) -> "Facts":
+        """These facts under a declared type, which keeps the sizes that it leaves open."""
+        if declared is None:
+            return self
+        return Facts(refined(declared, self.tensor and self.tensor.shape), self.const)
+
+
+class Unknown(Exception):
+    """Raised by a rule that cannot tell what an op costs. The message is the reason."""
+
+
+def tensor_of(type_: Node | None) -> Tensor | None:
+    """The tensor that a type describes; None for any other type."""
+    if isinstance(type_, Shaped):
+        return Tensor(type_.shape, dtype_of(type_.items[0]) if type_.items else "?")
+    if type_ in _TORCH_TENSORS:
+        return Tensor(None, "?")
+    if not isinstance(type_, Group) or not type_.items:
+        return None
+    if type_.name.endswith("dispatch.tensor"):
+        return tensor_of(type_.items[-1])
+    if type_.name not in _TORCH_TENSORS:
+        return None
+    sizes = items_of(type_.items[0], "[")
+    known = tuple(run[0] if isinstance(run[0], int) else None for run in split(sizes or ()))
+    shape = None if sizes is None else known
+    return Tensor(shape, dtype_of(type_.items[2]) if len(type_.items) > 2 else "?")
+
+
+def dtype_of(type_: Node | None) -> str:
+    if isinstance(type_, str):
+        return _DTYPES.get(type_, type_[1:] if type_.startswith("si") else type_)
+    if isinstance(type_, Group) and type_.items and type_.name == "complex":
+        return f"complex<{dtype_of(type_.items[0])}>"
+    if isinstance(type_, Group) and type_.items and type_.name.startswith("!quant."):
+        stored = type_.items[0]
+        name = dtype_of(stored.name if isinstance(stored, Group) else stored)
+        return f"ui{name[1:]}" if name.startswith("u") and name[1:].isdigit() else name
+    return type_.name if isinstance(type_, Group) and type_.name else "?"
+
+
+def refined(tensor: Tensor, shape: Sequence[int | None] | None) -> Tensor:
+    """The tensor with the sizes that it leaves open taken from `shape`."""
+    if shape is None or (tensor.shape is not None and len(shape) != len(tensor.shape)):
+        return tensor
+    found = (size if size is not None and size >= 0 else None for size in shape)
+    if tensor.shape is None:
+        return Tensor(tuple(found), tensor.dtype)
+    sizes = zip(tensor.shape, found, strict=True)
+    return Tensor(tuple(new if old is None else old for old, new in sizes), tensor.dtype)
+
+
+def reshaped(tensor: Tensor, source: Tensor | None) -> Tensor:
+    """The tensor with one open size solved from the number of elements in `source`."""
+    elements = source.elements if source else None
+    if tensor.shape is None or tensor.shape.count(None) != 1 or elements is None:
+        return tensor
+    rest = Tensor(tuple(size for size in tensor.shape if size is not None), "").elements
+    return refined(tensor, [elements // rest] * len(tensor.shape)) if rest else tensor
+
+
+def broadcast(shapes: Sequence[Shape | None]) -> Shape | None:
+    """The shape that NumPy's rule gives."""
+    known = [shape for shape in shapes if shape is not None]
+    if not shapes or len(known) < len(shapes):
+        return None
+    columns = zip_longest(*map(reversed, known), fillvalue=1)
+    sizes = [
+        next((n for n in column if n not in (1, None)), None if None in column else 1)
+        for column in columns
+    ]
+    return tuple(reversed(sizes))
+
+
+def static(shape: Sequence[int | None] | None) -> tuple[int, ...]:
+    """The sizes, all of which must be known."""
+    if shape is None or None in shape:
+        raise Unknown(DYNAMIC)
+    return tuple(size or 0 for size in shape)

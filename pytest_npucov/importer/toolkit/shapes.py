@@ -1,0 +1,133 @@
+"""Result shapes, and arithmetic on the short tensors that hold sizes, for any dialect."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from itertools import product
+from typing import TypeAlias
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.toolkit.computing import applying
+from pytest_npucov.importer.toolkit.facts import DYNAMIC, Facts, Shape, Unknown, broadcast, refined
+from pytest_npucov.importer.toolkit.integers import calculate
+from pytest_npucov.importer.toolkit.literals import SHORT
+from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+
+Sizes: TypeAlias = Sequence[int | None]
+ShapeRule: TypeAlias = Callable[[Site], Sizes | None]
+
+
+def result_by(site: Site, rule: ShapeRule) -> Tensor:
+    """The op's result, with the sizes that it leaves open worked out by the rule if it can."""
+    if site.result.elements is not None:
+        return site.result
+    try:
+        return refined(site.result, rule(site))
+    except (Unknown, IndexError, ZeroDivisionError):
+        return site.result
+
+
+def source(site: Site, at: int = 0) -> Shape:
+    shape = site.tensor(at).shape
+    if shape is None:
+        raise Unknown(DYNAMIC)
+    return shape
+
+
+def given(at: int) -> ShapeRule:
+    return lambda site: site.sizes(at)
+
+
+def total(sizes: Sizes) -> int | None:
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+def replaced(shape: Sizes, axis: int, sizes: Sizes) -> Shape:
+    """With one axis, which may count from the end, replaced by any number of others."""
+    axis %= len(shape)
+    return *shape[:axis], *sizes, *shape[axis + 1 :]
+
+
+def reduced(shape: Sizes, axes: Sequence[int], keep: bool) -> Shape:
+    gone = {axis % len(shape) for axis in axes}
+    return tuple(1 if n in gone else size for n, size in enumerate(shape) if keep or n not in gone)
+
+
+def joined(parts: Sequence[Tensor], axis: int | None) -> Shape | None:
+    """Of a concatenation. PyTorch lets an empty vector join tensors of any rank."""
+    shapes = [part.shape for part in parts if part.shape and part.shape != (0,)]
+    if axis is None or not shapes or any(part.shape is None for part in parts):
+        return None
+    columns = list(zip(*shapes, strict=False))
+    sizes = [next((size for size in column if size is not None), None) for column in columns]
+    return replaced(sizes, axis, [total(columns[axis])])
+
+
+def slid(
+    size: int | None, taps: int, stride: int, padding: int, dilation: int, rounds_up: bool = False
+) -> int | None:
+    """The length of an axis after a window has slid along it. `padding` is of both ends."""
+    if size is None:
+        return None
+    span = size + padding - dilation * (taps - 1) - 1
+    if rounds_up and span % stride and padding:
+        return None  # front ends disagree on a last window that starts in the padding
+    return (-(-span // stride) if rounds_up else span // stride) + 1
+
+
+def contents(site: Site, at: int) -> Sizes | None:
+    """The elements of a short tensor of whole numbers, of which at least one is known."""
+    tensor = site.operands[at].tensor
+    if tensor and (tensor.is_float or tensor.elements is None or tensor.elements > SHORT):
+        return None
+    return site.sizes(at)
+
+
+def holding(tensor: Tensor, numbers: Sequence[Hashable]) -> Effect:
+    """A tensor of sizes. It is worked out before the program runs, so it is no kernel."""
+    return Effect((Facts(tensor, numbers[0] if len(numbers) == 1 else tuple(numbers)),))
+
+
+def calculated(site: Site, operation: str, operands: Sequence[int]) -> Effect | None:
+    """Elementwise arithmetic on tensors of sizes or on a loop's counter, if that is what it is."""
+    tensors = [site.tensor(at) for at in operands]
+    if not operation or any(tensor.is_float for tensor in (site.result, *tensors)):
+        return None
+    result = refined(site.result, broadcast([tensor.shape for tensor in tensors]))
+    count = result.elements
+    if count == 1:
+        return holding(result, [calculate(operation, [site.const(at) for at in operands])])
+    columns = [contents(site, at) or () for at in operands]
+    if not count or any(len(column) not in (1, count) for column in columns):
+        return None
+    rows = ([column[at % len(column)] for column in columns] for at in range(count))
+    return holding(result, [calculate(operation, row) for row in rows])
+
+
+def arithmetic(text: str, operation: str) -> Rule:
+    """The rule for an elementwise op: its formula on data, or its operation on sizes."""
+    on_data = applying("elementwise", text)
+    return lambda site: calculated(site, operation, site.tensors) or on_data(site)
+
+
+def picked(
+    site: Site, result: Tensor, choices: Sequence[Sequence[int]], order: Sequence[int] = ()
+) -> Effect | None:
+    """Of a tensor of sizes: these indices along each axis, with the axes then put in `order`."""
+    numbers = contents(site, 0)
+    if numbers is None or result.elements is None:
+        return None
+    shape, axes = site.shape(0), order or range(len(choices))
+    steps = [math.prod(shape[axis + 1 :]) for axis in axes]
+    indices = product(*(choices[axis] for axis in axes))
+    flat = [sum(n * step for n, step in zip(index, steps, strict=True)) for index in indices]
+    return holding(result, [numbers[at] for at in flat])
+
+
+def chained(site: Site, result: Tensor) -> Effect | None:
+    """The concatenation of vectors of sizes, if that is what the operands are."""
+    parts = [contents(site, at) for at in site.tensors]
+    lengths = [site.tensor(at).elements or 0 for at in site.tensors]
+    if len(result.shape or ()) != 1 or (result.elements or SHORT + 1) > SHORT or not any(parts):
+        return None
+    pairs = zip(parts, lengths, strict=True)
+    return holding(result, [n for part, length in pairs for n in part or [None] * length])

@@ -1,0 +1,72 @@
+"""What can be said of an op from its name alone."""
+
+import re
+from functools import cache
+
+# Patterns for whole names, by what the ops are for.
+_BOOKKEEPING = {
+    "constants": r"""
+        (arith|index|stablehlo|mhlo|chlo|complex)\.constant tosa\.const(_shape)? onnx\.Constant
+        torch\.constant\..* torch\.v?tensor\.literal flow\.tensor\.(dynamic_)?constant ub\.poison
+        torch\.(aten\.(tensor(\..*)?|scalar_tensor)|prim\.NumToTensor\..*) chlo\.constant_like
+        stream\.(tensor|async)\.constant io_parameters\..* flow\.parameter\.load
+    """,
+    "memory that holds nothing yet": r"""
+        tensor\.empty memref\.(alloca?|dealloc) bufferization\.alloc_tensor
+        flow\.tensor\.(empty|alloca) torch\.aten\.(new_)?empty(_like|_strided|\..*)?
+    """,
+    "lists": r"""
+        torch\.prim\.(List|Tuple)(Construct|Unpack|Index) torch\.aten\.(__getitem__|len|append)\.t
+        stablehlo\.(get_tuple_element|tuple)
+    """,
+    "asserts": r"""
+        cf\.assert torch\.runtime\.assert torch\.aten\.(_assert_.*|sym_constrain_range.*)
+        torch\.(symbolic_int|bind_symbolic_shape) torch\.prim\.RaiseException
+    """,
+    "functions, globals and what holds them": r"""
+        (builtin|func|ml_program|util|hal)\..* memref\.(get_)?global flow\.(func|call|return)
+        (flow|stream)\.executable(\..*)?
+    """,
+    "plumbing": r"""
+        stream\.(resource|timepoint|binding|context|file|parameter|channel)\..*
+        stream\.tensor\.(import|export|sizeof) stream\.(yield|return|cmd\.(func|call))
+        stream\.(cmd|async)\.(execute|concurrent|serial|flush|invalidate|discard|parameter\..*)
+        (flow|iree_tensor_ext)\.dispatch\.(workload\.ordinal|workgroup(_count|\.).*|tie_shape)
+        (flow|iree_tensor_ext)\.dispatch\.tensor\.(load|store)
+    """,
+    "barriers": r"""
+        flow\.tensor\.(barrier|tie_shape) iree_tensor_ext\.compute_barrier.*
+        stablehlo\.optimization_barrier
+    """,
+    "casts that move no data": r"""
+        (tensor|memref)\.cast torch_c\..* torch\.(tensor_static_info_cast|derefine)
+        torch\.copy\.to_v?tensor torch\.prim\.unchecked_cast
+        bufferization\.to_(tensor|memref|buffer)
+    """,
+    "sizes": r"""
+        (tensor|memref)\.(dim|rank) (index|shape)\..* affine\.(apply|min|max) onnx\.(Shape|Size)
+        stablehlo\.get_dimension_size torch\.prim\.(dtype|device|layout|min\.int|max\.int)
+        torch\.aten\.(sym_)?(size|numel|dim|stride)(\.int)? torch\.aten\.(Int|Float|Bool)(\..*)?
+        torch\.aten\.(item|_local_scalar_dense|__not__|(Int|Float|Scalar)Implicit|sym_(max|min))
+        torch\.aten\.(add|sub|mul|div|floordiv|remainder|neg|eq|ne|lt|le|gt|ge)\.(int|float)\w*
+        arith\.(index_cast(ui)?|cmpi|(add|sub|mul|and|or|xor|shl|trunc)i|select)
+        arith\.((ceil|floor)?div|rem|max|min|shr|ext)[su]i
+    """,
+}
+_PATTERN = "|".join(pattern for text in _BOOKKEEPING.values() for pattern in text.split())
+
+
+@cache
+def is_bookkeeping(op_name: str) -> bool:
+    """Whether the count of this op says nothing about the work. Views and fills say something."""
+    return re.fullmatch(_PATTERN, op_name) is not None
+
+
+def is_known_op(op_name: str) -> bool:
+    """Whether the op has a rule, so that its name is not a slip of the pen."""
+    # Imported late, because a run that is answered from the cache needs no parser.
+    from pytest_npucov.importer import registry
+    from pytest_npucov.importer.interpret import handlers, symbols
+
+    listed = (handlers.HANDLERS, handlers.BLOCK_ENDS, symbols.DEFINITIONS)
+    return any(op_name in names for names in listed) or registry.rule_named(op_name) is not None

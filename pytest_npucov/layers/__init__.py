@@ -1,0 +1,1 @@
+"""Gives each kernel its layer, and follows the layers from level to level."""

@@ -1,0 +1,63 @@
+"""The analysis of one level: composites and layers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TypeAlias
+
+from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.layers.attribution import attribute
+from pytest_npucov.layers.nameless import name_layers
+from pytest_npucov.patterns.composites import form_composites
+from pytest_npucov.patterns.definitions import Pattern
+from pytest_npucov.support.memory import collector_paused
+
+SourceLayers: TypeAlias = Callable[[str], Mapping[int, str] | None]
+"""The layer of each line of the dump that a location names, if that dump is at hand."""
+
+
+def analyse(
+    graph: Graph,
+    patterns: Sequence[Pattern] = (),
+    source_layers: SourceLayers | None = None,
+    source_graph: Callable[[], Graph | None] | None = None,
+) -> Graph:
+    """The graph with its composites formed. `layer` is set on the kernels, which are shared.
+
+    The last two are asked only where weights have no names. `source_graph` gives the analysed
+    source level, whose layers carry over if it has the same structure.
+    """
+    with collector_paused():
+        kernels = form_composites(graph, patterns)
+        named = any(weight.name for weight in graph.weights)
+        given: dict[Kernel, str] = {}
+        if source_layers and not _mostly_named(graph):
+            given = _located(kernels, source_layers)
+        if not (given or named):
+            given = _renamed(name_layers(kernels), source_graph() if source_graph else None)
+        attribute(kernels, graph.weights, given)
+    return replace(graph, kernels=kernels)
+
+
+def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:
+    real = {name: k.layer for k, name in name_layers(source.kernels).items()} if source else {}
+    if real.keys() != set(made_up.values()):
+        return made_up
+    return {kernel: real[name] for kernel, name in made_up.items()}
+
+
+def _mostly_named(graph: Graph) -> bool:
+    """By size, since a compiler adds many small constants of its own."""
+    return sum((w.tensor.bytes or 0) * (1 if w.name else -1) for w in graph.weights) > 0
+
+
+def _located(kernels: Sequence[Kernel], source_layers: SourceLayers) -> dict[Kernel, str]:
+    layers_in = cache(source_layers)
+    found = {}
+    for kernel in kernels:
+        if kernel.origin:
+            file, line = kernel.origin
+            layer = (layers_in(file) or {}).get(line)
+            if layer is not None:
+                found[kernel] = layer
+    return found

@@ -1,0 +1,64 @@
+"""The module tree that parameter names imply."""
+
+from collections.abc import Iterable
+
+from pytest_npucov.layers.paths import is_index
+
+# PyTorch keeps what a parametrised weight is made of in modules that are no layers.
+_PARAMETRISED = ".parametrizations."
+# nn.MultiheadAttention never calls its `out_proj`: it multiplies by that weight itself.
+_OWN_PROJECTIONS = ("in_proj_weight", "q_proj_weight")
+
+
+def parent(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def lineage(path: str) -> list[str]:
+    """The root, and every module down to this one."""
+    names = path.split(".") if path else []
+    return [".".join(names[:depth]) for depth in range(len(names) + 1)]
+
+
+def repeated(path: str) -> str | None:
+    """The innermost member of a list of modules that a path is in, or is."""
+    while path and not is_index(path.rpartition(".")[2]):
+        path = parent(path)
+    return path or None
+
+
+def outside_lists(path: str) -> str:
+    """The closest module around a path that is in no list of modules."""
+    while member := repeated(path):
+        path = parent(parent(member))
+    return path
+
+
+def enclosing(paths: Iterable[str]) -> str:
+    """The closest module around all of them. A list of modules does no work of its own."""
+    distinct = set(paths)
+    if len(distinct) == 1:
+        return distinct.pop()
+    rows = [path.split(".") for path in distinct]
+    shared: list[str] = []
+    for names in zip(*rows, strict=False):
+        if len(set(names)) > 1:
+            if all(map(is_index, names)) and shared and not is_index(shared[-1]):
+                shared.pop()
+            break
+        shared.append(names[0])
+    return ".".join(shared)
+
+
+def modules_of(parameters: Iterable[str]) -> dict[str, str]:
+    """The module that uses each parameter, by the parameter's name."""
+    found = {}
+    for name in filter(None, parameters):
+        owner, cut, _ = f".{name}".partition(_PARAMETRISED)
+        module, _, last = name.rpartition(".")
+        found[name] = owner[1:] if cut else parent(module) if is_index(last) else module
+    whole = {found[name] for name in found if name.endswith(_OWN_PROJECTIONS)}
+    for name, module in found.items() if whole else ():
+        if module.rpartition(".")[2] == "out_proj" and parent(module) in whole:
+            found[name] = parent(module)
+    return found

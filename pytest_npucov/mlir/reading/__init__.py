@@ -1,0 +1,1 @@
+"""Turns a file, however it was saved, into ops. `reader.py` is the way in."""

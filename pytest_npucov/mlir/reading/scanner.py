@@ -1,0 +1,127 @@
+"""Cuts lifted text into segments, and searches each distinct line for its boundaries only once."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir.reading.boundaries import Inside, Kind, SegmentSearch, surely_ends
+from pytest_npucov.mlir.syntax import BadSyntax
+
+_NOT_SPACE = re.compile(r"\S")
+_REST_OF_LINE = re.compile(r"[^\S\n]*+\n")
+_MOST_JOINED_LINES = 32
+
+
+@dataclass(slots=True, eq=False)
+class Segment:
+    """A distinct piece of text between two boundaries, without the braces of its regions."""
+
+    kind: Kind
+    text: str
+    offset: int
+    """Of its first occurrence."""
+    values: int
+    labels: int
+    before: Inside | None
+    opens: Inside | None
+    borrowed_dialect: str
+    form: Form | None = None
+    """Set by the reader on a segment that is a whole op."""
+    parts: "tuple[Segment, ...]" = ()
+    """Of an op with one block that is taken in one piece: the segment of each of its lines."""
+
+
+def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
+    """Each segment of a text that ends in a newline, with the number of its line."""
+    lines = text.split("\n")
+    whole_lines: dict[str, Segment] = {}
+    distinct: dict[tuple[object, ...], Segment] = {}
+    joined: dict[tuple[Segment, ...], Segment] = {}
+    regions: list[tuple[Inside, int]] = []  # each with the offset after its brace
+    index = position = 0
+    known: Segment | None = None  # what the line at `position` was when it last stood alone
+    while True:
+        segment, first = known, index
+        if segment is not None:
+            end, last = position + len(lines[index]), index
+            if segment.opens is not None and len(regions) < limits.NESTING_DEPTH:
+                following = lines[index + 1 : index + _MOST_JOINED_LINES]
+                if parts := _whole_op(segment, following, whole_lines):
+                    segment = joined.get(parts) or joined.setdefault(parts, _join(parts))
+                    last += len(parts) - 1
+                    end += sum(map(len, following[: last - index])) + last - index
+            known = whole_lines.get(lines[last + 1])
+            if (known is not None or surely_ends(text, end)) and (
+                segment.before is None or (regions and segment.before == regions[-1][0])
+            ):
+                index, position = last + 1, end + 1
+            else:
+                segment = None
+        if segment is None:
+            found = _NOT_SPACE.search(text, position)
+            if found is None:
+                break
+            start = found.start()
+            first += text.count("\n", position, start)
+            starts_line = first > index or text[position - 1] == "\n"
+            segment, end = _segment_at(text, start, regions, distinct)
+            index, position, known = first + segment.text.count("\n"), end, None
+            if rest := _REST_OF_LINE.match(text, end):
+                if starts_line and index == first and not segment.borrowed_dialect:
+                    whole_lines[lines[first]] = segment
+                index, position = index + 1, rest.end()
+                known = whole_lines.get(lines[index])
+        if segment.before is not None:
+            regions.pop()
+        if segment.opens is not None:
+            regions.append((segment.opens, end))
+            if len(regions) > limits.NESTING_DEPTH:
+                cause = f"regions are nested more than {limits.NESTING_DEPTH} deep"
+                raise BadSyntax(cause, text.rindex("{", 0, end))
+        yield segment, first_line + first
+    if regions:
+        opening = text.rindex("{", 0, regions[-1][1])
+        raise BadSyntax("the file ends before this '{' is closed", opening)
+
+
+def _whole_op(
+    head: Segment, following: Sequence[str], whole_lines: Mapping[str, Segment]
+) -> tuple[Segment, ...]:
+    """The lines of an op with one block of plain ops, if each of them has been met before."""
+    parts = [head]
+    for line in following if head.before is None else ():
+        part = whole_lines.get(line)
+        if part is None or part.opens is not None:
+            break
+        parts.append(part)
+        if part.before == head.opens:
+            return tuple(parts)
+        if part.form is None and not (len(parts) == 2 and part.kind is Kind.BLOCK):
+            break
+    return ()
+
+
+def _join(parts: tuple[Segment, ...]) -> Segment:
+    counts = sum(part.values for part in parts), sum(part.labels for part in parts)
+    return Segment(Kind.OP, "", parts[0].offset, *counts, None, None, "", parts=parts)
+
+
+def _segment_at(
+    text: str,
+    start: int,
+    regions: list[tuple[Inside, int]],
+    distinct: dict[tuple[object, ...], Segment],
+) -> tuple[Segment, int]:
+    before = regions[-1][0] if regions and text[start] == "}" else None
+    around = regions[-2:-1] if before else regions[-1:]
+    extent = SegmentSearch(text, start, before, around[0][0].dialect if around else None)
+    kind, end, opens = extent.find()
+    start += before is not None
+    body = text[start : end - (opens is not None)]
+    key = body, before, opens, extent.borrowed
+    if key not in distinct:
+        counts = body.count("%"), body.count("@")
+        distinct[key] = Segment(kind, body, start, *counts, before, opens, extent.borrowed)
+    return distinct[key], end

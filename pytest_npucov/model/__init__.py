@@ -1,1 +1,0 @@
-"""Settings and files into the lazy model that fixtures and the command line share."""

@@ -1,0 +1,1 @@
+"""The cost model, which gives the simulated cycles of one kernel."""

@@ -1,0 +1,210 @@
+"""A target: what an NPU takes and how fast it is, resolved from TOML files."""
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import astuple, dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.npu.target import hardware
+from pytest_npucov.npu.target.hardware import (
+    Dma,
+    Host,
+    Link,
+    Matrix,
+    Memory,
+    PowerState,
+    Vector,
+    exact,
+)
+from pytest_npucov.npu.target.kernel_rules import KernelRule, read_rules
+from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.files import shown
+from pytest_npucov.support.tables import Table, read_table
+
+DEFAULT = "default"
+BUILT_IN = (DEFAULT, "ee194", "edge-20tops")
+_FOLDER = Path(__file__).with_name("built_in")
+_KEYS = ("name", "description", "extends", "published", "without", "kernel", "dialect")
+
+
+class HardwareFigure(NamedTuple):
+    """A resolved hardware figure, and where it came from."""
+
+    key: str
+    value: hardware.Setting
+    origin: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """An NPU with its host."""
+
+    name: str
+    fingerprint: str
+    """A hash of the resolved figures, rules and dialects; names, comments and paths are not in."""
+    description: str = field(repr=False)
+    files: tuple[Path, ...] = field(repr=False, compare=False)
+    """The user's files that it was read from, its own first."""
+    rules: tuple[KernelRule, ...] = field(repr=False)
+    dialect: tuple[Table, ...] = field(repr=False, compare=False)
+    """The `[[dialect]]` tables; a file's own come before those that it inherits."""
+    figures: tuple[HardwareFigure, ...] = field(repr=False, compare=False)
+    launch_cycles: int = field(repr=False)
+    matrix: Matrix = field(repr=False, hash=False)
+    vector: Vector = field(repr=False, hash=False)
+    memory: Memory = field(repr=False)
+    dma: Dma = field(repr=False)
+    host: Host = field(repr=False, hash=False)
+    link: Link = field(repr=False)
+    power_states: tuple[PowerState, ...] = field(repr=False)
+    """The slowest first."""
+    power_state: str = field(repr=False)
+
+    def state(self, name: str | None = None) -> PowerState:
+        """A power state by name, or the one that the target runs in."""
+        states = {state.name: state for state in self.power_states}
+        name = self.power_state if name is None else name
+        if name not in states:
+            cause = f"has no power state {name!r}"
+            raise NpucovError(f"target {self.name}", cause, suggest(str(name), states))
+        return states[name]
+
+    def dram_bytes_per_cycle(self, state: PowerState) -> Fraction:
+        if gb_per_s := state.dram_gb_per_s or self.memory.dram_gb_per_s:
+            return exact(gb_per_s) * 1000 / exact(state.mhz)
+        return exact(self.memory.dram_bytes_per_cycle or 1)
+
+
+class _File(NamedTuple):
+    path: Path
+    table: Table
+    built_in: bool
+
+
+def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] = ()) -> Target:
+    """A built-in target, or a file relative to `base`. `kinds` are the user's own kinds."""
+    files = _chain(name_or_path, base)
+    own = files[0]
+    dialect = tuple(table for file in files for table in file.table.tables("dialect"))
+    named = [table.data.get("kind") for table in dialect]
+    known = {*GROUP_OF, *kinds, *(kind for kind in named if isinstance(kind, str))}
+    # What a chain of the user's files leaves out comes from the default target.
+    fallback = [] if files[-1].built_in else _chain(DEFAULT, base)
+    lists_kernels = any("kernel" in file.table for file in files)
+    rules = _rules(files if lists_kernels else files + fallback, known)
+    figures = _figures(files, fallback)
+    values: dict[str, Any] = {}
+    for (*sections, key), figure in figures.items():
+        section = values
+        for name in sections:
+            section = section.setdefault(name, {})
+        section[key] = figure.value
+    states = _power_states(values.get("power", {}), files)
+    power_state = _power_state(values.get("power_state"), states, files)
+    resolved = [values | {"power_state": power_state}, [*map(astuple, rules)]]
+    text = json.dumps([*resolved, [t.data for t in dialect]], sort_keys=True, default=str)
+    return Target(
+        name=own.table.text("name") or own.path.stem,
+        fingerprint=hashlib.sha256(text.encode()).hexdigest()[:16],
+        description=" ".join((own.table.text("description") or "").split()),
+        files=tuple(file.path for file in files if not file.built_in),
+        rules=rules,
+        dialect=dialect,
+        figures=tuple(figures[path] for path in sorted(figures, key=_section_order)),
+        launch_cycles=values["launch_cycles"],
+        matrix=Matrix(**{"max_tile": {}} | values["matrix"]),
+        vector=Vector(**values["vector"]),
+        memory=Memory(**values["memory"]),
+        dma=Dma(**values["dma"]),
+        host=Host(**values["host"]),
+        link=Link(**values["link"]),
+        power_states=states,
+        power_state=power_state,
+    )
+
+
+def _chain(name: str, base: Path) -> list[_File]:
+    """The file called `name`, then the one that it extends, and so on."""
+    files: list[_File] = []
+    while True:
+        built_in = name in BUILT_IN
+        path = _FOLDER / f"{name}.toml" if built_in else (base / name).absolute()
+        if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
+            raise _not_found(name, path, files)
+        if any(path.samefile(file.path) for file in files):
+            cycle = " -> ".join([*(file.path.name for file in files), path.name])
+            raise files[-1].table.error("extends", f"makes a cycle: {cycle}", "Remove one link.")
+        table = read_table(path).allow(*_KEYS, *hardware.SECTIONS)
+        if not table.data:
+            remedy = 'List what the NPU takes in [[kernel]] tables, or write extends = "default".'
+            raise NpucovError(table.file, "is an empty target", remedy)
+        files.append(_File(path, table, built_in))
+        if (parent := table.text("extends")) is None:
+            return files
+        name, base = parent, path.parent
+
+
+def _not_found(name: str, path: Path, files: list[_File]) -> NpucovError:
+    cause = f"is neither a built-in target nor a file (looked for {shown(path)})"
+    remedy = "Check the path." if name.endswith(".toml") else suggest(name, BUILT_IN)
+    if files:
+        return files[-1].table.error("extends", f"names {name!r}, which {cause}", remedy)
+    return NpucovError(f"target {name!r}", cause, remedy)
+
+
+def _rules(files: list[_File], kinds: Collection[str]) -> tuple[KernelRule, ...]:
+    rules: set[KernelRule] = set()
+    for _, table, _ in reversed(files):
+        own = {rule for entry in table.tables("kernel") for rule in read_rules(entry, kinds)}
+        dropped = table.texts("without", {rule.kind for rule in rules}) or ()
+        replaced = {*dropped, *(rule.kind for rule in own)}
+        rules = own | {rule for rule in rules if rule.kind not in replaced}
+    return tuple(sorted(rules))
+
+
+def _figures(files: list[_File], fallback: list[_File]) -> dict[hardware.KeyPath, HardwareFigure]:
+    figures: dict[hardware.KeyPath, HardwareFigure] = {}
+    has_power = any(file.table.table("power").data for file in files)
+    for file in reversed(files + fallback):
+        own = hardware.read_figures(file.table)
+        if has_power and file in fallback:  # another chip's states would only mislead
+            own = {path: value for path, value in own.items() if not path[0].startswith("power")}
+        if any(path in own for path in hardware.DRAM_RATES):
+            figures = {p: f for p, f in figures.items() if p not in hardware.DRAM_RATES}
+        keys = {".".join(path[:n]) for path in own for n in range(1, len(path) + 1)}
+        published = file.table.texts("published", keys) or ()
+        for path, value in own.items():
+            key = ".".join(path)
+            is_published = any(f"{key}.".startswith(f"{prefix}.") for prefix in published)
+            status = "published" if is_published else "assumed" if file.built_in else "given"
+            source = file.path.stem if file.built_in else file.path.name
+            figures[path] = HardwareFigure(
+                key, value, status + f" in {source}" * (file is not files[0])
+            )
+    return figures
+
+
+def _section_order(path: hardware.KeyPath) -> int:
+    return hardware.SECTIONS.index(path[0])
+
+
+def _power_states(values: Mapping[str, Any], files: list[_File]) -> tuple[PowerState, ...]:
+    for file in files:
+        power = file.table.table("power")
+        for name in power:
+            power.table(name).require(
+                *(k for k in ("mhz", "watts") if k not in values.get(name, ()))
+            )
+    states = (PowerState(name, **figures) for name, figures in values.items())
+    return tuple(sorted(states, key=lambda state: (state.mhz, state.name)))
+
+
+def _power_state(name: str | None, states: tuple[PowerState, ...], files: list[_File]) -> str:
+    for file in files:
+        file.table.text("power_state", [state.name for state in states])
+    return name or states[-1].name

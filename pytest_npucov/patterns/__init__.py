@@ -1,0 +1,1 @@
+"""Finds the groups of kernels that compute one thing, such as a softmax, and names them."""

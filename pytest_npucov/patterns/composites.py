@@ -1,0 +1,221 @@
+"""Replaces the kernels of each match by one composite kernel."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.graph.kinds import GEMM, GROUP_OF
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Step, Work
+from pytest_npucov.patterns.definitions import Pattern, built_in_patterns
+from pytest_npucov.patterns.matching import Match, Matcher
+from pytest_npucov.patterns.spellings import Spellings
+from pytest_npucov.patterns.steps import Steps
+
+
+class _Layout(NamedTuple):
+    """A composite in terms of its match: kernels and links by their positions there."""
+
+    work: Work
+    parts: tuple[int, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[tuple[int, int], ...]
+
+
+def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kernel]:
+    """The graph's kernels with composites in place of their parts, producers first."""
+    kernels = graph.kernels
+    steps: dict[tuple[Work, bool], Steps] = {}
+    for spellings in rounds(tuple(patterns)):
+        if not spellings.calls or not spellings.calls.isdisjoint({k.work.kind for k in kernels}):
+            kernels = _Round(Matcher(spellings, kernels, steps), kernels, graph.outputs).run()
+    return kernels
+
+
+@lru_cache(maxsize=8)
+def rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
+    """A pattern that calls a kind has a round of its own, when composites of that kind exist."""
+    plain = [pattern for pattern in (*own, *built_in_patterns()) if not pattern.calls]
+    calling = [pattern for pattern in (*built_in_patterns(), *own) if pattern.calls]
+    return [Spellings(plain), *(Spellings([pattern]) for pattern in calling)]
+
+
+class _Round:
+    def __init__(self, matcher: Matcher, kernels: list[Kernel], results: list[Buffer]) -> None:
+        self._kernels = kernels
+        self._matcher = matcher
+        self._readers = Counter(chain(results, *[kernel.inputs for kernel in kernels]))
+        self._owners: dict[Kernel, Match] = {}
+        self._layouts: dict[object, _Layout] = {}
+        self._works: dict[object, Work] = {}
+
+    def run(self) -> list[Kernel]:
+        matches = []
+        for last in reversed(self._matcher.ends):  # so that the larger of two matches wins
+            if last not in self._owners and (match := self._matcher.match(last)):
+                matches += [match] * self._claim(match)
+        composites = [self._composite(match) for match in matches]
+        while composites:
+            ordered, tangled = _in_order(self._kernels, composites, self._matcher.producers)
+            if not tangled:
+                return ordered
+            composites = [composite for composite in composites if composite not in tangled]
+        return self._kernels
+
+    def _claim(self, match: Match) -> bool:
+        """A composite runs as a whole. What prepares its weights at another time stays outside."""
+        last, owners = match.kernels[0], self._owners
+        trips, load_time, lowered, costed = (
+            last.trips,
+            last.load_time,
+            last.lowered,
+            not last.uncosted,
+        )
+        own = []
+        for kernel, optional in zip(match.kernels, match.shape.optional, strict=True):
+            if (
+                kernel.load_time == load_time
+                and kernel.trips == trips
+                and kernel.lowered == lowered
+                and (not kernel.uncosted) == costed
+                and kernel.entry == last.entry
+            ):
+                own.append(kernel)
+            elif not optional:
+                return False
+        rival, wins = None, True
+        for kernel in own:
+            other = owners.get(kernel)
+            if other and other is not rival:  # shared work goes by name, not by the order of ops
+                rival, wins = other, _weight_names(match) <= _weight_names(other)
+            if other is None or wins:
+                owners[kernel] = match
+        return True
+
+    def _composite(self, match: Match) -> Kernel:
+        kernels, owners, readers = match.kernels, self._owners, self._readers
+        uses = [readers[buffer] for kernel in kernels for buffer in kernel.outputs]
+        key = (match.shape, *[owners.get(kernel) is match for kernel in kernels], *uses)
+        layout = self._layouts.get(key)
+        if layout is None:
+            layout = self._layouts[key] = self._lay_out(match)
+        return Kernel.composite(
+            layout.work,
+            tuple([kernels[at] for at in layout.parts]),
+            tuple([match.buffers[at] for at in layout.inputs]),
+            tuple([kernels[at].outputs[slot] for at, slot in layout.outputs]),
+        )
+
+    def _lay_out(self, match: Match) -> _Layout:
+        kernels, buffers = match.kernels, match.buffers
+        parts = _dataflow_order([k for k in kernels if self._owners.get(k) is match])
+        made = {buffer for part in parts for buffer in part.outputs}
+        read = Counter(buffer for part in parts for buffer in part.inputs)
+        wanted = [*(buffers[at] for at in match.shape.operands), *buffers]
+        inputs = [b for b in dict.fromkeys(wanted) if b in read and b not in made]
+        outputs = [
+            (kernels.index(part), slot)
+            for part in reversed(parts)
+            for slot, buffer in enumerate(part.outputs)
+            if part is kernels[0] or self._readers[buffer] > read[buffer]
+        ]
+        results = tuple(kernels[at].work.outputs[slot] for at, slot in outputs)
+        work = _joined(match.shape.pattern, parts, inputs, results)
+        key = (work.kind, work.inputs, work.outputs, work.formula, *[part.work for part in parts])
+        return _Layout(
+            self._works.setdefault(key, work),
+            tuple(map(kernels.index, parts)),
+            tuple(map(buffers.index, inputs)),
+            tuple(outputs),
+        )
+
+
+def _weight_names(match: Match) -> list[str]:
+    return sorted([buffer.name for buffer in match.buffers if buffer.role == "weight"])
+
+
+def _dataflow_order(parts: list[Kernel]) -> list[Kernel]:
+    """By operand position from the last kernel back, so that the order of ops plays no part."""
+    producers = {buffer: part for part in parts for buffer in part.outputs}
+    ordered: dict[Kernel, None] = {}
+
+    def visit(part: Kernel) -> None:
+        if part not in ordered:
+            for buffer in part.inputs:
+                if buffer in producers:
+                    visit(producers[buffer])
+            ordered[part] = None
+
+    for part in (*parts[:0:-1], parts[0]):
+        visit(part)
+    return list(ordered)
+
+
+def _joined(
+    pattern: Pattern, parts: list[Kernel], inputs: list[Buffer], outputs: tuple[Tensor, ...]
+) -> Work:
+    steps = [Step("input", value=at) for at in range(len(inputs))]
+    place = {buffer: at for at, buffer in enumerate(inputs)}
+    seen: dict[Buffer, Tensor] = {}
+    for part in parts:
+        seen = dict(zip(part.inputs, part.work.inputs, strict=True)) | seen
+        local: list[int] = []
+        for step in part.work.formula:
+            if step.op == "input":
+                local.append(place[part.inputs[int(step.value or 0)]])
+            else:
+                local.append(len(steps))
+                steps.append(Step(step.op, tuple([local[a] for a in step.args]), *step[2:]))
+        place.update(dict.fromkeys(part.outputs, local[-1] if local else 0))
+    works = [part.work for part in parts]
+    tensors = tuple(seen[buffer] for buffer in inputs)
+    product = next((work for work in works if work.gemms), None)
+    group = pattern.group or (GEMM if product else "arithmetic")
+    return Work(
+        pattern.kind,
+        tensors,
+        outputs,
+        product.dtype if product else (tensors or outputs)[0].dtype,
+        accumulator=next((w.accumulator for w in (product, *works) if w and w.accumulator), None),
+        loops=product.loops if product else outputs[0].shape or (),
+        reduced=max(work.reduced for work in works),
+        gemms=tuple(gemm for work in works for gemm in work.gemms),
+        window=product.window if product else None,
+        formula=tuple(steps),
+        uncosted=next((work.uncosted for work in works if work.uncosted), None),
+        custom_group=None if pattern.kind in GROUP_OF else group,
+    )
+
+
+def _in_order(
+    kernels: list[Kernel], composites: list[Kernel], producers: dict[Buffer, Kernel]
+) -> tuple[list[Kernel], set[Kernel]]:
+    """Each composite where its last part was, or sooner if something needs an early part.
+
+    Also the composites that cannot run as a whole, because a value leaves them and comes back.
+    """
+    whole = {part: composite for composite in composites for part in composite.parts}
+    late = {buffer: composite for composite in composites for buffer in composite.outputs[1:]}
+    lasts = {composite.parts[-1] for composite in composites}
+    listed = [whole.get(k, k) for k in kernels if k not in whole or k in lasts]
+    if not late:
+        return listed, set()
+    done: dict[Kernel, None] = {}
+    for kernel in listed:
+        path = [kernel]
+        while path:
+            for buffer in path[-1].inputs:
+                producer = producers.get(buffer)
+                if producer and (producer := whole.get(producer, producer)) not in done:
+                    if producer in path:
+                        return [], {*path[path.index(producer) :]} & {*late.values()} or {
+                            *composites
+                        }
+                    path.append(producer)
+                    break
+            else:
+                done[path.pop()] = None
+    return list(done), set()

@@ -1,0 +1,68 @@
+"""A kernel's formula as patterns see it: without the steps that change no value."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pytest_npucov.graph.work import Work
+
+# Kinds whose "move" is more than a change of layout.
+_SHAPING = ("slice", "concat", "insert", "pad", "scatter")
+# Their formulas hold other patterns, which were never kernels of their own.
+_CLOSED_GROUPS = ("normalisation", "softmax")
+
+
+class PlainStep(NamedTuple):
+    op: str
+    args: tuple[int, ...] = ()
+    value: float | None = None
+
+
+class Steps(NamedTuple):
+    nodes: tuple[PlainStep, ...]
+    result: int
+    passes: int | None
+    """The input that comes out with the same values, if that is all that the kernel does."""
+
+
+def steps_of(work: Work, calls: Collection[str]) -> Steps:
+    """A kernel of a kind in `calls` is one step, named by that kind, on its first input."""
+    if work.kind in calls and work.inputs:
+        return Steps((PlainStep("input", value=0), PlainStep(work.kind, (0,))), 1, None)
+    if not work.formula or work.group in _CLOSED_GROUPS or len(work.gemms) > 1:
+        inputs = [PlainStep("input", value=at) for at in range(len(work.inputs))]
+        return Steps((*inputs, PlainStep("?", tuple(range(len(inputs))))), len(inputs), None)
+    nodes: list[PlainStep] = []
+    known: dict[PlainStep, int] = {}
+    places: list[int] = []
+    for step in work.formula:
+        node = _simplified(
+            PlainStep(step.op, tuple(places[a] for a in step.args), step.value), nodes
+        )
+        if node.op == "move" and work.kind in _SHAPING:
+            node = PlainStep(work.kind, node.args)
+        if node.op in ("move", "cast", "bitcast") and len(node.args) == 1:
+            places.append(node.args[0])
+            continue
+        places.append(known.setdefault(node, len(nodes)))
+        if places[-1] == len(nodes):
+            nodes.append(node)
+    result = places[-1]
+    if len(work.outputs) > 1:  # a maximum that comes with its position
+        result = next((at for at, node in enumerate(nodes) if node.op == "reduce_max"), result)
+    last = nodes[result]
+    return Steps(tuple(nodes), result, int(last.value or 0) if last.op == "input" else None)
+
+
+def _simplified(node: PlainStep, nodes: list[PlainStep]) -> PlainStep:
+    op, args, _ = node
+    if op == "load":
+        return PlainStep(op, args[:1])
+    if op == "mul" and len(args) == 2:
+        for kept, other in (args, args[::-1]):
+            if nodes[other] == PlainStep("const", value=1):
+                return PlainStep("cast", (kept,))
+    if op == "select" and len(args) == 3:
+        test = nodes[args[0]]
+        if test.op == "cmp" and {*test.args} == {*args[1:]}:
+            return PlainStep("clamp", args[1:])
+    return node

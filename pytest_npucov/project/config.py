@@ -1,0 +1,249 @@
+"""Finds and reads `npucov.toml`, or `[tool.npucov]` in `pyproject.toml`."""
+
+import glob
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import cast
+
+from pytest_npucov.graph.kinds import GROUPS
+from pytest_npucov.guard import policy
+from pytest_npucov.manifest.levels import LEVELS
+from pytest_npucov.patterns.definitions import read_patterns
+from pytest_npucov.project.settings import (
+    RENAME_TARGET,
+    Settings,
+    TraceSettings,
+    given_target,
+    parse_shape,
+    refuse_twins,
+    target_name,
+)
+from pytest_npucov.project.zoo import members_of
+from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.tables import Table, read_table
+from pytest_npucov.traces.profile import ATTRIBUTIONS, Attribution
+
+OWN_FILE = "npucov.toml"
+HOW_TO_START = "Run `npucov init DIR` on a folder of dumps, or see docs/configuration.md."
+
+_SHARED_KEYS = (
+    "target",
+    "targets",
+    "levels",
+    "coverage_level",
+    "newer_than",
+    "benchmark_kernels",
+    *policy.KEYS,
+)
+_MODEL_KEYS = ("path", "files", "entry", "input_shapes", "modules", "command", "expect", "traces")
+_TRACE_KEYS = ("path", "attribution", "groups", "warmup", "layer_info", "step")
+# A name is a folder under baselines/ and a part of test ids.
+_UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\\[\]:*?"<>|]|^[. ]|[. ]$|^$')
+_MOST_BENCHMARKS = 10
+
+
+@dataclass(frozen=True)
+class Config:
+    file: Path
+    baselines: Path
+    shared: Settings
+    """What the top-level keys say."""
+    models: dict[str, Settings]
+    zoos: list[list[str]]
+    """The models of each glob."""
+
+    def vanished(self) -> set[str]:
+        """Models of a glob that have baselines and no dumps. They fail until they are pruned.
+
+        If a whole glob has none, nothing was built yet, and none has vanished.
+        """
+        gone: set[str] = set()
+        for zoo in self.zoos:
+            absent = {name for name in zoo if not (self.models[name].path or self.file).exists()}
+            gone |= absent if len(absent) < len(zoo) else set()
+        return gone
+
+    def select(self, patterns: Sequence[str]) -> list[str]:
+        """The models that these names or globs mean; all of them for none."""
+        chosen = set() if patterns else set(self.models)
+        for pattern in patterns:
+            found = [name for name in self.models if name == pattern or fnmatchcase(name, pattern)]
+            if not found:
+                raise NpucovError(
+                    shown(self.file), f"has no model {pattern!r}", suggest(pattern, self.models)
+                )
+            chosen.update(found)
+        return [name for name in self.models if name in chosen]
+
+    def overridden(self, targets: Sequence[str], floor: float | None) -> "Config":
+        """With what the command line says."""
+        _check_target_names(targets, "--npucov-target")
+        models = {
+            name: replace(
+                model,
+                targets=tuple(map(given_target, targets)) or model.targets,
+                policy=model.policy.with_floor(floor),
+            )
+            for name, model in self.models.items()
+        }
+        return replace(self, models=models)
+
+
+def find_config(folders: Iterable[Path]) -> Path:
+    """The config in the first of these folders that has one."""
+    folders = list(dict.fromkeys(folders))
+    for folder in folders:
+        if file := configured_in(folder):
+            return file
+    cause = f"no models: there is no {OWN_FILE}, and no [tool.npucov] in a pyproject.toml"
+    raise NpucovError(folders[0], cause, HOW_TO_START)
+
+
+def configured_in(folder: Path) -> Path | None:
+    own, shared = folder / OWN_FILE, folder / "pyproject.toml"
+    mentions = shared.is_file() and "npucov" in read_text(shared)
+    if not mentions or _section(read_table(shared)) is None:
+        return own if own.is_file() else None
+    if own.is_file():
+        raise NpucovError(shown(own), f"and {shown(shared)} both configure npucov", "Keep one.")
+    return shared
+
+
+def _section(top: Table) -> Table | None:
+    tool = top.table("tool")
+    return tool.table("npucov") if "npucov" in tool else None
+
+
+def read_config(file: Path) -> Config:
+    top, base = read_table(file), file.absolute().parent
+    table = _section(top) or (Table({}, top.file) if file.name == "pyproject.toml" else top)
+    table.allow("models", "baselines", "patterns", *_SHARED_KEYS)
+    shared = _with_shared(
+        Settings("", base, patterns=read_patterns(table.tables("patterns"))), table, True
+    )
+    baselines = base / (table.text("baselines") or "baselines")
+    entries = table.table("models")
+    if not entries.data:
+        raise NpucovError(
+            shown(file), "configures no models, so nothing would be checked", HOW_TO_START
+        )
+    models: dict[str, Settings] = {}
+    zoos: list[list[str]] = []
+    for name in entries:
+        for model in _models(name, entries, shared, baselines, zoos):
+            if _UNFIT_FOR_A_NAME.search(model.name):
+                remedy = "Use a name that can be a folder's, without any of []:/\\*?\"<>|."
+                raise entries.error(name, f"gives the model name {model.name!r}", remedy)
+            if model.name.casefold() in map(str.casefold, models):
+                raise entries.error(
+                    name, f"gives a second model named {model.name!r}", "Rename one."
+                )
+            models[model.name] = model
+    return Config(file.absolute(), baselines, shared, models, zoos)
+
+
+def _models(
+    name: str, entries: Table, shared: Settings, baselines: Path, zoos: list[list[str]]
+) -> list[Settings]:
+    """One model, or for a `path` that is a glob, one named `ENTRY-FOLDER` for each match."""
+    table = entries.table(name).allow(*_MODEL_KEYS, *_SHARED_KEYS)
+    if "path" not in table and "files" not in table:
+        table.require("path")
+    path, base = table.text("path"), shared.base
+    model = _with_shared(replace(shared, name=name, place=entries.place(name)), table, False)
+    if path is None or not glob.has_magic(path) or (base / path).exists():
+        return [_with_own(model, table, None if path is None else base / path, name)]
+    # Baselines of another entry, or of a glob with a longer name, are not this one's.
+    others = tuple(f"{other}-" for other in entries if len(other) > len(name))
+    stored = [folder.name for folder in baselines.glob(f"{glob.escape(name)}-*/")]
+    own = [found[len(name) + 1 :] for found in stored if not f"{found}-".startswith(others)]
+    members = members_of(path, base, own)
+    if not members:  # it fails as one model, and does not stop the others
+        return [_with_own(model, table, base / path, name)]
+    zoo = [
+        _with_own(replace(model, name=f"{name}-{member}"), table, found, member)
+        for member, found in members
+    ]
+    zoos.append([member.name for member in zoo])
+    return zoo
+
+
+def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
+    """The keys that may stand at the top and in a model's table."""
+    if "target" in table and "targets" in table:
+        raise table.error("targets", "is given beside target", "Keep one of them.")
+    for key in ("target", "targets", "levels"):
+        if table.texts(key) == ():
+            raise table.error(key, "is empty", "List at least one, or leave the key out.")
+    targets = table.texts("target") or table.texts("targets")
+    _check_target_names(targets or (), table.place("target" if "target" in table else "targets"))
+    kernels = table.integer("benchmark_kernels")
+    if kernels is not None and kernels > _MOST_BENCHMARKS:
+        raise table.error("benchmark_kernels", f"is {kernels}", f"Give at most {_MOST_BENCHMARKS}.")
+    return replace(
+        settings,
+        targets=targets or settings.targets,
+        levels=table.texts("levels", LEVELS) or settings.levels,
+        coverage_level=table.text("coverage_level", LEVELS) or settings.coverage_level,
+        newer_than=(*settings.newer_than, *(table.texts("newer_than") or ())),
+        benchmark_kernels=settings.benchmark_kernels if kernels is None else kernels,
+        policy=settings.policy.refined_by(table, is_global=is_global),
+    )
+
+
+def _check_target_names(targets: Sequence[str], place: str) -> None:
+    names = [target_name(target) for target in targets]
+    refuse_twins(names, place)
+    for name in filter(_UNFIT_FOR_A_NAME.search, names):
+        raise NpucovError(place, f"{name!r} cannot name a target", RENAME_TARGET)
+
+
+def _with_own(settings: Settings, table: Table, path: Path | None, member: str) -> Settings:
+    """The keys of a model's table alone. `{name}` stands for the model, or a glob's match."""
+
+    def filled(text: str) -> str:
+        return text.replace("{name}", member)
+
+    def located(text: str) -> Path:
+        return settings.base / filled(text)
+
+    files, modules = table.table("files").allow(*LEVELS), table.text("modules")
+    words = table.texts("command")
+    if words is not None and not "".join(words).strip():
+        raise table.error("command", "is empty", "Give the command that makes the dumps.")
+    in_shell = isinstance(table.data.get("command"), str)
+    traces = table.table("traces")
+    return replace(
+        settings,
+        path=path,
+        files={level: located(files.text(level) or "") for level in files},
+        entry=(table.text("entry") or "").removeprefix("@") or None,
+        input_shapes=tuple(
+            parse_shape(text, table.place("input_shapes"))
+            for text in table.texts("input_shapes") or ()
+        ),
+        modules=None if modules is None else located(modules),
+        command=words and (filled(words[0]) if in_shell else tuple(map(filled, words))),
+        newer_than=tuple(map(filled, settings.newer_than)),
+        expectations=policy.read_expectations(table.table("expect")),
+        traces={name: _trace(traces, name, located) for name in traces},
+    )
+
+
+def _trace(traces: Table, name: str, located: Callable[[str], Path]) -> TraceSettings:
+    if isinstance(traces.data[name], str):
+        return TraceSettings(located(traces.data[name]))
+    table = traces.table(name).allow(*_TRACE_KEYS).require("path")
+    groups, layer_info = table.table("groups"), table.text("layer_info")
+    return TraceSettings(
+        located(table.text("path") or ""),
+        cast(Attribution, table.text("attribution", ATTRIBUTIONS) or "self"),
+        {pattern: groups.text(pattern, GROUPS) or "" for pattern in groups},
+        table.integer("warmup"),
+        None if layer_info is None else located(layer_info),
+        table.text("step"),
+    )

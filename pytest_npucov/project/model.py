@@ -1,0 +1,183 @@
+"""One model: everything about it is worked out when it is first asked for, and once.
+
+Imports wait too, since a manifest from the cache needs few of them.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect
+from pytest_npucov.layers.classes import read_classes
+from pytest_npucov.manifest.levels import nearest_to_usual
+from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.project import cache
+from pytest_npucov.project.census import Census, LevelCensus, census_at
+from pytest_npucov.project.discovery import Dumps, candidates, find_dumps, guarded_levels
+from pytest_npucov.project.measured import Measured
+from pytest_npucov.project.settings import Settings
+from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.files import shown
+from pytest_npucov.support.memory import collector_paused
+
+if TYPE_CHECKING:
+    from pytest_npucov.graph.kernel import Graph
+    from pytest_npucov.manifest.schema import Manifest
+    from pytest_npucov.npu.coverage import Coverage
+    from pytest_npucov.npu.profile import Profile
+    from pytest_npucov.project.levels import Levels
+
+
+class Model:
+    """A model's dumps, as the `npu_model` fixture gives them."""
+
+    def __init__(self, settings: Settings, *, cached: bool = True, forking: bool = False) -> None:
+        self.name = settings.name
+        self._settings = settings
+        self._cached = cached
+        self._forking = forking
+        self._profiles: dict[str, Profile[Measured]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}>"
+
+    @cached_property
+    def levels(self) -> tuple[str, ...]:
+        """Those that are guarded, in order."""
+        return tuple(guarded_levels(self._settings, self._dumps.files))
+
+    @property
+    def level(self) -> str:
+        """The one at which coverage and the profile are taken."""
+        return self._settings.coverage_level or nearest_to_usual(self.levels)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """All that is known of the model, as `npucov analyze --format json` prints it."""
+        return cast("Manifest", json.loads(manifest_json(self)))
+
+    @cached_property
+    def census(self) -> Census:
+        """Op counts by level, for every level that has a dump."""
+        return Census(self.name, list(self._dumps.files), self._level_census)
+
+    @cached_property
+    def classes(self) -> Mapping[str, str]:
+        """The class of each module, if the model has `print(model)` output."""
+        return read_classes(self._modules_file) if self._modules_file else {}
+
+    def graph(self, level: str | None = None) -> Graph:
+        """The kernels of a level, by default of `level`."""
+        return self._levels.analysed(self._known_level(level)).graph
+
+    def coverage(self, target: str | None = None, level: str | None = None) -> Coverage:
+        """On one of the model's targets, by default the first."""
+        from pytest_npucov.npu.coverage import Coverage
+
+        name, level = self.target(target).name, self._known_level(level)
+        if level == self.level:
+            simulation = self.profile(name).simulation
+            return Coverage(simulation.placed, simulation)
+        return Coverage(self._levels.analysed(level).placements[name])
+
+    def profile(self, target: str | None = None) -> Profile[Measured]:
+        """Simulated on one of the model's targets, by default the first."""
+        chosen = self.target(target)
+        if chosen.name not in self._profiles:
+            found = self._levels.analysed(self.level)
+            from pytest_npucov.npu.profile import Profile
+            from pytest_npucov.npu.simulate import simulate
+
+            simulation = simulate(found.graph, chosen, placed=found.placements[chosen.name])
+            self._profiles[chosen.name] = Profile(simulation, self._measured)
+        return self._profiles[chosen.name]
+
+    def target(self, name: str | None = None) -> Target:
+        """One of the model's targets, by default the first."""
+        name = self._settings.target_names[0] if name is None else name
+        if name not in self._targets:
+            raise NpucovError(self.name, f"has no target {name!r}", suggest(name, self._targets))
+        return self._targets[name]
+
+    @cached_property
+    def _dumps(self) -> Dumps:
+        return find_dumps(self._settings)
+
+    @cached_property
+    def _targets(self) -> dict[str, Target]:
+        loaded = zip(self._settings.target_names, self._settings.load_targets(), strict=True)
+        return {name: replace(target, name=name) for name, target in loaded}
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        """An op means the same whichever target it is placed on, so their dialects are joined."""
+        tables = [table for target in self._targets.values() for table in target.dialect]
+        return read_dialect(tables, Path())
+
+    @cached_property
+    def _modules_file(self) -> Path | None:
+        beside = self._settings.path and self._settings.path / "modules.txt"
+        return self._settings.modules or (beside if beside and beside.is_file() else None)
+
+    @cached_property
+    def _measured(self) -> Measured:
+        return Measured(self._settings)
+
+    @cached_property
+    def _levels(self) -> Levels:
+        from pytest_npucov.project.levels import Levels
+
+        return Levels(self._settings, self._dumps.files, self._targets, self._dialect, self.classes)
+
+    def _known_level(self, level: str | None) -> str:
+        if level is not None and level not in self._dumps.files:
+            raise NpucovError(
+                self.name, f"has no level {level!r}", suggest(level, self._dumps.files)
+            )
+        return level or self.level
+
+    def _level_census(self, level: str) -> LevelCensus:
+        if level in self.manifest["levels"]:
+            return census_at(self.manifest, level)
+        ops, wrapped = self._levels.analysed(level).census
+        return census_at(self.manifest, level, ops | wrapped)
+
+    def _cache_key(self) -> str | None:
+        settings, dumps = self._settings, candidates(self._settings)
+        traces = [
+            file for trace in settings.traces.values() for file in (trace.path, trace.layer_info)
+        ]
+        files = [
+            file for file in (*dumps, self._modules_file, *self._dialect.files, *traces) if file
+        ]
+        if not all(file.is_file() for file in files):  # a pipe can be read only once
+            return None
+        inputs = (
+            [self.name, *map(shown, dumps), *settings.files],
+            (settings.levels, settings.every_level, settings.coverage_level),
+            (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
+            [(name, target.fingerprint) for name, target in self._targets.items()],
+        )
+        return cache.key_for(inputs, files)
+
+    def _describe(self) -> str:
+        from pytest_npucov.project.describing import describe
+
+        return describe(self, self._levels, self._dumps.notes, self._measured, self._forking)
+
+
+def manifest_json(model: Model) -> str:
+    """The manifest as text, from the cache if it is there."""
+    key = model._cache_key() if model._cached else None
+    text = cache.load(key) if key else None
+    if text is None:
+        with collector_paused():
+            text = model._describe()
+        if key:
+            cache.store(key, text)
+    return text

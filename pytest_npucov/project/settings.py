@@ -1,0 +1,87 @@
+"""What the config says about one model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_npucov.guard.policy import Expectation, Policy
+from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
+from pytest_npucov.patterns.definitions import Pattern
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.traces.profile import Attribution
+
+RENAME_TARGET = "A target is named after its file; rename that."
+
+
+@dataclass(frozen=True)
+class TraceSettings:
+    path: Path
+    attribution: Attribution = "self"
+    groups: Mapping[str, str] = field(default_factory=dict)
+    warmup: int | None = None
+    layer_info: Path | None = None
+    step: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    base: Path
+    """What relative paths start from, and where the command runs."""
+    place: str = ""
+    """Where the config says all this."""
+    path: Path | None = None
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """Levels given one by one. They come before those found at `path`."""
+    levels: tuple[str, ...] | None = None
+    """Those to guard; None for the usual ones."""
+    every_level: bool = False
+    coverage_level: str | None = None
+    targets: tuple[str | Target, ...] = (DEFAULT,)
+    entry: str | None = None
+    input_shapes: tuple[tuple[int, ...], ...] = ()
+    modules: Path | None = None
+    patterns: tuple[Pattern, ...] = ()
+    traces: Mapping[str, TraceSettings] = field(default_factory=dict)
+    command: str | tuple[str, ...] | None = None
+    newer_than: tuple[str, ...] = ()
+    expectations: tuple[Expectation, ...] = ()
+    policy: Policy = field(default_factory=Policy)
+    benchmark_kernels: int = 3
+
+    @property
+    def target_names(self) -> list[str]:
+        return [target_name(target) for target in self.targets]
+
+    def load_targets(self) -> list[Target]:
+        """They may list the kinds that the patterns add."""
+        kinds = [pattern.kind for pattern in self.patterns]
+        return [
+            given if isinstance(given, Target) else load_target(given, self.base, kinds)
+            for given in self.targets
+        ]
+
+
+def target_name(target: str | Target) -> str:
+    """As in test ids and baseline paths, which must be known even when the file is broken."""
+    return target.name if isinstance(target, Target) else Path(target).stem
+
+
+def refuse_twins(names: Sequence[str], place: str) -> None:
+    """Results are kept by a target's name, so one of two would go unchecked."""
+    for name in names:
+        if names.count(name) > 1:
+            raise NpucovError(place, f"two targets are named {name!r}", RENAME_TARGET)
+
+
+def given_target(text: str) -> str:
+    """A file on the command line is relative to the working directory, not to the config."""
+    return text if text in BUILT_IN or not Path(text).exists() else str(Path(text).absolute())
+
+
+def parse_shape(text: str, place: str) -> tuple[int, ...]:
+    """`1x96`; `scalar` for a tensor without axes."""
+    sizes = [] if text.strip() == "scalar" else text.lower().replace(" ", "").split("x")
+    if not all(size.isascii() and size.isdigit() and len(size) < 19 for size in sizes):
+        raise NpucovError(place, f"{text!r} is not a shape", "Write sizes like 1x96, or scalar.")
+    return tuple(map(int, sizes))

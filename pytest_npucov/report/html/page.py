@@ -1,0 +1,39 @@
+"""A run as one HTML file that works offline."""
+
+from pytest_npucov.report import overview
+from pytest_npucov.report.diagnosis import FIGURE_HEADERS
+from pytest_npucov.report.html.embedding import page_html
+from pytest_npucov.report.html.tables import PageTable
+from pytest_npucov.report.html.views import View, view_of
+from pytest_npucov.report.outcome import Run
+from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+
+_KERNELS_OF_A_FINDING = 12
+
+
+def run_html(run: Run) -> str:
+    """The verdict, findings and summary, then a view of each model on each of its targets."""
+    views: list[View] = []
+    summary: list[tuple[int | None, tuple[str, ...]]] = []
+    notes: list[tuple[str, str]] = []
+    columns = summary_columns(run)
+    for outcome in sorted(run.outcomes, key=lambda outcome: outcome.verdict != "failed"):
+        manifest = outcome.load()
+        for at, row in enumerate(summary_rows(outcome, manifest), len(views)):
+            summary.append((at if manifest else None, row[:columns]))
+        notes += ((outcome.name, note) for note in notes_of(outcome, manifest))
+        if manifest:
+            views += (view_of(outcome, manifest, target) for target in manifest["targets"])
+    return page_html(
+        "run.html",
+        run=run,
+        tally=overview.tally(run),
+        stories=overview.stories(run, _KERNELS_OF_A_FINDING),
+        figures_table=lambda rows: PageTable(FIGURE_HEADERS, "lcrrr", rows),
+        headers=SUMMARY_HEADERS[:columns],
+        summary=summary,
+        legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),
+        notes=notes,
+        views=views,
+        first_view={view.model: at for at, view in reversed(list(enumerate(views)))},
+    )

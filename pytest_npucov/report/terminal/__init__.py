@@ -1,0 +1,1 @@
+"""The tables that pytest and the command line print."""

@@ -1,0 +1,204 @@
+"""A run as tables for the terminal."""
+
+from collections.abc import Iterator
+
+from pytest_npucov.manifest.schema import LevelData, Manifest, TargetData
+from pytest_npucov.report.outcome import Run
+from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.text import some_layers, table, wrapped
+from pytest_npucov.support.figures import (
+    counted,
+    flops,
+    milliseconds,
+    number,
+    percent,
+    scaled,
+    share_text,
+)
+
+LEVEL_HEADERS = ("ops", "kernels", "GEMM", "other", "at load time", "dispatches")
+_LAYERS, _UNCOSTED = 2, 5
+_COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
+
+
+def run_text(
+    run: Run, *, missing: bool = False, details: bool = False, colour: bool = False
+) -> str:
+    """The summary table. `missing` adds each fallback, and `details` levels, kinds and times."""
+    rows: list[tuple[str, ...]] = []
+    sections: list[str] = []
+    notes: list[str] = []
+    for outcome in run.outcomes:
+        manifest = outcome.load()
+        rows += summary_rows(outcome, manifest)
+        told = notes_of(outcome, manifest)
+        notes += (line for note in told for line in wrapped(f"{outcome.name}: {note}"))
+        if manifest:
+            sections += _sections(manifest, missing, details)
+    notes += (line for note in run.notes for line in wrapped(note))
+    columns = summary_columns(run)
+    summary = table(
+        SUMMARY_HEADERS[:columns], [row[:columns] for row in rows], "llrrrrrl"[:columns]
+    )
+    return "\n\n".join(
+        filter(None, [*sections, _coloured(summary) if colour else summary, "\n".join(notes)])
+    )
+
+
+def _coloured(summary: str) -> str:
+    lines = summary.splitlines()
+    for verdict, code in _COLOURS.items():
+        paint = f"\x1b[{code}m{verdict}\x1b[0m"
+        lines = [
+            line.removesuffix(verdict) + paint if line.endswith(verdict) else line for line in lines
+        ]
+    return "\n".join(lines)
+
+
+def _sections(manifest: Manifest, missing: bool, details: bool) -> Iterator[str]:
+    model = manifest["model"]
+    level_name = next(iter(manifest["targets"].values()))["level"]
+    level = manifest["levels"][level_name]
+    if details:
+        yield _titled(f"{model}: levels", _levels_table(manifest))
+        if len(level["entries"]) > 1:
+            yield _titled(f"{model}: entry points at {level_name}", _entries_table(level))
+    if (details or missing) and level["kinds"]:
+        yield _titled(f"{model}: kernels to write, by FLOPs at {level_name}", _kinds_table(level))
+    for name, target in manifest["targets"].items():
+        if details and target["profile"]["cycles"]:
+            yield _titled(f"{model}: simulated time on {name}", _time_text(target))
+        if target["coverage"]["fallbacks"] and (missing or details):
+            title = f"{model}: on the host with {name}, in {level['file']}"
+            yield _titled(title, _each_fallback(target) if missing else _reasons_table(target))
+    if (details or missing) and level["uncosted"]:
+        yield _titled(f"{model}: uncosted, in {level['file']}", _uncosted_text(level, missing))
+    if details and manifest["measured"]:
+        yield _titled(f"{model}: measured", _measured_table(manifest))
+
+
+def _titled(title: str, body: str) -> str:
+    return "\n".join([*wrapped(title), body])
+
+
+def level_figures(level: LevelData) -> tuple[str, ...]:
+    """Under LEVEL_HEADERS."""
+    return (
+        number(sum(level["op_counts"].values())),
+        number(sum(kind["count"] for kind in level["kinds"])),
+        flops(level["gemm_flops"], len(level["uncosted"])),
+        flops(level["other_flops"], len(level["uncosted"])),
+        number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
+        "-" if level["dispatches"] is None else number(level["dispatches"]),
+    )
+
+
+def _levels_table(manifest: Manifest) -> str:
+    rows = [(name, *level_figures(level)) for name, level in manifest["levels"].items()]
+    return table(("level", *LEVEL_HEADERS), rows, "lrrrrrr")
+
+
+def _entries_table(level: LevelData) -> str:
+    unknown = len(level["uncosted"])
+    rows = [
+        (
+            name,
+            flops(entry["gemm_flops"], unknown),
+            flops(entry["other_flops"], unknown),
+            "-" if entry["dispatches"] is None else entry["dispatches"],
+        )
+        for name, entry in level["entries"].items()
+    ]
+    return table(("entry", "GEMM", "other", "dispatches"), rows, "lrrr")
+
+
+def _kinds_table(level: LevelData) -> str:
+    rows = [
+        (
+            kind["kind"],
+            number(kind["count"]),
+            flops(kind["flops"], kind["uncosted"]),
+            "-" if kind["uncosted"] and not kind["flops"] else percent(kind["percent"]),
+            percent(kind["cumulative_percent"]),
+            f"{len(kind['shapes'])}: {next(iter(kind['shapes']))}",
+        )
+        for kind in level["kinds"]
+    ]
+    return table(
+        ("kind", "count", "FLOPs", "share", "total", "shapes, and the heaviest"), rows, "lrrrrl"
+    )
+
+
+def _time_text(target: TargetData) -> str:
+    profile, coverage = target["profile"], target["coverage"]
+    total = profile["cycles"] or 1
+    groups = ", ".join(
+        f"{group} {cycles / total:.1%}" for group, cycles in profile["cycles_by_group"].items()
+    )
+    lines = [
+        f"{milliseconds(profile['latency_ms'], profile['uncosted_count'])}, "
+        f"{number(profile['energy_mj'])} mJ, {number(profile['gops'])} GOPS, "
+        f"peak memory {scaled(profile['peak_memory_bytes'], 'B')}",
+        f"{percent(coverage['time_percent'])} of it on the NPU, in "
+        f"{counted(coverage['partitions'], 'partition')} "
+        f"with {scaled(coverage['transfer_bytes'], 'B')} of transfers",
+        groups,
+    ]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _reasons_table(target: TargetData) -> str:
+    totals: dict[str, tuple[int, int, int]] = {}
+    for fallback in target["coverage"]["fallbacks"]:
+        count, known, unknown = totals.get(fallback["reason"], (0, 0, 0))
+        totals[fallback["reason"]] = (
+            count + fallback["count"],
+            known + (fallback["flops"] or 0),
+            unknown + (fallback["flops"] is None),
+        )
+    ranked = sorted(totals.items(), key=lambda item: (-item[1][1], -item[1][0]))
+    lines = [
+        f"{count:,} x, {flops(known, unknown)}: {reason}"
+        for reason, (count, known, unknown) in ranked
+    ]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _each_fallback(target: TargetData) -> str:
+    lines = []
+    for fallback in target["coverage"]["fallbacks"]:
+        lines += wrapped(
+            f"line {fallback['line']}: {fallback['count']:,} x {fallback['kernel']}, "
+            f"{flops(fallback['flops'])}",
+            "  ",
+        )
+        lines += wrapped(fallback["reason"], "      ")
+        lines += wrapped(f"in {some_layers(fallback['layers'], _LAYERS)}", "      ")
+    return "\n".join(lines)
+
+
+def _uncosted_text(level: LevelData, every: bool) -> str:
+    lines_of: dict[tuple[str, str], list[int]] = {}
+    for entry in level["uncosted"]:
+        lines_of.setdefault((entry["op"], entry["reason"]), []).append(entry["line"])
+    lines = [
+        f"line {found[0]}: {len(found):,} x {op}: {reason}"
+        for (op, reason), found in lines_of.items()
+    ]
+    if not every and len(lines) > _UNCOSTED:
+        lines[_UNCOSTED:] = [f"and {len(lines) - _UNCOSTED} more, which term-missing lists"]
+    return "\n".join(part for line in lines for part in wrapped(line, "  "))
+
+
+def _measured_table(manifest: Manifest) -> str:
+    rows = [
+        (
+            name,
+            data["exact"]["flow"],
+            data["exact"]["attribution"],
+            milliseconds(data["times"]["latency_ms"]),
+            share_text(data["times"]["gemm_share"]),
+        )
+        for name, data in manifest["measured"].items()
+    ]
+    return table(("trace", "flow", "time by", "latency", "GEMM share"), rows, "lllrr")

@@ -1,0 +1,74 @@
+"""Numbers as text that agrees with the verdict."""
+
+import math
+from fractions import Fraction
+
+UNKNOWN = "unknown"
+
+
+def percent(share: float | None, floor: float | None = None) -> str:
+    """Rounded down, so that 100% is exact and the figure is under `floor` only if the share is."""
+    if share is None:
+        return UNKNOWN
+    decimals = max(1, len(f"{floor or 0:.12f}".rstrip("0").partition(".")[2]))
+    return rounded_down(share, decimals)
+
+
+def percents_apart(old: float, new: float) -> tuple[str, str]:
+    """With as many decimals as it takes to tell them apart."""
+    pairs = ((rounded_down(old, n), rounded_down(new, n)) for n in range(1, 15))
+    return next((pair for pair in pairs if pair[0] != pair[1]), (f"{old!r}%", f"{new!r}%"))
+
+
+def rounded_down(share: float, decimals: int) -> str:
+    whole, part = divmod(math.floor(Fraction(repr(share)) * 10**decimals), 10**decimals)
+    return f"{whole}.{part:0{decimals}}%"
+
+
+def share_text(share: float) -> str:
+    """A share of measured time, from 0 to 1. Never 0% or 100% unless it is exact."""
+    shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
+    return f"{shown:.1%}"
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """Whole numbers in full, and others to a few digits without an exponent."""
+    if value is None:
+        return UNKNOWN
+    if isinstance(value, int) or not value:
+        return f"{int(value):,}"
+    decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def apart(old: float | None, new: float | None) -> tuple[str, str]:
+    """With as many digits as it takes to tell them apart."""
+    pairs = ((number(old, digits), number(new, digits)) for digits in range(3, 18))
+    return next((pair for pair in pairs if pair[0] != pair[1]), (number(old), number(new)))
+
+
+def flops(count: int | None, uncosted: int = 0) -> str:
+    """What leaves out uncosted kernels says so."""
+    if count is None or (uncosted and not count):
+        return UNKNOWN
+    return f"{'>' * bool(uncosted)}{scaled(count, 'FLOP')}"
+
+
+def milliseconds(latency_ms: float | None, uncosted: int = 0) -> str:
+    return UNKNOWN if latency_ms is None else f"{'>' * bool(uncosted)}{number(latency_ms)} ms"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E")
+
+
+def scaled(count: float, unit: str = "") -> str:
+    """3623878656 as `3.62 GFLOP`."""
+    power = 0
+    while abs(count) >= 999.5 and power < len(_PREFIXES) - 1:
+        count, power = count / 1000, power + 1
+    return f"{count:.3g} {_PREFIXES[power]}{unit}".rstrip()

@@ -1,0 +1,1 @@
+"""Reads the Chrome traces of PyTorch's profiler."""

@@ -1,0 +1,1 @@
+"""Sweeps, ranks and verifies the schedules of one matmul or convolution."""

@@ -1,0 +1,116 @@
+import math
+import re
+import subprocess
+
+import pytest
+
+from pytest_npucov.importer.build import build_graph
+from pytest_npucov.importer.vocabulary import is_known_op
+from pytest_npucov.mlir.reading.reader import parse_module
+
+SIZES = dict(zip("bmnkMNKcfgDHW", (2, 3, 5, 7, 2, 3, 4, 3, 4, 2, 2, 3, 4), strict=True))
+PRODUCTS = {
+    "dot": "k k ",
+    "matvec": "mk k m",
+    "vecmat": "k kn n",
+    "matmul": "mk kn mn",
+    "quantized_matmul": "mk kn mn",
+    "batch_matvec": "bmk bk bm",
+    "batch_vecmat": "bk bkn bn",
+    "batch_matmul": "bmk bkn bmn",
+    "quantized_batch_matmul": "bmk bkn bmn",
+    "batch_reduce_matmul": "bmk bkn mn",
+    "mmt4d": "MKmk NKnk MNmn",
+    "batch_mmt4d": "bMKmk bNKnk bMNmn",
+}
+WINDOWED = """conv_1d conv_2d conv_3d conv_1d_ncw_fcw conv_1d_nwc_wcf conv_2d_nchw_fchw conv_2d_nchw_fchw_q
+conv_2d_ngchw_fgchw conv_2d_ngchw_gfchw conv_2d_ngchw_gfchw_q conv_2d_nhwc_fhwc conv_2d_nhwc_fhwc_q
+conv_2d_nhwc_hwcf conv_2d_nhwc_hwcf_q conv_2d_nhwgc_gfhwc conv_2d_nhwgc_gfhwc_q conv_3d_ncdhw_fcdhw
+conv_3d_ndhwc_dhwcf conv_3d_ndhwc_dhwcf_q depthwise_conv_1d_ncw_cw depthwise_conv_1d_nwc_wc
+depthwise_conv_1d_nwc_wcm depthwise_conv_2d_nchw_chw depthwise_conv_2d_nhwc_hwc depthwise_conv_2d_nhwc_hwc_q
+depthwise_conv_2d_nhwc_hwcm depthwise_conv_2d_nhwc_hwcm_q depthwise_conv_3d_ncdhw_cdhw
+depthwise_conv_3d_ndhwc_dhwc depthwise_conv_3d_ndhwc_dhwcm pooling_nchw_max pooling_nchw_sum pooling_ncw_max
+pooling_ncw_sum pooling_ndhwc_max pooling_ndhwc_min pooling_ndhwc_sum pooling_nhwc_max pooling_nhwc_min
+pooling_nhwc_sum pooling_nwc_max pooling_nwc_min pooling_nwc_sum pooling_nhwc_max_unsigned
+pooling_nhwc_min_unsigned pooling_nwc_max_unsigned pooling_nwc_min_unsigned""".split()
+
+
+def named(name):
+    """A function that holds the op, and the number of points in its iteration space."""
+    if name in PRODUCTS:
+        layouts = PRODUCTS[name].split(" ")
+    else:
+        words = [word for word in name.split("_") if re.fullmatch("[ngcdhwfm]{2,}", word)]
+        image = words[0] if words else "dhw"[-int(name[5]) :]
+        taps = words[1] if len(words) > 1 else re.sub("[nc]", "", image)
+        result = image.replace("c", "f") if name.startswith("conv") else image + "m" * ("m" in taps)
+        layouts = [
+            re.sub("[dhw]", "_", image),
+            re.sub("[dhw]", lambda x: x[0].upper(), taps),
+            result,
+        ]
+    sizes = SIZES | {"_": 20, "d": 2, "h": 4, "w": 3}
+    dtype = "i32" if re.search("quantized|_q$|unsigned", name) else "f32"
+    a, b, c = (
+        "tensor<" + "".join(f"{sizes[x]}x" for x in layout) + f"{dtype}>" for layout in layouts
+    )
+    zeros = (", %z, %z", ", i32, i32") if re.search("quantized|_q$", name) else ("", "")
+    rank = layouts[0].count("_")
+    stride = f"{{strides = dense<2> : tensor<{rank}xi64>}}" if rank and len(name) > 7 else ""
+    text = f"""func.func @{name}(%a: {a}, %b: {b}, %c: {c}, %z: i32) -> {c} {{
+      %r = linalg.{name} {stride} ins(%a, %b{zeros[0]} : {a}, {b}{zeros[1]}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+    return text, math.prod(sizes[x] for x in set("".join(layouts)) - {"_"})
+
+
+@pytest.mark.parametrize("name", [*PRODUCTS, *WINDOWED])
+def test_a_named_op_does_one_step_at_each_point_of_its_loops(name):
+    text, points = named(name)
+    (kernel,) = build_graph(parse_module(text)).kernels
+    assert kernel.uncosted is None
+    assert kernel.work.flops == (points if name.startswith("pooling") else 2 * points)
+
+
+def test_named_ops_equal_what_iree_generalises_them_to():
+    tools = pytest.importorskip("iree.compiler.tools.binaries")
+    text = "\n".join(named(name)[0] for name in [*PRODUCTS, *WINDOWED])
+    command = [tools.find_tool("iree-opt"), "--linalg-generalize-named-ops"]
+    general = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    assert general.count("linalg.generic") == len(PRODUCTS) + len(WINDOWED)
+
+    def summary(source):
+        kernels = build_graph(parse_module(source)).kernels
+        return {k.entry: (k.work.kind, k.work.gemms, k.work.window, k.work.flops) for k in kernels}
+
+    assert summary(general) == summary(text)
+
+
+def test_every_op_that_iree_lists_has_a_rule():
+    linalg = pytest.importorskip("iree.compiler.dialects.linalg")
+    names = {getattr(op, "OPERATION_NAME", None) for op in vars(linalg).values()}
+    unknown = {name for name in names if isinstance(name, str) and not is_known_op(name)}
+    assert unknown == {"linalg.index", "linalg.yield"}  # these only stand in bodies
+
+
+def test_a_size_that_one_operand_leaves_open_is_taken_from_another(graph_of, flops):
+    a, b, c = "tensor<3x?xf32>", "tensor<7x5xf32>", "tensor<?x?xf32>"
+    body = f"%r = linalg.matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}"
+    assert flops(graph_of(f"%a: {a}, %b: {b}, %c: {c}", body)) == 2 * 3 * 7 * 5
+
+
+def test_a_padded_pack_writes_its_whole_destination(graph_of):
+    a, b = "tensor<7x15xf32>", "tensor<4x1x16x2xf32>"
+    body = f"%r = linalg.pack %a padding_value(%p : f32) inner_dims_pos = [1, 0] inner_tiles = [16, 2] into %b : {a} -> {b}"
+    (kernel,) = graph_of(f"%a: {a}, %b: {b}, %p: f32", body).kernels
+    assert (kernel.work.kind, kernel.work.bytes) == ("pack", 4 * (105 + 128))
+
+
+def test_a_scaled_contraction_is_a_quantized_matmul(graph_of):
+    types = ["200x512xf8E5M2", "7x4xf8E8M0FNU", "128x512xf8E5M2", "128xf8E8M0FNU", "200x128xf32"]
+    a, s, b, t, c = (f"tensor<{type_}>" for type_ in types)
+    subscripts = ["m, k", "m floordiv 32, k floordiv 128", "n, k", "n", "m, n"]
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in subscripts)
+    body = f"%r = linalg.scaled_contract indexing_maps = [{maps}] ins(%a, %s, %b, %t : {a}, {s}, {b}, {t}) outs(%c : {c}) -> {c}"
+    (kernel,) = graph_of(f"%a: {a}, %s: {s}, %b: {b}, %t: {t}, %c: {c}", body).kernels
+    assert (kernel.work.kind, kernel.work.gemm_flops) == ("quantized_matmul", 2 * 200 * 128 * 512)

@@ -1,0 +1,46 @@
+"""An op whose lines have all been met before is taken in one piece, and reads the same."""
+
+import pytest
+
+from pytest_npucov.mlir.ir import FoldedRegion
+from pytest_npucov.mlir.reading import limits
+
+GENERIC = """\
+%r{n} = linalg.generic @head{n} ins(%a{n} : f32) {{
+^bb0(%in{n}: f32):
+  %sum{n} = arith.addf %in{n}, %outer{n} : f32
+  linalg.yield %sum{n}, @inner{n} : f32
+}} to %tail{n}, @tail{n} : f32
+"""
+
+
+def repeated(template, times=4):
+    return "".join(template.format(n=n) for n in range(times))
+
+
+def test_a_repeated_op_keeps_its_own_names_symbols_and_lines(ops):
+    op, add, yield_ = ops(repeated(GENERIC))[6:9]
+    assert isinstance(op.regions, FoldedRegion)
+    assert (op.line, op.names, op.symbols) == (11, ["r2", "a2", "tail2"], ["head2", "tail2"])
+    ((block,),) = op.regions
+    assert (block.label.line, block.arguments, block.ops) == (12, [("in2", "f32")], [add, yield_])
+    assert (add.line, add.names) == (13, ["sum2", "in2", "outer2"])
+    assert (yield_.line, yield_.names, yield_.symbols) == (14, ["sum2"], ["inner2"])
+
+
+def test_a_repeated_op_that_goes_on_in_the_next_line_is_read_whole(ops):
+    *_, op, _, _ = ops(repeated(GENERIC) + "  -> tensor<4xf32>\n")
+    assert op.form.result_types[0].shape == (4,)
+
+
+def test_a_repeated_region_keeps_its_blocks_apart(ops):
+    text = repeated("scf.execute_region {{\n  %{n} = x.a\n^next:\n  %b{n} = x.b\n}}\n")
+    owners = [op for op in ops(text) if op.regions]
+    assert [[len(block.ops) for block in op.regions[0]] for op in owners] == [[1, 1]] * 4
+
+
+@pytest.mark.parametrize("times", [0, 3])
+def test_a_repeated_op_counts_towards_the_depth_of_nesting(refusal, times):
+    depth = limits.NESTING_DEPTH
+    nested = "%0 = x.y {\n" * depth + repeated(GENERIC, 2) + "}\n" * depth
+    assert "nested more than" in str(refusal(repeated(GENERIC, times) + nested))

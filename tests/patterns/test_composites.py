@@ -1,0 +1,132 @@
+from collections import Counter
+
+import pytest
+
+from pytest_npucov.graph.kernel import leaves
+from pytest_npucov.layers.analysis import analyse
+
+MODELS = ["smolvla_fp8", "tiny_decoder", "small_cnn"]
+
+
+def kinds(graph):
+    return [kernel.work.kind for kernel in graph.kernels]
+
+
+def with_parts(kernels):
+    return [found for kernel in kernels for found in (kernel, *with_parts(kernel.parts))]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "s sigmoid x; r mul.Tensor x s",
+        "s sigmoid x; r mul.Tensor s x",
+        "n neg x; e exp n; d add.Scalar e one one; r div.Tensor x d",
+        "n neg x; e exp n; d add.Scalar e one one; s reciprocal d; r mul.Tensor s x",
+    ],
+)
+def test_a_formula_is_found_however_it_is_spelled(analysed, lines):
+    assert kinds(analysed(lines)) == ["silu"]
+
+
+def test_a_name_must_be_the_same_tensor_throughout(analysed):
+    lines = "s sigmoid x; a mul.Tensor x s; t sigmoid x; b mul.Tensor y t; u sigmoid y; c mul.Tensor y u"
+    assert kinds(analysed(lines, results="abc")) == ["silu", "sigmoid", "elementwise", "silu"]
+
+
+def test_a_part_that_is_also_read_outside_is_an_output_and_comes_first(analysed):
+    graph = analysed("s sigmoid x; t tanh s; r mul.Tensor x s", results="tr")
+    silu, reader = graph.kernels
+    assert (silu.work.kind, silu.outputs) == ("silu", (graph.outputs[1], reader.inputs[0]))
+
+
+def test_no_composite_forms_where_a_value_leaves_it_and_comes_back(analysed, patterns_of):
+    patterns = patterns_of('[[patterns]]\nkind = "mine"\nformula = "exp(a) * b"')
+    assert kinds(analysed("e exp x; r mul.Tensor e y", patterns)) == ["mine"]
+    assert "mine" not in kinds(analysed("e exp x; t sin e; r mul.Tensor e t", patterns))
+
+
+def test_attention_holds_its_softmax_and_both_products(analysed):
+    (kernel,) = analysed("s mm x y; m add.Tensor s y; p softmax.int m; r mm p x").kernels
+    assert kernel.work.kind == "unfused_attention"
+    assert [part.work.kind for part in kernel.parts] == [
+        "matmul",
+        "elementwise",
+        "softmax",
+        "matmul",
+    ]
+    assert kernel.work.gemm_flops == 2 * (2 * 8 * 8 * 8)
+
+
+def test_a_router_between_two_weights_is_no_attention(analysed):
+    graph = analysed("s mm x gate.weight; p softmax.int s; r mm p experts.weight")
+    assert kinds(graph) == ["matmul", "softmax", "matmul"]
+
+
+def test_a_users_pattern_is_made_of_whole_kinds_at_every_level(sample, level, patterns_of):
+    patterns = patterns_of('[[patterns]]\nkind = "swiglu"\nformula = "silu(gate) * up"')
+    graph = analyse(sample("tiny_decoder", level).build(), patterns)
+    found = [kernel for kernel in graph.kernels if kernel.work.kind == "swiglu"]
+    assert [k.layer for k in found] == [f"model.model.layers.{n}.mlp" for n in (0, 1)]
+    assert [part.work.kind for part in found[0].parts] == ["silu", "elementwise"]
+
+
+def test_smolvla_has_the_composites_of_its_architecture(sample):
+    found = Counter(k.work.kind for k in with_parts(sample("smolvla_fp8", "input").graph.kernels))
+    assert (found["layer_norm"], found["rms_norm"], found["gelu"], found["softmax"]) == (
+        75,
+        64,
+        36,
+        23,
+    )
+
+
+@pytest.mark.parametrize("level", ["input", "global-opt"])
+def test_each_quantised_linear_layer_of_smolvla_is_one_kernel(sample, level):
+    found = Counter(kinds(sample("smolvla_fp8", level).graph))
+    by_kind = sample("smolvla_fp8", level).truth["gemm_by_kind"]
+    assert found["mx_fp8_linear"] == by_kind["linear"]["ops"]
+    assert found["dynamic_int8_matmul"] == by_kind["int8_matmul"]["ops"]
+    assert 2 * found["unfused_attention"] == by_kind["batch_matmul"]["ops"]
+
+
+@pytest.mark.parametrize(
+    ("model", "counts"),
+    [
+        ("tiny_decoder", {"rms_norm": 5, "silu": 2, "rope": 4}),
+        ("small_cnn", {"batch_norm": 5, "relu": 5}),
+    ],
+)
+def test_composites_have_the_same_names_at_every_level(sample, model, level, counts):
+    found = Counter(kinds(sample(model, level).graph))
+    assert {kind: found[kind] for kind in counts} == counts
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_kernel_and_flop_is_counted_once(sample, model, level):
+    def flops(graph):
+        return sum(k.work.flops * k.trips for k in graph.kernels if not k.load_time)
+
+    found = sample(model, level)
+    assert Counter(leaves(found.graph.kernels)) == Counter(found.plain.kernels)
+    assert flops(found.graph) == flops(found.plain)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_producers_still_come_first(sample, model, level):
+    made = set()
+    for kernel in sample(model, level).graph.kernels:
+        assert made.issuperset(buffer for buffer in kernel.inputs if buffer.producer)
+        made.update(kernel.outputs)
+
+
+def test_what_the_compiler_lowered_only_in_part_stays_apart(sample):
+    graph = sample("tiny_decoder", "input").build()
+    next(kernel for kernel in graph.kernels if kernel.work.detail == "rsqrt").lowered = True
+    assert kinds(analyse(graph)).count("rms_norm") == 4
+
+
+def test_a_name_is_not_both_a_number_and_a_tensor(analysed):
+    # The sigmoid is SiLU's formula with 1 for the first x.
+    lines = "n neg x; e exp n; d add.Scalar e one one; s reciprocal d"
+    assert kinds(analysed(lines)) == ["sigmoid"]

@@ -1,0 +1,152 @@
+import sys
+from dataclasses import replace
+
+import pytest
+
+from pytest_npucov.project.loading import settings_for
+from pytest_npucov.project.model import Model
+from pytest_npucov.report.html.page import run_html
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.support.errors import NpucovError
+
+CHARTS = ("pareto", "sankey", "roofline", "groups", "timeline")
+VIEW = ".view:not([hidden])"
+
+
+def cells(page, selector):
+    rows = page.locator(f"{VIEW} {selector} tbody tr")
+    rows.first.wait_for()
+    return [[cell.strip() for cell in row.split("\t")] for row in rows.all_inner_texts()]
+
+
+def test_without_plotly_the_error_names_the_extra(drifted, monkeypatch):
+    monkeypatch.setitem(sys.modules, "plotly.io", None)
+    with pytest.raises(NpucovError, match=r"needs Plotly(.|\n)*pytest-npucov\[html\]"):
+        run_html(Run([drifted]))
+
+
+def test_the_verdict_and_the_finding_need_no_script(opened, drifted):
+    page = opened([drifted], java_script_enabled=False)
+    assert page.locator("h1").inner_text() == "npucov failed"
+    story = page.locator(".story")
+    for words in ("fell from 100.0% to 75.0%", "layers.2.proj", "on the host", "pytest --store"):
+        assert words in story.inner_text()
+    assert story.bounding_box()["y"] < page.locator(".tiles").bounding_box()["y"]
+
+
+def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, repository):
+    manifest = Model(settings_for(repository / "sample_models" / "tiny_decoder")).manifest
+    page = opened([Outcome("decoder", "analysed", lambda: manifest)])
+    chart(page, "pareto")
+    assert page.locator('[data-chart="timeline"] svg').count() == 0
+    for name in CHARTS:
+        assert chart(page, name).locator(".point, .sankey-link").count() > 3
+    assert "torch.aten.linear" in chart(page, "sankey").locator(".node-label").all_text_contents()
+    page.select_option("[data-switch]", "sankey-flops")
+    page.locator(".node-label", has_text="embedding").first.wait_for(state="detached")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+
+def test_the_kernel_table_searches_filters_and_sorts(opened, drifted):
+    page = opened([drifted])
+    assert cells(page, ".kernels")[0][1:3] == ["layers.2.proj", "host"]  # the slowest
+    page.click("th:has-text('layer') button")
+    assert [row[1] for row in cells(page, ".kernels")] == [f"layers.{n}.proj" for n in range(4)]
+    page.fill("input", "MATMUL layers.3")
+    assert [row[1] for row in cells(page, ".kernels")] == ["layers.3.proj"]
+    page.select_option(".controls select", "host")
+    assert page.inner_text(".count") == "0 found"
+
+
+def test_the_tree_opens_at_what_changed_and_leads_to_a_layers_kernels(opened, outcome_of, mlp):
+    page = opened([outcome_of(mlp(30, other={2: "f32"}), before=mlp(30))])
+    rows = cells(page, ".tree")
+    assert rows[0][1:5] == ["30", "1", "254 kB", "1.97 MFLOP"]  # 31 x 8,192; 30 x 65,536
+    assert [row[0].split()[0] for row in rows if "changed" in row[0]] == ["proj"]
+    assert len(cells(page, ".kernels")) == 25
+    page.click(".further")
+    assert len(cells(page, ".kernels")) == 30
+    page.click('.tree tr:has([title="layers.1"]) .branch')
+    assert len(cells(page, ".tree")) == len(rows) + 1
+    page.click('.tree tr:has([title="layers.1"]) .link')
+    assert [row[1] for row in cells(page, ".kernels")] == ["layers.1.proj"]  # not layers.10
+
+
+def test_a_zoo_lists_every_model_and_draws_only_the_chosen(opened, chart, drifted, unread):
+    passed = [replace(drifted, name=f"m{n}", verdict="passed", diagnosis=None) for n in range(98)]
+    page = opened([*passed, unread, drifted])
+    assert page.inner_text(".verdict p") == "100 models: 2 failed, 98 passed"
+    assert "Make the dumps first." in page.locator(".story").first.inner_text()
+    assert page.locator("#summary td:first-child").all_inner_texts()[:3] == ["lost", "net", "m0"]
+    chart(page, "pareto")
+    page.click("#summary a:text-is('m97')")
+    chart(page, "pareto")
+    assert page.inner_text("#chooser option:checked") == "m97 on npu"
+    assert page.locator(".view[hidden] svg").count() == 0
+
+
+def test_each_target_has_its_own_view(opened, outcome_of, mlp):
+    page = opened([outcome_of(mlp(dtype="f32"), config='targets = ["npu.toml", "default"]')])
+    assert page.locator(f"{VIEW} .tiles b").first.inner_text() == "0.0%"
+    assert "No kernel with FLOPs" in page.inner_text(f'{VIEW} [data-part="roofline"]')
+    page.select_option("#chooser", "net on default")
+    page.locator(f'{VIEW} [data-chart="roofline"]').wait_for()
+    assert page.locator(f"{VIEW} .tiles b").first.inner_text() == "100.0%"
+
+
+def test_uncosted_work_is_said_wherever_it_is_left_out(opened, uncosted):
+    page = opened([uncosted])
+    for part in ("pareto", "layers", "roofline", "gemm", "timeline"):
+        text = page.inner_text(f'[data-part="{part}"] p')
+        assert "Leaves out 1 uncosted kernel." in text
+        assert part in ("pareto", "layers", "gemm") or "Simulated" in page.inner_text(
+            f'[data-part="{part}"] h2'
+        )
+    assert cells(page, '[data-part="uncosted"]')[0][0] == "acme.magic"
+    assert cells(page, ".kernels")[0][5:7] == ["unknown", "unknown"]
+    assert cells(page, ".tree")[0][4] == ">131 kFLOP"
+
+
+def test_a_model_of_only_uncosted_work_shows_no_zero(opened, outcome_of, mlp):
+    page = opened([outcome_of(mlp(0, tail='  %y = "acme.magic"($X) : ($T) -> $T'))])
+    tiles = page.locator(".tiles b").all_inner_texts()
+    assert [tiles[0], *tiles[2:4]] == ["unknown"] * 3
+    assert cells(page, ".tree")[0][4:6] == ["unknown", "unknown"]
+    assert page.locator('[data-chart="timeline"]').count() == 0
+
+
+def test_measured_time_stands_beside_simulated_time(opened, chart, outcome_of, mlp):
+    outcome = outcome_of(mlp(), config='traces.board = "trace.json"')
+    page, simulated = (
+        opened([outcome]),
+        outcome.load()["profile"]["cycles_by_group"]["gemm"] / 500e3,
+    )
+    groups = {row[0]: row[1:] for row in cells(page, ".by-group")}
+    assert [groups[name][1] for name in ("gemm", "activation", "total")] == ["0.7", "0.2", "0.9"]
+    assert groups["activation"] == ["-", "0.2", ""]
+    shape, rest = cells(page, ".by-shape")
+    assert (shape[0], shape[2], rest[:3]) == ("8x64x64", "0.6", ["(not recorded)", "-", "0.1"])
+    assert float(shape[1]) == pytest.approx(simulated, rel=0.01)
+    assert shape[3] == f"{simulated / 0.6 - 1:+.1%}"
+    assert "the time in no op is 0.1 ms" in page.inner_text('[data-part="measured"]')
+    ticks = chart(page, "groups").locator(".ytick").all_text_contents()
+    assert ticks == ["npusimulated", "boardONNX Runtime, by self time"]
+
+
+def test_charts_follow_the_colour_scheme(opened, chart, drifted):
+    page = opened([drifted])
+    chart(page, "pareto")
+    colours = """() => [document.querySelector(".xtick text").style.fill, getComputedStyle(document.body).color]"""
+    tick, light = page.evaluate(colours)
+    assert tick == light
+    page.emulate_media(color_scheme="dark")
+    page.locator(f'.xtick text:not([style*="{light}"])').first.wait_for()
+    tick, dark = page.evaluate(colours)
+    assert tick == dark != light
+
+
+@pytest.mark.parametrize(("width", "is_told"), [(64, False), (32, True)])
+def test_a_trace_of_other_shapes_is_pointed_out(outcome_of, mlp, width, is_told):
+    pytest.importorskip("plotly")
+    outcome = outcome_of(mlp(width=width), config='traces.board = "trace.json"')
+    assert ("may be of another model" in run_html(Run([outcome]))) == is_told
