@@ -24,7 +24,7 @@ def build_graph(
     input_shapes: Sequence[Sequence[int]] = (),
     own_rule: Callable[[Form], Rule | None] = lambda form: None,
 ) -> Graph:
-    """The work of one call of `entry`, or of each entry point, after the load-time work.
+    """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
     `own_rule` gives a user's rule for an op, which comes before any built-in one.
     """
@@ -122,7 +122,7 @@ def _multiply(walker: Walker, roots: Sequence[tuple[Frame, str | None]]) -> None
 
 
 def _drop_starting_values(graph: Graph) -> None:
-    """A fill that only starts an accumulator is part of the kernel that accumulates."""
+    """Remove the fills that only start an accumulator: they are part of the kernel that sums."""
     read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}.union(graph.outputs)
     graph.kernels = [
         kernel

@@ -10,7 +10,7 @@ from pytest_npucov.mlir.syntax import integers, items_of
 
 
 def _with_last_sizes(site: Site) -> Tensor:
-    """The result, whose open sizes are the op's last operands."""
+    """Return the result's type, with its dynamic sizes taken from the op's last operands."""
     result = site.result
     open_sizes = (result.shape or ()).count(None)
     last = range(max(len(site.operands) - open_sizes, 1), len(site.operands))

@@ -16,7 +16,7 @@ from pytest_npucov.mlir.ir import Op
 
 
 def _conditional(choose: Callable[[Site, int], int | None]) -> Handler:
-    """`choose` tells which region runs when the first operand is this constant."""
+    """Return a conditional's handler. `choose` gives the region for a constant condition."""
 
     def handler(walker: Walker, op: Op, names: Names) -> None:
         site, pairs = walker.site(op, names), assigned(op)

@@ -11,7 +11,7 @@ class Captures:
         self._known: dict[Hashable, tuple[object, tuple[int, ...]]] = {}
 
     def of(self, op: Op) -> tuple[object, list[str]]:
-        """A token shared by ops that look the same; the operands, then the captured values."""
+        """Return a token that equal ops share, and the names of operands and captured values."""
         if isinstance(op.regions, FoldedRegion):
             written, forms = op.names + op.regions.names, op.regions.forms
         else:

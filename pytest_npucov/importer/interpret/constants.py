@@ -74,7 +74,7 @@ def _constant(walker: Walker, op: Op, names: Names) -> None:
 
 
 def _text(walker: Walker, op: Op, names: Names) -> None:
-    """A buffer of text, such as the name of a parameter."""
+    """Define a constant that holds text, such as the name of a parameter."""
     written = op.form.attributes.get("value", op.form.items[-1] if op.form.items else None)
     text = written.text if isinstance(written, String) else None
     walker.define(op, names, [walker.value(Facts(None, text))])

@@ -39,7 +39,7 @@ def find(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Han
 
 
 def _constant(walker: Walker, op: Op) -> Value | None:
-    """Half of a torch dump is scalar constants, and one value serves all that look the same."""
+    """Return the one value that equal scalar constants share. They are half of a torch dump."""
     if op.form.result_count != 1 or op.form.operands or op.regions:
         return None
     effect = registry.apply(registry.rule_for(op.form), Site(op, (), ()))
@@ -49,7 +49,7 @@ def _constant(walker: Walker, op: Op) -> Value | None:
 
 def _applying(rule: Rule, first: Op) -> Handler:
     def with_regions(walker: Walker, op: Op, names: Names) -> None:
-        """What an op without a rule holds is listed too, so that nothing in it goes unseen."""
+        """Walk an op that has no rule, and list the ops in its regions as uncosted too."""
         walker.apply(rule, op, names)
         if not walker.rehearsing:
             inner = dict(names)
@@ -75,4 +75,4 @@ def _trying(own: Rule, otherwise: Handler) -> Handler:
 
 
 def _nothing(walker: Walker, op: Op, names: Names) -> None:
-    """A terminator's operands are taken by whatever runs its block."""
+    """Skip a terminator. The handler that runs its block takes its operands."""

@@ -26,7 +26,7 @@ def _rehearsal(walker: Walker) -> Iterator[None]:
 
 
 def _steady(walker: Walker, first: int, before: Sequence[Value], after: Sequence[Value]) -> bool:
-    """Whether one trip stands for all. If not, the kernels from `first` on are uncosted."""
+    """Return whether every trip has the same sizes. If not, uncost the kernels from `first` on."""
     pairs = [(old.facts.tensor, new.facts.tensor) for old, new in zip(before, after, strict=False)]
     if all(old.elements is None or old.shape == new.shape for old, new in pairs if old and new):
         return True
@@ -68,7 +68,7 @@ def _initial(walker: Walker, op: Op, names: Names) -> list[Value]:
 
 
 def _counted(walker: Walker, op: Op, names: Names, counts: Sequence[int | None]) -> None:
-    """A loop with a counter for each of `counts`."""
+    """Walk a loop that has one counter for each of `counts`."""
     trips = None if None in counts else math.prod(count or 0 for count in counts)
     counters = [walker.unknown] * len(counts)
     if not op.form.is_generic:
@@ -84,7 +84,7 @@ def _scf_for(walker: Walker, op: Op, names: Names) -> None:
 
 
 def _parallel(walker: Walker, op: Op, names: Names) -> None:
-    """Written `(%i) in (8)`, `(%i) = (0) to (8)` or `(%i) = (0) to (8) step (2)`."""
+    """Walk a loop written `(%i) in (8)`, `(%i) = (0) to (8)` or the latter with `step (2)`."""
     site, items = walker.site(op, names), op.form.items
 
     def bounds(index: int, attribute: str, *words: str) -> Sequence[int | None] | None:
@@ -111,7 +111,7 @@ def _affine_for(walker: Walker, op: Op, names: Names) -> None:
 
 
 def _after(op: Op, word: str) -> list[Node | None]:
-    """The three items that follow a keyword."""
+    """Return the three items that follow a keyword."""
     items = [item for item in op.form.items if item not in ("min", "max")]
     return [*(items[items.index(word) + 1 :] if word in items else ()), None, None, None][:3]
 
@@ -119,7 +119,7 @@ def _after(op: Op, word: str) -> list[Node | None]:
 def _affine_bound(
     site: Site, word: str, attribute: str, segment: int, choose: Callable[[Sequence[int]], int]
 ) -> int | None:
-    """A number, a value, or a map with its dimensions and symbols."""
+    """Return a loop's bound, which is written as a number, a value, or a map with operands."""
     if site.op.form.is_generic:
         bound, operands = site.attribute(attribute), site.segment(segment)
     else:
@@ -160,7 +160,7 @@ def _limited(passes_flag: bool) -> Handler:
 
 
 def _while(walker: Walker, op: Op, names: Names) -> None:
-    """Rehearsals of one trip find what never changes, then a counter and its bound."""
+    """Walk a while loop. Two trial trips find the values that stay fixed, then the counter."""
     initial = walker.operands(op, names) if op.form.is_generic else _initial(walker, op, names)
     test, body = op.regions[:2]
 

@@ -18,7 +18,7 @@ _Jump = tuple[int, list[int]]
 
 
 def with_regions(handler: Handler, count: int = 1) -> Handler:
-    """The handler, for ops that have their regions. A rehearsal enters none."""
+    """Wrap a handler so that it skips ops with too few regions, and loops being tried out."""
 
     def guarded(walker: Walker, op: Op, names: Names) -> None:
         if len(op.regions) >= count and not walker.rehearsing:
@@ -30,7 +30,7 @@ def with_regions(handler: Handler, count: int = 1) -> Handler:
 
 
 def assigned(op: Op, mark: str = "=") -> list[tuple[str, str]]:
-    """The pairs of names in the custom form's `(%inside = %initial, ...)`."""
+    """Return the pairs of names in the custom form's `(%inside = %initial, ...)`."""
     return [
         (op.names[run[0].index], op.names[run[2].index])
         for item in op.form.items
@@ -56,7 +56,7 @@ def bind(
 def merged(
     walker: Walker, choices: Sequence[Sequence[Value]], declared: Sequence[Tensor | None] = ()
 ) -> list[Value]:
-    """Values that come from one of several places: only what all agree on is known."""
+    """Merge the values that several branches yield, keeping only the types that they share."""
     if len(choices) == 1:
         return list(choices[0])
     results = []
@@ -102,7 +102,7 @@ def run_region(
 
 
 def _jumps(block: Block) -> list[tuple[str, list[int]]]:
-    """The blocks that a block's last op may go to, each with the slots of its arguments."""
+    """Return the blocks that a block's last op may go to, with the slots of their arguments."""
     found = []
     pending = [block.ops[-1].form.items] if block.ops else []
     for items in pending:
@@ -135,7 +135,7 @@ def _reverse_postorder(jumps: Sequence[Sequence[_Jump]]) -> list[int]:
 
 
 def _on_every_path_once(order: list[int], jumps: Sequence[Sequence[_Jump]]) -> set[int]:
-    """In this order, they are the blocks that no jump passes over, forwards or backwards."""
+    """Return the blocks that run exactly once: those that no jump passes over in `order`."""
     place = {at: n for n, at in enumerate(order)}
     change = [0] * (len(order) + 1)
     for at in order:

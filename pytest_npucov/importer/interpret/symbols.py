@@ -78,7 +78,7 @@ class Symbols:
                 self.loose.append((scope, op))
 
     def find(self, scope: Scope, reference: Sequence[str]) -> Scope | None:
-        """The full path of what a reference such as `@executable::@export` names."""
+        """Return the full path of what a reference such as `@executable::@export` names."""
         for depth in range(len(scope), 0, -1):
             for names in (reference, [*reference[:1], *reference[-1:]]):
                 path = (*scope[:depth], *names)
@@ -88,7 +88,7 @@ class Symbols:
         return None
 
     def entries(self) -> list[Function]:
-        """The functions that nothing here calls: the public ones, if there are any."""
+        """Return the functions that nothing calls; only the public ones, if there are any."""
         defined = [function for function in self.functions.values() if function.op.regions]
         if len(defined) < 2:
             return defined
@@ -106,7 +106,7 @@ class Symbols:
 
 
 def has_keyword(op: Op, *words: str) -> bool:
-    """Whether a function or global is marked so, in either form."""
+    """Return whether a function or global has one of these keywords, such as `private`."""
     attributes = op.form.attributes
     visibility = attributes.get("sym_visibility")
     if isinstance(visibility, String) and visibility.text in words:

@@ -38,7 +38,7 @@ class Place(NamedTuple):
             self.memory.extents = [*kept, Extent(start, end, content)]
 
     def read(self, size: int | None) -> list[Extent]:
-        """What lies in these bytes, the newest first, without what has been overwritten."""
+        """Return what lies in these bytes, newest first, leaving out what was overwritten."""
         gaps = [] if self.offset is None else [(self.offset, self.offset + (size or 1))]
         found = []
         for extent in reversed(self.memory.extents):
@@ -56,15 +56,15 @@ class Place(NamedTuple):
 class Value:
     facts: Facts
     key: int
-    """The same for equal facts, and quicker to hash."""
+    """A number that stands for the facts, and is quicker to hash."""
     buffer: Buffer | None = None
     items: "tuple[Value, ...]" = ()
-    """Of a list of tensors."""
+    """The items, if the value is a list of tensors."""
     place: Place | None = None
-    """Of a resource, or of a tensor that lies in one."""
+    """Where the value lies, if it is a resource or a tensor in one."""
 
     def materialised(self) -> Buffer | None:
-        """Its buffer. A constant, or memory not yet written, gets one when it is first read."""
+        """Return the buffer. A constant or unwritten memory gets one when it is first read."""
         tensor, const = self.facts
         if self.buffer is None and tensor is not None:
             is_constant = const is not None and const is not Content.UNWRITTEN
@@ -78,7 +78,7 @@ Names: TypeAlias = dict[str, Value]
 
 @dataclass(eq=False)
 class Frame:
-    """One expansion of a function. Its counts are for one run until the walk is over."""
+    """One walk of a function's body. Its counts are for one run until the whole walk ends."""
 
     scope: Scope
     kernels: list[Kernel] = field(default_factory=list)

@@ -19,7 +19,7 @@ from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.support.errors import NpucovError
 
 DEPTH_LIMIT = 128
-"""Of calls and regions inside each other."""
+"""How deep calls and regions may be nested."""
 
 Handler: TypeAlias = Callable[["Walker", Op, Names], object]
 """Walks one op. Unlike a rule it may look beyond the op: into regions, callees and globals."""
@@ -39,7 +39,7 @@ class Walker:
         self.load_time = False
         self.entry = ""
         self.rehearsing = False
-        """Only constants are followed; no kernel is emitted and no region entered."""
+        """A loop is being tried out to find its trips: constants are followed, and nothing else."""
         self.walked = 0
         self.globals: dict[Scope, Value] = {}
         self.weights: dict[str, Buffer] = {}
@@ -57,17 +57,17 @@ class Walker:
         return Value(facts, self._keys.setdefault(facts, len(self._keys)), buffer)
 
     def opaque(self, tensor: Tensor | None) -> Value:
-        """A value of which only the type is known."""
+        """Return a value of which only the type is known."""
         return self.value(Facts(tensor), tensor and Buffer(tensor, "computed"))
 
     def alias(self, value: Value, facts: Facts) -> Value:
-        """The same data, of which something else is known."""
+        """Return a value with the same buffer as `value`, but with other facts."""
         other = self.value(facts, value.buffer)
         other.place = value.place
         return other
 
     def varying(self, value: Value) -> Value:
-        """A value as it is on some later trip of a loop: its content is no longer known."""
+        """Return the value as a later trip of a loop sees it, with its content unknown."""
         return self.alias(value, Facts(value.facts.tensor))
 
     def overwrite(self, target: Value, facts: Facts, buffer: Buffer | None) -> None:
@@ -75,7 +75,7 @@ class Walker:
         target.facts, target.key, target.buffer = facts, self.value(facts).key, buffer
 
     def weight(self, tensor: Tensor, name: str) -> Buffer:
-        """One buffer for each parameter, however often it is loaded."""
+        """Return the buffer of a weight. A name has one buffer, however often it is loaded."""
         buffer = self.weights.get(name) or Buffer(tensor, "weight", name)
         if name not in self.weights and not self.rehearsing:
             self.graph.weights.append(buffer)
