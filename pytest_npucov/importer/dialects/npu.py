@@ -42,14 +42,14 @@ def _lowered_without_cost(site: Site, reason: str) -> Effect:
 
 
 def _matmul(site: Site) -> Effect:
-    """The right-hand side may be K x N or N x K, and only the sizes tell."""
+    """Cost a matmul. Only the sizes tell whether its right-hand side is K x N or N x K."""
     left, right = (site.tensor(at).shape or () for at in site.tensors[:2])
     role = "rhs" if left[-1:] == right[-2:-1] else "rhs_transposed"
     return described(site, Description("matmul", ("lhs", role)))
 
 
 def _attention(site: Site) -> Effect:
-    """The value may be transposed, and only the sizes tell."""
+    """Cost an attention. Only the sizes tell whether its value is transposed."""
     if len(site.tensors) < 3:
         return _lowered_without_cost(site, "it lacks a query, a key or a value")
     key, value = (site.tensor(at).shape or () for at in site.tensors[1:3])
@@ -58,7 +58,7 @@ def _attention(site: Site) -> Effect:
 
 
 def _ukernel(site: Site) -> Effect:
-    """The names are the dialect's own symbols, some of which it calls after a model."""
+    """Cost a microkernel by its symbol. The dialect names some symbols after a model."""
     found = _SYMBOL.fullmatch(site.op.form.wrapped_name or "")
     name = found[1] if found else ""
     if name in ("matmul", "batch_matmul", "gemma_mlp"):
@@ -71,7 +71,7 @@ def _ukernel(site: Site) -> Effect:
 
 
 def _native(site: Site) -> Effect:
-    """An instruction on registers. It names no tensor, so only a transfer has a size."""
+    """Cost an instruction on registers. It names no tensor, so only a transfer has a size."""
     op = dialect_op(site)
     arguments = op.attributes.get("args", op.attributes)
     mnemonic = str(op.attributes.get("mnemonic", op.symbol))

@@ -32,16 +32,16 @@ _NEED_A_FORMULA = ("elementwise", "activation", "reduction", "pool", "scan", "ff
 
 @dataclass(frozen=True)
 class DialectOp:
-    """The argument of a hook."""
+    """One op of a dump, as a hook is given it."""
 
     name: str
     symbol: str
     """The name that the op wraps or the function that it calls, or else ""."""
     operands: tuple[Tensor | None, ...]
-    """None for one that is no tensor or memref."""
+    """The type of each operand, or None for an operand that is no tensor or memref."""
     results: tuple[Tensor | None, ...]
     attributes: Mapping[str, object]
-    """Those that are numbers, truth values, strings, lists of whole numbers or dictionaries."""
+    """Only numbers, truth values, strings, lists of whole numbers and dictionaries are here."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Description:
     layout: str = ""
     formula: str = ""
     group: str | None = None
-    """Of a kind that is not built in."""
+    """The group of the kind, if the kind is not built in."""
     bytes: int | str | None = None
     """What a transfer moves, or the attribute that says so."""
     gemms: tuple[Gemm, ...] = ()

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -69,13 +70,13 @@ class Dialect:
     """The ops that a target describes. The first table that fits an op decides."""
 
     kinds: tuple[str, ...]
-    """Those that are not built in."""
+    """The kinds that the tables add to the built-in ones."""
     files: tuple[Path, ...]
     """The sources of the hooks."""
     _entries: tuple[_Entry, ...]
 
     def rule_for(self, form: "Form") -> "Rule | None":
-        """To be passed as `build_graph(own_rule=...)`."""
+        """Return the rule that the tables give for ops of this form, or None if none fits."""
         fitting = [e for e in self._entries if any(fnmatchcase(form.name, op) for op in e.ops)]
         if not fitting:
             return None
@@ -136,7 +137,7 @@ def _read_hook(table: Table, base: Path) -> _Hook:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """Not imported, since cached bytecode can miss an edit made within the same second."""
+    """Run a file as a module. An import could use bytecode that misses an edit just made."""
     module = ModuleType(f"npucov_hook_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
@@ -145,8 +146,6 @@ def _run_file(path: Path) -> ModuleType:
 
 
 def _raised_at(error: BaseException, file: Path | None, otherwise: str) -> str:
-    import traceback
-
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(file)]
     return f"{shown(file)}:{lines[-1]}" if file and lines else otherwise

@@ -95,7 +95,7 @@ class _Use:
         return unlisted | dict(zip(tensors, listed, strict=False))
 
     def having(self, *roles: str) -> list[int]:
-        """The operands in these roles, transposed or not, role by role."""
+        """Return the positions of the operands in these roles, in the order of the roles."""
         return [
             at
             for wanted in roles
@@ -157,7 +157,7 @@ def _transfer(use: _Use) -> Effect:
 def transfer(
     site: Site, size: int, reads: Sequence[int] = (), writes: Sequence[int] = ()
 ) -> Effect:
-    """A DMA of `size` bytes."""
+    """Return the effect of a DMA that moves `size` bytes."""
     made = [*filter(None, site.results)] or [site.tensor(at) for at in writes]
     effect = effects.kernel(site, "dma", reads, made, writes=writes)
     inputs = effect.work.inputs if effect.work else ()
@@ -237,7 +237,7 @@ def _attention(use: _Use) -> Effect:
 
 
 def _computed(use: _Use, text: str) -> Effect:
-    """A formula that folds does so into a smaller result, or else along the last axis."""
+    """Cost a formula. One that reduces does so into a smaller result, or along the last axis."""
     site, kind, reads = use.site, use.description.kind, use.having("input")
     outputs, reduced, elements = use.outputs, 1, None
     folds = any(term.op in REDUCING_STEPS for term in parse_formula(text))
