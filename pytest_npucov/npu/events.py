@@ -89,7 +89,7 @@ class Profiler:
         return ProfileReport.of(self._events)
 
     def report_by(self, key: Callable[[Event], str]) -> dict[str, ProfileReport]:
-        """A report for each value of `key`, the longest first."""
+        """Return a report for each value of `key`, the longest first."""
         members: dict[str, list[Event]] = {}
         for event in self._events:
             members.setdefault(key(event), []).append(event)

@@ -48,7 +48,7 @@ class _State(NamedTuple):
 def plan(
     simulation: Simulation, steps: int = 10, progress: Callable[[int, int], None] | None = None
 ) -> list[PlanStep]:
-    """Each step is the one that saves most after those before it; the list ends at its best."""
+    """Return the steps, each the best after those before it, up to the lowest latency."""
     graph, costs = simulation.graph, Costs(simulation.target, simulation.state)
     state = _State(simulation.target, simulation.placed, simulation.kernels, simulation.cycles)
     cycles_per_ms = simulation.state.mhz * 1e3

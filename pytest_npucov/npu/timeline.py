@@ -7,7 +7,7 @@ from pytest_npucov.npu.events import Event
 
 
 def timeline_json(events: Sequence[Event], title: str) -> str:
-    """The JSON object format of the Trace Event Format, with times in microseconds."""
+    """Return the events in the Trace Event Format, with times in microseconds."""
     devices = dict.fromkeys(event.device for event in events)
     tracks = {device: number for number, device in enumerate(devices, start=1)}
     records = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": title}}]

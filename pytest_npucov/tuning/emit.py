@@ -1,4 +1,4 @@
-"""A collection as a standalone MLIR file: the function that its dispatches must compute."""
+"""Writes the function that a collection's dispatches must compute as an MLIR file."""
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.tuning.operation import Operation
@@ -19,7 +19,7 @@ _SCALAR_OPS = {
 
 
 def emit(collection: DispatchCollection) -> str:
-    """Upstream dialects only. The schedules are an attribute that compilers ignore."""
+    """Return MLIR in upstream dialects, with the schedules in an attribute of the function."""
     operation = collection.operation
     check_numeric(operation)
     left, right, *bias = (f"tensor<{tensor}>" for tensor in operation.inputs)

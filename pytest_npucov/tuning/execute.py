@@ -30,7 +30,7 @@ _ELEMENT_TYPES = {
 
 @dataclass(frozen=True)
 class CpuRun:
-    """A real run. It says nothing about the NPU."""
+    """The result of a real run on this CPU, which says nothing about the NPU."""
 
     check: Check
     measured_ms: float
@@ -38,7 +38,7 @@ class CpuRun:
 
 
 def run_on_cpu(source: str, reference: Reference) -> CpuRun:
-    """`source` holds a function with the name and signature of the reference's operation."""
+    """Compile, check and time the function in `source` that computes the reference's result."""
     try:
         from iree import compiler, runtime
     except ImportError:

@@ -32,7 +32,7 @@ class Convolution(NamedTuple):
 
 @dataclass(frozen=True)
 class Operation:
-    """Its result has the accumulator's dtype: i32 for integers and f32 otherwise."""
+    """A matmul or convolution to tune. Its result is i32 for integers and f32 otherwise."""
 
     gemm: Gemm
     dtype: str
@@ -102,7 +102,7 @@ class Operation:
         return (batch, m, n) if batch > 1 else (m, n)
 
     def kernel(self) -> Kernel:
-        """The operation as the rules and the cost model see it."""
+        """Return the operation as a kernel, which placement and the cost model take."""
         elements = math.prod(self.result_shape)
         work = Work(
             self.kind,
@@ -118,8 +118,8 @@ class Operation:
 
 
 def operations_of(kernels: Iterable[Kernel]) -> tuple[dict[Operation, int], dict[str, int]]:
-    """A model's distinct operations with their executions for one call, the most FLOPs first,
-    and a count by kind of the GEMM kernels that are none of the three."""
+    """Return the distinct operations with their trips, the most FLOPs first, and a count by kind
+    of the GEMM kernels that cannot be tuned, such as attention."""
     found: Counter[Operation] = Counter()
     left_out: Counter[str] = Counter()
     known: dict[Work, Operation | None] = {}

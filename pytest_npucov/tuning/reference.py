@@ -85,7 +85,7 @@ def apply_epilogue(operation: Operation, result: Array, bias: list[Array]) -> Ar
 
 
 def check_numeric(operation: Operation) -> None:
-    """Any dtype can be costed, but only these can be computed in."""
+    """Refuse an operation in a dtype that numpy cannot compute in."""
     if operation.dtype not in NUMPY_TYPES:
         cause = f"cannot be computed in {operation.dtype}"
         raise NpucovError(operation.name, cause, f"Choose from: {', '.join(NUMPY_TYPES)}.")

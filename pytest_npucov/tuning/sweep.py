@@ -62,7 +62,7 @@ class DispatchCollection:
         self._dispatches[dispatch] = None
 
     def matching(self, pattern: str | re.Pattern[str]) -> "DispatchCollection":
-        """Those whose name contains a match of a regular expression."""
+        """Return the dispatches whose name contains a match of a regular expression."""
         return DispatchCollection(self.operation, (d for d in self if re.search(pattern, d.name)))
 
 
@@ -88,7 +88,7 @@ def sweep(
     stages: Sequence[int] = (),
     splits: Sequence[int] = (),
 ) -> DispatchCollection:
-    """Every combination of the choices given; for the rest, those that the cost model tries.
+    """Return a dispatch for each combination of choices, by default those of the cost model.
 
     Tiles that were not asked for are left out when they do not fit, unless nothing does.
     """
@@ -116,7 +116,7 @@ def sweep(
 def rank(
     collection: DispatchCollection, target: Target, power_state: str | None = None
 ) -> list[Ranked]:
-    """The fastest first, and those that do not fit last."""
+    """Return the dispatches with their costs, the fastest first and those that do not fit last."""
     state, dispatches = target.state(power_state), list(collection)
     if not dispatches:
         return []
@@ -142,7 +142,7 @@ def rank(
 def dispatch_throughput(
     dispatch: TunedDispatch, target: Target, power_state: str | None = None
 ) -> Throughput:
-    """The simulated figures of one dispatch, which must fit."""
+    """Return the simulated figures of one dispatch, which must fit on chip."""
     (ranked,) = rank(DispatchCollection(dispatch.operation, [dispatch]), target, power_state)
     if not ranked.fits:
         raise NpucovError(dispatch.name, f"does not fit on {target.name}", "Use a smaller tile.")

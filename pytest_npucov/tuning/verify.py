@@ -36,7 +36,7 @@ class Multiply(NamedTuple):
 
 
 def program(dispatch: TunedDispatch) -> Iterator[Load | Multiply]:
-    """The schedule as instructions, with the loads `stages - 1` tiles ahead of the products."""
+    """Yield the schedule as instructions, with loads `stages - 1` tiles ahead of the products."""
     batch, m, n, k = dispatch.operation.gemm
     tile_m, tile_n, tile_k, stages, splits = dispatch.schedule
     count = batch * divide_up(m, tile_m) * divide_up(n, tile_n) * divide_up(k, tile_k)
@@ -59,7 +59,7 @@ def verify(
     reference: Reference | None = None,
     instructions: Iterable[Load | Multiply] | None = None,
 ) -> Check:
-    """Pass a `reference` to share it within a collection, `instructions` to check your own."""
+    """Run the schedule, or else `instructions`, in numpy and compare it with the reference."""
     operation = dispatch.operation
     reference = reference or Reference(operation)
     left, right, *bias = reference.operands

@@ -1,4 +1,4 @@
-"""What one execution of a kernel costs on either side, worked out once for each distinct one."""
+"""The analytical cost model, which works out the cycles of each distinct kernel once."""
 
 import math
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _USUAL_BITS = 32
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """One execution, in cycles of the NPU's clock."""
+    """The cost of one trip of a kernel, in cycles of the NPU's clock."""
 
     cycles: int
     bound: Bound
@@ -44,7 +44,7 @@ class Costs:
         self._problems: dict[Problem, Cost] = {}
 
     def npu(self, kernel: Kernel, spared_bytes: int = 0, fused: bool = False) -> Cost:
-        """`spared_bytes` of its traffic do not happen; a fused kernel needs no launch."""
+        """Return the cost on the NPU, less `spared_bytes` of traffic and, if fused, the launch."""
         key = (kernel.work, spared_bytes, fused)
         cost = self._on_npu.get(key)
         if cost is None:
@@ -63,7 +63,7 @@ class Costs:
         return cost
 
     def transfer_cycles(self, size_bytes: int) -> int:
-        """One crossing of the link."""
+        """Return the cycles that one transfer between the host and the NPU takes."""
         link = self.target.link
         return self._cycles(link.latency_us + size_bytes / link.gb_per_s / 1e3)
 
@@ -82,7 +82,7 @@ class Costs:
         return math.ceil(total)
 
     def problems(self, kernel: Kernel, once_bytes: int) -> list[Problem]:
-        """The GEMMs of a kernel, of which the first carries its other work and its traffic."""
+        """Return a kernel's GEMMs. The first also bears its scalar work and its traffic."""
         problems = [problem for work in gemm_parts(kernel) for problem in _problems_of(work)]
         if kernel.work.kind.endswith("attention") and len(problems) == 2:
             scores, mixing = problems
@@ -122,7 +122,7 @@ class Costs:
         return self._problems[problem]
 
     def _stream(self, work: Work, dram_bytes: int) -> Cost:
-        """Anything without a GEMM flows through the vector unit once."""
+        """Return the cost of work without a GEMM, which passes through the vector unit once."""
         target, vector = self.target, self.vector_cycles(work)
         if work.reduced * _bits(work.dtype) > 8 * target.memory.on_chip_bytes:
             # A row that does not fit is read again for whatever follows each reduction.
@@ -142,7 +142,7 @@ def _bits(dtype: str | None) -> int:
 
 
 def _problems_of(work: Work) -> list[Problem]:
-    """One for each GEMM; input n + 1 is the right-hand operand of GEMM n."""
+    """Return a problem for each GEMM. Input n + 1 is the right-hand operand of GEMM n."""
     problems = []
     for position, gemm in enumerate(work.gemms):
         batch, m, n, k = gemm

@@ -34,7 +34,7 @@ class HostLoad:
 
 
 def host_load(work: Work, dtype: str | None = None) -> HostLoad:
-    """`dtype` is that of the matrix operands, for a composite whose own differs."""
+    """Return what a work asks of the host. `dtype` replaces a composite's own dtype."""
     dtype = dtype or work.dtype
     if work.gemms:
         first = work.gemms[0]
@@ -46,7 +46,7 @@ def host_load(work: Work, dtype: str | None = None) -> HostLoad:
 
 
 def walked_elements(work: Work) -> int:
-    """The size of the largest tensor that a kernel goes through."""
+    """Return the number of elements in the largest tensor that a kernel goes through."""
     if work.kind == "insert":
         tensors = work.inputs[:1]
     else:
@@ -55,7 +55,7 @@ def walked_elements(work: Work) -> int:
 
 
 def host_us(load: HostLoad, host: Host) -> float:
-    """Simulated microseconds for one execution."""
+    """Return the simulated microseconds of one trip."""
     nanoseconds = (
         load.gemm_flops / by_name(host.gemm_gflops, load.dtype)
         + load.elements / by_name(host.elements_per_ns, load.group)
@@ -65,7 +65,7 @@ def host_us(load: HostLoad, host: Host) -> float:
 
 
 def host_toml(host: Host) -> str:
-    """The `[host]` section of a target file, to four significant digits."""
+    """Return the `[host]` section of a target file, to four significant digits."""
     sections = {
         "host": {"overhead_us": host.overhead_us, "gb_per_s": host.gb_per_s, "watts": host.watts},
         "host.gemm_gflops": host.gemm_gflops,

@@ -70,14 +70,14 @@ class Estimates(NamedTuple):
 
 
 def divide_up(amount: Any, rate: Any) -> Any:
-    """The ceiling of a quotient, for integers and columns; `rate` may be a Fraction."""
+    """Divide integers or columns and round up. `rate` may be a Fraction."""
     if isinstance(rate, Fraction):
         amount, rate = amount * rate.denominator, rate.numerator
     return -(-amount // rate)
 
 
 def array_cycles(matrix: Matrix, sizes: tuple[Any, Any, Any], tile: tuple[Any, Any, Any]) -> Any:
-    """Cycles of an m x n x k product, tile by tile, at one MAC for each cell and cycle."""
+    """Return the cycles of a tiled m x n x k product, at one MAC for each cell and cycle."""
     m, n, k = zip(sizes, tile, strict=True)
     rows, cols = matrix.rows, matrix.cols
     # Two axes are laid over the array; the third streams through it, between fill and drain.
@@ -106,14 +106,14 @@ class Tiler:
         return exact(by_name(self.target.matrix.rate, dtype))
 
     def peak_cycles(self, problem: Problem) -> int:
-        """The least that the matrix units could take."""
+        """Return the cycles that the matrix units would take if no cell were ever idle."""
         matrix = self.target.matrix
         cells = matrix.count * matrix.rows * matrix.cols
         cycles: int = divide_up(problem.macs, self.rate(problem.dtype) * cells)
         return cycles
 
     def schedules(self, problem: Problem) -> Column:
-        """The schedules that a kernel chooses from, a row each, the smallest first.
+        """Return the schedules that a kernel chooses from, a row each, the smallest first.
 
         They do not depend on memory size or bandwidth, so more of either never costs time.
         """
@@ -135,13 +135,13 @@ class Tiler:
         return usable
 
     def table(self, problem: Problem, schedules: list[Schedule]) -> Column:
-        """Given schedules in the form that `estimate` takes."""
+        """Return the given schedules as the rows that `estimate` takes."""
         small = max(max(schedule[3:]) for schedule in schedules) <= _MOST_SPLITS
         rows = [(*map(min, s[:3], problem.gemm[1:]), *s[3:]) for s in schedules]
         return np.array(rows, dtype=self._integers(problem) if small else object)
 
     def best(self, problem: Problem) -> tuple[Estimates, int]:
-        """The estimates and the row of the fastest that fits, or else of the smallest."""
+        """Return all estimates, and the row of the fastest that fits or else of the smallest."""
         estimates = self.estimate(problem, self.schedules(problem))
         fits = estimates.on_chip_bytes <= self.target.memory.on_chip_bytes
         fits[0] = True
@@ -199,7 +199,7 @@ class Tiler:
         )
 
     def _integers(self, problem: Problem) -> type:
-        """int64 if no intermediate can overflow it, even with tiles of one element."""
+        """Return int64 if no intermediate result can overflow it, and else `object`."""
         matrix, rate = self.target.matrix, self.rate(problem.dtype)
         _, m, n, _ = problem.gemm
         per_mac = 4 * (matrix.rows + matrix.cols + matrix.count) * rate.denominator
@@ -212,6 +212,6 @@ class Tiler:
 
 
 def _tile_sizes(size: int, edge: int, most: int | None) -> list[int]:
-    """The array's edge, doubled again and again, and the whole axis."""
+    """Return the tile sizes to try: the array's edge times powers of two, and the whole axis."""
     most = min(size, most or size)
     return [*(edge << n for n in range(_DOUBLINGS) if edge << n < most), most]

@@ -36,7 +36,7 @@ _HINTS = {
 
 
 def dtype_remedy(name: str) -> str | None:
-    """None for a dtype as MLIR spells it, else what the user may have meant."""
+    """Return None for a dtype as MLIR spells it, and else a sentence that suggests one."""
     if name in DTYPES or re.fullmatch(r"u?i(?:[1-9]|[1-5]\d|6[0-4])", name):
         return None
     hint = {dtype.lower(): dtype for dtype in DTYPES}.get(name.lower()) or _HINTS.get(name.lower())

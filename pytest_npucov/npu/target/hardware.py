@@ -92,12 +92,12 @@ class PowerState:
 
 
 def exact(number: float) -> Fraction:
-    """The decimal that was written, so that 0.1 is a tenth."""
+    """Return the number as the decimal that was written, so that 0.1 is exactly a tenth."""
     return Fraction(str(number))
 
 
 def by_name(figures: Mapping[str, float], name: str) -> float:
-    """The figure for a dtype or group."""
+    """Return the figure for a dtype or group, or else the one for `other`."""
     return figures.get(name) or figures[OTHER]
 
 
@@ -158,7 +158,7 @@ DRAM_RATES = (("memory", "dram_bytes_per_cycle"), ("memory", "dram_gb_per_s"))
 
 
 def read_figures(table: Table) -> dict[KeyPath, Setting]:
-    """The hardware figures that one file gives, by their path of keys."""
+    """Return the hardware figures that one file gives, by their path of keys."""
     figures = dict(_walk(table, _SCHEMA, [key for key in table if key in _SCHEMA]))
     if all(path in figures for path in DRAM_RATES):
         raise table.table("memory").error(

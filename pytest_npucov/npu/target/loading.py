@@ -66,7 +66,7 @@ class Target:
     power_state: str = field(repr=False)
 
     def state(self, name: str | None = None) -> PowerState:
-        """A power state by name, or the one that the target runs in."""
+        """Return a power state by its name, or the one that the target runs in."""
         states = {state.name: state for state in self.power_states}
         name = self.power_state if name is None else name
         if name not in states:
@@ -87,7 +87,7 @@ class _File(NamedTuple):
 
 
 def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] = ()) -> Target:
-    """A built-in target, or a file relative to `base`. `kinds` are the user's own kinds."""
+    """Load a built-in target, or a file relative to `base`. `kinds` are the user's own kinds."""
     files = _chain(name_or_path, base)
     own = files[0]
     dialect = tuple(table for file in files for table in file.table.tables("dialect"))
@@ -129,7 +129,7 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
 
 
 def _chain(name: str, base: Path) -> list[_File]:
-    """The file called `name`, then the one that it extends, and so on."""
+    """Return the file called `name`, then the one that it extends, and so on."""
     files: list[_File] = []
     while True:
         built_in = name in BUILT_IN
