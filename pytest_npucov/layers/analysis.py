@@ -22,10 +22,10 @@ def analyse(
     source_layers: SourceLayers | None = None,
     source_graph: Callable[[], Graph | None] | None = None,
 ) -> Graph:
-    """The graph with its composites formed. `layer` is set on the kernels, which are shared.
+    """Return the graph with its composites formed, and set `layer` on its kernels in place.
 
-    The last two are asked only where weights have no names. `source_graph` gives the analysed
-    source level, whose layers carry over if it has the same structure.
+    The last two arguments are called only if weights have no names. `source_graph` gives the
+    analysed source level, whose layers carry over if it has the same structure.
     """
     with collector_paused():
         kernels = form_composites(graph, patterns)
@@ -47,7 +47,7 @@ def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, s
 
 
 def _mostly_named(graph: Graph) -> bool:
-    """By size, since a compiler adds many small constants of its own."""
+    """Return whether most weight bytes have a name. Compilers add small nameless constants."""
     return sum((w.tensor.bytes or 0) * (1 if w.name else -1) for w in graph.weights) > 0
 
 

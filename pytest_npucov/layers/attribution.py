@@ -21,13 +21,13 @@ from pytest_npucov.layers.tree import (
 
 ATTENTION_KINDS = ("attention", "unfused_attention")
 _LONGEST_BRANCH = 12
-"""In anchors. What comes from further back is a side input, and says nothing of the place."""
+"""The most anchors on a branch. Data from further back is a side input, such as a mask."""
 _PREPARING_KINDS = ("pad", "pack", "gather", "quantize")
 
 
 @dataclass(slots=True, eq=False)
 class _Trail:
-    """The last anchor that data went through, and the way there. An input has no module."""
+    """The module of the last anchor that data went through, linked to those before it."""
 
     module: str | None = None
     depth: int = 0
@@ -46,7 +46,7 @@ class _Attribution:
         modules = modules_of(weight.name for weight in weights)
         self._given = given
         self._parameters = {w: modules[w.name] for w in weights if w.name}
-        """Also what is made from a parameter alone, such as its transpose."""
+        """The module of each parameter, and of what is made from it alone, such as a transpose."""
         named = {*map(parent, modules), *given.values()}
         self._parents = {path for module in {*map(parent, named)} for path in lineage(module)}
         self._trails: dict[Buffer, _Trail] = {}
@@ -81,7 +81,7 @@ class _Attribution:
         self._place_by_readers(kernels)
 
     def _pass_early_results(self, composite: Kernel, data: list[Buffer]) -> None:
-        """What a composite shares with others is a prepared weight, or still its input."""
+        """Treat what a composite shares with other kernels as its input, or as its weight."""
         varying = set(data)
         for part in composite.parts:
             if not varying.isdisjoint(part.inputs):
@@ -128,7 +128,7 @@ class _Attribution:
             self._trails[buffer] = trail
 
     def _adopt(self, buffer: Buffer, module: str, trail: _Trail) -> None:
-        """What lies between two uses of one module's parameters is that module's."""
+        """Give a module the kernels that lie between two uses of its parameters."""
         pending = [buffer]
         while pending:
             buffer = pending.pop()
@@ -139,7 +139,7 @@ class _Attribution:
                 pending += kernel.inputs
 
     def _adopt_product(self, buffer: Buffer, module: str) -> None:
-        """ONNX exports name the bias of a linear layer, but not its transposed weight."""
+        """Give a bias's module the GEMM before it. ONNX names the bias but not the weight."""
         way: list[Kernel] = []
         while (kernel := self._producers.get(buffer)) and kernel not in self._anchors:
             way.append(kernel)
@@ -170,7 +170,7 @@ class _Attribution:
             trails[buffer] = trail
 
     def _main(self, data: list[Buffer]) -> Buffer:
-        """The input that has come furthest; of two streams that run abreast, the larger."""
+        """Return the input that has passed most anchors; of two unrelated ones, the larger."""
         if len(data) == 1:
             return data[0]
         trails = self._trails
@@ -183,7 +183,7 @@ class _Attribution:
         return max(apart, key=lambda b: (b.tensor.elements or 0, b is first))
 
     def _at_join(self, kernel: Kernel, main: Buffer, data: list[Buffer]) -> str | None:
-        """The module around the branches that meet here, if any do."""
+        """Return the module around the branches that meet at this kernel, if any do."""
         trail, work = self._trails[main], kernel.work
         modules: list[str] = []
         for buffer in data:
@@ -206,7 +206,7 @@ class _Attribution:
         return parent(module) if skips and repeated(module) == parent(module) else module
 
     def _after(self, kernel: Kernel, main: Buffer, data: list[Buffer]) -> str:
-        """Beside the kernel before it, but a leaf module ends with its cast and its bias."""
+        """Return the module around the kernel before. A GEMM keeps its own bias and cast."""
         before, work = self._producers[main], kernel.work
         module = self._placed.get(before, self._trails[main].module or "")
         biases = work.detail == "add" and len(data) < len(kernel.inputs)
@@ -218,7 +218,7 @@ class _Attribution:
         return module if module in self._parents else parent(module)
 
     def _place_by_readers(self, kernels: Sequence[Kernel]) -> None:
-        """What comes before every anchor, and what only prepares a GEMM, goes with its readers."""
+        """Set all layers. What precedes every anchor, or prepares a GEMM, goes with its readers."""
         placed, producers = self._placed, self._producers
         readers: dict[Kernel, list[Kernel]] = {}
         prepared: set[Kernel] = set()
@@ -270,7 +270,7 @@ def _size(buffer: Buffer) -> int:
 
 
 def _makes_data(work: Work, reads_data: bool) -> bool:
-    """Whether a kernel with parameters gives a module's output, and not a prepared parameter."""
+    """Return whether a kernel with parameters gives a module's output, not a prepared weight."""
     if work.kind == "embedding" or (reads_data and work.kind == "gather"):
         table = max(work.inputs, key=lambda tensor: ("f" in tensor.dtype, tensor.elements or 0))
         return sum(size != 1 for size in table.shape or ()) <= 2  # else it picks experts' matrices
@@ -279,7 +279,7 @@ def _makes_data(work: Work, reads_data: bool) -> bool:
 
 
 def _branches(first: _Trail, second: _Trail) -> list[str] | None:
-    """The modules on two trails since they parted, if that was not long ago."""
+    """Return the modules on two trails since they parted, if that was not long ago."""
     modules: list[str] = []
     for _ in range(_LONGEST_BRANCH):
         if first is second:

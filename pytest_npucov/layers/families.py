@@ -44,7 +44,7 @@ class _Flow:
     joined: bool = False
     """It has been added to other data, as at the end of a residual branch."""
     normed: bool = False
-    """By a layer norm or an RMS norm."""
+    """It has been through a layer norm or an RMS norm."""
 
 
 def find_blocks(kernels: Sequence[Kernel]) -> list[FamilyBlock]:
@@ -67,7 +67,7 @@ def find_blocks(kernels: Sequence[Kernel]) -> list[FamilyBlock]:
 
 
 def families_of(blocks: Sequence[FamilyBlock]) -> dict[str, str]:
-    """The family of each layer that is one block's. With tied weights, the costlier block's."""
+    """Return the family of each layer. One that two blocks share gets that of the costlier."""
     best: dict[str, tuple[int, str]] = {}
     shared = _shared_layers(blocks)
     for block in blocks:
@@ -78,7 +78,7 @@ def families_of(blocks: Sequence[FamilyBlock]) -> dict[str, str]:
 
 
 def _shared_layers(blocks: Iterable[FamilyBlock]) -> set[str]:
-    """Modules that hold a block besides their own work. Attention may hold norms and tables."""
+    """Return the modules that have a block below them, other than a norm or an embedding."""
     shared = {""}
     for block in blocks:
         path = block.path
@@ -88,7 +88,7 @@ def _shared_layers(blocks: Iterable[FamilyBlock]) -> set[str]:
 
 
 def _seeds(kernels: Sequence[Kernel]) -> Iterator[tuple[str, str, list[Kernel]]]:
-    """The kernels that show each block's structure, the surest signs first."""
+    """Yield each block's family, path and defining kernels. The surest families come first."""
     flows, sources = _follow(kernels)
     attentions: dict[Kernel | None, list[Kernel]] = {}
     convolutions: dict[Kernel | None, list[Kernel]] = {}
@@ -149,7 +149,7 @@ def _last_products(kernels: Sequence[Kernel]) -> Iterator[Kernel]:
 
 
 def _follow(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, _Flow], dict[Kernel, _Flow]]:
-    """The flow of each buffer that depends on an input, and the flow into each GEMM."""
+    """Return the flow of each buffer that depends on an input, and the flow into each GEMM."""
     flows: dict[Buffer, _Flow] = {}
     sources: dict[Kernel, _Flow] = {}
     for kernel in kernels:
@@ -184,7 +184,7 @@ def _follow(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, _Flow], dict[Kernel
 def _attention_family(
     attention: Kernel, flows: dict[Buffer, _Flow], sources: dict[Kernel, _Flow]
 ) -> str:
-    """Self-attention projects its keys from what it projects its queries from."""
+    """Return self-attention if keys and queries are projected from the same data."""
     query, key = (flows.get(buffer) for buffer in (*attention.inputs, *attention.inputs)[:2])
     if query is None or key is None:
         return "cross_attention"

@@ -22,7 +22,7 @@ class _Anchor(NamedTuple):
 
 
 def name_layers(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
-    """A module path for each kernel that would have had parameters."""
+    """Return a module path for each kernel that would have had parameters."""
     ranks, roles = _ranks(kernels)
     uses = _uses(kernels)
     for rank in ranks:
@@ -46,7 +46,7 @@ def name_layers(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
 
 
 def _ranks(kernels: Sequence[Kernel]) -> tuple[list[list[_Anchor]], dict[Kernel, str]]:
-    """The anchors by how many others come before them, and the roles of those around attention."""
+    """Return the anchors, grouped by how many come before them, and their roles in attention."""
     ranks: list[list[_Anchor]] = []
     roles: dict[Kernel, str] = {}
     latest: dict[Buffer, tuple[int, Kernel | None]] = {}  # of what depends on an input
@@ -90,7 +90,7 @@ def _anchor(kernel: Kernel, latest: dict[Buffer, tuple[int, Kernel | None]]) -> 
 
 
 def _uses(kernels: Sequence[Kernel]) -> dict[Kernel, tuple[str, ...]]:
-    """The kinds that read each kernel's result, past biases and changes of layout."""
+    """Return the groups that read each kernel's result, past biases and changes of layout."""
     after: dict[Buffer, set[str]] = {}
     found = {}
     for kernel in reversed(kernels):
@@ -105,7 +105,7 @@ def _uses(kernels: Sequence[Kernel]) -> dict[Kernel, tuple[str, ...]]:
 
 
 def _repeats(items: Sequence[object]) -> list[tuple[int, int, int]]:
-    """Runs of a repeated block as start, period and count. Those that cover most go first."""
+    """Return the start, period and count of each repeating run. Of two, the longer is kept."""
     runs = []
     for period in range(1, min(len(items) // 2, _LONGEST_BLOCK) + 1):
         start = 0

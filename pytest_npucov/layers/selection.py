@@ -18,7 +18,7 @@ def layers_within(pattern: str, layers: Iterable[str]) -> set[str]:
 
 
 def modules_matching(pattern: str, modules: Collection[str], place: str) -> set[str]:
-    """`pattern` is a path or a glob, and may be folded, in which case each path must match."""
+    """Return the modules that a path or glob matches. Each path of a folded one must match."""
     if pattern in modules:
         return {pattern}
     globs = [pattern]

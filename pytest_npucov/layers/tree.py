@@ -15,27 +15,27 @@ def parent(path: str) -> str:
 
 
 def lineage(path: str) -> list[str]:
-    """The root, and every module down to this one."""
+    """Return the root and every module down to this one."""
     names = path.split(".") if path else []
     return [".".join(names[:depth]) for depth in range(len(names) + 1)]
 
 
 def repeated(path: str) -> str | None:
-    """The innermost member of a list of modules that a path is in, or is."""
+    """Return the innermost list member around a path: `layers.3` for `layers.3.mlp`."""
     while path and not is_index(path.rpartition(".")[2]):
         path = parent(path)
     return path or None
 
 
 def outside_lists(path: str) -> str:
-    """The closest module around a path that is in no list of modules."""
+    """Return the closest module around a path that is in no list of modules."""
     while member := repeated(path):
         path = parent(parent(member))
     return path
 
 
 def enclosing(paths: Iterable[str]) -> str:
-    """The closest module around all of them. A list of modules does no work of its own."""
+    """Return the closest module around all the paths. It is never a mere list of modules."""
     distinct = set(paths)
     if len(distinct) == 1:
         return distinct.pop()
@@ -51,7 +51,7 @@ def enclosing(paths: Iterable[str]) -> str:
 
 
 def modules_of(parameters: Iterable[str]) -> dict[str, str]:
-    """The module that uses each parameter, by the parameter's name."""
+    """Return the module that uses each parameter, by the parameter's name."""
     found = {}
     for name in filter(None, parameters):
         owner, cut, _ = f".{name}".partition(_PARAMETRISED)

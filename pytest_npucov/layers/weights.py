@@ -17,16 +17,16 @@ class Weight:
     stored_dtype: str
     stored_bytes: int
     resident_dtypes: tuple[str, ...]
-    """Of what each call reads of it: the weight itself, or what load-time work made of it."""
+    """The dtypes of what a call reads: the weight itself, or what load-time work made of it."""
     resident_bytes: int
     compute_dtypes: tuple[str, ...]
-    """In which it is an operand of a GEMM; empty if it is none."""
+    """The dtypes in which it reaches a GEMM; empty if it reaches none."""
     expanded: bool
     """Load-time work keeps all of it in a wider type than it is stored in."""
 
 
 def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
-    """`parts` are the graph's kernels without composites. Scales count as weights of their own."""
+    """Follow each weight, and each scale, through `parts`: the kernels without composites."""
     weights = [weight for weight in graph.weights if weight.name or weight.tensor.elements != 1]
     sizes = {t: t.bytes or 0 for t in {weight.tensor for weight in weights}}
     source = {weight: weight for weight in weights}  # the largest weight that went into it

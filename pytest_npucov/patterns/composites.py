@@ -17,7 +17,7 @@ from pytest_npucov.patterns.steps import Steps
 
 
 class _Layout(NamedTuple):
-    """A composite in terms of its match: kernels and links by their positions there."""
+    """A composite, with its kernels and buffers given as positions in the match's lists."""
 
     work: Work
     parts: tuple[int, ...]
@@ -26,7 +26,7 @@ class _Layout(NamedTuple):
 
 
 def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kernel]:
-    """The graph's kernels with composites in place of their parts, producers first."""
+    """Return the graph's kernels with composites in place of their parts, producers first."""
     kernels = graph.kernels
     steps: dict[tuple[Work, bool], Steps] = {}
     for spellings in rounds(tuple(patterns)):
@@ -37,7 +37,7 @@ def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kern
 
 @lru_cache(maxsize=8)
 def rounds(own: tuple[Pattern, ...]) -> list[Spellings]:
-    """A pattern that calls a kind has a round of its own, when composites of that kind exist."""
+    """Return the patterns of each round. One that calls a kind comes after those that form it."""
     plain = [pattern for pattern in (*own, *built_in_patterns()) if not pattern.calls]
     calling = [pattern for pattern in (*built_in_patterns(), *own) if pattern.calls]
     return [Spellings(plain), *(Spellings([pattern]) for pattern in calling)]
@@ -66,23 +66,14 @@ class _Round:
         return self._kernels
 
     def _claim(self, match: Match) -> bool:
-        """A composite runs as a whole. What prepares its weights at another time stays outside."""
-        last, owners = match.kernels[0], self._owners
-        trips, load_time, lowered, costed = (
-            last.trips,
-            last.load_time,
-            last.lowered,
-            not last.uncosted,
-        )
+        """Take a match's kernels for it, and return whether they can run as one.
+
+        Kernels that only prepare its weights stay outside if they run at another time.
+        """
+        when, owners = _when(match.kernels[0]), self._owners
         own = []
         for kernel, optional in zip(match.kernels, match.shape.optional, strict=True):
-            if (
-                kernel.load_time == load_time
-                and kernel.trips == trips
-                and kernel.lowered == lowered
-                and (not kernel.uncosted) == costed
-                and kernel.entry == last.entry
-            ):
+            if _when(kernel) == when:
                 own.append(kernel)
             elif not optional:
                 return False
@@ -133,12 +124,17 @@ class _Round:
         )
 
 
+def _when(kernel: Kernel) -> tuple[object, ...]:
+    """Return what all the parts of a composite must have in common."""
+    return kernel.load_time, kernel.trips, kernel.lowered, not kernel.uncosted, kernel.entry
+
+
 def _weight_names(match: Match) -> list[str]:
     return sorted([buffer.name for buffer in match.buffers if buffer.role == "weight"])
 
 
 def _dataflow_order(parts: list[Kernel]) -> list[Kernel]:
-    """By operand position from the last kernel back, so that the order of ops plays no part."""
+    """Return the parts, producers first, in an order that does not depend on that of the ops."""
     producers = {buffer: part for part in parts for buffer in part.outputs}
     ordered: dict[Kernel, None] = {}
 
@@ -193,9 +189,10 @@ def _joined(
 def _in_order(
     kernels: list[Kernel], composites: list[Kernel], producers: dict[Buffer, Kernel]
 ) -> tuple[list[Kernel], set[Kernel]]:
-    """Each composite where its last part was, or sooner if something needs an early part.
+    """Return the kernels in an order that can run, and the composites that prevent one.
 
-    Also the composites that cannot run as a whole, because a value leaves them and comes back.
+    A composite stands where its last part stood, or sooner if something needs an early part.
+    It cannot run as a whole if a value leaves it and comes back.
     """
     whole = {part: composite for composite in composites for part in composite.parts}
     late = {buffer: composite for composite in composites for buffer in composite.outputs[1:]}
@@ -211,9 +208,8 @@ def _in_order(
                 producer = producers.get(buffer)
                 if producer and (producer := whole.get(producer, producer)) not in done:
                     if producer in path:
-                        return [], {*path[path.index(producer) :]} & {*late.values()} or {
-                            *composites
-                        }
+                        cycle = {*path[path.index(producer) :]} & {*late.values()}
+                        return [], cycle or {*composites}
                     path.append(producer)
                     break
             else:

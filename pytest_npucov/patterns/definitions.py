@@ -54,7 +54,7 @@ class Pattern:
 
 
 def read_patterns(tables: Sequence[Table]) -> tuple[Pattern, ...]:
-    """Users' `[[patterns]]` tables. Each may call the kinds of those before it."""
+    """Read a user's `[[patterns]]` tables. Each may call the kinds of those before it."""
     patterns: list[Pattern] = []
     for table in tables:
         patterns.append(_read_pattern(table, {*GROUP_OF, *(known.kind for known in patterns)}))

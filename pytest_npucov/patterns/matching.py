@@ -31,11 +31,10 @@ _MOST_TRIES = 20_000
 
 
 class _Reading(NamedTuple):
-    """What a Work may be, given what its inputs may be."""
+    """The terms of patterns that each step of a work may compute, as sets of symbols."""
 
     steps: Steps
     symbols: tuple[int, ...]
-    """For each node."""
     outputs: tuple[int, ...]
     ends: tuple[tuple[Pattern, int], ...]
     """The patterns that may end here."""
@@ -44,7 +43,7 @@ class _Reading(NamedTuple):
 
 @dataclass(eq=False)
 class Wiring:
-    """How the kernels of a match are wired. The last in the dataflow is the first here."""
+    """How the kernels of a match are connected, listed from the result backwards."""
 
     pattern: Pattern
     links: list[tuple[int, int, _Reading | None]] = field(default_factory=list)
@@ -66,11 +65,11 @@ class Match(NamedTuple):
 
 
 class _Found(NamedTuple):
-    """A search so far."""
+    """The kernels and names that a search has matched so far."""
 
     kernels: tuple[Kernel, ...]
     names: Mapping[str, tuple[Buffer, ...]]
-    """The way from the buffer that is read, through casts and copies, to where it began."""
+    """For each name, the buffer that is read, and then those that it is a cast or copy of."""
     detours: tuple[Buffer, ...] = ()
     """Casts and copies of a name that only some of its readers use. They join the composite."""
     constants: tuple[str, ...] = ()
@@ -84,7 +83,7 @@ class Matcher:
     def __init__(
         self, spellings: Spellings, kernels: Sequence[Kernel], steps: dict[tuple[Work, bool], Steps]
     ) -> None:
-        """`steps` is shared between rounds. It is by work, and by whether a pattern calls it."""
+        """`steps` caches `steps_of` between rounds, by work and by whether a pattern calls it."""
         self._spellings = spellings
         self._steps = steps
         self._symbols: dict[Buffer, int] = {}
@@ -107,7 +106,7 @@ class Matcher:
                 self.ends.append(kernel)
 
     def match(self, last: Kernel) -> Match | None:
-        """The first pattern that ends at this kernel."""
+        """Return the match of the first pattern that ends at this kernel, if there is one."""
         reading = self._readings[last]
         for pattern, symbol in reading.ends:
             for shape in reading.shapes:
@@ -245,7 +244,7 @@ class Matcher:
         )
 
     def _data_way(self, pattern: Pattern, found: _Found) -> tuple[Buffer, ...]:
-        """The buffers of the first name, back through the cast that widened it."""
+        """Return the buffer of the first name, and the one before if a cast widened it."""
         way = next((found.names[name] for name in pattern.names if name in found.names), ())
         if pattern.with_casts and len(way) > 1 and not any(k.work.gemms for k in found.kernels):
             work = self.producers[way[0]].work
@@ -302,7 +301,7 @@ class Matcher:
 
 
 def _widening(cast: Work) -> int:
-    """How many bits a cast adds to each element."""
+    """Return how many bits a cast adds to each element."""
     if not (cast.inputs and cast.outputs):
         return 0
     return (bits_of(cast.outputs[0].dtype) or 0) - (bits_of(cast.inputs[0].dtype) or 0)

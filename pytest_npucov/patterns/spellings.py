@@ -33,7 +33,7 @@ _MOST_OPERANDS = 5  # the rules of a product grow as three to the power of its f
 _MOST_VARIANTS = 16
 
 _Operands: TypeAlias = tuple[tuple[int, int], ...]
-"""Of a sum or product: symbols, each with 1, or with -1 if it is subtracted or divides."""
+"""The operands of a sum or product: each symbol with 1, or -1 if it is subtracted or divides."""
 
 
 class Operand(NamedTuple):
@@ -46,10 +46,7 @@ class Operand(NamedTuple):
 
 class Spellings:
     def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self.rules: dict[int, list[tuple[str, tuple[int, ...]]]] = {
-            ANY: [],
-            CONSTANT: [],
-        }
+        self.rules: dict[int, list[tuple[str, tuple[int, ...]]]] = {ANY: [], CONSTANT: []}
         self.operands: dict[int, Operand] = {}
         self._numbers: dict[int, float] = {}
         self._symbols: dict[Hashable, int] = {}
@@ -67,7 +64,7 @@ class Spellings:
         self._closed = cache(self._close)
 
     def _of_step(self, op: str, args: tuple[int, ...]) -> int:
-        """The symbols that a step may be, given those that its arguments may be."""
+        """Return the symbols that a step can match, given those that its arguments can."""
         found, every, some = ANY, CONSTANT | STATIC, 0
         for arg in args:
             every, some = every & arg, some | arg
@@ -88,7 +85,7 @@ class Spellings:
         return self._closed(found | self._of_data(True, ""))
 
     def _of_data(self, static: bool, dtype: str) -> int:
-        """The names that a whole tensor may stand for."""
+        """Return the symbols of the names that a tensor of this sort can match."""
         found = ANY | (STATIC if static else 0)
         for symbol, operand in self.operands.items():
             if operand.static in (None, static) and (
@@ -207,7 +204,7 @@ class Spellings:
         return operands if own == family else ((symbol, 1),)
 
     def _inverted(self, family: str, operands: _Operands) -> _Operands:
-        """A constant has no sign of its own: `x / 2` is `x * 0.5`."""
+        """Return the operands negated or inverted. A number is worked out: `/ 2` is `* 0.5`."""
         found = []
         for symbol, sign in operands:
             if number := self._numbers.get(symbol):
@@ -217,7 +214,7 @@ class Spellings:
         return tuple(found)
 
     def _chain(self, family: str, operands: _Operands) -> int:
-        """A sum or a product, in any order and with any brackets."""
+        """Return the symbol of a sum or a product, in any order and with any brackets."""
         operands = tuple(sorted(operands))
         (first, sign), count = operands[0], len(operands)
         if count == 1 and sign == 1:

@@ -7,7 +7,7 @@ from pytest_npucov.graph.work import Work
 
 # Kinds whose "move" is more than a change of layout.
 _SHAPING = ("slice", "concat", "insert", "pad", "scatter")
-# Their formulas hold other patterns, which were never kernels of their own.
+# Patterns do not look inside these: the `exp` of a softmax op was never a kernel of its own.
 _CLOSED_GROUPS = ("normalisation", "softmax")
 
 
@@ -25,7 +25,7 @@ class Steps(NamedTuple):
 
 
 def steps_of(work: Work, calls: Collection[str]) -> Steps:
-    """A kernel of a kind in `calls` is one step, named by that kind, on its first input."""
+    """Return a work's steps. A work whose kind is in `calls` is one step, named by that kind."""
     if work.kind in calls and work.inputs:
         return Steps((PlainStep("input", value=0), PlainStep(work.kind, (0,))), 1, None)
     if not work.formula or work.group in _CLOSED_GROUPS or len(work.gemms) > 1:

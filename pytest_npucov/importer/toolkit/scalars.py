@@ -79,7 +79,7 @@ def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:
 
 
 def evaluate(site: Site, arguments: Sequence[Hashable]) -> Hashable:
-    """What a scalar body yields for these elements of its operands."""
+    """Return what a scalar body yields for these elements of its operands."""
     block = site.op.regions[0][0]
     known = {name: facts.const for name, facts in zip(site.names, site.operands, strict=True)}
     known |= dict(zip([name for name, _ in block.arguments], arguments, strict=False))
@@ -121,7 +121,7 @@ class Body:
         return sorted({int(step.value or 0) for step in steps if step.op == "input"})
 
     def formula(self, reads: Sequence[int], runs: int) -> tuple[Step, ...]:
-        """What is yielded, each step done `runs` times. Subscript arithmetic is not counted."""
+        """Return the steps behind the results, each done `runs` times. Subscripts cost nothing."""
         counted = self.reach(self.yielded, subscripts=False)
         order = sorted(self.reach(self.yielded))
         places = {at: place for place, at in enumerate(order)}
@@ -137,7 +137,7 @@ class Body:
 
 
 def read_body(site: Site, arguments: Sequence[int]) -> Body:
-    """The op's first region, whose arguments are elements of these operands."""
+    """Read the op's first region, whose arguments are elements of these operands."""
     body, op = Body(), site.op
     named: dict[str, int] = {}
     leaves: dict[str, int] = {}

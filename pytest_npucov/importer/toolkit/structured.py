@@ -28,7 +28,7 @@ class Nest:
 
     @classmethod
     def of(cls, site: Site, maps: Sequence[AffineMap], reduced: frozenset[int]) -> "Nest":
-        """A size that one operand leaves open is taken from another that shares the loop."""
+        """Return the nest. A size that one operand leaves open is taken from another operand."""
         nest = cls(site, maps, reduced)
         if all(site.tensor(at).elements is not None for at in site.tensors):
             return nest
@@ -70,7 +70,7 @@ class Nest:
 
 
 def started(site: Site) -> list[int]:
-    """The outs that hold data to build on, such as a bias, and not a mere starting value."""
+    """Return the outs that hold data to build on, such as a bias, and no mere starting value."""
     return [at for at in site.ins_and_outs[1] if isinstance(site.const(at), tuple | None)]
 
 
@@ -92,7 +92,7 @@ def classify(nest: Nest, body: Body) -> Effect:
 
 
 def _on_sizes(nest: Nest) -> Effect | None:
-    """Arithmetic on a short tensor of sizes or on a loop's counter, if it can be worked out."""
+    """Work out arithmetic on a short tensor of sizes or on a loop's counter, if that is known."""
     site, (result, *others) = nest.site, nest.outputs
     ins, count = site.ins_and_outs[0], result.elements or 0
     is_short = 0 < count <= SHORT and len(nest.sizes) < 2 and not result.is_float
@@ -112,7 +112,7 @@ def _holds_data(site: Site, operand: int) -> bool:
 
 
 def _folded(body: Body, root: int, out: int) -> int | None:
-    """What is combined with the running result, if the step at `root` does that."""
+    """Return the step that `root` accumulates into `out`: the product in `out + a * b`."""
     step = body.steps[body.uncast(root)]
     if step.op not in _FOLDS or len(step.args) != 2:
         return None
@@ -121,7 +121,7 @@ def _folded(body: Body, root: int, out: int) -> int | None:
 
 
 def _contraction(nest: Nest, body: Body, term: int) -> Effect | None:
-    """The nest as a matmul or convolution, if it sums products of two different operands."""
+    """Return the nest as a matmul or convolution, if it sums products of two different operands."""
     site = nest.site
     if body.steps[body.uncast(body.yielded[0])].op != "add":
         return None
@@ -212,7 +212,7 @@ def _parallel(nest: Nest, body: Body, reads: list[int]) -> Effect:
 
 
 def _movement(nest: Nest, source: int) -> str:
-    """What copying elements from one map to another amounts to. Unit loops move nothing."""
+    """Return the kind of a nest that only copies elements. Loops of size 1 move nothing."""
 
     def order(map_: AffineMap) -> list[int]:
         return [axis for terms in map_.terms for axis in terms if nest.sizes[axis] != 1]

@@ -17,7 +17,7 @@ def _outputs(site: Site) -> list[Tensor]:
 
 
 def _attention(site: Site) -> Effect:
-    """Sized by its maps, since any operand may be transposed."""
+    """Size attention by its maps, since any operand may be transposed."""
     ins, outs = site.ins_and_outs
     reads = [at for at in ins if at in site.tensors]
     if not site.maps:

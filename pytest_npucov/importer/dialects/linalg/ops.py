@@ -70,7 +70,7 @@ def _generic(site: Site) -> Effect:
 
 
 def _nest(site: Site, maps: Sequence[AffineMap]) -> Nest:
-    """Given the maps of the first inputs and the result. Zero points that follow are scalars."""
+    """Return the nest with these maps for the first inputs and the result; others are scalars."""
     *inputs, result = maps
     scalars = [AffineMap(result.dimensions, ())] * (len(site.ins_and_outs[0]) - len(inputs))
     reduced = frozenset(range(result.dimensions)) - result.used
@@ -97,13 +97,13 @@ def _contraction(site: Site) -> Effect:
 
 
 def _scaled_contraction(site: Site) -> Effect:
-    """Each side is followed by its scales."""
+    """Size a contraction in which each side is followed by its scales."""
     left, left_scales, right, right_scales = site.ins_and_outs[0]
     return _nest(site, site.maps).contraction(left, right, [left_scales, right_scales])
 
 
 def _windowed(site: Site) -> Effect:
-    """Convolutions and pools spell their layouts in their names."""
+    """Size a named convolution or pool, whose name spells its layout."""
     name = _WINDOWED.fullmatch(site.op.name)
     if name is None:
         raise Unknown("its layout is not known")
