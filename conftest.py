@@ -15,9 +15,10 @@ ROOT = Path(__file__).parent
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NPUCOV_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("NPUCOV_RAISE_BUGS", "1")  # or a rule's bug would be an uncosted kernel
         yield
 
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 @cache
 def bits_of(dtype: str) -> int | None:
-    """The width of an element, or None for a type that does not state one."""
+    """Return the width of an element, or None for a type that does not state one."""
     if dtype.startswith("complex<"):
         part = bits_of(dtype[len("complex<") : -1])
         return part and 2 * part
@@ -57,7 +57,7 @@ class Tensor(NamedTuple):
 
 
 def spell_shape(shape: tuple[int | None, ...] | None) -> str:
-    """A shape as `1x?x64`."""
+    """Return a shape written as `1x?x64`."""
     if shape is None:
         return "*"
     return "x".join(["?" if size is None else str(size) for size in shape]) or "1"

@@ -1,6 +1,7 @@
 """Finds the rule for an op, and runs it so that no op can stop the analysis."""
 
 import importlib
+import os
 from functools import cache
 
 from pytest_npucov.importer.toolkit import effects
@@ -28,12 +29,14 @@ _PLUMBING = frozenset(
     "affine arith builtin cf flow func hal index io_parameters iree_tensor_ext math shape stream"
     " torch torch_c ub util".split()
 )
-# Custom syntax changes between releases, and nothing verifies the IR that is read.
-_MISFITS = (LookupError, ValueError, ArithmeticError)
+# A rule raises Unknown for an op that it cannot cost, so each of these is a bug in the rule.
+_BUGS = (LookupError, ValueError, ArithmeticError, TypeError, AttributeError, StopIteration)
+RAISE_BUGS = "NPUCOV_RAISE_BUGS"
+"""The environment variable that lets such a bug raise, as it must in this project's tests."""
 
 
 def name_of(form: Form) -> str:
-    """The name that decides what an op means: `torch.operator` only wraps one."""
+    """Return the name that decides what an op means. `torch.operator` only wraps one."""
     return (form.wrapped_name if form.name == "torch.operator" else None) or form.name
 
 
@@ -53,19 +56,23 @@ def rule_for(form: Form) -> Rule:
 
 
 def apply(rule: Rule, site: Site) -> Effect:
+    """Return the rule's effect, or an uncosted kernel if it cannot tell the cost or has a bug."""
     try:
-        return rule(site)
-    except Unknown as reason:
-        kind = _kind_at_any_size(rule, site) if str(reason) == DYNAMIC else "unknown"
-        return effects.uncosted(site, str(reason), kind)
-    except _MISFITS:
-        return effects.uncosted(site, "its operands or attributes are not as its rule expects")
+        try:
+            return rule(site)
+        except Unknown as reason:
+            kind = _kind_at_any_size(rule, site) if str(reason) == DYNAMIC else "unknown"
+            return effects.uncosted(site, str(reason), kind)
+    except _BUGS as bug:
+        if os.environ.get(RAISE_BUGS):
+            raise
+        return effects.uncosted(site, f"npucov's own rule for it failed ({type(bug).__name__})")
 
 
 def _kind_at_any_size(rule: Rule, site: Site) -> str:
     try:
         work = rule(site.with_open_sizes(2)).work
-    except (Unknown, *_MISFITS):
+    except (Unknown, *_BUGS):  # the made-up sizes need not fit the op
         return "unknown"
     return work.kind if work else "unknown"
 

@@ -63,7 +63,7 @@ def is_bookkeeping(op_name: str) -> bool:
 
 
 def is_known_op(op_name: str) -> bool:
-    """Whether the op has a rule, so that its name is not a slip of the pen."""
+    """Tell whether the op has a rule, so that its name is not misspelt."""
     # Imported late, because a run that is answered from the cache needs no parser.
     from pytest_npucov.importer import registry
     from pytest_npucov.importer.interpret import handlers, symbols

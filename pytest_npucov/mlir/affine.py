@@ -27,7 +27,7 @@ class AffineMap:
 
     @classmethod
     def of(cls, dimensions: int, subscripts: Sequence[Sequence[tuple[int, int]]]) -> "AffineMap":
-        """The map whose results are sums of (dimension, coefficient) terms."""
+        """Return the map whose results are sums of (dimension, coefficient) terms."""
         results = []
         for terms in subscripts:
             total: Expression = 0
@@ -38,7 +38,7 @@ class AffineMap:
 
     @cached_property
     def terms(self) -> tuple[dict[int, int | None], ...]:
-        """For each result, the coefficient of each dimension; None where it is not linear."""
+        """Return each result's coefficient of each dimension, with None where it is not linear."""
         return tuple(
             {at: factor for at, factor in _terms(result).items() if at < self.dimensions}
             for result in self.results
@@ -46,7 +46,7 @@ class AffineMap:
 
     @cached_property
     def plain(self) -> tuple[int | None, ...]:
-        """For each result, the dimension that it is, or None if it is anything else."""
+        """Return the dimension that each result is, with None for any other expression."""
         zeros = self.evaluate([0] * self.dimensions) or (1,) * len(self.results)
         return tuple(
             next(iter(terms)) if list(terms.values()) == [1] and not offset else None
@@ -58,7 +58,7 @@ class AffineMap:
         return frozenset(dimension for terms in self.terms for dimension in terms)
 
     def evaluate(self, values: Sequence[int]) -> tuple[int, ...] | None:
-        """The results at these dimensions and symbols; None if they are undefined there."""
+        """Return the results at these dimensions and symbols, or None if they are undefined."""
         try:
             return tuple(_evaluate(result, values) for result in self.results)
         except (IndexError, ZeroDivisionError):

@@ -30,12 +30,12 @@ def is_terminator(name: str) -> bool:
 
 @cache
 def has_scalar_body(name: str) -> bool:
-    """Whether the op's region computes on single elements. The custom form often omits it."""
+    """Tell whether the op's region computes on single elements. The custom form may omit it."""
     return name in _SCALAR_BODY_OPS or name.startswith(_SCALAR_BODY_DIALECTS)
 
 
 def graph_level_ops(ops: Sequence[Op]) -> list[Op]:
-    """These ops and those inside them, but not the ones in scalar bodies."""
+    """Return these ops and those inside them, but not the ones in scalar bodies."""
     found = list(ops)
     for op in found:  # grows as it goes
         if op.regions and not has_scalar_body(op.form.name):
@@ -46,7 +46,7 @@ def graph_level_ops(ops: Sequence[Op]) -> list[Op]:
 
 
 def census(module: Module) -> tuple[dict[str, int], dict[str, int]]:
-    """The count of each op, and of each name that ops wrap, such as `onnx.Conv`."""
+    """Return the count of each op, and of each name that ops wrap, such as `onnx.Conv`."""
     forms = Counter([op.form for part in module.parts for op in graph_level_ops(part)])
     counts: Counter[str] = Counter()
     wrapped: Counter[str] = Counter()

@@ -56,12 +56,12 @@ class Form:
 
     @cached_property
     def operands(self) -> tuple[int, ...]:
-        """The slots of all values that the statement mentions besides its results."""
+        """Return the slots of all values that the statement mentions besides its results."""
         return tuple(slots(self.items))
 
     @cached_property
     def attributes(self) -> dict[str, Node]:
-        """By name, from dictionaries, properties, `name = value` and `name(value)`."""
+        """Return the attributes in dictionaries, properties, `name = value` and `name(value)`."""
         found: dict[str, Node] = {}
         items = self.items
         for at, item in enumerate(items):
@@ -77,7 +77,7 @@ class Form:
 
     @cached_property
     def result_types(self) -> tuple[Node, ...]:
-        """As the signature gives them. An op whose syntax implies them gets its last types."""
+        """Return the types after the signature's arrow, or else the last types that the op has."""
         items = self.items
         colon = items.index(":") if ":" in items else -1
         for marks, start in ((("->",), colon + 1), (("to", "into"), colon + 1), (("->",), 0)):
@@ -89,7 +89,7 @@ class Form:
 
     @cached_property
     def arguments(self) -> tuple[tuple[int, Node], ...]:
-        """The slot and type of each `%name: type` in the last list of them before a region."""
+        """Return the slot and type of each `%name: type` in the last such list before a region."""
         found: tuple[tuple[int, Node], ...] = ()
         for before, item in pairwise(("", *self.items)):
             if item == REGION:
@@ -105,7 +105,7 @@ class Form:
 
     @cached_property
     def wrapped_name(self) -> str | None:
-        """The name that the op wraps, as in `torch.operator "onnx.Conv"` or a ukernel call."""
+        """Return the name that the op wraps, as in `torch.operator "onnx.Conv"`, if it has one."""
         if self.name != "torch.operator" and "ukernel" not in self.name:
             return None
         named = self.items[0] if self.items else None
@@ -115,7 +115,7 @@ class Form:
 
 
 def entries(items: Sequence[Node]) -> Iterator[tuple[str, Node]]:
-    """The pairs in `a = 1 : i64, b`. Types are dropped, and a bare name is "unit"."""
+    """Yield the pairs in `a = 1 : i64, b`. Types are dropped, and a bare name is "unit"."""
     for run in split(items):
         key = run[0].text if isinstance(run[0], String) else run[0]
         if isinstance(key, str) and (len(run) == 1 or (len(run) > 2 and run[1] == "=")):
@@ -123,7 +123,7 @@ def entries(items: Sequence[Node]) -> Iterator[tuple[str, Node]]:
 
 
 def _leading_types(items: Sequence[Node]) -> tuple[Node, ...]:
-    """The first type of each entry in a list of types, with or without parentheses."""
+    """Return the first type of each entry in a list of types, with or without parentheses."""
     if items and (inside := items_of(items[0], "(")) is not None:
         items = inside
     end = next((at for at, item in enumerate(items) if item in ("=", REGION)), len(items))

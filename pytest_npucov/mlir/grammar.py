@@ -38,7 +38,7 @@ class Statement:
 
 
 def parse_statement(text: str) -> tuple[Statement, list[Node]]:
-    """The tree of a statement, and the atoms that belong at its `§` marks."""
+    """Return the tree of a statement, and the atoms that belong at its `§` marks."""
     pieces = _ATOM.split(text)
     try:
         statement = _parse_cached("§".join(pieces[::2]), "statement")
@@ -83,8 +83,7 @@ class _Nodes(Transformer[Token, Any]):
     """Builds syntax nodes as Lark reduces the rules of the same names."""
 
     def statement(self, children: list[Any]) -> Statement:
-        sizes, name, items = children
-        return Statement(sizes, str(name), items)
+        return Statement(children[0], str(children[1]), children[2])
 
     def result(self, children: list[Token]) -> int:
         return int(children[1]) if len(children) > 1 else 1
@@ -92,7 +91,7 @@ class _Nodes(Transformer[Token, Any]):
     def results(self, children: list[Any]) -> tuple[Any, ...]:
         return tuple(children)
 
-    items = expressions = results
+    items = expressions = variables = results
 
     def parametric(self, children: list[Any]) -> Group:
         return Group("<", children[1], str(children[0]))
@@ -103,23 +102,12 @@ class _Nodes(Transformer[Token, Any]):
         shape = tuple(int(word) if word.isdigit() and len(word) < 64 else None for word in words)
         return Shaped(name, None if "*" in words else shape, children[1])
 
-    def parens(self, children: list[Any]) -> Group:
-        return Group("(", children[0])
-
-    def brackets(self, children: list[Any]) -> Group:
-        return Group("[", children[0])
+    def bracketed(self, children: list[Any]) -> Group:
+        return Group(str(children[0]), children[1])
 
     def sizes(self, children: list[Token]) -> Group:
-        items: list[Node] = []
-        for size in children[0][1:-1].split(","):
-            items += int(size), ","
+        items = [item for size in children[0][1:-1].split(",") for item in (int(size), ",")]
         return Group("[", tuple(items[:-1]))
-
-    def braces(self, children: list[Any]) -> Group:
-        return Group("{", children[0])
-
-    def angles(self, children: list[Any]) -> Group:
-        return Group("<", children[0])
 
     def word(self, children: list[Token]) -> str:
         return str(children[0])
@@ -139,11 +127,8 @@ class _Nodes(Transformer[Token, Any]):
         name, _, rest = children[0].partition("<")
         return Dense(rest[:-1].strip(), name.strip() == "dense_resource")
 
-    def variables(self, children: list[Token]) -> list[str]:
-        return [str(name) for name in children]
-
-    def symbols(self, children: list[list[str]]) -> list[str]:
-        return children[0] if children else []
+    def symbols(self, children: list[tuple[str, ...]]) -> tuple[str, ...]:
+        return children[0] if children else ()
 
     def binary(self, children: list[Any]) -> tuple[str, Any, Any]:
         return str(children[1]), children[0], children[2]

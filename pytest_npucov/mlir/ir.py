@@ -24,7 +24,7 @@ class Op:
 
     @property
     def results(self) -> list[str]:
-        """The name of each result as its uses spell it: `%0:2` gives `0#0` and `0#1`."""
+        """Return each result's name as its uses spell it: `%0:2` gives `0#0` and `0#1`."""
         if self.form.result_sizes == (1,):
             return self.names[:1]
         return [
@@ -39,12 +39,12 @@ class Op:
 
     @property
     def symbols(self) -> list[str]:
-        """The symbols that the op mentions, in order."""
+        """Return the symbols that the op mentions, in order."""
         return [label_text(label) for label in self.labels if label[0] == "@"]
 
     @property
     def symbol_name(self) -> str | None:
-        """The symbol that the op defines, if it is one that does."""
+        """Return the symbol that the op defines, if it defines one."""
         if self.form.is_generic:
             name = self.form.attributes.get("sym_name")
             return name.text if isinstance(name, String) else None
@@ -53,10 +53,9 @@ class Op:
 
     @property
     def origin(self) -> tuple[str, int] | None:
-        """The first file and line that the op's location names."""
-        if self.form.location is None:
-            return None
-        return origin_of(self.form.location, self.labels, self.form.aliases)
+        """Return the first file and line that the op's location names."""
+        location = self.form.location
+        return None if location is None else origin_of(location, self.labels, self.form.aliases)
 
 
 @dataclass(slots=True, eq=False)
@@ -115,7 +114,7 @@ class Module:
     """The data of the `dense_resource` blobs that are short enough to be sizes or scalars."""
 
     def walk(self) -> Iterator[Op]:
-        """Every op, parents first."""
+        """Yield every op, parents first."""
         pending = [op for part in reversed(self.parts) for op in reversed(part)]
         while pending:
             op = pending.pop()
@@ -126,6 +125,6 @@ class Module:
 
 
 def label_text(label: str) -> str:
-    """`@name`, `@"name"` or `::"name"` without its marks."""
+    """Return the text of `@name`, `@"name"` or `::"name"` without its marks."""
     text = label.lstrip("@:")
     return unquote(text) if text.startswith('"') else text

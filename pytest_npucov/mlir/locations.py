@@ -11,7 +11,7 @@ _MOST_STEPS = 1000  # ends a cycle of aliases
 
 
 def origin_of(location: Node, labels: Sequence[str], aliases: Aliases) -> tuple[str, int] | None:
-    """The first one, through names, call sites and fused locations."""
+    """Return the first file and line, looking through names, call sites and fused locations."""
     pending: list[tuple[Sequence[Node], int]] = [((location,), 0)]
     for _ in range(_MOST_STEPS):
         if not pending:

@@ -32,12 +32,12 @@ class PassDump:
     """Whether the whole module was printed, whichever op the pass ran on."""
     file: str
     line: int
-    """Of the header; the text starts on the next."""
+    """The line of the header. The text starts on the next one."""
     text: bytes
 
 
 def dumps_of(path: Path) -> Iterator[PassDump]:
-    """In the order of the passes, with only one in memory at a time."""
+    """Yield the dumps in the order of the passes, with only one in memory at a time."""
     found = False
     for file in _tree_files(path) if path.is_dir() else [path]:
         for dump in _dumps_in(file):
@@ -53,7 +53,7 @@ def dumps_of(path: Path) -> Iterator[PassDump]:
 
 
 def _tree_files(folder: Path) -> list[Path]:
-    """A name starts with how many passes had run on each op around it, then on the op itself."""
+    """Return the files in the order of the passes, whose numbers start each file's name."""
     numbered = [
         ([int(count) for count in name[1].split("_")[:-1]], path)
         for path in folder.rglob("*")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeAlias
 
 from pytest_npucov.mlir.affine import AffineMap
@@ -77,14 +78,13 @@ class BadSyntax(Exception):
 
 
 def unquote(literal: str) -> str:
-    """The text of a string literal."""
+    """Return the text of a string literal."""
     text = literal[1:-1] if literal.isprintable() else literal[1:-1].translate(_UNMASK)
     if "\\" not in text:
         return text
 
     def unescape(match: re.Match[bytes]) -> bytes:
-        code = match[1]
-        named = {b"n": b"\n", b"t": b"\t"}
+        code, named = match[1], {b"n": b"\n", b"t": b"\t"}
         return bytes.fromhex(code.decode()) if len(code) == 2 else named.get(code, code)
 
     return _ESCAPE.sub(unescape, text.encode()).decode(errors="replace")
@@ -99,27 +99,20 @@ def is_type(node: Node) -> bool:
 
 
 def items_of(node: Node | None, bracket: str) -> tuple[Node, ...] | None:
-    """The items of an unnamed group in this kind of bracket; None for any other node."""
+    """Return the items of an unnamed group in this kind of bracket, or None for any other node."""
     if isinstance(node, Group) and node.bracket == bracket and not node.name:
         return node.items
     return None
 
 
 def split(items: Sequence[Node]) -> list[Sequence[Node]]:
-    """The runs of items between commas."""
-    runs, start = [], 0
-    for at, item in enumerate(items):
-        if item == ",":
-            if at > start:
-                runs.append(items[start:at])
-            start = at + 1
-    if start < len(items):
-        runs.append(items[start:])
-    return runs
+    """Return the runs of items between commas."""
+    commas = [-1, *[at for at, item in enumerate(items) if item == ","], len(items)]
+    return [items[last + 1 : at] for last, at in pairwise(commas) if at > last + 1]
 
 
 def slots(items: Sequence[Node]) -> Iterator[int]:
-    """Every value in these items, at any depth."""
+    """Yield the slot of every value in these items, at any depth."""
     for item in items:
         if isinstance(item, Slot):
             yield item.index
@@ -128,7 +121,7 @@ def slots(items: Sequence[Node]) -> Iterator[int]:
 
 
 def integers(node: Node | None) -> tuple[int, ...] | None:
-    """A list of whole numbers, however it is spelt: `[1, 2]`, `array<i64: 1, 2>`, `dense<1>`."""
+    """Return the whole numbers in `[1, 2]`, `array<i64: 1, 2>`, `dense<1>` or `1`, or else None."""
     if isinstance(node, int):
         return (node,)
     if isinstance(node, Dense):

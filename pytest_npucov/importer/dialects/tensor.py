@@ -18,8 +18,7 @@ def allocate(site: Site) -> Effect:
 
 
 def dimension(site: Site) -> Effect:
-    tensor, axis = site.operands[0].tensor, site.integer(1)
-    return effects.scalar(size_along(tensor, axis))
+    return effects.scalar(size_along(site.operands[0].tensor, site.integer(1)))
 
 
 def size_along(tensor: Tensor | None, axis: int | None) -> int | None:
@@ -35,13 +34,8 @@ def _extract(site: Site) -> Effect:
     return effects.scalar(None if isinstance(const, Content) else const)
 
 
-def _from_elements(site: Site) -> Effect:
-    numbers = tuple(facts.const for facts in site.operands)
-    return shapes.holding(site.result, numbers)
-
-
 def _groups(site: Site) -> list[tuple[int, ...]]:
-    """The reassociation of a reshape: which axes of the wider tensor make each of the other."""
+    """Return a reshape's groups of axes. Each group of the wider tensor is an axis of the other."""
     written = next((item for item in site.op.form.items if items_of(item, "[") is not None), None)
     listed = items_of(site.attribute("reassociation") or written, "[") or ()
     return [integers(run[0]) or () for run in split(listed)]
@@ -60,14 +54,14 @@ def _expand(site: Site) -> Effect:
 
 
 def _subscripts(site: Site, name: str, position: int, segment: int) -> tuple[int | None, ...]:
-    """A slice's offsets, sizes or strides: by name, or else by their place among its lists."""
+    """Return a slice's offsets, sizes or strides, by name or by their place among its lists."""
     lists = [item for item in site.op.form.items if items_of(item, "[") is not None]
     written = site.attribute(f"static_{name}", name) or next(iter(lists[position:]), None)
     return site.mixed(written, site.segment(segment)) or ()
 
 
 def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
-    """A slice's type with the sizes that the op gives. Unit axes may have been dropped."""
+    """Return a slice's type with the sizes that the op gives. Unit axes may have been dropped."""
     sizes = list(_subscripts(site, "sizes", 1, segment))
     rank = len(tensor.shape or ())
     for axis in range(rank + 1):
@@ -78,11 +72,10 @@ def sliced(site: Site, tensor: Tensor, segment: int) -> Tensor:
 
 
 def put(site: Site, part: int, whole: int) -> Effect:
-    """A slice written into a larger tensor."""
+    """Return the effect of writing a slice into a larger tensor."""
     reads = [part] if site.const(whole) is Content.UNWRITTEN else [part, whole]
-    return effects.moved(
-        site, "insert", reads, [site.tensor(whole)], () if site.results else [whole]
-    )
+    writes = () if site.results else [whole]
+    return effects.moved(site, "insert", reads, [site.tensor(whole)], writes)
 
 
 def _pad(site: Site) -> Effect:
@@ -91,12 +84,6 @@ def _pad(site: Site) -> Effect:
     high = site.mixed(site.attribute("high", "static_high"), site.segment(2)) or ()
     sizes = [shapes.total(parts) for parts in zip(source, low, high, strict=False)]
     return effects.moved(site, "pad", [0], [refined(site.result, sizes)])
-
-
-def _concat(site: Site) -> Effect:
-    parts = [site.tensor(at) for at in site.tensors]
-    result = refined(site.result, shapes.joined(parts, (site.integers("dim") or (None,))[0]))
-    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
 
 
 def _extract_slice(site: Site) -> Effect:
@@ -115,12 +102,12 @@ def _insert_slice(site: Site) -> Effect:
 
 
 def _insert(site: Site) -> Effect:
-    """Of one element. Loops of these compute in scalars, whose work is not counted."""
+    """Follow one size that is written into a vector. Loops that write data so are uncosted."""
     return _inserted(site, [site.integer(0)], site.integer(2)) or effects.no_rule(site)
 
 
 def _inserted(site: Site, part: Sequence[int | None], start: int | None) -> Effect | None:
-    """Sizes that are written into a short vector of sizes."""
+    """Return the effect of writing into a short vector of sizes, or None if it holds data."""
     whole = site.tensor(1)
     count = whole.elements or SHORT + 1
     if start is None or whole.is_float or whole.shape != (count,) or count > SHORT:
@@ -135,9 +122,8 @@ def _generate(site: Site) -> Effect:
     result = site.with_sizes(site.result, range(len(site.op.form.operands)))
     reads = body.inputs(body.yielded)
     formula = body.formula(reads, result.elements or 0)
-    return effects.kernel(
-        site, "gather" if reads else "elementwise", reads, [result], formula=formula
-    )
+    kind = "gather" if reads else "elementwise"
+    return effects.kernel(site, kind, reads, [result], formula=formula)
 
 
 def splat(site: Site) -> Effect:
@@ -151,30 +137,20 @@ def pack(site: Site) -> Effect:
     return effects.moved(site, "pack", [0], [site.tensor(target)], () if site.results else [target])
 
 
-def _subview(site: Site) -> Effect:
-    return Effect((Facts(sliced(site, site.result, 2)),), views=(0,))
-
-
+_ALLOCATING = "tensor.empty memref.alloc memref.alloca bufferization.alloc_tensor"
+_PASSING_ON = """tensor.cast tensor.bitcast memref.cast memref.assume_alignment
+    memref.memory_space_cast bufferization.to_tensor bufferization.to_memref bufferization.to_buffer
+    builtin.unrealized_conversion_cast"""
 _RULES: dict[str, Rule] = {
     **{f"{dialect}.dim": dimension for dialect in ("tensor", "memref")},
-    **{f"{dialect}.cast": effects.same for dialect in ("tensor", "memref")},
     **{f"{dialect}.collapse_shape": _collapse for dialect in ("tensor", "memref")},
     **{f"{dialect}.expand_shape": _expand for dialect in ("tensor", "memref")},
-    **dict.fromkeys(
-        ["tensor.empty", "memref.alloc", "memref.alloca", "bufferization.alloc_tensor"], allocate
-    ),
-    **dict.fromkeys(
-        ["tensor.bitcast", "memref.assume_alignment", "memref.memory_space_cast"], effects.same
-    ),
-    **dict.fromkeys(
-        ["bufferization.to_tensor", "bufferization.to_memref", "bufferization.to_buffer"],
-        effects.same,
-    ),
-    "builtin.unrealized_conversion_cast": effects.same,
+    **dict.fromkeys(_ALLOCATING.split(), allocate),
+    **dict.fromkeys(_PASSING_ON.split(), effects.same),
     "tensor.reshape": lambda site: effects.view(site, refined(site.result, site.sizes(1))),
     "tensor.extract": _extract,
     "tensor.rank": lambda site: effects.scalar(None),
-    "tensor.from_elements": _from_elements,
+    "tensor.from_elements": lambda site: shapes.holding(site.result, [c for _, c in site.operands]),
     "tensor.splat": splat,
     "tensor.extract_slice": _extract_slice,
     "tensor.insert_slice": _insert_slice,
@@ -182,12 +158,12 @@ _RULES: dict[str, Rule] = {
     "tensor.generate": _generate,
     "tensor.parallel_insert_slice": lambda site: put(site, 0, 1),
     "tensor.pad": _pad,
-    "tensor.concat": _concat,
+    "tensor.concat": shapes.concatenated,
     "tensor.gather": effects.moves("gather"),
     "tensor.scatter": effects.moves("scatter"),
     "tensor.pack": pack,
     "tensor.unpack": pack,
-    "memref.subview": _subview,
+    "memref.subview": lambda site: Effect((Facts(sliced(site, site.result, 2)),), views=(0,)),
     "memref.dealloc": effects.free,
     "memref.copy": lambda site: effects.moved(site, "copy", [0], [site.tensor(1)], [1]),
 }

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 
 from pytest_npucov.graph.formula import WHOLE
+from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Gemm, Window
 from pytest_npucov.importer.toolkit import computing, effects, gemms, shapes
-from pytest_npucov.importer.toolkit.facts import Facts, Shape, refined, static
+from pytest_npucov.importer.toolkit.facts import Shape, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
-from pytest_npucov.mlir.syntax import items_of
 
 _NAMES_BY_FORMULA = {
     "a + b": "add",
@@ -48,17 +48,11 @@ _REDUCTIONS = {
 
 def _clamp(site: Site) -> Effect:
     """TOSA has no ReLU of its own."""
-    low, high = (_real(site, f"{end}_val", f"{end}_fp") for end in ("min", "max"))
+    low, high = (site.real(f"{end}_val", f"{end}_fp") for end in ("min", "max"))
     if low == 0 and high is not None and high > 6e4:  # the largest f16, or more
         return computing.computed(site, "relu", WHOLE["relu"], [0])
     kind = "activation" if low == 0 else "elementwise"
     return computing.computed(site, kind, "min(max(a, k), k)", [0])
-
-
-def _real(site: Site, *names: str) -> float | None:
-    written = site.attribute(*names)
-    number = (items_of(written, "(") or (written,))[0]
-    return number if isinstance(number, int | float) else None
 
 
 def _reduction(text: str) -> Rule:
@@ -132,17 +126,13 @@ def _listed(site: Site, name: str, operand: int) -> Sequence[int | None] | None:
     return site.integers(name) or site.sizes(operand)
 
 
-def _reshape(site: Site) -> Effect:
-    return effects.view(site, refined(site.result, _listed(site, "new_shape", 1)))
+def _sized(site: Site, name: str, operand: int) -> Tensor:
+    return refined(site.result, _listed(site, name, operand))
 
 
 def _transpose(site: Site) -> Effect:
     order = _listed(site, "perms", 1)
     return effects.transposed(site, None if order is None or None in order else static(order))
-
-
-def _slice(site: Site) -> Effect:
-    return effects.rearranged(site, "slice", refined(site.result, _listed(site, "size", 2)))
 
 
 def _tile(site: Site) -> Effect:
@@ -157,18 +147,9 @@ def _pad(site: Site) -> Effect:
     return effects.moved(site, "pad", [0], [refined(site.result, sizes if pads else None)])
 
 
-def _concat(site: Site) -> Effect:
-    shape = shapes.joined([*map(site.tensor, site.tensors)], site.number("axis", 0))
-    return effects.moved(site, "concat", site.tensors, [refined(site.result, shape)])
-
-
 def _resize(site: Site) -> Effect:
     neighbours = 4 if site.word("mode") == "BILINEAR" else 0
     return computing.interpolated(site, "interpolate", neighbours, site.result)
-
-
-def _dimension(site: Site) -> Effect:
-    return Effect((Facts(None, shapes.source(site)[site.number("axis", 0)]),))
 
 
 _RULES: dict[str, Rule] = {
@@ -190,17 +171,17 @@ _RULES: dict[str, Rule] = {
     "rescale": computing.applying("quantize", "cast(min(max(((a - k) * k << k) + k, k), k))"),
     "cast": effects.converted,
     "identity": effects.same,
-    "reshape": _reshape,
+    "reshape": lambda site: effects.view(site, _sized(site, "new_shape", 1)),
     "transpose": _transpose,
-    "slice": _slice,
+    "slice": lambda site: effects.rearranged(site, "slice", _sized(site, "size", 2)),
     "tile": _tile,
     "pad": _pad,
-    "concat": _concat,
+    "concat": shapes.concatenated,
     "resize": _resize,
     "reverse": effects.moves("gather"),
     "gather": effects.moves("gather"),
     "scatter": effects.moves("scatter"),
-    "dim": _dimension,
+    "dim": lambda site: effects.scalar(shapes.source(site)[site.number("axis", 0)]),
 }
 
 

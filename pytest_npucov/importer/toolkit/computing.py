@@ -25,7 +25,7 @@ def computed(
     window: Window | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """Work by a formula whose letters a, b, c... are `operands`, by default the op's own.
+    """Return the effect of a formula whose letters a, b... are `operands`, by default the op's own.
 
     A reduction runs over its first operand, and other work over its result, unless `elements`
     says otherwise.
@@ -49,7 +49,7 @@ def computed(
 def _leaves(
     site: Site, operands: Sequence[int]
 ) -> tuple[dict[str, tuple[Step, int] | None], list[int]]:
-    """The leaves a, b, c... of a formula, and the operands among them that are read."""
+    """Return the leaves a, b, c... of a formula, and the operands among them that are read."""
     leaves: dict[str, tuple[Step, int] | None] = dict.fromkeys(_LETTERS)
     reads: list[int] = []
     for letter, at in zip(_LETTERS, operands, strict=False):
@@ -64,7 +64,7 @@ def _leaves(
 
 
 def listed(site: Site, kind: str, op: str, reads: Sequence[int], result: Tensor) -> Effect:
-    """One operation over all of `reads`, which may be lists of tensors."""
+    """Return the effect of one operation over all of `reads`, which may be lists of tensors."""
     tensors = [tensor for at in reads for tensor in site.items(at)]
     elements = (tensors[0] if kind == "reduction" else result).elements or 0
     inputs = tuple(Step("input", value=at) for at in range(len(tensors)))
@@ -74,24 +74,23 @@ def listed(site: Site, kind: str, op: str, reads: Sequence[int], result: Tensor)
 
 
 def applying(kind: str, text: str) -> Rule:
-    """The rule for an op that applies a formula. Operands that it does not name are not read."""
-
+    """Return the rule that applies a formula. Operands that it does not name are not read."""
     return lambda site: computed(site, kind, text, range(arity(text)))
 
 
 def arity(text: str) -> int:
-    """How many operands a formula takes."""
+    """Return how many operands a formula takes."""
     named = {term.leaf for term in parse_formula(text)}
     return max((at + 1 for at, letter in enumerate(_LETTERS) if letter in named), default=0)
 
 
 def generated(site: Site, text: str, result: Tensor) -> Effect:
-    """A tensor that is computed from nothing but its indices."""
+    """Return the effect of computing a tensor from nothing but its indices."""
     return computed(site, "elementwise", text, [], [result])
 
 
 def transformed(site: Site, length: int) -> Effect:
-    """A Fourier transform of runs of this length, at 5 n log n real operations."""
+    """Return the effect of Fourier transforms of this length, at 5 n log n real operations."""
     elements = max(math.prod(site.shape(0)), site.result.elements or 0)
     stages = elements * max((length - 1).bit_length(), 1)
     formula = (Step("input", value=0), Step("mul", (0,), 2 * stages), Step("add", (1,), 3 * stages))
@@ -99,17 +98,17 @@ def transformed(site: Site, length: int) -> Effect:
 
 
 def formulas(kind: str, names_by_text: Mapping[str, str]) -> dict[str, Rule]:
-    """Rules by op name, from a table of formulas with the names of the ops that apply them."""
+    """Return rules by op name, given each formula with the names of the ops that apply it."""
     return {name: applying(kind, text) for name, text in by_name(names_by_text).items()}
 
 
 def by_name(table: Mapping[str, str]) -> dict[str, str]:
-    """Turns `{"meaning": "name name"}` around."""
+    """Turn `{"meaning": "name name"}` into a table of meanings by name."""
     return {name: meaning for meaning, names in table.items() for name in names.split()}
 
 
 def reduction(site: Site, text: str, outputs: Sequence[Tensor] | None = None) -> Effect:
-    """Folds the first operand into the result."""
+    """Return the effect of folding the first operand into the result."""
     result = outputs[0] if outputs else site.result
     reduced = math.prod(site.shape(0)) // max(math.prod(static(result.shape)), 1)
     return computed(site, "reduction", text, [0], outputs, reduced=reduced)
@@ -118,7 +117,7 @@ def reduction(site: Site, text: str, outputs: Sequence[Tensor] | None = None) ->
 def pooled(
     site: Site, text: str, window: Window, outputs: Sequence[Tensor] | None = None
 ) -> Effect:
-    """Folds each window of the first operand into an element of the result."""
+    """Return the effect of folding each window of the first operand into one element."""
     result = outputs[0] if outputs else site.result
     taps = math.prod(window.taps)
     elements = math.prod(static(result.shape)) * taps
@@ -128,7 +127,7 @@ def pooled(
 
 
 def interpolated(site: Site, kind: str, neighbours: int, result: Tensor) -> Effect:
-    """Each element of the result is fetched, or is a weighted sum of its neighbours."""
+    """Return the effect of fetching each element, or of a weighted sum of its neighbours."""
     elements = math.prod(static(result.shape))
     reads = site.tensors if kind == "roi" else [0]
     steps = [Step("input", value=0), Step("load", (0,), elements * max(neighbours, 1))]
@@ -143,7 +142,7 @@ def interpolated(site: Site, kind: str, neighbours: int, result: Tensor) -> Effe
 def sorted_along(
     site: Site, reads: Sequence[int], axis: int | None, outputs: Sequence[Tensor] | None = None
 ) -> Effect:
-    """A sort or top-k, at n log n comparisons."""
+    """Return the effect of a sort or top-k, at n log n comparisons."""
     length = axis_size(site, reads[0], axis)
     comparisons = math.prod(site.shape(reads[0])) * max((length - 1).bit_length(), 1)
     formula = (Step("input", value=0), Step("cmp", (0,), comparisons))
@@ -151,7 +150,7 @@ def sorted_along(
 
 
 def axis_size(site: Site, at: int, axis: int | None) -> int:
-    """The size of an operand along an axis that may count from the end."""
+    """Return the size of an operand along an axis that may count from the end."""
     shape = site.shape(at) or (1,)
     if axis is None or not -len(shape) <= axis < len(shape):
         raise Unknown("its axis is not a constant")

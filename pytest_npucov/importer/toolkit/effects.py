@@ -12,7 +12,7 @@ from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 
 
 def free(site: Site) -> Effect:
-    """An op that does no work on tensors."""
+    """Return the effect of an op that does no work on tensors."""
     return Effect(tuple(Facts(tensor) for tensor in site.results))
 
 
@@ -21,14 +21,14 @@ def scalar(value: Hashable) -> Effect:
 
 
 def view(site: Site, result: Tensor | None = None, source: int = 0) -> Effect:
-    """The first result is an operand's data under another type."""
+    """Return the effect of an op whose result is an operand's data under another type."""
     facts = site.operands[source] if source < len(site.operands) else Facts()
     tensor = result or site.results[0] or facts.tensor
     return Effect((Facts(tensor and reshaped(tensor, facts.tensor), facts.const),), views=(source,))
 
 
 def same(site: Site) -> Effect:
-    """Each result is one of the first operands, and keeps what is known of its shape."""
+    """Return the effect of an op that passes its first operands on, with their known sizes."""
     count = len(site.results)
     sources = (site.tensors if len(site.tensors) >= count else range(len(site.operands)))[:count]
     results = []
@@ -53,7 +53,7 @@ def kernel(
     dtype: str | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """Work of one kind. `outputs` are the declared tensor results unless they are given."""
+    """Return the effect of one work. `outputs` are the declared results unless they are given."""
     inputs = tuple(tensor for at in reads for tensor in site.items(at))
     made = tuple(filter(None, site.results) if outputs is None else outputs)
     accumulates = gemms or kind in ("reduction", "pool", "scan")
@@ -80,7 +80,7 @@ def kernel(
 def _effect(
     site: Site, work: Work, reads: Sequence[int], is_given: bool, writes: Sequence[int]
 ) -> Effect:
-    """The work's outputs become the op's results; any others keep their declared types."""
+    """Return an effect whose results are the work's outputs. Others keep their declared types."""
     supply = iter(work.outputs)
     results = [Facts(next(supply, old) if old or is_given else None) for old in site.results]
     read = tuple(at for at in reads if site.items(at))
@@ -96,7 +96,7 @@ def with_traits(effect: Effect, traits: Traits) -> Effect:
 
 
 def uncosted(site: Site, reason: str, kind: str = "unknown") -> Effect:
-    """Work whose cost cannot be told."""
+    """Return the effect of work whose cost cannot be told."""
     inputs = tuple(tensor for at in site.tensors for tensor in site.items(at))
     # Some ops in destination-passing style print no result types, only those of their outs.
     outs = (site.operands[at].tensor for at in site.mentioned(site.attribute("outs")))
@@ -112,7 +112,7 @@ def no_rule(site: Site) -> Effect:
 
 
 def moves(kind: str) -> Rule:
-    """The rule for an op that only rearranges or converts the data of its tensor operands."""
+    """Return the rule for an op that only rearranges or converts its tensor operands."""
     return lambda site: moved(site, kind, site.tensors)
 
 
@@ -129,7 +129,7 @@ def moved(
 
 
 def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work:
-    """Work that only rearranges or converts data."""
+    """Return work that only rearranges or converts data."""
     moving = inputs[:1] if kind == "insert" else outputs
     op = {"cast": "cast", "gather": "load", "embedding": "load"}.get(kind, "move")
     leaves = tuple(Step("input", value=at) for at in range(len(inputs)))
@@ -147,7 +147,7 @@ def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> 
 
 
 def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:
-    """A slice or a broadcast, which is only a view when it keeps the number of elements."""
+    """Return the effect of a slice or a broadcast. One that keeps every element is a view."""
     keeps_all = result.elements is not None and result.elements == site.tensor(source).elements
     if keeps_all or site.const(source) is Content.UNWRITTEN:
         return view(site, result, source)
@@ -155,7 +155,7 @@ def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect
 
 
 def transposed(site: Site, order: Sequence[int] | None) -> Effect:
-    """A permutation of axes, which is only a view when none but unit axes change places."""
+    """Return the effect of a permutation of axes. One that moves only unit axes is a view."""
     shape = site.tensor(0).shape
     if order is None or shape is None:
         return moved(site, "transpose", [0], [site.result])
@@ -167,7 +167,7 @@ def transposed(site: Site, order: Sequence[int] | None) -> Effect:
 
 
 def converted(site: Site) -> Effect:
-    """The first operand in the result's element type."""
+    """Return the effect of converting the first operand to the result's element type."""
     source = site.tensor(0)
     result = refined(site.result, source.shape)
     if result.dtype == source.dtype:
@@ -176,7 +176,7 @@ def converted(site: Site) -> Effect:
 
 
 def filled(site: Site, value: Hashable, result: Tensor, writes: Sequence[int] = ()) -> Effect:
-    """A tensor with one value everywhere. It is a kernel only if something reads it."""
+    """Return the effect of writing one value everywhere. It is a kernel only if it is read."""
     number = float(value) if isinstance(value, int | float) else None
     formula = (Step("const", value=number),)
     effect = kernel(site, "fill", (), [result], formula=formula, writes=writes)
@@ -187,7 +187,7 @@ def filled(site: Site, value: Hashable, result: Tensor, writes: Sequence[int] = 
 
 
 def _data_type(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
-    """Masks and indices ride along with the data, so a float comes first and a flag last."""
+    """Return the dtype of the data and not of its masks or indices: a float first, i1 last."""
     dtypes = [tensor.dtype for tensor in inputs or outputs]
     return min(dtypes, key=lambda dtype: (dtype == "i1", "f" not in dtype), default="?")
 

@@ -12,7 +12,7 @@ _UNNAMED = 0x100  # where the letters for the axes behind `...` start
 
 
 def einsum(site: Site, equation: object, reads: Sequence[int]) -> Effect:
-    """Operands are contracted from left to right, as PyTorch does without a path."""
+    """Return the effect of contracting the operands from left to right, as PyTorch does."""
     if not isinstance(equation, str):
         raise Unknown("its equation is not a constant")
     shapes = [static(tensor.shape) for at in reads for tensor in site.items(at)]
@@ -38,7 +38,7 @@ def einsum(site: Site, equation: object, reads: Sequence[int]) -> Effect:
 
 
 def _spelt_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
-    """The subscripts of the operands and of the result, with a letter for every axis."""
+    """Return the subscripts of the operands and of the result, with a letter for every axis."""
     left, arrow, output = equation.partition("->")
     terms = left.split(",")
     if len(terms) != len(ranks):
@@ -51,7 +51,7 @@ def _spelt_out(equation: str, ranks: Sequence[int]) -> tuple[list[str], str]:
 
 
 def _product(left: dict[str, int], right: dict[str, int], needed: set[str]) -> Gemm | None:
-    """None if nothing is summed over both sides, so that it is only a multiplication."""
+    """Return the GEMM of two operands, or None if no axis is summed over both."""
     first, second = ({x: n for x, n in side.items() if n != 1} for side in (left, right))
     summed = (first.keys() & second.keys()) - needed
     if not summed:

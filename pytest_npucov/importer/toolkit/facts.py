@@ -35,7 +35,7 @@ class Facts(NamedTuple):
     a short tensor or list, or the `Facts` of a list of tensors. None when it is not known."""
 
     def typed(self, declared: Tensor | None) -> "Facts":
-        """These facts under a declared type, which keeps the sizes that it leaves open."""
+        """Return these facts under a declared type, with the sizes that it leaves open kept."""
         if declared is None:
             return self
         return Facts(refined(declared, self.tensor and self.tensor.shape), self.const)
@@ -46,7 +46,7 @@ class Unknown(Exception):
 
 
 def tensor_of(type_: Node | None) -> Tensor | None:
-    """The tensor that a type describes; None for any other type."""
+    """Return the tensor that a type describes, or None for any other type."""
     if isinstance(type_, Shaped):
         return Tensor(type_.shape, dtype_of(type_.items[0]) if type_.items else "?")
     if type_ in _TORCH_TENSORS:
@@ -76,7 +76,7 @@ def dtype_of(type_: Node | None) -> str:
 
 
 def refined(tensor: Tensor, shape: Sequence[int | None] | None) -> Tensor:
-    """The tensor with the sizes that it leaves open taken from `shape`."""
+    """Return the tensor with the sizes that it leaves open taken from `shape`."""
     if shape is None or (tensor.shape is not None and len(shape) != len(tensor.shape)):
         return tensor
     found = (size if size is not None and size >= 0 else None for size in shape)
@@ -87,7 +87,7 @@ def refined(tensor: Tensor, shape: Sequence[int | None] | None) -> Tensor:
 
 
 def reshaped(tensor: Tensor, source: Tensor | None) -> Tensor:
-    """The tensor with one open size solved from the number of elements in `source`."""
+    """Return the tensor with one open size solved from the number of elements in `source`."""
     elements = source.elements if source else None
     if tensor.shape is None or tensor.shape.count(None) != 1 or elements is None:
         return tensor
@@ -96,7 +96,7 @@ def reshaped(tensor: Tensor, source: Tensor | None) -> Tensor:
 
 
 def broadcast(shapes: Sequence[Shape | None]) -> Shape | None:
-    """The shape that NumPy's rule gives."""
+    """Return the shape that NumPy's broadcasting gives."""
     known = [shape for shape in shapes if shape is not None]
     if not shapes or len(known) < len(shapes):
         return None
@@ -109,7 +109,7 @@ def broadcast(shapes: Sequence[Shape | None]) -> Shape | None:
 
 
 def static(shape: Sequence[int | None] | None) -> tuple[int, ...]:
-    """The sizes, all of which must be known."""
+    """Return the sizes, or raise Unknown if one of them is open."""
     if shape is None or None in shape:
         raise Unknown(DYNAMIC)
     return tuple(size or 0 for size in shape)

@@ -24,7 +24,7 @@ def matmul(
     loops: Sequence[int] | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """`reads` are the two matrices, then scales, zero points and, last, a bias."""
+    """Return a matmul's effect. `reads` are the matrices, scales, zero points and, last, a bias."""
     kind = "batch_matmul" if gemm.batch > 1 else "matmul"
     kind = "quantized_matmul" if scaled or _whole_numbers(site, reads) else kind
     formula = _formula(site, reads, gemm, bias)
@@ -45,7 +45,7 @@ def convolution(
     loops: Sequence[int] | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """`gemm` is groups x output pixels x filters of a group x (its channels times the taps)."""
+    """Return a convolution's effect. `gemm` is groups, pixels, filters a group, channels x taps."""
     kind = "transposed_conv" if transposed else "conv"
     if _whole_numbers(site, reads):
         kind = "quantized_conv"
@@ -72,7 +72,7 @@ def channels_first_convolution(
     groups: int,
     transposed: bool = False,
 ) -> Effect:
-    """A convolution as PyTorch and ONNX lay it out. `reads` are image, filters and bias."""
+    """Return the effect of a PyTorch or ONNX convolution. `reads` are image, filters and bias."""
     first, second, *taps = site.shape(reads[1])
     if groups < 1:
         raise Unknown("its number of groups is not a constant")
@@ -88,7 +88,7 @@ def channels_first_convolution(
 
 
 def broadcast_gemm(left: Sequence[int], right: Sequence[int]) -> tuple[Gemm, tuple[int, ...]]:
-    """NumPy's `matmul` with its result's shape: vectors are promoted, leading axes broadcast."""
+    """Return the GEMM and result shape of NumPy's `matmul`, which broadcasts leading axes."""
     if not left or not right:
         raise Unknown("a matrix operand has no axes")
     rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
@@ -101,7 +101,7 @@ def broadcast_gemm(left: Sequence[int], right: Sequence[int]) -> tuple[Gemm, tup
 
 
 def with_more(effect: Effect, products: Sequence[Gemm]) -> Effect:
-    """The same kernel with further products."""
+    """Return the same effect with further products."""
     work = effect.work and replace(effect.work, gemms=(*effect.work.gemms, *products))
     return replace(effect, work=work)
 
@@ -123,7 +123,7 @@ def attention(
     outputs: Sequence[Tensor] | None = None,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """`scores` is QK^T. Both products count in full, whatever is masked."""
+    """Return attention's effect. `scores` is QK^T. Both products count in full, masked or not."""
     count = scores.batch * scores.m * scores.n
     formula = bind_formula(WHOLE["softmax"], {"a": (Step("const"), count)}, count, scores.n)
     weighted = Gemm(scores.batch, scores.m, value_size, scores.n)
@@ -143,7 +143,7 @@ def attention(
 def gemm_by_axes(
     sizes: Sequence[int], left: Collection[int], right: Collection[int], reduced: Collection[int]
 ) -> Gemm:
-    """The product over loops of these sizes, given which loops each side depends on."""
+    """Return the product over loops of these sizes, given which loops each side depends on."""
     kept = [axis for axis in range(len(sizes)) if axis not in reduced]
     return Gemm(
         batch=product(sizes, (axis for axis in kept if axis in left and axis in right)),
@@ -158,7 +158,7 @@ def product(sizes: Sequence[int], axes: Iterable[int]) -> int:
 
 
 def loop_sizes(site: Site, operands: Sequence[int], maps: Sequence[AffineMap]) -> tuple[int, ...]:
-    """The size of each loop, from whichever operand it indexes directly."""
+    """Return the size of each loop, from whichever operand it indexes directly."""
     if not maps or len(maps) != len(operands):
         raise Unknown("it does not have an indexing map for each operand")
     sizes: list[int | None] = [None] * max(map_.dimensions for map_ in maps)
@@ -171,7 +171,7 @@ def loop_sizes(site: Site, operands: Sequence[int], maps: Sequence[AffineMap]) -
 
 
 def window_of(image: AffineMap, sizes: Sequence[int], reduced: Collection[int]) -> Window | None:
-    """The sliding window, if the map has subscripts such as `2 * row + tap`."""
+    """Return the sliding window, if the map has subscripts such as `2 * row + tap`."""
     taps, strides = [], []
     for terms in image.terms:
         moving = [axis for axis in terms if axis not in reduced]
@@ -193,7 +193,7 @@ def contraction(
     scaled: bool = False,
     writes: Sequence[int] = (),
 ) -> Effect:
-    """A sum of products whose two sides, the first two of `reads`, are indexed by maps."""
+    """Return the effect of a sum of products of the first two `reads`, which `sides` index."""
     left, right = sides
     if window_of(right, sizes, reduced) and not window_of(left, sizes, reduced):
         left, right, reads = right, left, [reads[1], reads[0], *reads[2:]]

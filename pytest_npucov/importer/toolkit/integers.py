@@ -52,7 +52,7 @@ class LoopTest(NamedTuple):
 
 
 def calculate(operation: str, args: Sequence[Hashable]) -> Hashable:
-    """The result, or None when it is not known."""
+    """Return the result of an operation, or None when it is not known."""
     if operation not in _OPERATIONS or not args:
         return None
     if all(isinstance(arg, int) for arg in args):
@@ -64,13 +64,10 @@ def calculate(operation: str, args: Sequence[Hashable]) -> Hashable:
     match operation, args:
         case "cast", [value]:
             return value
-        case "add", [LoopCounter() as counter, int() as step] | [
-            int() as step,
-            LoopCounter() as counter,
-        ]:
-            return LoopCounter(counter.variable, counter.offset + step)
-        case "sub", [LoopCounter() as counter, int() as step]:
-            return LoopCounter(counter.variable, counter.offset - step)
+        case "add", [LoopCounter(at, offset), int(step)] | [int(step), LoopCounter(at, offset)]:
+            return LoopCounter(at, offset + step)
+        case "sub", [LoopCounter(at, offset), int(step)]:
+            return LoopCounter(at, offset - step)
         case relation, [LoopCounter() as counter, int() as limit] if relation in _MIRRORED:
             return LoopTest(counter, relation, limit)
         case relation, [int() as limit, LoopCounter() as counter] if relation in _MIRRORED:
@@ -79,7 +76,7 @@ def calculate(operation: str, args: Sequence[Hashable]) -> Hashable:
 
 
 def trip_count(start: int | None, relation: str, limit: int | None, step: int | None) -> int | None:
-    """How often `while i <relation> limit: i += step` runs; None if unknown or for ever."""
+    """Return how often `while i <relation> limit: i += step` runs; None if unknown or endless."""
     if start is None or limit is None or not step:
         return None
     if not _OPERATIONS[relation](start, limit):

@@ -17,7 +17,7 @@ _REAL = re.compile(r"-?\d+\.\d*(?:[eE][-+]?\d+)?")
 
 
 def number_of(content: Node | None, dtype: str) -> Hashable:
-    """A scalar, the one value of a splat, or the elements of a short list."""
+    """Return a scalar, the one value of a splat, or the elements of a short list."""
     if not isinstance(content, Dense):
         return _scalar(content, dtype)
     if content.is_resource:
@@ -55,7 +55,7 @@ def _scalar(written: Node | None, dtype: str) -> float | None:
 
 
 def _from_bits(bits: int, dtype: str) -> float | None:
-    """A float that has no short decimal form, such as an infinity, is printed as its bits."""
+    """Return the float with these bits. MLIR prints an infinity and the like that way."""
     if dtype == "bf16":
         bits, dtype = bits << 16, "f32"
     width = bits_of(dtype) or 0

@@ -15,7 +15,7 @@ _GATE = "a / (1 + exp(-(a + k))) + k"
 def recurrence(
     site: Site, weights: Sequence[Sequence[int]], rows: int, outputs: Sequence[Tensor]
 ) -> Effect:
-    """Each of `rows`, one for each step of each sequence, is multiplied by every weight."""
+    """Return the effect of multiplying `rows`, one for each step of a sequence, by each weight."""
     gemms = [Gemm(1, rows, columns, depth) for columns, depth in weights]
     gates = sum(gemm.m * gemm.n for gemm in gemms) // 2
     formula = bind_formula(_GATE, {"a": (Step("gemm"), gates)}, gates)

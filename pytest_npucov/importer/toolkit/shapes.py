@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.toolkit.computing import applying
+from pytest_npucov.importer.toolkit.effects import moved
 from pytest_npucov.importer.toolkit.facts import DYNAMIC, Facts, Shape, Unknown, broadcast, refined
 from pytest_npucov.importer.toolkit.integers import calculate
 from pytest_npucov.importer.toolkit.literals import SHORT
@@ -17,12 +18,12 @@ ShapeRule: TypeAlias = Callable[[Site], Sizes | None]
 
 
 def result_by(site: Site, rule: ShapeRule) -> Tensor:
-    """The op's result, with the sizes that it leaves open worked out by the rule if it can."""
+    """Return the op's result, with its open sizes worked out by the rule if it can."""
     if site.result.elements is not None:
         return site.result
     try:
         return refined(site.result, rule(site))
-    except (Unknown, IndexError, ZeroDivisionError):
+    except Unknown:
         return site.result
 
 
@@ -42,7 +43,7 @@ def total(sizes: Sizes) -> int | None:
 
 
 def replaced(shape: Sizes, axis: int, sizes: Sizes) -> Shape:
-    """With one axis, which may count from the end, replaced by any number of others."""
+    """Return the shape with one axis, which may count from the end, replaced by `sizes`."""
     axis %= len(shape)
     return *shape[:axis], *sizes, *shape[axis + 1 :]
 
@@ -53,7 +54,7 @@ def reduced(shape: Sizes, axes: Sequence[int], keep: bool) -> Shape:
 
 
 def joined(parts: Sequence[Tensor], axis: int | None) -> Shape | None:
-    """Of a concatenation. PyTorch lets an empty vector join tensors of any rank."""
+    """Return the shape of a concatenation. PyTorch lets an empty vector join any rank."""
     shapes = [part.shape for part in parts if part.shape and part.shape != (0,)]
     if axis is None or not shapes or any(part.shape is None for part in parts):
         return None
@@ -65,7 +66,7 @@ def joined(parts: Sequence[Tensor], axis: int | None) -> Shape | None:
 def slid(
     size: int | None, taps: int, stride: int, padding: int, dilation: int, rounds_up: bool = False
 ) -> int | None:
-    """The length of an axis after a window has slid along it. `padding` is of both ends."""
+    """Return the number of places of a window along an axis. `padding` is the sum of both ends."""
     if size is None:
         return None
     span = size + padding - dilation * (taps - 1) - 1
@@ -75,7 +76,7 @@ def slid(
 
 
 def contents(site: Site, at: int) -> Sizes | None:
-    """The elements of a short tensor of whole numbers, of which at least one is known."""
+    """Return the elements of a short tensor of whole numbers, if at least one is known."""
     tensor = site.operands[at].tensor
     if tensor and (tensor.is_float or tensor.elements is None or tensor.elements > SHORT):
         return None
@@ -83,12 +84,12 @@ def contents(site: Site, at: int) -> Sizes | None:
 
 
 def holding(tensor: Tensor, numbers: Sequence[Hashable]) -> Effect:
-    """A tensor of sizes. It is worked out before the program runs, so it is no kernel."""
+    """Return the effect of making a tensor of sizes. That needs no kernel at call time."""
     return Effect((Facts(tensor, numbers[0] if len(numbers) == 1 else tuple(numbers)),))
 
 
 def calculated(site: Site, operation: str, operands: Sequence[int]) -> Effect | None:
-    """Elementwise arithmetic on tensors of sizes or on a loop's counter, if that is what it is."""
+    """Return the effect of arithmetic on sizes or a loop's counter, or None if it is on data."""
     tensors = [site.tensor(at) for at in operands]
     if not operation or any(tensor.is_float for tensor in (site.result, *tensors)):
         return None
@@ -104,7 +105,7 @@ def calculated(site: Site, operation: str, operands: Sequence[int]) -> Effect | 
 
 
 def arithmetic(text: str, operation: str) -> Rule:
-    """The rule for an elementwise op: its formula on data, or its operation on sizes."""
+    """Return an elementwise op's rule, which is its formula on data or its operation on sizes."""
     on_data = applying("elementwise", text)
     return lambda site: calculated(site, operation, site.tensors) or on_data(site)
 
@@ -112,7 +113,7 @@ def arithmetic(text: str, operation: str) -> Rule:
 def picked(
     site: Site, result: Tensor, choices: Sequence[Sequence[int]], order: Sequence[int] = ()
 ) -> Effect | None:
-    """Of a tensor of sizes: these indices along each axis, with the axes then put in `order`."""
+    """Return the effect of indexing a tensor of sizes, with its axes then put in `order`."""
     numbers = contents(site, 0)
     if numbers is None or result.elements is None:
         return None
@@ -124,10 +125,17 @@ def picked(
 
 
 def chained(site: Site, result: Tensor) -> Effect | None:
-    """The concatenation of vectors of sizes, if that is what the operands are."""
+    """Return the effect of concatenating vectors of sizes, or None if the operands are data."""
     parts = [contents(site, at) for at in site.tensors]
     lengths = [site.tensor(at).elements or 0 for at in site.tensors]
     if len(result.shape or ()) != 1 or (result.elements or SHORT + 1) > SHORT or not any(parts):
         return None
     pairs = zip(parts, lengths, strict=True)
     return holding(result, [n for part, length in pairs for n in part or [None] * length])
+
+
+def concatenated(site: Site) -> Effect:
+    """Return the effect of joining all tensor operands along the axis that an attribute names."""
+    axis = (site.integers("dim", "dimension", "axis") or (None,))[0]
+    result = refined(site.result, joined([*map(site.tensor, site.tensors)], axis))
+    return chained(site, result) or moved(site, "concat", site.tensors, [result])

@@ -17,6 +17,7 @@ from pytest_npucov.mlir.syntax import Group, Node, Slot, String, integers, items
 from pytest_npucov.support.caching import cached_property
 
 _DYNAMIC_SIZE = -(1 << 63)
+_SEGMENT_SIZES = ("operandSegmentSizes", "operand_segment_sizes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ class Site:
 
     @cached_property
     def results(self) -> tuple[Tensor | None, ...]:
-        """As the op declares them; None for one that is no tensor."""
+        """Return the results as the op declares them, with None for one that is no tensor."""
         form = self.op.form
         declared = [tensor_of(type_) for type_ in form.result_types]
         if self.doubts_scalars:
@@ -64,11 +65,11 @@ class Site:
 
     @cached_property
     def tensors(self) -> tuple[int, ...]:
-        """The operands that are tensors or lists of tensors."""
+        """Return the operands that are tensors or lists of tensors."""
         return tuple(at for at in range(len(self.operands)) if self.items(at))
 
     def items(self, at: int) -> tuple[Tensor, ...]:
-        """An operand as tensors: itself, the items of a list, or none."""
+        """Return an operand as tensors: itself, the items of a list, or none."""
         tensor, const = self.operands[at] if at < len(self.operands) else Facts()
         if tensor is not None:
             return (tensor,)
@@ -92,7 +93,7 @@ class Site:
         return const if isinstance(const, int) else None
 
     def sizes(self, at: int) -> tuple[int | None, ...] | None:
-        """A list or a short tensor of whole numbers, some of which may be unknown."""
+        """Return the whole numbers in a list or a short tensor, with None for unknown ones."""
         tensor, const = self.operands[at] if at < len(self.operands) else Facts()
         if isinstance(const, int):
             count = tensor.elements if tensor else None
@@ -102,12 +103,12 @@ class Site:
         return None
 
     def attribute(self, *names: str) -> Node | None:
-        """The first of these attributes that the op has."""
+        """Return the first of these attributes that the op has."""
         attributes = self.op.form.attributes
         return next((attributes[name] for name in names if name in attributes), None)
 
     def number(self, name: str, default: int) -> int:
-        """An attribute that is one whole number."""
+        """Return an attribute that is one whole number."""
         return (self.integers(name) or (default,))[0]
 
     def integers(self, *names: str) -> tuple[int, ...] | None:
@@ -115,8 +116,13 @@ class Site:
         inside = items_of(written, "(") or ()  # TOSA writes `stride([2, 2])`
         return integers(inside[0] if len(inside) == 1 else written)
 
+    def real(self, *names: str) -> float | None:
+        written = self.attribute(*names)
+        number = (items_of(written, "(") or (written,))[0]
+        return number if isinstance(number, int | float) else None
+
     def word(self, *names: str) -> str:
-        """An attribute that is a keyword, a string or an enumeration such as `#a.b<word>`."""
+        """Return an attribute that is a keyword, a string or an enumeration like `#a.b<word>`."""
         return word_of(self.attribute(*names))
 
     @cached_property
@@ -125,22 +131,19 @@ class Site:
         return tuple(item for item in listed if isinstance(item, AffineMap))
 
     def mentioned(self, node: Node | None) -> tuple[int, ...]:
-        """The operands that are written inside a node."""
+        """Return the operands that are written inside a node."""
         first = len(self.op.form.result_sizes)
         return tuple(slot - first for slot in slots([] if node is None else [node]))
 
     def segment(self, index: int) -> tuple[int, ...]:
-        """In the generic form, the operands of one variadic group."""
-        bounds = [
-            0,
-            *accumulate(self.integers("operandSegmentSizes", "operand_segment_sizes") or ()),
-        ]
+        """Return the operands of one variadic group of an op in the generic form."""
+        bounds = [0, *accumulate(self.integers(*_SEGMENT_SIZES) or ())]
         return tuple(range(*bounds[index : index + 2])) if index + 1 < len(bounds) else ()
 
     def mixed(
         self, node: Node | None, dynamic: Sequence[int] = ()
     ) -> tuple[int | None, ...] | None:
-        """`[1, %n]`, or the generic form's array with `dynamic` as the operands for its gaps."""
+        """Return the numbers in `[1, %n]`, or in an array whose gaps are the `dynamic` operands."""
         if not isinstance(node, Group):
             return None
         if node.name == "array":
@@ -150,7 +153,7 @@ class Site:
         return tuple(map(self._written_integer, split(node.items)))
 
     def _written_integer(self, run: Sequence[Node]) -> int | None:
-        """A number or a value, with or without a type. An expression is not worked out."""
+        """Return a number or a value's number, with or without a type; None for an expression."""
         if len(run) > 1 and run[1] != ":":
             return None
         if isinstance(run[0], Slot):
@@ -158,7 +161,7 @@ class Site:
         return run[0] if isinstance(run[0], int) else None
 
     def knowing(self, shapes: Mapping[int, Sequence[int | None] | None]) -> "Site":
-        """The same op, with the open sizes of some operands filled in."""
+        """Return the same site, with the open sizes of some operands filled in."""
         operands = [
             Facts(tensor and refined(tensor, shapes.get(at)), const)
             for at, (tensor, const) in enumerate(self.operands)
@@ -166,20 +169,20 @@ class Site:
         return replace(self, operands=tuple(operands))
 
     def with_open_sizes(self, size: int) -> "Site":
-        """The same op as if every size that is not known were this one."""
+        """Return the same site as if every size that is not known were this one."""
         ranks = {at: len(t.shape or ()) for at, (t, _) in enumerate(self.operands) if t}
         known = self.knowing({at: [size] * rank for at, rank in ranks.items()})
         return replace(known, open_size=size)
 
     def with_sizes(self, tensor: Tensor, operands: Sequence[int]) -> Tensor:
-        """A tensor whose open sizes are given, in order, by these operands."""
+        """Return the tensor with its open sizes given, in order, by these operands."""
         supply = (self.integer(at) for at in operands)
         sizes = [next(supply, None) if size is None else size for size in tensor.shape or ()]
         return refined(tensor, sizes or None)
 
     @cached_property
     def ins_and_outs(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The operands of an op in destination-passing style."""
+        """Return the `ins` and the `outs` of an op in destination-passing style."""
         if not self.op.form.is_generic:
             return self.mentioned(self.attribute("ins")), self.mentioned(self.attribute("outs"))
         if self.segment(1):

@@ -47,12 +47,12 @@ class Aliases:
             raise BadAlias(f"the alias {name} is defined twice", offset)
 
     def resolve(self, name: str) -> Node:
-        """What the alias stands for, or the name itself if it is a dialect's and no alias."""
+        """Return what the alias stands for, or the name itself if no alias has that name."""
         expansion = self.expand(name, 0)
         return expansion.items[0] if expansion else name
 
     def location(self, name: str) -> tuple[Node, ...]:
-        """The items of a location alias; none if there is no such, or it cannot be read."""
+        """Return the items of a location alias, or none if it is missing or cannot be read."""
         if name not in self._locations:
             return ()
         text, labels, _ = self._locations[name]

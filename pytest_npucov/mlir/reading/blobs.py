@@ -24,7 +24,7 @@ _COMMENT = _Blob(re.compile(b"//"), b"\n", b"")
 
 
 def without_blobs(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same lines, with `"0x"` in the place of each blob."""
+    """Yield the same lines, with `"0x"` in the place of each blob."""
     held = b""  # the end of the last chunk, where a blob may have begun unnoticed
     inside: list[_Blob] = []
     for chunk in chunks:

@@ -56,7 +56,7 @@ class Kind(Enum):
 
 
 class Inside(NamedTuple):
-    """How an op stood when one of its regions opened."""
+    """The dialect and the open brackets of an op at the point where one of its regions opens."""
 
     dialect: str
     brackets: str
@@ -64,7 +64,7 @@ class Inside(NamedTuple):
 
 
 def surely_ends(text: str, at: int) -> bool:
-    """Whether what follows `at` cannot belong to the op before it."""
+    """Tell whether what follows `at` cannot belong to the op before it."""
     return _SURELY_AN_END.match(text, at) is not None
 
 
@@ -87,7 +87,7 @@ class SegmentSearch:
         """The dialect that a bare name takes from the op around it."""
 
     def find(self) -> tuple[Kind, int, Inside | None]:
-        """The segment's kind, its end, and whether a region opens there."""
+        """Return the segment's kind, its end, and the op's state if a region opens there."""
         text, start = self._text, self._start
         if self._before is not None:
             return Kind.TAIL, *self._run(start + 1)
@@ -151,7 +151,7 @@ class SegmentSearch:
         return BadSyntax(f"this op is longer than {size} without weights", self._start)
 
     def _opens_region(self, gap: int, at: int) -> bool:
-        """Whether the `{` holds ops, and not attributes or sizes."""
+        """Tell whether the `{` holds ops, and not attributes or sizes."""
         text, brackets = self._text, [bracket for bracket, _ in self._open]
         if self._is_generic:
             return brackets == ["("] and text[gap:at].strip() in ("", ",")
@@ -176,7 +176,7 @@ class SegmentSearch:
         )
 
     def _ends_before(self, token: str, gap: int, at: int) -> bool:
-        """Whether the token, which follows the blanks from `gap` to `at`, is not the op's."""
+        """Tell whether the op ends before the token, which follows blanks from `gap` to `at`."""
         text, first = self._text, token[0]
         if self._previous in _WANT_MORE:
             if first == "}" or (first == "%" and _ASSIGNS.match(text, at)):
@@ -203,14 +203,14 @@ class SegmentSearch:
         return first == "}"
 
     def _is_generic_op(self, token: str, gap: int, at: int) -> bool:
-        """`"x.y"(%a)` may also be the name that an op wraps, with its operands."""
+        """Tell whether `"x.y"(%a)` starts an op. It may also be a name that this op wraps."""
         if self._previous is self._name:
             wraps = any(word in self._name for word in _WRAP_A_NAME)
             return "." in token and not wraps and self._outdent(gap, at) >= 0
         return "." in token or self._has_signature or self._outdent(gap, at) >= 0
 
     def _is_custom_op(self, token: str, gap: int, at: int) -> bool:
-        """`x.y` may also be a keyword of a dialect that is not known."""
+        """Tell whether `x.y` starts an op. It may also be a keyword of an unknown dialect."""
         return (
             self._dialect in PLAIN_DIALECTS
             or self._has_signature
@@ -221,7 +221,7 @@ class SegmentSearch:
         )
 
     def _is_bare_op(self, token: str, gap: int, at: int) -> bool:
-        """A plain word is an op only in line with the one before, and where prefixes may drop."""
+        """Tell whether a word without a dialect starts an op, going by where it stands."""
         if token in _GO_ON:
             return False
         # Nothing but a location follows these, so that other text is refused, not swallowed.
@@ -231,7 +231,7 @@ class SegmentSearch:
         return may_be_whole and self._parent not in PLAIN_DIALECTS and self._outdent(gap, at) == 0
 
     def _outdent(self, gap: int, at: int) -> int:
-        """How far left of the op the token starts its line; negative if it starts none."""
+        """Return how far left of the op the token starts its line, or -1 if it starts no line."""
         newline = self._text.rfind("\n", gap, at)
         if newline < 0:
             return -1
@@ -240,7 +240,7 @@ class SegmentSearch:
         return self._column - (at - newline)
 
     def _block_label_end(self, at: int) -> int:
-        """Where `^name(...):` ends, or 0 if this is only a mention of a block."""
+        """Return where `^name(...):` ends, or 0 if this is only a mention of a block."""
         text = self._text
         name = _BLOCK.match(text, at)
         if name is None:

@@ -19,7 +19,7 @@ _FLAGS = (
 
 
 def disassemble(file: str, bytecode: Iterable[bytes], chunk_bytes: int) -> Iterator[bytes]:
-    """The text of the bytecode, in chunks."""
+    """Yield the text of the bytecode, in chunks."""
     tools = list(_tools())
     if not tools:
         raise NpucovError(

@@ -39,7 +39,7 @@ class Lifted:
     labels: list[str]
 
     def place(self, offset: int) -> tuple[int, int]:
-        """The line and column, from 0, at which an offset of `text` stood before the lifting."""
+        """Return the line and column, from 0, that an offset of `text` had before the lifting."""
         text = self.text
         start = text.rfind("\n", 0, offset) + 1
         values = self.values[text.count("%", 0, start) : text.count("%", 0, offset)]
@@ -64,7 +64,7 @@ def lift(original: str, file: str, first_line: int) -> Lifted:
 def syntax_error(
     cause: str, original: str, place: tuple[int, int], file: str, first_line: int
 ) -> NpucovError:
-    """An error that shows the line as the user wrote it, with a caret."""
+    """Return an error that shows the line as the user wrote it, with a caret."""
     index, column = place
     line = f"{original}\n".split("\n", index + 1)[index].replace("\t", " ")
     left = column - _EXCERPT_WIDTH // 2 if column > _EXCERPT_WIDTH - 10 else 0
@@ -138,7 +138,7 @@ def _without_names(text: str) -> Lifted:
 
 
 def _batches(text: str) -> Iterator[str]:
-    """Whole lines, a few at a time: split all at once, a text takes ten times its size."""
+    """Yield whole lines, a few at a time. Split all at once, a text takes ten times its size."""
     start = 0
     while start < len(text):
         end = text.find("\n", start + _BATCH_CHARACTERS) + 1 or len(text)

@@ -36,7 +36,7 @@ def parse_module(text: str, file: str = "<text>", first_line: int = 1) -> Module
 
 
 def parse_parts(text: str, file: str, first_line: int) -> list[list[Op]]:
-    """The top-level ops of each piece between separators that has any."""
+    """Return the top-level ops of each piece between separators that has any."""
     parts = []
     with collector_paused():
         for index, piece in pieces_of(text, file):
@@ -90,7 +90,7 @@ class _Assembler:
         return ops
 
     def _folded(self, segment: Segment, names: list[str], labels: Sequence[str], line: int) -> Op:
-        """An op that the scanner took in one piece with its region."""
+        """Return an op that the scanner took in one piece with its region."""
         head, tail = segment.parts[0], segment.parts[-1]
         if segment not in self._bodies:
             inner = tuple(self._form((part,)) for part in segment.parts[1:-1])
@@ -106,7 +106,7 @@ class _Assembler:
     def _add_brace(
         self, segment: Segment, names: list[str], labels: Sequence[str], line: int, ops: list[Op]
     ) -> list[Op]:
-        """Take a segment that ends or begins a region; give the list for the next op."""
+        """Add a segment that ends or begins a region. Return the list that the next op goes in."""
         if segment.before is None:
             op = _Unfinished([segment], names, list(labels), line, [], ops)
         else:
@@ -126,9 +126,8 @@ class _Assembler:
     def _add_other(
         self, segment: Segment, names: list[str], labels: Sequence[str], line: int, ops: list[Op]
     ) -> list[Op]:
-        """Take a block label, an alias or an op not met before; give the list for the next op."""
-        kind = segment.kind
-        if kind is Kind.BLOCK:
+        """Add a block label, an alias or a new op. Return the list that the next op goes in."""
+        if segment.kind is Kind.BLOCK:
             if not self._open:
                 raise BadSyntax("this block is in no region", segment.offset)
             label = Op(self._form((segment,)), names, labels, line)
@@ -137,7 +136,7 @@ class _Assembler:
                 blocks.append(Block(label, []))
             blocks[-1].label = label
             return blocks[-1].ops
-        if kind is Kind.ALIAS:
+        if segment.kind is Kind.ALIAS:
             self._aliases.define(segment.text, labels, segment.offset)
         else:
             segment.form = self._form((segment,))

@@ -21,7 +21,7 @@ class Segment:
     kind: Kind
     text: str
     offset: int
-    """Of its first occurrence."""
+    """Where in the text it first occurs."""
     values: int
     labels: int
     before: Inside | None
@@ -30,11 +30,15 @@ class Segment:
     form: Form | None = None
     """Set by the reader on a segment that is a whole op."""
     parts: "tuple[Segment, ...]" = ()
-    """Of an op with one block that is taken in one piece: the segment of each of its lines."""
+    """For an op that is taken in one piece with its block, the segment of each line."""
 
 
 def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
-    """Each segment of a text that ends in a newline, with the number of its line."""
+    """Yield each segment of a text that ends in a newline, with the number of its line.
+
+    The first time that a line is met, `SegmentSearch` finds its segment token by token. A later
+    equal line is only looked up, provided that the line after it surely starts something new.
+    """
     lines = text.split("\n")
     whole_lines: dict[str, Segment] = {}
     distinct: dict[tuple[object, ...], Segment] = {}
@@ -89,7 +93,7 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
 def _whole_op(
     head: Segment, following: Sequence[str], whole_lines: Mapping[str, Segment]
 ) -> tuple[Segment, ...]:
-    """The lines of an op with one block of plain ops, if each of them has been met before."""
+    """Return the segments of an op with one block of plain ops, if each line was met before."""
     parts = [head]
     for line in following if head.before is None else ():
         part = whole_lines.get(line)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.reading.blobs import without_blobs
+from pytest_npucov.mlir.reading.bytecode import disassemble
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import encoding_of, shown, unreadable
 from pytest_npucov.support.progress import Progress
@@ -25,7 +26,7 @@ _XZ = b"\xfd7zXZ"
 
 
 def read_source(path: Path) -> str:
-    """The text of a plain, gzip, xz or bytecode file, with every line where it was."""
+    """Return the text of a plain, gzip, xz or bytecode file, with every line where it was."""
     data = bytearray()
     with closing(stream_source(path)) as pieces:
         for piece in pieces:
@@ -36,7 +37,7 @@ def read_source(path: Path) -> str:
 
 
 def read_start(path: Path, enough: Callable[[str], bool]) -> str:
-    """As much of the text as it takes for `enough` to hold, and at most 4 MiB."""
+    """Return as much of the text as it takes for `enough` to hold, and at most 4 MiB."""
     data, due = bytearray(), 1 << 14
     with closing(stream_source(path)) as pieces:
         for piece in pieces:
@@ -50,25 +51,22 @@ def read_start(path: Path, enough: Callable[[str], bool]) -> str:
 
 
 def stream_source(path: Path) -> Generator[bytes, None, None]:
-    """The text in pieces: UTF-8, with line feeds, and without weight blobs."""
+    """Yield the text in pieces: UTF-8, with line feeds, and without weight blobs."""
     file = shown(path)
     try:
         with closing(_chunks(path)) as chunks:
             yield from _short_lines(file, without_blobs(_line_feeds(_as_utf8(file, chunks))))
     except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
-        raise NpucovError(
-            file, f"cannot be decompressed: {error}", "Copy or compress it again."
-        ) from None
+        cause = f"cannot be decompressed: {error}"
+        raise NpucovError(file, cause, "Copy or compress it again.") from None
     except OSError as error:
         raise unreadable(path, error) from None
 
 
 def too_much_text(place: str) -> NpucovError:
-    return NpucovError(
-        place,
-        f"is larger than {limits.TEXT_CHARACTERS >> 20} MiB without its weights",
-        "Dump one model a file. A log of many passes is for `npucov passes`.",
-    )
+    cause = f"is larger than {limits.TEXT_CHARACTERS >> 20} MiB without its weights"
+    remedy = "Dump one model a file. A log of many passes is for `npucov passes`."
+    return NpucovError(place, cause, remedy)
 
 
 def _chunks(path: Path) -> Generator[bytes, None, None]:
@@ -93,7 +91,7 @@ def _chunks(path: Path) -> Generator[bytes, None, None]:
 
 
 def _decompressed(raw: BufferedReader) -> BufferedIOBase:
-    """By content, since a file's name may not say."""
+    """Open a gzip or xz stream. Its content tells which, since a file's name may not."""
     head = raw.peek(len(_XZ))
     if head.startswith(_GZIP):
         return gzip.open(raw)
@@ -103,10 +101,6 @@ def _decompressed(raw: BufferedReader) -> BufferedIOBase:
 def _as_utf8(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     head = next(chunks, b"")
     if head.startswith(_BYTECODE):
-        from pytest_npucov.mlir.reading.bytecode import (
-            disassemble,  # slow to import, and seldom needed
-        )
-
         return disassemble(file, chain([head], chunks), _CHUNK_BYTES)
     if head.startswith(_GIT_LFS):
         raise NpucovError(file, "is a Git LFS pointer, not the dump", "Run: git lfs pull")
@@ -115,11 +109,8 @@ def _as_utf8(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
         decoded = codecs.iterdecode(chain([head], chunks), encoding, "replace")
         return (text.encode() for text in decoded)
     if b"\0" in head[:4096]:
-        raise NpucovError(
-            file,
-            "is neither MLIR text nor MLIR bytecode",
-            "Give a dump of the IR: plain, or compressed with gzip or xz.",
-        )
+        remedy = "Give a dump of the IR: plain, or compressed with gzip or xz."
+        raise NpucovError(file, "is neither MLIR text nor MLIR bytecode", remedy)
     return chain([head.removeprefix(codecs.BOM_UTF8)], chunks)
 
 

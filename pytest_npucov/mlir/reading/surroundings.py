@@ -32,16 +32,13 @@ _IR = re.compile(
 
 
 def pieces_of(text: str, file: str) -> Iterator[tuple[int, str]]:
-    """The IR between `// -----` separators, each piece with the number of its line from 0."""
+    """Yield the IR between `// -----` separators, each piece with its line number from 0."""
     if "\x1b" in text or "\ufeff" in text:
         text = _INVISIBLE.sub("", text)
     has_comments = "/" in text
     if has_comments and len(_PASS_HEADER.findall(text)) > 1:
-        raise NpucovError(
-            file,
-            "is a log of several passes, not one dump",
-            f"Read it with: npucov passes {file}",
-        )
+        remedy = f"Read it with: npucov passes {file}"
+        raise NpucovError(file, "is a log of several passes, not one dump", remedy)
     if _SEVERITY.search(text):
         text = _without_messages(text)
     index = 0
@@ -51,7 +48,7 @@ def pieces_of(text: str, file: str) -> Iterator[tuple[int, str]]:
 
 
 def _without_messages(text: str) -> str:
-    """Blank them, and keep the other lines where they are."""
+    """Blank the lines of the compiler's messages, and keep the other lines where they are."""
     lines = text.split("\n")
     at = 0
     while at < len(lines):
@@ -66,7 +63,7 @@ def _opens_message(line: str) -> bool:
 
 
 def _message_end(lines: list[str], first: int) -> int:
-    """A message may go on with an op that it quotes, more prose, and a source line with a caret."""
+    """Return the line after a message and the op, the prose or the source line that it quotes."""
     at = first + 1
     if _PYTHON_WARNING.search(lines[first]):
         return at + (at < len(lines) and lines[at].startswith("  "))
@@ -84,7 +81,7 @@ def _message_end(lines: list[str], first: int) -> int:
 
 
 def _quoted_op_end(lines: list[str], first: int) -> int:
-    """MLIR starts a new line for an op with regions, and does not indent it."""
+    """Return the line after a quoted op with regions, which MLIR prints without indenting it."""
     if lines[first][:1].isspace() or not lines[first].rstrip().endswith("{"):
         return first
     for at in range(first + 1, len(lines)):
@@ -96,7 +93,7 @@ def _quoted_op_end(lines: list[str], first: int) -> int:
 
 
 def short_resources(text: str) -> dict[str, bytes]:
-    """By name. A name that several pieces of the file define is left out."""
+    """Return the data of short resources by name, leaving out names that are defined twice."""
     start = text.find("{-#")
     found: dict[str, bytes] = {}
     for name, digits in _RESOURCE.findall(text, start) if start >= 0 else ():

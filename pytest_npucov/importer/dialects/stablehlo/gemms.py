@@ -18,14 +18,14 @@ _RAW_SIDES = (
 
 
 def fields(site: Site, attribute: str) -> dict[str, tuple[int, ...]]:
-    """The lists in an attribute such as `#stablehlo.dot<lhs_contracting_dimensions = [1]>`."""
+    """Return the lists in an attribute such as `#stablehlo.dot<lhs_batching_dimensions = [1]>`."""
     written = site.attribute(attribute)
     pairs = entries(written.items) if isinstance(written, Group) else ()
     return {name: integers(node) or () for name, node in pairs}
 
 
 def _paired(site: Site, role: str) -> list[tuple[int, ...]]:
-    """The axes of each side; the custom form writes `contracting_dims = [1] x [0]`."""
+    """Return the axes of each side. The custom form writes `contracting_dims = [1] x [0]`."""
     if site.op.form.is_generic:
         numbers = fields(site, "dot_dimension_numbers")
         return [numbers.get(f"{side}_{role}_dimensions", ()) for side in ("lhs", "rhs")]
@@ -50,7 +50,7 @@ def dot_general(site: Site) -> Effect:
 
 
 def _layouts(site: Site) -> list[list[Node]]:
-    """`[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`, for the image, the filter and the result."""
+    """Return the three lists of `[b, 0, f]x[0, i, o]->[b, 0, f]`: image, filter and result."""
     numbers, items = site.attribute("dimension_numbers"), site.op.form.items
     if isinstance(numbers, Group) and numbers.items[:1] == ("raw",):
         named = {name: integers(node) or () for name, node in entries(numbers.items[1:])}
@@ -61,14 +61,14 @@ def _layouts(site: Site) -> list[list[Node]]:
 
 
 def _raw_layout(named: dict[str, tuple[int, ...]], side: str, roles: dict[str, str]) -> list[Node]:
-    """From `raw input_batch_dimension = 0, ...`."""
+    """Return one side's list of axes from `raw input_batch_dimension = 0, ...`."""
     axes: dict[int, Node] = {named[f"{side}_{role}_dimension"][0]: x for role, x in roles.items()}
     axes |= {axis: n for n, axis in enumerate(named[f"{side}_spatial_dimensions"])}
     return [axes[axis] for axis in sorted(axes)]
 
 
 def _padding(site: Site, rank: int) -> Sequence[int]:
-    """Of both ends of each axis."""
+    """Return the sum of the padding at both ends of each axis."""
     written = site.attribute("pad", "padding")
     nested = items_of(written, "[")
     if nested is not None:

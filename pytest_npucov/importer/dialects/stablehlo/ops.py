@@ -10,7 +10,6 @@ from pytest_npucov.importer.toolkit import computing, effects, gemms, shapes
 from pytest_npucov.importer.toolkit.einsum import einsum
 from pytest_npucov.importer.toolkit.facts import Facts, Unknown, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
-from pytest_npucov.mlir.syntax import items_of
 
 _NAMES_BY_FORMULA = {
     "a + b": "add",
@@ -61,7 +60,7 @@ def _compare(site: Site) -> Effect:
 
 
 def _fold_of(site: Site) -> str:
-    """From the region, or from the short form's `applies stablehlo.add`."""
+    """Return a reduction's formula, from its region or from `applies stablehlo.add`."""
     items = site.op.form.items
     inner = [op.name for region in site.op.regions for op in region[0].ops[:-1]]
     names = [str(items[items.index("applies") + 1])] if "applies" in items else inner
@@ -107,22 +106,12 @@ def _convert(site: Site) -> Effect:
     return shapes.calculated(site, "cast", [0]) or effects.converted(site)
 
 
-def _concatenate(site: Site) -> Effect:
-    axis = site.integers("dim", "dimension") or (None,)
-    result = refined(site.result, shapes.joined([*map(site.tensor, site.tensors)], axis[0]))
-    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
-
-
 def _gather(site: Site) -> Effect:
     """Picking whole rows of a matrix is an embedding lookup."""
     table, sizes = site.tensor(0).shape or (), site.integers("slice_sizes")
     by_rows = fields(site, "dimension_numbers").get("start_index_map") == (0,)
     is_lookup = by_rows and len(table) == 2 and sizes == (1, table[1])
     return effects.moved(site, "embedding" if is_lookup else "gather", [0, 1])
-
-
-def _sort(site: Site) -> Effect:
-    return computing.sorted_along(site, range(len(site.results)), site.number("dimension", -1))
 
 
 def _fft(site: Site) -> Effect:
@@ -140,10 +129,7 @@ def _custom_call(site: Site) -> Effect:
 
 
 def _constant_like(site: Site) -> Effect:
-    written = site.attribute("value")
-    number = (items_of(written, "(") or (written,))[0]
-    like = Tensor(site.tensor(0).shape, site.result.dtype)
-    return Effect((Facts(like, number if isinstance(number, int | float) else None),))
+    return Effect((Facts(Tensor(site.tensor(0).shape, site.result.dtype), site.real("value")),))
 
 
 _RULES: dict[str, Rule] = {
@@ -181,13 +167,13 @@ _RULES: dict[str, Rule] = {
     "bitcast_convert": effects.view,
     "optimization_barrier": effects.same,
     "transpose": lambda site: effects.transposed(site, site.integers("dims", "permutation")),
-    "concatenate": _concatenate,
+    "concatenate": shapes.concatenated,
     "complex": effects.moves("concat"),
     "pad": lambda site: effects.moved(site, "pad", [0]),
     "dynamic_update_slice": lambda site: effects.moved(site, "insert", [1, 0], [site.tensor(0)]),
     "gather": _gather,
     "scatter": lambda site: effects.moved(site, "scatter", range(len(site.results) * 2 + 1)),
-    "sort": _sort,
+    "sort": lambda site: computing.sorted_along(site, site.tensors, site.number("dimension", -1)),
     "top_k": lambda site: computing.sorted_along(site, [0], -1),
     "fft": _fft,
     "rng": lambda site: computing.generated(site, "special(k)", site.result),
