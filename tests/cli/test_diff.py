@@ -34,8 +34,12 @@ TOLD = {
 @pytest.fixture
 def unpack(repository):
     def unpack(name, folder):
-        with tarfile.open(repository / f"tests/data/drift/{name}.tar.xz") as archive:
-            archive.extractall(folder, filter="data")
+        pair = repository / "tests/data/drift" / name
+        if pair.is_dir():
+            shutil.copytree(pair, folder, dirs_exist_ok=True)
+        else:  # a large pair is packed
+            with tarfile.open(f"{pair}.tar.xz") as archive:
+                archive.extractall(folder, filter="data")
         return json.loads((folder / "case.json").read_text())
 
     return unpack

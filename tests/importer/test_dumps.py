@@ -14,7 +14,7 @@ from pytest_npucov.importer.toolkit.facts import DYNAMIC
 from pytest_npucov.mlir.reading.reader import parse_module, read_module
 
 DATA = Path(__file__).parent / "data"
-CASES = json.loads(lzma.decompress((DATA / "cases.json.xz").read_bytes()))
+CASES = sorted((DATA / "cases").glob("*.mlir"))
 DUMPS = {
     **{
         f"net.{form}": (4_555_392, [])
@@ -37,14 +37,20 @@ DUMPS = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_small_case_has_the_flops_of_its_arithmetic(name):
-    kernels = build_graph(parse_module(CASES[name]["text"])).kernels
-    if CASES[name]["gemm_flops"] is None:
-        assert any(kernel.uncosted for kernel in kernels)
-    else:
-        counted = [k for k in kernels if not (k.uncosted or k.load_time)]
-        assert sum(k.work.gemm_flops * k.trips for k in counted) == CASES[name]["gemm_flops"]
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_a_small_case_has_the_figures_of_its_arithmetic(path):
+    """The JSON file beside a case has its figures, each a number or a range, and says `why`."""
+    expected = json.loads(path.with_suffix(".json").read_text())
+    kernels = build_graph(read_module(path)).kernels
+    uncosted = [kernel.uncosted for kernel in kernels if kernel.uncosted]
+    if expected["gemm_flops"] is None:
+        assert uncosted
+        return
+    assert not (expected.get("all_costed") and uncosted)
+    counted = [k for k in kernels if not (k.uncosted or k.load_time)]
+    for figure in expected.keys() & {"gemm_flops", "other_flops", "bytes"}:
+        bounds = expected[figure] if isinstance(expected[figure], list) else [expected[figure]]
+        assert bounds[0] <= sum(getattr(k.work, figure) * k.trips for k in counted) <= bounds[-1]
 
 
 @pytest.mark.parametrize("name", DUMPS)
