@@ -7,6 +7,8 @@ import numpy as np
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
+from pytest_npucov.importer.dialects.onnx.ops import OPS as ONNX
+from pytest_npucov.importer.op_table import VIEW
 from pytest_npucov.traces import shapes
 from pytest_npucov.traces.op_kinds import UNKNOWN, is_fused, is_gemm, kind_of
 from pytest_npucov.traces.profile import CPU_PROVIDER, Attribution, CallOrigin
@@ -36,7 +38,6 @@ _WITH_SUBGRAPHS = frozenset(
     {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
     | {"WhisperBeamSearch"}
 )
-_VIEWS = frozenset({"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "KnownShape", "Size"})
 _MATMULS = frozenset(
     {"MatMul", "FusedMatMul", "TransposeMatMul", "MatMulInteger", "MatMulIntegerToFloat"}
     | {"DynamicQuantizeMatMul", "QLinearMatMul", "MatMulNBits", "GemmFastGelu"}
@@ -162,7 +163,7 @@ def _site(
         work = _matmul(inputs, sizes(outputs[0]))
     elif len(inputs) > 1 and outputs and op in _CONVOLUTIONS:
         work = _convolution(inputs, sizes(outputs[0]), transposed=op == "ConvTranspose")
-    elif not is_gemm(kind) and kind != UNKNOWN and op not in _VIEWS:
+    elif not is_gemm(kind) and kind != UNKNOWN and ONNX.kinds.get(op) != VIEW:
         work = shapes.plain(kind, inputs, outputs)
     return CallOrigin(op, kind, provider, is_fused(op), layer, work)
 

@@ -4,53 +4,32 @@ import re
 from functools import lru_cache
 
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
+from pytest_npucov.importer.dialects.onnx.ops import OPS as ONNX
+from pytest_npucov.importer.dialects.torch.ops import OPS as TORCH
+from pytest_npucov.importer.op_table import VIEW
+from pytest_npucov.importer.toolkit.computing import by_name
 
 UNKNOWN = "unknown"
 
-# Whole names, without their namespace, in lower case and with underscores between words.
-_VIEWS = """
-    view view_as unsafe_view reshape reshape_as reshape_alias flatten unflatten squeeze unsqueeze
-    as_strided alias detach identity t transpose permute swapaxes movedim numpy_t m_t expand
-    expand_as broadcast_to broadcast_tensors slice select narrow split split_with_sizes chunk
-    unsafe_split unsafe_chunk tensor_split unbind unfold diagonal view_as_real view_as_complex
-    empty empty_like empty_strided new_empty new_empty_strided resize_as set lift_fresh
-    resolve_conj resolve_neg result_type item local_scalar_dense is_nonzero size shape dropout
-    feature_dropout record_stream reinterpret_tensor no_op meshgrid nnpack_available
-"""
-_NAMES = {
-    "matmul": "mm addmm addmv mv dot addr inner tensordot einsum fc addmm_activation",
-    "batch_matmul": "bmm baddbmm addbmm bilinear trilinear",
-    "relu": "clamp_min threshold",
-    "activation": """tanh hardtanh clip elu selu celu softplus softsign mish glu hardswish
-        hard_swish hardshrink softshrink shrink activation swiglu""",
-    "elementwise": """add sub rsub subtract mul multiply div divide true_divide floor_divide neg
-        abs sign sgn pow square sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p erf erfc
-        sin cos tan asin acos atan atan2 sinh cosh floor ceil round trunc frac mod fmod remainder
-        maximum minimum clamp clamp_max lerp addcmul addcdiv where masked_fill eq ne lt le gt ge
-        equal less greater less_or_equal greater_or_equal and or xor not logical_and logical_or
-        logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not bit_shift isnan
-        isinf isfinite is_na_n is_inf nan_to_num tril triu trilu diff outer polar bias_add scale
-        element_wise point_wise pointwise unary native_dropout bias_dropout real_div add_v2""",
-    "reduction": """sum mean prod max min amax amin aminmax all any argmax argmin arg_max arg_min
-        var std var_mean std_mean norm linalg_norm linalg_vector_norm logsumexp count_nonzero""",
-    "scan": "cumsum cum_sum cumprod cummax cummin",
-    "transpose": """transpose permute t shuffle reorder_input reorder_output pixel_shuffle
-        pixel_unshuffle depth_to_space space_to_depth channel_shuffle""",
-    "broadcast": "expand expand_as broadcast_to repeat repeat_interleave tile",
-    "slice": "slice select narrow split split_with_sizes chunk unbind",
-    "concat": "cat concat concatenate concatenation stack hstack vstack",
-    "fill": """fill zero zeros zeros_like ones ones_like full full_like new_zeros new_ones new_full
-        arange range linspace eye scalar_tensor constant constant_of_shape one_hot""",
-    "gather": """index index_select unsafe_index take take_along_dim masked_select nonzero non_zero
-        compress""",
-    "scatter": "index_put index_put_impl index_copy index_add index_fill",
-    "cast": "to to_copy type_as cast cast_like",
-    "copy": "copy clone contiguous roll flip im2col col2im reformat " + _VIEWS,
-    "sort": "sort argsort topk top_k unique unique2 kthvalue",
+# Whole names that no dump has, in lower case and with underscores between words.
+_PROFILER_VIEWS = """resize_as set result_type item local_scalar_dense is_nonzero record_stream
+    reinterpret_tensor no_op nnpack_available"""
+_PROFILER_NAMES = {
+    "matmul": "addr fc",
+    "batch_matmul": "trilinear",
+    "activation": "activation swiglu",
+    "elementwise": "bias_add scale element_wise point_wise unary bias_dropout real_div add_v2",
+    "transpose": "shuffle reorder_input reorder_output",
+    "concat": "concatenation",
+    "fill": "constant",
+    "gather": "nonzero non_zero compress",
+    "copy": f"reformat {_PROFILER_VIEWS}",
+    "sort": "unique unique2 kthvalue",
 }
-# A name that is listed twice has the first kind, which is the more exact.
-_KIND_OF = {name: kind for kind, names in reversed(_NAMES.items()) for name in names.split()}
-_IDLE_NAMES = frozenset((*_VIEWS.split(), "resize", "to", "type_as", "contiguous"))
+# In a dump these are kernels. At run time they only change strides, or call an op that copies.
+_STRIDING = """t transpose permute swapaxes movedim numpy_t m_t expand expand_as broadcast_to
+    broadcast_tensors meshgrid slice select narrow split split_with_sizes chunk unsafe_split
+    unsafe_chunk tensor_split unbind unfold diagonal as_strided resize to type_as"""
 
 # Words within a name, for the many variants that back ends add. The first that fits decides.
 _WORDS = tuple(
@@ -88,16 +67,10 @@ _WORDS = tuple(
         ("gather", r"gather"),
         ("scatter", r"scatter"),
         ("copy", r"copy"),
-        ("elementwise", r"elementwise"),
+        ("elementwise", r"elementwise|pointwise"),
         ("fft", r"[ir]*fftn?|dft|stft"),
     )
 )
-# Where a word means something else than in the tables.
-_EXCEPTIONS = {
-    "aten::resize_": "copy",
-    "Resize": "interpolate",
-    **dict.fromkeys(("Max", "Min", "Sum", "Mean"), "elementwise"),
-}
 _ROTARY = re.compile(r"rotary|(?:^|_)rope(?:_|$)")
 _FUSED = re.compile(
     r"(?:^|_)(?:fused|fusion|skip|attention|bias_(?:gelu|softmax|dropout|split)|fast_gelu|"
@@ -115,11 +88,22 @@ def words_of(name: str) -> str:
     return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
 
 
+_KIND_OF = {
+    words_of(name): "copy" if kind == VIEW else kind
+    for kinds in (by_name(_PROFILER_NAMES), ONNX.kinds, TORCH.kinds)
+    for name, kind in kinds.items()
+}
+_IDLE_NAMES = {words_of(name) for name, kind in TORCH.kinds.items() if kind == VIEW} - {"clone"}
+_IDLE_NAMES.update(_PROFILER_VIEWS.split(), _STRIDING.split())
+
+
 @lru_cache(maxsize=4096)
 def kind_of(name: str) -> str:
-    """A kind of `kernels.kinds`; "unknown" for a name that tells nothing."""
-    if name in _EXCEPTIONS:
-        return _EXCEPTIONS[name]
+    """Return the kind that the op has in a dump, or else a guess from the words in its name."""
+    if name == "aten::resize_":  # it changes a tensor's sizes, and resamples nothing
+        return "copy"
+    if ONNX.kinds.get(name, VIEW) != VIEW:  # ONNX's Max is elementwise, and PyTorch's reduces
+        return ONNX.kinds[name]
     if compiled := _COMPILED.fullmatch(name):
         return vector_kind(compiled[1])
     bare, whole = words_of(name.rpartition("::")[2]), words_of(name)

@@ -1,14 +1,21 @@
 """The work of a call, from the operand shapes that a profiler recorded.
 
-Work made here has tensors and GEMMs but no formula: a trace does not tell the scalar steps.
-Shapes that do not fit together give None, since the time of such a call is still good.
+GEMMs are sized by the rules that size them in a dump. Shapes that do not fit give None, since the
+time of such a call is still good.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.work import Gemm, Window, Work
+from pytest_npucov.graph.work import Work
+from pytest_npucov.importer.dialects.torch.ops import OPS as TORCH
+from pytest_npucov.importer.toolkit.facts import Facts, Unknown
+from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.mlir.ir import Op
+from pytest_npucov.support.caching import cached_property
 
 KnownShape = tuple[int, ...]
 
@@ -40,42 +47,36 @@ def sizes(tensor: Tensor) -> KnownShape:
     return tuple(size or 0 for size in tensor.shape or ())
 
 
-def broadcast(*shapes: KnownShape) -> KnownShape:
-    rank = max(map(len, shapes), default=0)
-    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
-    return tuple(max(axis) if all(axis) else 0 for axis in zip(*padded, strict=True))
-
-
 def plain(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work | None:
     tensors = (*inputs, *outputs)
     return Work(kind, tuple(inputs), tuple(outputs), tensors[0].dtype) if tensors else None
 
 
+@dataclass(frozen=True, eq=False)
+class _Call(Site):
+    """The site of a profiled call. It has no op, so its rule may look only at the operands."""
+
+    returns: Tensor | None = None
+
+    @cached_property
+    def results(self) -> tuple[Tensor | None, ...]:
+        return (self.returns,)
+
+
+def by_rule(op: str, operands: Sequence[Facts], result: Tensor) -> Work | None:
+    """Return the work that the ATen op of this name would be in a dump."""
+    site = _Call(cast(Op, None), tuple(operands), (), returns=result)
+    try:
+        work = TORCH.rules[op](site).work if op in TORCH.rules else None
+    except (Unknown, LookupError, ValueError, ArithmeticError):
+        return None
+    return None if work is None or work.uncosted else work
+
+
 def matmul(left: KnownShape, right: KnownShape, dtype: str) -> Work | None:
-    """By numpy's rules. A single right-hand matrix takes the left's batch as more rows."""
-    if not left or not right:
-        return None
-    k, n = (right[0], 1) if len(right) == 1 else right[-2:]
-    if left[-1] != k:
-        return None
-    if math.prod(right[:-2]) == 1:
-        gemm = Gemm(1, math.prod(left[:-1]), n, k)
-    else:
-        gemm = Gemm(math.prod(broadcast(left[:-2], right[:-2])), math.prod(left[-2:-1]), n, k)
-    kind = "batch_matmul" if gemm.batch > 1 else "matmul"
-    operands = (Tensor(left, dtype), Tensor(right, dtype))
-    return Work(kind, operands, (Tensor(gemm[:3], dtype),), dtype, gemms=(gemm,))
-
-
-def attention(query: KnownShape, key: KnownShape, value: KnownShape, dtype: str) -> Work | None:
-    """For operands laid out as (..., positions, features)."""
-    if min(map(len, (query, key, value))) < 2 or query[-1] != key[-1]:
-        return None
-    batch, rows, columns = math.prod(query[:-2]), query[-2], key[-2]
-    gemms = (Gemm(batch, rows, columns, query[-1]), Gemm(batch, rows, value[-1], columns))
-    operands = tuple(Tensor(shape, dtype) for shape in (query, key, value))
-    result = Tensor((*query[:-1], value[-1]), dtype)
-    return Work("attention", operands, (result,), dtype, gemms=gemms)
+    operands = [Facts(Tensor(shape, dtype)) for shape in (left, right)]
+    fits = left[-1:] == right[-2:][:1]
+    return by_rule("matmul", operands, Tensor(None, dtype)) if fits else None
 
 
 def convolution(
@@ -86,20 +87,10 @@ def convolution(
     dtype: str,
     transposed: bool = False,
 ) -> Work | None:
-    """Channels come first. A transposed one does the work of the convolution it reverses."""
-    wide, narrow = (result, image) if transposed else (image, result)
+    """Return the work of a convolution whose tensors have their channels first."""
     if not len(image) == len(weight) == len(result) == len(strides) + 2 or not all(weight):
         return None
-    groups = wide[1] // weight[1]
-    if not groups or wide[1] % weight[1] or weight[0] % groups or min(result) < 0:
-        return None
-    taps, positions = weight[2:], narrow[0] * math.prod(narrow[2:])
-    n, k = weight[0] // groups, weight[1] * math.prod(taps)
-    return Work(
-        "transposed_conv" if transposed else "conv",
-        (Tensor(image, dtype), Tensor(weight, dtype)),
-        (Tensor(result, dtype),),
-        dtype,
-        gemms=(Gemm(groups, positions, *((k, n) if transposed else (n, k))),),
-        window=Window(taps, strides),
-    )
+    groups, rest = divmod((result if transposed else image)[1], weight[1])
+    operands = [Facts(Tensor(image, dtype)), Facts(Tensor(weight, dtype))]
+    operands += [Facts(None, n) for n in (None, strides, None, None, transposed, None, groups)]
+    return None if rest else by_rule("convolution", operands, Tensor(result, dtype))

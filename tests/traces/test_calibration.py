@@ -28,9 +28,8 @@ def test_the_fit_finds_the_figures_that_made_the_times(chrome, span):
 def test_a_real_convolution_is_fitted_with_the_time_of_the_ops_in_it(data, tmp_path):
     truth = json.loads((data / "convnet.truth.json").read_text())["top_level_us"]
     profile = read_host_work(data / "convnet.json.gz", 0, None)
-    assert profile.ops["aten::convolution"].self_us > 0.8 * (
-        truth["aten::conv2d"] + truth["aten::conv_transpose2d"]
-    )
+    for op in ("aten::conv2d", "aten::conv_transpose2d"):
+        assert profile.ops[op].self_us > 0.8 * truth[op]
     prediction = predict(profile, load_target("default", tmp_path).host)
     assert len(prediction.comparison.gemm_shapes) == 4
     assert 0.8 < prediction.covered_share < 1

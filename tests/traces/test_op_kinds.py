@@ -10,7 +10,7 @@ NAMES = {
     "activation": "aten::gelu aten::silu_ aten::leaky_relu aten::hardswish BiasGelu HardSigmoid PRelu triton_poi_fused_convolution_relu_1",
     "normalisation": "aten::native_batch_norm aten::_fused_rms_norm SkipSimplifiedLayerNormalization InstanceNormalization",
     "softmax": "aten::_log_softmax aten::_safe_softmax Softmax",
-    "arithmetic": "aten::add_ aten::mean ReduceMean QLinearAdd Erf RotaryEmbedding cpp_fused_addmm_mul_0",
+    "arithmetic": "aten::add_ aten::tanh Tanh Max aten::mean ReduceMean QLinearAdd Erf RotaryEmbedding cpp_fused_addmm_mul_0",
     "memory": "aten::view aten::resize_ aten::constant_pad_nd aten::_to_copy GatherND MemcpyToHost ReorderInput",
     "pooling": "aten::max_pool2d_with_indices GlobalAveragePool",
     "interpolation": "aten::upsample_linear1d aten::upsample_bilinear2d Resize GridSample",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Gemm
 from pytest_npucov.importer.dialects.onnx.shapes import number, numbers, slid
+from pytest_npucov.importer.op_table import Ops
 from pytest_npucov.importer.toolkit import gemms
 from pytest_npucov.importer.toolkit.einsum import einsum
 from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined
@@ -131,22 +132,25 @@ def _recurrent(site: Site) -> Effect:
     return recurrence(site, weights, steps * batch, outputs)
 
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(["MatMul", "FusedMatMul"], _product(1)),
-    **dict.fromkeys(["Gemm", "FusedGemm"], _product(1, bias=2)),
-    **dict.fromkeys(["LSTM", "GRU", "RNN"], _recurrent),
-    **dict.fromkeys(["Conv", "FusedConv"], _convolution(1, 2)),
-    "MatMulInteger": _product(1, (2, 3)),
-    "MatMulIntegerToFloat": _product(1, (2, 3, 4, 5), 6),
-    "DynamicQuantizeMatMul": _product(1, (2, 3), 4),
-    "QLinearMatMul": _product(3, (1, 2, 4, 5, 6, 7)),
-    "QGemm": _product(3, (1, 2, 4, 5, 7, 8), 6),
-    "MatMulNBits": _packed_product,
-    "Einsum": lambda site: einsum(site, site.word("torch.onnx.equation"), list(site.tensors)),
-    "ConvInteger": _convolution(1),
-    "QLinearConv": _convolution(3, 8),
-    "ConvTranspose": _convolution(1, 2, transposed=True),
-    "Attention": _standard_or_fused,
-    "MultiHeadAttention": _attention(6),
-    "GroupQueryAttention": _attention(3),
-}
+def _einsum(site: Site) -> Effect:
+    return einsum(site, site.word("torch.onnx.equation"), list(site.tensors))
+
+
+OPS = Ops()
+OPS.add("matmul", {"MatMul FusedMatMul": _product(1), "Gemm FusedGemm": _product(1, bias=2)})
+OPS.add("matmul", Einsum=_einsum)
+OPS.add(
+    "quantized_matmul",
+    MatMulInteger=_product(1, (2, 3)),
+    MatMulIntegerToFloat=_product(1, (2, 3, 4, 5), 6),
+    DynamicQuantizeMatMul=_product(1, (2, 3), 4),
+    QLinearMatMul=_product(3, (1, 2, 4, 5, 6, 7)),
+    QGemm=_product(3, (1, 2, 4, 5, 7, 8), 6),
+    MatMulNBits=_packed_product,
+)
+OPS.add("conv", {"Conv FusedConv": _convolution(1, 2)})
+OPS.add("quantized_conv", ConvInteger=_convolution(1), QLinearConv=_convolution(3, 8))
+OPS.add("transposed_conv", ConvTranspose=_convolution(1, 2, transposed=True))
+OPS.add("attention", Attention=_standard_or_fused, MultiHeadAttention=_attention(6))
+OPS.add("attention", GroupQueryAttention=_attention(3))
+OPS.add("recurrent", {"LSTM GRU RNN": _recurrent})

@@ -9,6 +9,7 @@ from pytest_npucov.graph.work import Window
 from pytest_npucov.importer.dialects.onnx import gemms as onnx_gemms
 from pytest_npucov.importer.dialects.onnx import shapes as onnx_shapes
 from pytest_npucov.importer.dialects.onnx.shapes import number, numbers
+from pytest_npucov.importer.op_table import Ops
 from pytest_npucov.importer.toolkit import computing, shapes
 from pytest_npucov.importer.toolkit.facts import Shape, broadcast, refined
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
@@ -81,12 +82,13 @@ _NAMES_BY_REDUCTION = {
     "log(sum(a))": "ReduceLogSum",
     "log(sum(exp(a)))": "ReduceLogSumExp",
 }
-_POOLS = {
-    "MaxPool": "reduce_max(a)",
-    "AveragePool": "sum(a) / k",
-    "LpPool": "sum(a ** k) ** k",
-    "QLinearAveragePool": "cast(sum(a) * k)",
+_NAMES_BY_POOL = {
+    "reduce_max(a)": "MaxPool GlobalMaxPool",
+    "sum(a) / k": "AveragePool GlobalAveragePool",
+    "sum(a ** k) ** k": "LpPool GlobalLpPool",
+    "cast(sum(a) * k)": "QLinearAveragePool QLinearGlobalAveragePool",
 }
+_VARIADIC = {"Sum": "add", "Mean": "add", "Max": "max", "Min": "min"}
 
 
 def _variadic(name: str, step: str) -> Rule:
@@ -195,39 +197,35 @@ def _top_k(site: Site) -> Effect:
     return computing.sorted_along(site, [0], axis, [refined(t, shape) for t in site.results if t])
 
 
-_RULES: dict[str, Rule] = {
-    **onnx_shapes.RULES,
-    **onnx_gemms.RULES,
-    **{
-        name: shapes.arithmetic(text, _ON_SIZES.get(name, ""))
-        for name, text in computing.by_name(_NAMES_BY_FORMULA).items()
-    },
-    **{name: _shape_keeping(*how) for name, how in _SHAPE_KEEPING.items()},
-    **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
-    **{name: _pool(text) for name, text in _POOLS.items()},
-    **{f"Global{name}": _pool(_POOLS[name]) for name in ("MaxPool", "AveragePool", "LpPool")},
-    **{name: _variadic(name, "add") for name in ("Sum", "Mean")},
-    **{name: _variadic(name, name.lower()) for name in ("Max", "Min")},
-    **dict.fromkeys(["RMSNormalization", "SimplifiedLayerNormalization"], _norm("rms_norm")),
-    **dict.fromkeys(["InstanceNormalization", "GroupNormalization"], _group_norm),
-    **dict.fromkeys(["Resize", "Upsample"], _resize),
-    "QLinearGlobalAveragePool": _pool(_POOLS["QLinearAveragePool"]),
-    "LayerNormalization": _norm("layer_norm"),
-    "SkipLayerNormalization": _skip_norm("layer_norm"),
-    "SkipSimplifiedLayerNormalization": _skip_norm("rms_norm"),
-    "Gelu": _gelu,
-    "LpNormalization": _along_axis("rms_norm", "a / sqrt(sum(a * a))"),
-    "Softmax": _along_axis("softmax", WHOLE["softmax"]),
-    "LogSoftmax": _along_axis("softmax", WHOLE["log_softmax"]),
-    "DynamicQuantizeLinear": _dynamic_quantize,
-    "GridSample": lambda site: computing.interpolated(site, "interpolate", 4, site.result),
-    "RoiAlign": lambda site: computing.interpolated(site, "roi", 4, site.result),
-    "TopK": _top_k,
-}
+def _sampled(kind: str) -> Rule:
+    return lambda site: computing.interpolated(site, kind, 4, site.result)
+
+
+OPS = Ops(onnx_shapes.OPS, onnx_gemms.OPS)
+OPS.add("elementwise", {name: _variadic(name, step) for name, step in _VARIADIC.items()})
+OPS.add("reduction", {names: _reduction(text) for text, names in _NAMES_BY_REDUCTION.items()})
+OPS.add("pool", {names: _pool(text) for text, names in _NAMES_BY_POOL.items()})
+OPS.add("layer_norm", LayerNormalization=_norm("layer_norm"))
+OPS.add("layer_norm", SkipLayerNormalization=_skip_norm("layer_norm"))
+OPS.add("rms_norm", {"RMSNormalization SimplifiedLayerNormalization": _norm("rms_norm")})
+OPS.add("rms_norm", SkipSimplifiedLayerNormalization=_skip_norm("rms_norm"))
+OPS.add("rms_norm", LpNormalization=_along_axis("rms_norm", "a / sqrt(sum(a * a))"))
+OPS.add("group_norm", {"InstanceNormalization GroupNormalization": _group_norm})
+OPS.add("softmax", Softmax=_along_axis("softmax", WHOLE["softmax"]))
+OPS.add("softmax", LogSoftmax=_along_axis("softmax", WHOLE["log_softmax"]))
+OPS.add("interpolate", {"Resize Upsample": _resize}, GridSample=_sampled("interpolate"))
+OPS.add("roi", RoiAlign=_sampled("roi"))
+OPS.add("gelu", Gelu=_gelu)
+OPS.add("quantize", DynamicQuantizeLinear=_dynamic_quantize)
+OPS.add("sort", TopK=_top_k)
+for _name, _text in computing.by_name(_NAMES_BY_FORMULA).items():
+    OPS.add("elementwise", {_name: shapes.arithmetic(_text, _ON_SIZES.get(_name, ""))})
+for _name, (_kind, _text) in _SHAPE_KEEPING.items():
+    OPS.add(_kind, {_name: _shape_keeping(_kind, _text)})
 
 
 def rule_for(name: str) -> Rule | None:
-    rule = _RULES.get(name.removeprefix("onnx."))
+    rule = OPS.rules.get(name.removeprefix("onnx."))
     return rule and (lambda site: _doubting_scalars(rule, site))
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.op_table import VIEW, Ops
 from pytest_npucov.importer.toolkit import computing, effects, shapes
 from pytest_npucov.importer.toolkit.facts import Facts, Shape, broadcast, refined, static
 from pytest_npucov.importer.toolkit.literals import SHORT, number_of, resource_numbers
@@ -25,7 +26,7 @@ def numbers(site: Site, name: str, operand: int | None = None) -> tuple[int, ...
 
 
 def slid(site: Site, taps: Sequence[int], channels: int | None) -> Shape:
-    """After the window of a convolution or a pool."""
+    """Return the shape of the result of a convolution or a pool."""
     batch, _, *spatial = source(site)
     rank = len(taps)
     strides, gaps = (numbers(site, name) or (1,) * rank for name in ("strides", "dilations"))
@@ -157,7 +158,7 @@ def _padded(site: Site) -> Shape:
 
 
 def _regrouped(site: Site) -> Shape:
-    """Of DepthToSpace and SpaceToDepth."""
+    """Return the shape of the result of DepthToSpace or SpaceToDepth."""
     (batch, channels, *spatial), block = site.shape(0), number(site, "blocksize", 1)
     if site.op.form.wrapped_name == "onnx.DepthToSpace":
         return batch, channels // block**2, *(size * block for size in spatial)
@@ -183,36 +184,32 @@ def _cast(site: Site) -> Effect:
     return shapes.calculated(site, "cast", [0]) or effects.converted(site)
 
 
-def _movement(kind: str, shape: ShapeRule, reads: Sequence[int] = (0,)) -> Rule:
+def _movement(kind: str, shape: ShapeRule, reads: Sequence[int]) -> Rule:
     return lambda site: effects.moved(site, kind, reads, [result_by(site, shape)])
 
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(["Identity", "Dropout"], _view(source)),
-    **dict.fromkeys(["DepthToSpace", "SpaceToDepth"], _movement("transpose", _regrouped)),
-    **dict.fromkeys(
-        ["ScatterND", "ScatterElements", "Scatter", "TensorScatter"],
-        _movement("scatter", source, (0, 1, 2)),
-    ),
-    **dict.fromkeys(["Cast", "CastLike"], _cast),
-    "Reshape": _view(_reshaped),
-    "Flatten": _view(_flattened),
-    "Squeeze": _view(_squeezed),
-    "Unsqueeze": _view(_unsqueezed),
-    "Shape": _shape,
-    "Size": lambda site: shapes.holding(refined(site.result, ()), [site.tensor(0).elements]),
-    "Transpose": _transpose,
-    "Slice": _slice,
-    "Gather": _gather,
-    "GatherElements": _movement("gather", lambda site: source(site, 1), (0, 1)),
-    "GatherND": _movement("gather", _gathered_nd, (0, 1)),
-    "ReverseSequence": _movement("gather", source, (0, 1)),
-    "OneHot": _movement("gather", lambda site: None),
-    "Concat": _concat,
-    "Split": _split,
-    "Expand": _expand,
-    "Tile": _movement("broadcast", _tiled),
-    "Pad": _movement("pad", _padded),
-    "ConstantOfShape": _constant_of_shape,
-    "Range": _range,
+_MOVEMENTS: dict[str, tuple[str, ShapeRule, Sequence[int]]] = {
+    "DepthToSpace SpaceToDepth": ("transpose", _regrouped, [0]),
+    "ScatterND ScatterElements Scatter TensorScatter": ("scatter", source, [0, 1, 2]),
+    "GatherElements": ("gather", lambda site: source(site, 1), [0, 1]),
+    "GatherND": ("gather", _gathered_nd, [0, 1]),
+    "ReverseSequence": ("gather", source, [0, 1]),
+    "OneHot": ("gather", lambda site: None, [0]),
+    "Tile": ("broadcast", _tiled, [0]),
+    "Pad": ("pad", _padded, [0]),
 }
+
+OPS = Ops()
+OPS.add(VIEW, {"Identity Dropout": _view(source)}, Reshape=_view(_reshaped), Shape=_shape)
+OPS.add(VIEW, Flatten=_view(_flattened), Squeeze=_view(_squeezed), Unsqueeze=_view(_unsqueezed))
+OPS.add(VIEW, Size=lambda site: shapes.holding(refined(site.result, ()), [site.tensor(0).elements]))
+OPS.add("cast", Cast=_cast, CastLike=_cast)
+OPS.add("transpose", Transpose=_transpose)
+OPS.add("slice", Slice=_slice, Split=_split)
+OPS.add("gather", Gather=_gather)
+OPS.add("concat", Concat=_concat)
+OPS.add("broadcast", Expand=_expand)
+OPS.add("fill", ConstantOfShape=_constant_of_shape)
+OPS.add("elementwise", Range=_range)
+for _names, _how in _MOVEMENTS.items():
+    OPS.add(_how[0], {_names: _movement(*_how)})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE
 from pytest_npucov.graph.work import Window
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
+from pytest_npucov.importer.op_table import Ops
 from pytest_npucov.importer.toolkit import computing
 from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined, static
 from pytest_npucov.importer.toolkit.shapes import replaced, result_by, source
@@ -49,6 +50,7 @@ _NAMES_BY_FORMULA = {
     "sign(a)": "sign sgn",
     "exp(a)": "exp exp2 expm1 special_expm1",
     "a * k": "deg2rad rad2deg",
+    "a * b / sqrt(a * a + k)": "_weight_norm _weight_norm_interface",
     "a * exp(b)": "ldexp",
     "select(cmp(a), b, 1)": "heaviside",
     "log(a)": "log log2 log10 log1p",
@@ -58,6 +60,18 @@ _NAMES_BY_FORMULA = {
     "(min(max(round(a / k) + k, k), k) - k) * k": "fake_quantize_per_tensor_affine"
     " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask",
     **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
+}
+_ACTIVATIONS = {
+    **ACTIVATIONS,
+    "log_sigmoid_forward": ACTIVATIONS["log_sigmoid"],
+    "_prelu_kernel": ACTIVATIONS["prelu"],
+}
+_NAMES_BY_SCAN = {
+    "a + k": "cumsum",
+    "a * k": "cumprod",
+    "max(a, k)": "cummax",
+    "min(a, k)": "cummin",
+    "log(exp(a) + k)": "logcumsumexp",
 }
 _NAMES_BY_REDUCTION = {
     "sum(a)": "sum nansum count_nonzero",
@@ -75,19 +89,15 @@ _NAMES_BY_REDUCTION = {
 }
 # The operands that are data, scale and bias, and for batch norm the mean and the variance.
 _NORMS = {
-    "layer_norm": ("layer_norm", (0, 2, 3)),
-    "native_layer_norm": ("layer_norm", (0, 2, 3)),
-    "rms_norm": ("rms_norm", (0, 2)),
-    "_fused_rms_norm": ("rms_norm", (0, 2)),
+    "layer_norm native_layer_norm": ("layer_norm", (0, 2, 3)),
+    "rms_norm _fused_rms_norm": ("rms_norm", (0, 2)),
     "group_norm": ("group_norm", (0, 2, 3)),
-    "native_group_norm": ("group_norm", (0, 1, 2)),
-    "instance_norm": ("group_norm", (0, 1, 2)),
-    "_batch_norm_no_update": ("batch_norm", (0, 1, 2, 3, 4)),
-    "batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
-    "native_batch_norm": ("batch_norm", (0, 1, 2, 3, 4)),
-    "_native_batch_norm_legit": ("batch_norm", (0, 1, 2, 3, 4)),
-    "_native_batch_norm_legit_no_training": ("batch_norm", (0, 1, 2, 3, 4)),
-    "_native_batch_norm_legit_functional": ("batch_norm", (0, 1, 2, 3, 4)),
+    "native_group_norm instance_norm": ("group_norm", (0, 1, 2)),
+    "batch_norm native_batch_norm _batch_norm_no_update _native_batch_norm_legit"
+    " _native_batch_norm_legit_no_training _native_batch_norm_legit_functional": (
+        "batch_norm",
+        (0, 1, 2, 3, 4),
+    ),
 }
 # The arithmetic for one element of the result: 2, 4 or 8 neighbours, or 16 for bicubic.
 _INTERPOLATIONS = {"nearest": 0, "linear": 2, "bilinear": 4, "trilinear": 8, "bicubic": 16}
@@ -217,90 +227,62 @@ def _outer(site: Site) -> Effect:
     return computing.computed(site, "elementwise", "a * b", [0, 1], [result])
 
 
-def _sort(axis_at: int) -> Rule:
-    return lambda site: computing.sorted_along(site, [0], site.integer(axis_at))
+def _sort(site: Site) -> Effect:
+    return computing.sorted_along(site, [0], site.integer(1))
 
 
-RULES: dict[str, Rule] = {
-    **computing.formulas("elementwise", _NAMES_BY_FORMULA),
-    **{name: computing.applying("activation", text) for name, text in ACTIVATIONS.items()},
-    "log_sigmoid_forward": computing.applying("activation", ACTIVATIONS["log_sigmoid"]),
-    "_prelu_kernel": computing.applying("activation", ACTIVATIONS["prelu"]),
-    **{name: computing.applying(name, WHOLE[name]) for name in ("silu", "sigmoid", "relu")},
-    **{name: _reduction(text) for name, text in computing.by_name(_NAMES_BY_REDUCTION).items()},
-    **{name: _norm(name, *how) for name, how in _NORMS.items()},
-    **dict.fromkeys(["softmax", "_softmax", "_safe_softmax"], _softmax(WHOLE["softmax"])),
-    **dict.fromkeys(["log_softmax", "_log_softmax"], _softmax(WHOLE["log_softmax"])),
-    **{
-        f"{prefix}{name}_pool{rank}d{suffix}": (
-            _adaptive_pool(text, rank) if prefix else _pool(text, rank, name == "max")
-        )
-        for name, text in (("max", "reduce_max(a)"), ("avg", "sum(a) / k"))
-        for rank in (1, 2, 3)
-        for prefix in ("", "adaptive_", "_adaptive_")
-        for suffix in ("", "_with_indices")
-    },
-    **{
-        f"{prefix}{mode}{rank}d{suffix}": _interpolate(neighbours)
-        for mode, neighbours in _INTERPOLATIONS.items()
-        for rank in (1, 2, 3)
-        for prefix, suffix in (("upsample_", ""), ("_upsample_", "_aa"))
-    },
-    **{f"_upsample_nearest_exact{rank}d": _interpolate(0) for rank in (1, 2, 3)},
-    **dict.fromkeys(
-        ["grid_sampler", "grid_sampler_2d"],
-        lambda site: computing.interpolated(site, "interpolate", 4, site.result),
-    ),
-    **dict.fromkeys(
-        ["roi_align", "roi_pool"], lambda site: computing.interpolated(site, "roi", 4, site.result)
-    ),
-    **dict.fromkeys(
-        ["quantize_per_tensor", "quantize_per_channel"],
-        lambda site: computing.computed(
-            site,
-            "quantize",
-            WHOLE["quantize"],
-            [0, 1, 2],
-            [refined(site.result, site.tensor(0).shape)],
-        ),
-    ),
-    **dict.fromkeys(
-        ["dequantize", "dequantize_per_tensor", "dequantize_per_channel"],
-        lambda site: computing.computed(site, "dequantize", "cast(a - k) * k", [0]),
-    ),
-    "gelu": _gelu,
-    "__interpolate": _interpolate_by_mode,
-    "glu": lambda site: computing.computed(
-        site, "activation", "a / (1 + exp(-a))", [0], [site.result]
-    ),
-    "outer": _outer,
-    "diff": lambda site: computing.computed(site, "elementwise", "a - move(a)", [0], [site.result]),
-    **computing.formulas(
-        "scan",
-        {
-            "a + k": "cumsum",
-            "a * k": "cumprod",
-            "max(a, k)": "cummax",
-            "min(a, k)": "cummin",
-            "log(exp(a) + k)": "logcumsumexp",
-        },
-    ),
-    **dict.fromkeys(["cdist", "_cdist_forward"], _distances),
-    **dict.fromkeys(
-        "_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft".split(), _fourier
-    ),
-    **dict.fromkeys(
-        ["_weight_norm", "_weight_norm_interface"],
-        computing.applying("elementwise", "a * b / sqrt(a * a + k)"),
-    ),
-    "cosine_similarity": lambda site: computing.computed(
-        site,
-        "reduction",
-        "sum(a * b) / sqrt(sum(a * a) * sum(b * b))",
-        [0, 1],
-        reduced=computing.axis_size(site, 0, site.integer(2)),
-    ),
-    "sort": _sort(1),
-    "argsort": _sort(1),
-    "topk": _top_k,
-}
+def _dequantize(site: Site) -> Effect:
+    return computing.computed(site, "dequantize", "cast(a - k) * k", [0])
+
+
+def _sampled(kind: str) -> Rule:
+    return lambda site: computing.interpolated(site, kind, 4, site.result)
+
+
+def _quantize(site: Site) -> Effect:
+    outputs = [refined(site.result, site.tensor(0).shape)]
+    return computing.computed(site, "quantize", WHOLE["quantize"], [0, 1, 2], outputs)
+
+
+def _cosine_similarity(site: Site) -> Effect:
+    text, depth = "sum(a * b) / sqrt(sum(a * a) * sum(b * b))", site.integer(2)
+    reduced = computing.axis_size(site, 0, depth)
+    return computing.computed(site, "reduction", text, [0, 1], reduced=reduced)
+
+
+def _narrowing(kind: str, text: str) -> Rule:
+    """Return the rule for an op whose result is smaller than its one operand."""
+    return lambda site: computing.computed(site, kind, text, [0], [site.result])
+
+
+OPS = Ops()
+OPS.add("elementwise", computing.formulas("elementwise", _NAMES_BY_FORMULA), outer=_outer)
+OPS.add("elementwise", diff=_narrowing("elementwise", "a - move(a)"))
+OPS.add("activation", {n: computing.applying("activation", f) for n, f in _ACTIVATIONS.items()})
+OPS.add("activation", glu=_narrowing("activation", WHOLE["sigmoid"]))
+OPS.add("gelu", gelu=_gelu)
+OPS.add("scan", computing.formulas("scan", _NAMES_BY_SCAN))
+OPS.add("reduction", {n: _reduction(f) for n, f in computing.by_name(_NAMES_BY_REDUCTION).items()})
+OPS.add("reduction", {"cdist _cdist_forward": _distances}, cosine_similarity=_cosine_similarity)
+OPS.add("softmax", {"softmax _softmax _safe_softmax": _softmax(WHOLE["softmax"])})
+OPS.add("softmax", {"log_softmax _log_softmax": _softmax(WHOLE["log_softmax"])})
+OPS.add("interpolate", {"__interpolate": _interpolate_by_mode})
+OPS.add("interpolate", {"grid_sampler grid_sampler_2d": _sampled("interpolate")})
+OPS.add("roi", {"roi_align roi_pool": _sampled("roi")})
+OPS.add("quantize", {"quantize_per_tensor quantize_per_channel": _quantize})
+OPS.add("dequantize", {"dequantize dequantize_per_tensor dequantize_per_channel": _dequantize})
+OPS.add("fft", {"_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft": _fourier})
+OPS.add("sort", {"sort argsort": _sort}, topk=_top_k)
+for _kind in ("silu", "sigmoid", "relu"):
+    OPS.add(_kind, {_kind: computing.applying(_kind, WHOLE[_kind])})
+for _names, (_kind, _operands) in _NORMS.items():
+    OPS.add(_kind, {name: _norm(name, _kind, _operands) for name in _names.split()})
+for _rank in (1, 2, 3):
+    for _name, _text in (("max", "reduce_max(a)"), ("avg", "sum(a) / k")):
+        for _op in (f"{_name}_pool{_rank}d", f"{_name}_pool{_rank}d_with_indices"):
+            OPS.add("pool", {_op: _pool(_text, _rank, _name == "max")})
+            OPS.add("pool", {f"adaptive_{_op} _adaptive_{_op}": _adaptive_pool(_text, _rank)})
+    for _mode, _neighbours in _INTERPOLATIONS.items():
+        _op = f"upsample_{_mode}{_rank}d"
+        OPS.add("interpolate", {f"{_op} _{_op}_aa": _interpolate(_neighbours)})
+    OPS.add("interpolate", {f"_upsample_nearest_exact{_rank}d": _interpolate(0)})

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from pytest_npucov.graph.work import Gemm
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
+from pytest_npucov.importer.op_table import Ops
 from pytest_npucov.importer.toolkit import gemms
 from pytest_npucov.importer.toolkit.einsum import einsum
 from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined, static
@@ -92,37 +93,31 @@ def _bilinear(site: Site) -> Effect:
     return gemms.with_more(effect, [Gemm(rows, 1, features, second)])
 
 
-RULES: dict[str, Rule] = {
-    **dict.fromkeys(
-        ["matmul", "mm", "bmm", "mv", "dot", "vdot", "_int_mm", "linalg_matmul"],
-        lambda site: gemms.broadcast_matmul(site, [0, 1]),
-    ),
-    **dict.fromkeys(
-        ["addmm", "baddbmm", "addmv", "_addmm_activation"],
-        lambda site: gemms.broadcast_matmul(site, [1, 2, 0], bias=True),
-    ),
-    **dict.fromkeys(["conv1d", "conv2d", "conv3d"], _convolution(6, lambda site: False)),
-    **dict.fromkeys(["convolution", "_convolution"], _convolution(8, lambda site: site.const(6))),
-    **{f"conv_transpose{rank}d": _convolution(6, lambda site: True) for rank in (1, 2, 3)},
-    **dict.fromkeys(
-        [
-            "scaled_dot_product_attention",
-            "_scaled_dot_product_attention_math",
-            "_scaled_dot_product_flash_attention",
-            "_scaled_dot_product_flash_attention_for_cpu",
-            "_scaled_dot_product_efficient_attention",
-            "_scaled_dot_product_cudnn_attention",
-        ],
-        _attention,
-    ),
-    **dict.fromkeys(["lstm", "gru", "rnn_tanh", "rnn_relu"], _recurrent),
-    **dict.fromkeys(["linear", "inner"], _linear),
-    "_weight_int8pack_mm": lambda site: gemms.matmul(
-        site, [0, 1, 2], Gemm(1, site.shape(0)[0], *site.shape(1))
-    ),
-    "tensordot": _tensordot,
-    "addbmm": _summed_batches,
-    "_scaled_mm": _scaled,
-    "bilinear": _bilinear,
-    "einsum": lambda site: einsum(site, site.const(0), [1]),
-}
+def _product(site: Site) -> Effect:
+    return gemms.broadcast_matmul(site, [0, 1])
+
+
+def _biased_product(site: Site) -> Effect:
+    return gemms.broadcast_matmul(site, [1, 2, 0], bias=True)
+
+
+def _packed_product(site: Site) -> Effect:
+    return gemms.matmul(site, [0, 1, 2], Gemm(1, site.shape(0)[0], *site.shape(1)))
+
+
+_ATTENTIONS = """scaled_dot_product_attention _scaled_dot_product_attention_math
+    _scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu
+    _scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention"""
+
+OPS = Ops()
+OPS.add("matmul", {"matmul mm mv dot vdot linalg_matmul": _product, "linear inner": _linear})
+OPS.add("matmul", {"addmm addmv _addmm_activation": _biased_product}, addbmm=_summed_batches)
+OPS.add("matmul", tensordot=_tensordot, einsum=lambda site: einsum(site, site.const(0), [1]))
+OPS.add("batch_matmul", bmm=_product, baddbmm=_biased_product, bilinear=_bilinear)
+OPS.add("quantized_matmul", _int_mm=_product, _scaled_mm=_scaled)
+OPS.add("quantized_matmul", _weight_int8pack_mm=_packed_product)
+OPS.add("conv", {"conv1d conv2d conv3d": _convolution(6, lambda site: False)})
+OPS.add("conv", {"convolution _convolution": _convolution(8, lambda site: site.const(6))})
+OPS.add("transposed_conv", {f"conv_transpose{n}d": _convolution(6, lambda _: True) for n in "123"})
+OPS.add("attention", {_ATTENTIONS: _attention})
+OPS.add("recurrent", {"lstm gru rnn_tanh rnn_relu": _recurrent})

@@ -7,6 +7,7 @@ from pytest_npucov.importer.dialects.tensor import size_along
 from pytest_npucov.importer.dialects.torch import arithmetic as torch_math
 from pytest_npucov.importer.dialects.torch import gemms as torch_gemms
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
+from pytest_npucov.importer.op_table import VIEW, Ops
 from pytest_npucov.importer.toolkit import computing, effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.integers import calculate
@@ -30,20 +31,9 @@ _UNCHANGED = (
     " dropout native_dropout feature_dropout alpha_dropout view_of cpu cuda"
 )
 _RESHAPES: dict[str, ShapeRule] = {
-    **dict.fromkeys(["view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias"], given(1)),
-    **dict.fromkeys(["view_as", "reshape_as"], lambda site: site.tensor(1).shape),
-    **dict.fromkeys(
-        [
-            "view_as_real",
-            "view_as_complex",
-            "ravel",
-            "atleast_1d",
-            "atleast_2d",
-            "collapse",
-            "split_dim",
-        ],
-        lambda site: None,
-    ),
+    "view view_copy _unsafe_view reshape _reshape_alias": given(1),
+    "view_as reshape_as": lambda site: site.tensor(1).shape,
+    "view_as_real view_as_complex ravel atleast_1d atleast_2d collapse split_dim": lambda _: None,
     "unsqueeze": torch_shapes.unsqueezed,
     "squeeze": torch_shapes.squeezed,
     "flatten": torch_shapes.flattened,
@@ -59,21 +49,14 @@ _NAMES_BY_MOVEMENT = {
     "slice": "real imag",
 }
 _SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
-    **dict.fromkeys(["cat", "concat", "concatenate"], ("concat", torch_shapes.concatenated)),
-    **dict.fromkeys(["repeat", "tile"], ("broadcast", torch_shapes.repeated)),
-    **dict.fromkeys(["pad", "constant_pad_nd"], ("pad", torch_shapes.padded)),
-    **{
-        f"{mode}_pad{rank}d": ("pad", torch_shapes.padded)
-        for mode in ("reflection", "replication")
-        for rank in (1, 2, 3)
-    },
-    **dict.fromkeys(["index", "_unsafe_index"], ("gather", torch_shapes.indexed)),
-    **dict.fromkeys(["flip", "fliplr", "flipud", "roll"], ("gather", source)),
-    **dict.fromkeys(
-        "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
-        " index_copy index_fill masked_scatter".split(),
-        ("scatter", source),
-    ),
+    "cat concat concatenate": ("concat", torch_shapes.concatenated),
+    "repeat tile": ("broadcast", torch_shapes.repeated),
+    "pad constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d"
+    " replication_pad2d replication_pad3d": ("pad", torch_shapes.padded),
+    "index _unsafe_index": ("gather", torch_shapes.indexed),
+    "flip fliplr flipud roll": ("gather", source),
+    "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
+    " index_copy index_fill masked_scatter": ("scatter", source),
     "stack": ("concat", torch_shapes.stacked),
     "pixel_shuffle": ("transpose", torch_shapes.shuffled),
     "embedding": ("embedding", torch_shapes.looked_up),
@@ -93,6 +76,17 @@ _FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
     "ones_like": (source, 1),
     "full_like": (source, [1]),
     "fill": (source, [1]),
+}
+# Tensors that are computed from nothing but their indices: the formula, and the shape.
+_GENERATED: dict[str, tuple[str, ShapeRule]] = {
+    "rand randn randint randperm": ("special(k)", given(0)),
+    "rand_like randn_like bernoulli uniform": ("special(k)", source),
+    "tril_indices triu_indices": ("k * k + k", lambda site: None),
+    "hann_window": ("k - k * cos(k)", given(0)),
+    "arange": ("k * k + k", torch_shapes.counted),
+    "iota": ("k * k + k", lambda site: (site.integer(0),)),
+    "linspace": ("k * k + k", lambda site: (site.integer(2),)),
+    "eye": ("cmp(k)", lambda site: None),
 }
 
 
@@ -155,7 +149,7 @@ def _unpack(site: Site) -> Effect:
 
 
 def _parts(site: Site) -> list[Tensor]:
-    """An axis that is open in every part, and is not the split one, is the source's."""
+    """Return the parts of a split, with unknown sizes taken from the source where they fit."""
     parts, whole = [tensor for tensor in site.results if tensor], site.tensor(0)
     sized = [refined(part, whole.shape) for part in parts]
     return sized if sum(part.elements or 0 for part in sized) == whole.elements else parts
@@ -193,77 +187,47 @@ def _elements(of: Callable[[Tensor], int | None]) -> Rule:
     return lambda site: effects.scalar(of(site.tensor(0)))
 
 
-_RULES: dict[str, Rule] = {
-    **torch_gemms.RULES,
-    **torch_math.RULES,
-    **dict.fromkeys(
-        _UNCHANGED.split(),
-        lambda site: effects.view(site, refined(site.result, site.tensor(0).shape)),
-    ),
-    **{name: _reshape(shape) for name, shape in _RESHAPES.items()},
-    **{
-        name: effects.moves(kind)
-        for kind, names in _NAMES_BY_MOVEMENT.items()
-        for name in names.split()
-    },
-    **{name: _movement(*how) for name, how in _SHAPED_MOVEMENTS.items()},
-    **{name: _fill(*how) for name, how in _FILLS.items()},
-    **dict.fromkeys(["transpose", "permute", "t", "numpy_T", "swapaxes"], _transpose),
-    **dict.fromkeys(["expand", "broadcast_to"], _rearranging("broadcast", torch_shapes.expanded)),
-    **dict.fromkeys(["to", "_to_copy", "type_as", "convert_element_type"], effects.converted),
-    **dict.fromkeys(
-        "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk".split(), _split
-    ),
-    **dict.fromkeys(
-        ["slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter"], _insert
-    ),
-    **dict.fromkeys(["empty", "empty_strided"], _empty(given(0))),
-    **dict.fromkeys(["tensor", "scalar_tensor", "NumToTensor"], _tensor_from_scalars),
-    **dict.fromkeys(["rand", "randn", "randint", "randperm"], _generated("special(k)", given(0))),
-    **dict.fromkeys(
-        ["rand_like", "randn_like", "bernoulli", "uniform"], _generated("special(k)", source)
-    ),
-    **dict.fromkeys(["size", "sym_size"], _size),
-    **dict.fromkeys(["numel", "sym_numel"], _elements(lambda tensor: tensor.elements)),
-    **dict.fromkeys(
-        [
-            "_assert_tensor_metadata",
-            "_assert_scalar",
-            "_assert_async",
-            "dtype",
-            "device",
-            "layout",
-            "stride",
-            "sym_stride",
-            "is_floating_point",
-        ],
-        effects.free,
-    ),
-    "dim": _elements(lambda tensor: None if tensor.shape is None else len(tensor.shape)),
-    "expand_as": _rearranging("broadcast", lambda site: site.tensor(1).shape),
-    "slice": _rearranging("slice", torch_shapes.sliced),
-    "narrow": _rearranging("slice", torch_shapes.narrowed),
-    "select": _rearranging("slice", torch_shapes.without_axis),
-    "copy": _copy,
-    "empty_like": _empty(source),
-    **dict.fromkeys(["new_empty", "new_empty_strided"], _empty(given(1))),
-    **dict.fromkeys(["meshgrid", "broadcast_tensors"], effects.view),  # done where it is unpacked
-    **dict.fromkeys(["tril_indices", "triu_indices"], _generated("k * k + k", lambda site: None)),
-    "hann_window": _generated("k - k * cos(k)", given(0)),
-    "_shape_as_tensor": lambda site: holding(site.result, source(site)),
-    "arange": _generated("k * k + k", torch_shapes.counted),
-    "iota": _generated("k * k + k", lambda site: (site.integer(0),)),
-    "linspace": _generated("k * k + k", lambda site: (site.integer(2),)),
-    "eye": _generated("cmp(k)", lambda site: None),
-}
+def _unchanged(site: Site) -> Effect:
+    return effects.view(site, refined(site.result, site.tensor(0).shape))
+
+
+_FREE = """_assert_tensor_metadata _assert_scalar _assert_async dtype device layout stride
+    sym_stride is_floating_point"""
+_SPLITS = "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk"
+
+OPS = Ops(torch_gemms.OPS, torch_math.OPS)
+OPS.add(VIEW, {names: _reshape(shape) for names, shape in _RESHAPES.items()})
+OPS.add(VIEW, {_UNCHANGED: _unchanged, _FREE: effects.free, "size sym_size": _size})
+OPS.add(VIEW, {"empty empty_strided": _empty(given(0))}, empty_like=_empty(source))
+OPS.add(VIEW, {"new_empty new_empty_strided": _empty(given(1))})
+OPS.add(VIEW, {"tensor scalar_tensor NumToTensor": _tensor_from_scalars})
+OPS.add(VIEW, {"numel sym_numel": _elements(lambda tensor: tensor.elements)})
+OPS.add(VIEW, dim=_elements(lambda tensor: None if tensor.shape is None else len(tensor.shape)))
+OPS.add(VIEW, _shape_as_tensor=lambda site: holding(site.result, source(site)))
+OPS.add("fill", {name: _fill(*how) for name, how in _FILLS.items()})
+OPS.add("elementwise", {names: _generated(*how) for names, how in _GENERATED.items()})
+OPS.add("transpose", {"transpose permute t numpy_T swapaxes": _transpose})
+OPS.add("broadcast", {"expand broadcast_to": _rearranging("broadcast", torch_shapes.expanded)})
+OPS.add("broadcast", expand_as=_rearranging("broadcast", lambda site: site.tensor(1).shape))
+OPS.add("broadcast", {"meshgrid broadcast_tensors": effects.view})  # done where it is unpacked
+OPS.add("cast", {"to _to_copy type_as convert_element_type": effects.converted})
+OPS.add("copy", copy=_copy)
+OPS.add("slice", {_SPLITS: _split}, slice=_rearranging("slice", torch_shapes.sliced))
+OPS.add("slice", narrow=_rearranging("slice", torch_shapes.narrowed))
+OPS.add("slice", select=_rearranging("slice", torch_shapes.without_axis))
+OPS.add("insert", {"slice_scatter select_scatter diagonal_scatter as_strided_scatter": _insert})
+for _kind, _names in _NAMES_BY_MOVEMENT.items():
+    OPS.add(_kind, {_names: effects.moves(_kind)})
+for _names, (_kind, _shape) in _SHAPED_MOVEMENTS.items():
+    OPS.add(_kind, {_names: _movement(_kind, _shape)})
 
 
 def rule_for(name: str) -> Rule | None:
-    """By the name without its namespace, its overload and the `_` of an in-place op."""
+    """Return an op's rule. Its namespace, its overload and the `_` of `add_` do not matter."""
     _, namespace, base, *_ = *name.split("."), "", ""
     if name in _WHOLE_NAMES or namespace not in _NAMESPACES:
         return _WHOLE_NAMES.get(name)
-    on_tensors = _RULES.get(base) or _RULES.get(base.removesuffix("_").removesuffix("_copy"))
+    on_tensors = OPS.rules.get(base) or OPS.rules.get(base.removesuffix("_").removesuffix("_copy"))
     if on_tensors is None and base not in _SCALAR_OPERATIONS:
         return None
 

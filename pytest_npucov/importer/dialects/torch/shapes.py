@@ -55,7 +55,7 @@ def squeezed(site: Site) -> Shape:
 
 
 def permutation(site: Site) -> Sequence[int] | None:
-    """Of `permute`, `transpose` and `t`; None if it is not a constant."""
+    """Return the order of axes after `permute`, `transpose` or `t`, if it is a constant."""
     order = list(range(len(site.tensor(0).shape or ())))
     axes = [axis for at in range(1, len(site.operands)) for axis in site.sizes(at) or (None,)]
     if None in axes or not order:
@@ -91,7 +91,7 @@ def stacked(site: Site) -> Shape:
 
 
 def indexed(site: Site) -> Shape | None:
-    """By a list of index tensors, in which None keeps an axis."""
+    """Return the shape after indexing with a list of tensors, in which None keeps an axis."""
     sizes, listed = source(site), site.const(1)
     axes = [n for n, item in enumerate(listed) if item.tensor] if type(listed) is tuple else []
     common = broadcast([tensor.shape for tensor in site.items(1)])
@@ -135,7 +135,7 @@ def padded(site: Site) -> Shape:
 
 
 def counted(site: Site) -> Shape:
-    """Of `arange`, which takes an end, a start and an end, or those and a step."""
+    """Return the shape of `arange`, whose arguments are those of Python's `range`."""
     arguments = len(site.operands) - 4
     return (len(range(*(_constant(site, at) for at in range(arguments)))),)
 
@@ -147,7 +147,7 @@ def slid(
     operands: Sequence[int],
     rounds_up: bool = False,
 ) -> Shape:
-    """After a window; `operands` hold its strides, its padding and any dilations."""
+    """Return the shape after a window. `operands` hold its strides, padding and any dilations."""
     sizes, rank = source(site), len(taps)
     stride_at, padding_at, *dilation_at = operands
     if site.const(padding_at) == "same":
@@ -163,7 +163,10 @@ def slid(
 
 
 def spread(site: Site, operands: Sequence[int]) -> Shape:
-    """Of a transposed convolution: strides, padding, output padding, dilations and groups."""
+    """Return the shape after a transposed convolution.
+
+    `operands` hold its strides, padding, output padding, dilations and groups.
+    """
     (_, filters, *taps), sizes = site.shape(1), site.shape(0)
     strides, pads, extra, gaps = (static(site.sizes(at)) * len(taps) for at in operands[:4])
     spatial = [
