@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.guard.store import keys_of
-from pytest_npucov.manifest.storage import baseline_text, parse_manifest
+from pytest_npucov.guard.store import baseline_text
+from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
 from pytest_npucov.project.census import Census, census_at
 from pytest_npucov.project.config import Config
-from pytest_npucov.project.guarded import Guard
+from pytest_npucov.project.guarded import Guard, keys_of
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.support.errors import NpucovError, printable, suggest
 from pytest_npucov.support.files import read_text, shown, write_text
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Everything is read before anything is written, so that a bad file changes nothing.
     for guard in [_guard(config, file) for file in files]:
         name = guard.settings.name
-        if guard.diagnosis["figures"]:
+        if guard.diagnosis.figures:
             print(diagnosis_text(name, guard.diagnosis))
         changed = [
             key
@@ -50,18 +50,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _guard(config: Config, file: Path) -> Guard:
     manifest = parse_manifest(read_text(file), shown(file))
-    name = manifest["model"]
+    name = manifest.model
     if name not in config.models:
         cause = f"is of the model {name!r}, which {shown(config.file)} does not have"
         raise NpucovError(shown(file), cause, suggest(name, config.models))
-    if manifest["analysis"] != ANALYSIS:
-        cause = f"was made by npucov {manifest['npucov']}, which analyses differently from this one"
+    if manifest.analysis != ANALYSIS:
+        cause = f"was made by npucov {manifest.npucov}, which analyses differently from this one"
         raise NpucovError(shown(file), cause, "Install the version that CI uses.")
     guard = Guard(config, name, manifest)
     if set(guard.obtained) != set(keys_of(guard.settings)):
         cause = f"has other targets or traces than the config gives {name}"
         raise NpucovError(shown(file), cause, "Check out the commit that the run was of.")
     guard.refuse_update_over_limits(
-        Census(name, list(manifest["levels"]), partial(census_at, manifest))
+        Census(name, list(manifest.levels), partial(census_at, manifest))
     )
     return guard

@@ -1,16 +1,15 @@
 """`npucov analyze`: kernels, coverage and the simulated profile of one model."""
 
 import argparse
-import json
 import sys
 from pathlib import Path
 
 from pytest_npucov.cli import common
 from pytest_npucov.guard.policy import Policy, given_floor
-from pytest_npucov.project.model import Model, manifest_json
+from pytest_npucov.project.model import Model, manifest_json, manifest_of
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.support.errors import NpucovError, printable
-from pytest_npucov.support.memory import collector_paused, leave_to_collector
+from pytest_npucov.support.speed import collector_paused, leave_to_collector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _under_floor(model: Model, floor: float) -> list[str]:
     from pytest_npucov.guard.limits import broken_limits
 
-    manifest, policy = model.manifest, Policy(fail_under=floor)
-    return [line for name in manifest["targets"] for line in broken_limits(manifest, name, policy)]
+    manifest, policy = manifest_of(model), Policy(fail_under=floor)
+    return [line for name in manifest.targets for line in broken_limits(manifest, name, policy)]
 
 
 def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) -> str:
@@ -59,14 +58,14 @@ def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) ->
     outcome = Outcome(
         model.name,
         "analysed",
-        lambda: model.manifest,
+        lambda: manifest_of(model),
         problems=problems,
         floor=arguments.fail_under,
     )
     if arguments.fail_under is not None:
         outcome.verdict = "failed" if problems else "passed"
     if arguments.format == "json":
-        return json.dumps(model.manifest)
+        return manifest_json(model)
     if arguments.format not in TERMINAL_FORMATS:
         return render(arguments.format, Run([outcome]))
     missing, colour = arguments.format == "term-missing", common.in_colour(arguments)

@@ -4,6 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from pytest_npucov.cli import common
 from pytest_npucov.guard.baselines import Baselines, baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
@@ -11,6 +13,7 @@ from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.store import Stored, stored_keys
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import parse_manifest
+from pytest_npucov.project.model import manifest_of
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.report.outcome import Outcome, Run, Verdict
@@ -31,39 +34,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     policy = common.settings_from(arguments, arguments.after).policy
     before, after = _baselines(arguments, policy), _manifest(arguments, arguments.after)
-    held = {level for document in before.values() for level in document.get("levels", ())}
+    held = set(before.levels)
     if stored_keys(arguments.before) or _is_manifest(arguments.before):
         # Those hold only the levels that are guarded, and a folder of dumps has more.
-        kept = held | {target["level"] for target in after["targets"].values()}
-        after["levels"] = {name: level for name, level in after["levels"].items() if name in kept}
-    if held.isdisjoint(after["levels"]):
+        kept = held | {target.level for target in after.targets.values()}
+        after.levels = {name: level for name, level in after.levels.items() if name in kept}
+    if held.isdisjoint(after.levels):
         cause = f"has no level in common with {shown(arguments.after)}"
         raise NpucovError(shown(arguments.before), cause, "Compare dumps of the same level.")
-    diagnosis = diagnose(before, after, policy)
-    if uncompared := after["targets"].keys() - {key.target for key in before}:
+    diagnosis = diagnose(before, baselines_of(after, policy), policy, after)
+    if uncompared := after.targets.keys() - {key.target for key in before}:
         note = (
             f"Coverage and time are not compared on {', '.join(sorted(uncompared))}: BEFORE has "
             "none there."
         )
-        diagnosis["notes"].append(note)
+        diagnosis.notes.append(note)
     if arguments.format in TERMINAL_FORMATS:
         text = diagnosis_text(
             shown(arguments.after), diagnosis, arguments.verbose or arguments.format != "term"
         )
     elif arguments.format == "json":
-        text = json.dumps(diagnosis, indent=1)
+        text = json.dumps(to_builtins(diagnosis), indent=1)
     elif arguments.format == "csv":
         columns = ("level", "kind", "check", "target", "subject", "old", "new", "status")
         text = csv_text(
-            columns, ([dict(figure)[name] for name in columns] for figure in diagnosis["figures"])
+            columns,
+            ([getattr(figure, name) for name in columns] for figure in diagnosis.figures),
         )
     else:
-        verdict: Verdict = "failed" if diagnosis["failed"] else "passed"
+        verdict: Verdict = "failed" if diagnosis.failed else "passed"
         text = render(
-            arguments.format, Run([Outcome(after["model"], verdict, lambda: after, diagnosis)])
+            arguments.format, Run([Outcome(after.model, verdict, lambda: after, diagnosis)])
         )
     common.put_out(arguments, text)
-    return int(diagnosis["failed"])
+    return int(diagnosis.failed)
 
 
 def _baselines(arguments: argparse.Namespace, policy: Policy) -> Baselines:
@@ -82,4 +86,4 @@ def _is_manifest(path: Path) -> bool:
 def _manifest(arguments: argparse.Namespace, path: Path) -> Manifest:
     if _is_manifest(path):
         return parse_manifest(read_text(path), shown(path))
-    return common.model_from(arguments, path).manifest
+    return manifest_of(common.model_from(arguments, path))

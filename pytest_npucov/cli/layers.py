@@ -4,10 +4,12 @@ import argparse
 import json
 from dataclasses import asdict, replace
 
+from msgspec import to_builtins
+
 from pytest_npucov.cli.common import add_model_arguments, model_from
 from pytest_npucov.layers.decomposition import Branch, build_tree
 from pytest_npucov.project.layers import LayerDecomposition, Layers
-from pytest_npucov.project.model import Model
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_text, variants_text
 from pytest_npucov.support.errors import NpucovError, suggest
 
@@ -45,14 +47,14 @@ def run(arguments: argparse.Namespace) -> int:
         data, text = _variants(model, layers.of_family(arguments.family).at(level))
     else:
         data, text = _tree(model, level, arguments.depth)
-    print(json.dumps(data, indent=1) if arguments.format == "json" else text)
+    print(json.dumps(to_builtins(data), indent=1) if arguments.format == "json" else text)
     return 0
 
 
 def _tree(model: Model, level: str, depth: int | None) -> _Output:
-    summary = model.manifest["levels"][level]
+    summary = manifest_of(model).levels[level]
     on_npu = {entry.kernel for entry in model.coverage(level=level).placed if entry.on_npu}
-    root = build_tree(summary["layers"], model.graph(level).kernels, on_npu)
+    root = build_tree(summary.layers, model.graph(level).kernels, on_npu)
     title = f"{model.name} at {level}, on {model.target().name}"
     data = {"level": level, "tree": asdict(root if depth is None else _cut(root, depth))}
     return data, tree_text(root, depth, title)
@@ -82,10 +84,10 @@ def _variants(model: Model, chosen: Layers) -> _Output:
 
 def _lowering(model: Model, layers: LayerDecomposition, level: str) -> _Output:
     weights = layers[""].at(level).weights
-    candidates = model.manifest["levels"][level]["fusion_candidates"]
+    candidates = manifest_of(model).levels[level].fusion_candidates
     data = {
         "lowering": layers.lowering,
         "weights": [asdict(weight) for weight in weights],
         "fusion_candidates": candidates,
     }
-    return data, lowering_text(layers.lowering, weights, candidates)
+    return data, lowering_text(manifest_of(model).lowering, weights, candidates)

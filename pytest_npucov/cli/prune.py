@@ -4,7 +4,7 @@ import argparse
 from contextlib import suppress
 
 from pytest_npucov.cli import common
-from pytest_npucov.guard.store import orphans
+from pytest_npucov.project.guarded import orphans
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.files import shown, unwritable
 

@@ -5,6 +5,8 @@ import json
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from pytest_npucov.report.html.trace_chart import chart_html
 from pytest_npucov.report.terminal import traces
 from pytest_npucov.support.errors import NpucovError, suggest
@@ -128,7 +130,10 @@ def _layer_info(files: list[str], given: list[Path]) -> dict[str, Path]:
 
 def _json(data: dict[str, MeasuredData]) -> object:
     """One object for one file; a list of them for several."""
-    objects = [{"file": file, **own["exact"], **own["times"]} for file, own in data.items()]
+    objects = [
+        {"file": file, **to_builtins(own.exact), **to_builtins(own.times)}
+        for file, own in data.items()
+    ]
     return objects if len(objects) > 1 else objects[0]
 
 

@@ -5,12 +5,18 @@ changes them.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from collections.abc import Iterable
+from typing import ClassVar, NamedTuple, TypeVar
 
+from msgspec import Struct, field
+
+from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard.policy import MEASURED, Policy
 from pytest_npucov.layers.paths import fold_paths
-from pytest_npucov.manifest.schema import LevelData, Manifest, TargetData, flops_of
+from pytest_npucov.manifest.levels import in_order
+from pytest_npucov.manifest.rows import StoredKernel, kernel_table, level_table
+from pytest_npucov.manifest.schema import LevelData, Manifest
+from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import FORMAT
 
 MODEL_CHECKS = ("census", "kernels", "layers")
@@ -33,54 +39,61 @@ class Key(NamedTuple):
         return cls(check, target)
 
 
-class Header(TypedDict):
+class Baseline(Struct, omit_defaults=True):
+    """What every baseline file starts with."""
+
+    check: ClassVar[str]
     format: int
     analysis: int
     checks: list[str]
     """Those that existed when it was written; a missing baseline of a newer one is no failure."""
 
 
-class CensusBaseline(Header):
+class CensusBaseline(Baseline):
+    check = "census"
     levels: dict[str, dict[str, int]]
-    bookkeeping: NotRequired[dict[str, dict[str, int]]]
+    bookkeeping: dict[str, dict[str, int]] | None = None
 
 
-class KernelTotal(TypedDict):
+class KernelTotal(Struct):
     count: int
     flops: int | None
     op: str
     """The ops that they were written as, joined by spaces."""
 
 
-class LevelKernels(TypedDict):
+class LevelKernels(Struct):
     totals: dict[str, int]
     per_call: dict[str, KernelTotal]
     load_time: dict[str, KernelTotal]
     uncosted: dict[str, int]
 
 
-class KernelsBaseline(Header):
+class KernelsBaseline(Baseline):
+    check = "kernels"
     levels: dict[str, LevelKernels]
 
 
-class LayerGroup(TypedDict):
+class LayerGroup(Struct, omit_defaults=True):
     """Layers that each hold these kernels."""
 
     layers: list[str]
-    per_call: NotRequired[dict[str, int]]
-    load_time: NotRequired[dict[str, int]]
+    per_call: dict[str, int] = field(default_factory=dict)
+    load_time: dict[str, int] = field(default_factory=dict)
 
 
-class LayersBaseline(Header):
+class LayersBaseline(Baseline):
+    check = "layers"
     levels: dict[str, list[LayerGroup]]
 
 
-class HostTotal(TypedDict):
+class HostTotal(Struct):
     count: int
     reason: str
 
 
-class CoverageBaseline(Header):
+class CoverageBaseline(Baseline):
+    check = "coverage"
     target: str
     level: str
     npu_flops: int
@@ -88,7 +101,8 @@ class CoverageBaseline(Header):
     on_host: dict[str, HostTotal]
 
 
-class ProfileBaseline(Header):
+class ProfileBaseline(Baseline):
+    check = "profile"
     target: str
     cost_model: int
     level: str
@@ -100,27 +114,32 @@ class ProfileBaseline(Header):
     simulated_cycles_by_layer: dict[str, int]
 
 
-class TraceBaseline(TypedDict):
+class TraceBaseline(Struct, omit_defaults=True):
     placement: dict[str, dict[str, int]]
-    latency_ms: NotRequired[float]
+    latency_ms: float | None = None
     """Only when a tolerance guards it."""
 
 
-class MeasuredBaseline(Header):
+class MeasuredBaseline(Baseline):
+    check = "measured"
     traces: dict[str, TraceBaseline]
 
 
-TYPES: dict[str, type] = {
-    "census": CensusBaseline,
-    "kernels": KernelsBaseline,
-    "layers": LayersBaseline,
-    "coverage": CoverageBaseline,
-    "profile": ProfileBaseline,
-    "measured": MeasuredBaseline,
-}
+TYPES = {kind.check: kind for kind in Baseline.__subclasses__()}
+B = TypeVar("B", bound=Baseline)
 
-Baselines = Mapping[Key, Any]
-"""Each value is of the type that TYPES gives for its check."""
+
+class Baselines(dict[Key, Baseline]):
+    """Some or all of one model's baselines."""
+
+    def of(self, kind: type[B], target: str = "") -> B | None:
+        found = self.get(Key(kind.check, target))
+        return found if isinstance(found, kind) else None
+
+    @property
+    def levels(self) -> list[str]:
+        held = (self.of(CensusBaseline), self.of(KernelsBaseline), self.of(LayersBaseline))
+        return in_order(level for baseline in held if baseline for level in baseline.levels)
 
 
 def keys_for(targets: Iterable[str], has_traces: bool) -> list[Key]:
@@ -132,125 +151,93 @@ def keys_for(targets: Iterable[str], has_traces: bool) -> list[Key]:
     ]
 
 
-def baselines_of(manifest: Manifest, policy: Policy) -> dict[Key, Any]:
-    header: Header = {"format": FORMAT, "analysis": manifest["analysis"], "checks": sorted(CHECKS)}
-    levels = manifest["levels"]
-    census = {"levels": {name: _op_counts(level, False) for name, level in levels.items()}}
-    if policy.bookkeeping:
-        census["bookkeeping"] = {name: _op_counts(level, True) for name, level in levels.items()}
-    bodies: dict[Key, Mapping[str, object]] = {
-        Key("census"): census,
-        Key("kernels"): {"levels": {name: _kernels(level) for name, level in levels.items()}},
-        Key("layers"): {"levels": {name: _layers(level) for name, level in levels.items()}},
-    }
-    for name, target in manifest["targets"].items():
-        bodies[Key("coverage", name)] = _coverage(target)
-        bodies[Key("profile", name)] = _profile(target, levels[target["level"]])
-    if manifest["measured"]:
-        bodies[Key("measured")] = {"traces": _traces(manifest, MEASURED in policy.tolerances)}
-    return {key: {**header, **body} for key, body in bodies.items()}
+def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
+    """Return the baselines that an update would store for this manifest."""
+    head, levels = (FORMAT, manifest.analysis, sorted(CHECKS)), manifest.levels.items()
+    counts, others = ({name: _op_counts(level, b) for name, level in levels} for b in (False, True))
+    found = Baselines()
+    found[Key("census")] = CensusBaseline(*head, counts, others if policy.bookkeeping else None)
+    found[Key("kernels")] = KernelsBaseline(*head, {name: _kernels(lv) for name, lv in levels})
+    found[Key("layers")] = LayersBaseline(*head, {name: _layers(level) for name, level in levels})
+    for name, target in manifest.targets.items():
+        found[Key("coverage", name)] = _coverage(head, target)
+        found[Key("profile", name)] = _profile(head, target, kernel_table(manifest, name))
+    if manifest.measured:
+        timed = MEASURED in policy.tolerances
+        traces = {
+            name: TraceBaseline(data.exact.placement, data.times.latency_ms if timed else None)
+            for name, data in manifest.measured.items()
+        }
+        found[Key("measured")] = MeasuredBaseline(*head, traces)
+    return found
 
 
 def _op_counts(level: LevelData, bookkeeping: bool) -> dict[str, int]:
-    counts = level["op_counts"] | level["wrapped_counts"]
-    if level["wrapped_counts"]:  # what it wraps is counted by name, constants apart
+    counts = level.op_counts | level.wrapped_counts
+    if level.wrapped_counts:  # what it wraps is counted by name, constants apart
         counts.pop("torch.operator", None)
-    return {op: n for op, n in counts.items() if (op in level["bookkeeping_ops"]) == bookkeeping}
+    return {op: n for op, n in counts.items() if (op in level.bookkeeping_ops) == bookkeeping}
 
 
 def _kernels(level: LevelData) -> LevelKernels:
-    phases: dict[bool, dict[str, KernelTotal]] = {False: {}, True: {}}
-    runs: Counter[tuple[bool, int, str]] = Counter()
-    for row in level["kernels"]:
-        runs[row["load_time"], row["work"], "" if "parts" in row else row["op"]] += row["trips"]
-    for (load_time, at, op), count in sorted(runs.items()):
-        work = level["works"][at]
-        total = phases[load_time].setdefault(work["name"], {"count": 0, "flops": 0, "op": ""})
-        each, so_far = flops_of(work), total["flops"]
-        total["count"] += count
-        total["flops"] = None if each is None or so_far is None else so_far + each * count
-        total["op"] = " ".join(sorted({*total["op"].split(), *op.split()}))
+    def by_name(table: KernelTable[StoredKernel]) -> dict[str, KernelTotal]:
+        return {
+            name: KernelTotal(alike.executions, alike.exact_flops, " ".join(sorted(ops)))
+            for name, alike in table.grouped(lambda row: row.work.name).items()
+            for ops in ({row.op for row in alike if not row.parts},)
+        }
+
     totals = {
-        "gemm_flops": level["gemm_flops"],
-        "other_flops": level["other_flops"],
-        "load_time_gemm_flops": level["load_time_gemm_flops"],
-        "dispatches": level["dispatches"],
-        "load_time_dispatches": level["load_time_dispatches"],
+        "gemm_flops": level.gemm_flops,
+        "other_flops": level.other_flops,
+        "load_time_gemm_flops": level.load_time_gemm_flops,
+        "dispatches": level.dispatches,
+        "load_time_dispatches": level.load_time_dispatches,
     }
-    if len(level["entries"]) > 1:  # the name of an only entry point means nothing
-        for name, entry in level["entries"].items():
-            totals[f"gemm_flops of @{name}"] = entry["gemm_flops"]
-            totals[f"dispatches of @{name}"] = entry["dispatches"]
-    return {
-        "totals": {name: total for name, total in totals.items() if total is not None},
-        "per_call": phases[False],
-        "load_time": phases[True],
-        "uncosted": dict(Counter(entry["op"] for entry in level["uncosted"])),
-    }
+    if len(level.entries) > 1:  # the name of an only entry point means nothing
+        for name, entry in level.entries.items():
+            totals[f"gemm_flops of @{name}"] = entry.gemm_flops
+            totals[f"dispatches of @{name}"] = entry.dispatches
+    table, uncosted = level_table(level), dict(Counter(entry.op for entry in level.uncosted))
+    known = {name: total for name, total in totals.items() if total is not None}
+    return LevelKernels(known, by_name(table.per_call), by_name(table.at_load_time), uncosted)
 
 
 def _layers(level: LevelData) -> list[LayerGroup]:
-    held: dict[str, Counter[tuple[bool, str]]] = {}
-    for row in level["kernels"]:
-        counts = held.get(row["layer"]) or held.setdefault(row["layer"], Counter())
-        counts[row["load_time"], level["works"][row["work"]]["name"]] += row["trips"]
-    alike: dict[frozenset[tuple[tuple[bool, str], int]], list[str]] = {}
-    for layer, counts in held.items():
-        alike.setdefault(frozenset(counts.items()), []).append(layer)
-    groups = []
-    for content, layers in alike.items():
-        group: LayerGroup = {"layers": fold_paths(layers)}
-        for (load_time, name), count in sorted(content):
-            phase = (
-                group.setdefault("load_time", {}) if load_time else group.setdefault("per_call", {})
-            )
-            phase[name] = count
-        groups.append(group)
-    return sorted(groups, key=lambda group: group["layers"])
+    def counts(table: KernelTable[StoredKernel]) -> tuple[tuple[str, int], ...]:
+        alike = table.grouped(lambda row: row.work.name)
+        return tuple((name, alike[name].executions) for name in sorted(alike))
+
+    alike: dict[tuple[tuple[tuple[str, int], ...], ...], list[str]] = {}
+    for layer, table in level_table(level).grouped(lambda row: row.layer).items():
+        alike.setdefault((counts(table.per_call), counts(table.at_load_time)), []).append(layer)
+    groups = [LayerGroup(fold_paths(paths), *map(dict, held)) for held, paths in alike.items()]
+    return sorted(groups, key=lambda group: group.layers)
 
 
-def _coverage(target: TargetData) -> dict[str, object]:
-    on_host: dict[str, HostTotal] = {}
-    for fallback in target["coverage"]["fallbacks"]:
-        total = on_host.setdefault(fallback["kernel"], {"count": 0, "reason": fallback["reason"]})
-        total["count"] += fallback["count"]
-    return {
-        "target": target["fingerprint"],
-        "level": target["level"],
-        "npu_flops": target["coverage"]["npu_flops"],
-        "total_flops": target["coverage"]["total_flops"],
-        "on_host": on_host,
-    }
+_Head = tuple[int, int, list[str]]
 
 
-def _profile(target: TargetData, level: LevelData) -> dict[str, object]:
-    profile = target["profile"]
-    by_layer: Counter[str] = Counter()
-    for row, cycles in zip(level["kernels"], target["kernel_cycles"], strict=True):
-        by_layer[row["layer"]] += cycles or 0
+def _coverage(head: _Head, target: TargetData) -> CoverageBaseline:
+    coverage, on_host = target.coverage, dict[str, HostTotal]()
+    for fallback in coverage.fallbacks:
+        on_host.setdefault(fallback.kernel, HostTotal(0, fallback.reason)).count += fallback.count
+    flops = coverage.npu_flops, coverage.total_flops
+    return CoverageBaseline(*head, target.fingerprint, target.level, *flops, on_host)
+
+
+def _profile(head: _Head, target: TargetData, table: KernelTable[StoredKernel]) -> ProfileBaseline:
     alike: dict[int, list[str]] = {}
-    for layer, cycles in (+by_layer).items():
-        alike.setdefault(cycles, []).append(layer)
-    energy_mj = profile["energy_mj"]
-    return {
-        "target": target["fingerprint"],
-        "cost_model": profile["cost_model"],
-        "level": target["level"],
-        "simulated_mhz": profile["mhz"],
-        "simulated_cycles": profile["cycles"],
-        "simulated_energy_nj": None if energy_mj is None else round(energy_mj * 1e6),
-        "simulated_peak_memory_bytes": None if energy_mj is None else profile["peak_memory_bytes"],
-        "partitions": target["coverage"]["partitions"],
-        "simulated_cycles_by_layer": {
+    for layer, own in table.grouped(lambda row: row.layer).items():
+        if cycles := sum(row.cycles or 0 for row in own):
+            alike.setdefault(cycles, []).append(layer)
+    profile, energy_mj = target.profile, target.profile.energy_mj
+    return ProfileBaseline(
+        *(*head, target.fingerprint, profile.cost_model, target.level, profile.mhz, profile.cycles),
+        simulated_energy_nj=None if energy_mj is None else round(energy_mj * 1e6),
+        simulated_peak_memory_bytes=None if energy_mj is None else profile.peak_memory_bytes,
+        partitions=target.coverage.partitions,
+        simulated_cycles_by_layer={
             path: cycles for cycles, layers in alike.items() for path in fold_paths(layers)
         },
-    }
-
-
-def _traces(manifest: Manifest, with_times: bool) -> dict[str, TraceBaseline]:
-    traces: dict[str, TraceBaseline] = {}
-    for name, data in manifest["measured"].items():
-        traces[name] = {"placement": data["exact"]["placement"]}
-        if with_times:
-            traces[name]["latency_ms"] = data["times"]["latency_ms"]
-    return traces
+    )

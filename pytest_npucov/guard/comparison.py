@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard.baselines import (
     Baselines,
+    CensusBaseline,
     CoverageBaseline,
+    KernelsBaseline,
     Key,
+    LayersBaseline,
     MeasuredBaseline,
     ProfileBaseline,
 )
@@ -20,6 +22,7 @@ from pytest_npucov.guard.findings import Status
 from pytest_npucov.guard.policy import MEASURED, Policy
 from pytest_npucov.manifest.levels import in_order
 
+OnTarget = CoverageBaseline | ProfileBaseline
 Number = int | Fraction
 
 # Quantities that no tolerance covers.
@@ -36,6 +39,9 @@ class Change:
     old: Number | None
     new: Number | None
     status: Status
+    is_share: bool = False
+    """It is one kind's share of a total, which may rise while the total falls."""
+    is_lowered: bool = False
 
     @property
     def is_better(self) -> bool:
@@ -59,8 +65,15 @@ def find_changes(
         if key in old
         for change in getattr(judge, key.check)(key, old[key], new[key])
     ]
-    same_target = all(old[key].get("target") == new[key].get("target") for key in new if key in old)
+    same_target = all(a.target == b.target for _, a, b in on_targets(old, new))
     return _as_a_whole(changes) if policy.allow_improvements and same_target else changes
+
+
+def on_targets(old: Baselines, new: Baselines) -> Iterator[tuple[Key, OnTarget, OnTarget]]:
+    """Yield the coverage and profile baselines that both sides have."""
+    for key in new:
+        if isinstance(before := old.get(key), OnTarget) and isinstance(after := new[key], OnTarget):
+            yield key, before, after
 
 
 def _as_a_whole(changes: list[Change]) -> list[Change]:
@@ -70,10 +83,9 @@ def _as_a_whole(changes: list[Change]) -> list[Change]:
     means = ("ops", *(("memory", "partitions") if gains & {"coverage", "fallbacks"} else ()))
 
     def is_a_means(change: Change) -> bool:
-        if change.is_better and KernelName.parse(change.subject).is_lowered:
+        if change.is_better and change.is_lowered:
             return False  # fewer of the NPU's own ops: what the target could take is no comfort
-        by_kind = change.subject == "other_flops" or change.subject.endswith("on the host")
-        return change.quantity in means or by_kind
+        return change.quantity in means or change.is_share
 
     if not gains or not all(is_a_means(change) for change in changes if change.status == "failed"):
         return changes
@@ -95,6 +107,7 @@ class _Judge:
         old: Number | None,
         new: Number | None,
         ignored: bool = False,
+        is_share: bool = False,
     ) -> Iterator[Change]:
         if old == new:
             return
@@ -109,7 +122,7 @@ class _Judge:
             status = "tolerated"
         elif self.policy.allow_improvements and _is_better(quantity, old, new):
             status = "improved"
-        yield Change(*where, quantity, subject, old, new, status)
+        yield Change(*where, quantity, subject, old, new, status, is_share)
 
     def excuses(self, level: str) -> bool:
         return level in self.deltas and self.deltas[level].is_excused
@@ -120,12 +133,12 @@ class _Judge:
         for level in in_order(old.keys() ^ new.keys()):
             yield Change(key, level, LEVEL, "level", int(level in old), int(level in new), "failed")
 
-    def census(self, key: Key, old: Any, new: Any) -> Iterator[Change]:
-        yield from self.levels(key, old["levels"], new["levels"])
-        for level in in_order(old["levels"].keys() & new["levels"].keys()):
+    def census(self, key: Key, old: CensusBaseline, new: CensusBaseline) -> Iterator[Change]:
+        yield from self.levels(key, old.levels, new.levels)
+        for level in in_order(old.levels.keys() & new.levels.keys()):
             before, after = (
-                side["levels"][level]
-                | (side.get("bookkeeping", {}).get(level, {}) if self.policy.bookkeeping else {})
+                side.levels[level]
+                | ((side.bookkeeping or {}).get(level, {}) if self.policy.bookkeeping else {})
                 for side in (old, new)
             )
             # Views belong to no layer, so op counts cannot be split by layer.
@@ -136,23 +149,25 @@ class _Judge:
                     (key, level), "ops", op, before.get(op, 0), after.get(op, 0), ignored
                 )
 
-    def kernels(self, key: Key, old: Any, new: Any) -> Iterator[Change]:
-        yield from self.levels(key, old["levels"], new["levels"])
-        for level in in_order(old["levels"].keys() & new["levels"].keys()):
-            before, after, where = old["levels"][level], new["levels"][level], (key, level)
+    def kernels(self, key: Key, old: KernelsBaseline, new: KernelsBaseline) -> Iterator[Change]:
+        yield from self.levels(key, old.levels, new.levels)
+        for level in in_order(old.levels.keys() & new.levels.keys()):
+            before, after, where = old.levels[level], new.levels[level], (key, level)
             yield from self.kernel_counts(where, self.deltas[level].overall)
-            for name in sorted({*before["totals"], *after["totals"]}):
+            for name in sorted({*before.totals, *after.totals}):
                 quantity = "dispatches" if "dispatches" in name.split()[0] else "flops"
-                figures = before["totals"].get(name), after["totals"].get(name)
-                yield from self.figure(where, quantity, name, *figures, self.excuses(level))
-            for op in sorted({*before["uncosted"], *after["uncosted"]}):
-                figures = before["uncosted"].get(op, 0), after["uncosted"].get(op, 0)
+                figures = before.totals.get(name), after.totals.get(name)
+                yield from self.figure(
+                    where, quantity, name, *figures, self.excuses(level), name == "other_flops"
+                )
+            for op in sorted({*before.uncosted, *after.uncosted}):
+                figures = before.uncosted.get(op, 0), after.uncosted.get(op, 0)
                 ignored = self.excuses(level) or self.policy.ignores("ignore_ops", op)
                 yield from self.figure(where, UNCOSTED, f"uncosted {op}", *figures, ignored)
 
-    def layers(self, key: Key, old: Any, new: Any) -> Iterator[Change]:
-        yield from self.levels(key, old["levels"], new["levels"])
-        for level in in_order(old["levels"].keys() & new["levels"].keys()):
+    def layers(self, key: Key, old: LayersBaseline, new: LayersBaseline) -> Iterator[Change]:
+        yield from self.levels(key, old.levels, new.levels)
+        for level in in_order(old.levels.keys() & new.levels.keys()):
             delta = self.deltas[level]
             yield from self.kernel_counts((key, level), Delta.total(delta.by_layer.values()))
             for layer in sorted(delta.added_layers | delta.removed_layers):
@@ -186,13 +201,16 @@ class _Judge:
                 status = "improved"
             subject = f"{label} kernels{' at load time' * load_time}"
             quantity = DTYPE if _is_widened(own) else "ops"
-            yield Change(*where, quantity, subject, old.total(), old.total() - went + came, status)
+            counts = old.total(), old.total() - went + came
+            yield Change(
+                *where, quantity, subject, *counts, status, False, family[0].name.is_lowered
+            )
 
     def coverage(self, key: Key, old: CoverageBaseline, new: CoverageBaseline) -> Iterator[Change]:
-        where = (key, new["level"])
-        ignored = self.excuses(new["level"]) and old["target"] == new["target"]
+        where = (key, new.level)
+        ignored = self.excuses(new.level) and old.target == new.target
         percents = [
-            Fraction(100 * side["npu_flops"], side["total_flops"]) if side["total_flops"] else None
+            Fraction(100 * side.npu_flops, side.total_flops) if side.total_flops else None
             for side in (old, new)
         ]
         yield from self.figure(where, "coverage", "NPU coverage", percents[0], percents[1], ignored)
@@ -203,58 +221,52 @@ class _Judge:
         for label in sorted({*before, *after}):
             subject = f"{label} on the host"
             yield from self.figure(
-                where, "fallbacks", subject, before[label], after[label], ignored
+                where, "fallbacks", subject, before[label], after[label], ignored, is_share=True
             )
 
     def profile(self, key: Key, old: ProfileBaseline, new: ProfileBaseline) -> Iterator[Change]:
-        where, level = (key, new["level"]), self.deltas.get(new["level"])
-        same_target = (old["target"], old["cost_model"]) == (new["target"], new["cost_model"])
-        ignored = same_target and self.excuses(new["level"])
+        where, level = (key, new.level), self.deltas.get(new.level)
+        same_target = (old.target, old.cost_model) == (new.target, new.cost_model)
+        ignored = same_target and self.excuses(new.level)
         yield from self.figure(
             where, "latency", "simulated latency", latency_ms(old), latency_ms(new), ignored
         )
         energies = [
-            None
-            if side["simulated_energy_nj"] is None
-            else Fraction(side["simulated_energy_nj"], 10**6)
+            None if side.simulated_energy_nj is None else Fraction(side.simulated_energy_nj, 10**6)
             for side in (old, new)
         ]
         yield from self.figure(
             where, "energy", "simulated energy", energies[0], energies[1], ignored
         )
         yield from self.figure(
-            where, "partitions", "NPU partitions", old["partitions"], new["partitions"], ignored
+            where, "partitions", "NPU partitions", old.partitions, new.partitions, ignored
         )
         # With the same kernels, the peak moves only with the order of independent ops.
         reordered = same_target and level is not None and not level.overall and not level.by_layer
-        peaks = old["simulated_peak_memory_bytes"], new["simulated_peak_memory_bytes"]
+        peaks = old.simulated_peak_memory_bytes, new.simulated_peak_memory_bytes
         yield from self.figure(
             where, "memory", "simulated peak memory", *peaks, ignored or reordered
         )
 
     def measured(self, key: Key, old: MeasuredBaseline, new: MeasuredBaseline) -> Iterator[Change]:
-        for name in sorted({*old["traces"], *new["traces"]}):
-            before, after, where = old["traces"].get(name), new["traces"].get(name), (key, name)
+        for name in sorted({*old.traces, *new.traces}):
+            before, after, where = old.traces.get(name), new.traces.get(name), (key, name)
             if before is None or after is None:
                 yield Change(
                     *where, LEVEL, "trace", int(after is None), int(before is None), "failed"
                 )
                 continue
             calls = [
-                {
-                    (op, device): n
-                    for device, ops in side["placement"].items()
-                    for op, n in ops.items()
-                }
+                {(op, device): n for device, ops in side.placement.items() for op, n in ops.items()}
                 for side in (before, after)
             ]
             for op, device in sorted({*calls[0], *calls[1]}):
                 counts = calls[0].get((op, device), 0), calls[1].get((op, device), 0)
                 ignored = self.policy.ignores("ignore_ops", op)
                 yield from self.figure(where, PLACEMENT, f"{op} on {device}", *counts, ignored)
-            if "latency_ms" in after:
-                stored = Fraction(str(before["latency_ms"])) if "latency_ms" in before else None
-                now = Fraction(str(after["latency_ms"]))
+            if after.latency_ms is not None:
+                stored = Fraction(str(before.latency_ms)) if before.latency_ms is not None else None
+                now = Fraction(str(after.latency_ms))
                 yield from self.figure(where, MEASURED, "measured latency", stored, now)
 
 
@@ -269,12 +281,12 @@ def _is_widened(delta: Delta) -> bool:
 
 
 def latency_ms(profile: ProfileBaseline) -> Fraction | None:
-    cycles, mhz = profile["simulated_cycles"], Fraction(str(profile["simulated_mhz"]))
+    cycles, mhz = profile.simulated_cycles, Fraction(str(profile.simulated_mhz))
     return None if cycles is None or not mhz else cycles / mhz / 1000
 
 
 def _host_counts(coverage: CoverageBaseline) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for name, total in coverage["on_host"].items():
-        counts[KernelName.parse(name).label] += total["count"]
+    for name, total in coverage.on_host.items():
+        counts[KernelName.parse(name).label] += total.count
     return counts

@@ -3,10 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.baselines import Baselines, Key, LayerGroup, LevelKernels
+from pytest_npucov.guard.baselines import (
+    Baselines,
+    KernelsBaseline,
+    LayerGroup,
+    LayersBaseline,
+    LevelKernels,
+)
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.layers.tree import lineage
@@ -80,17 +86,15 @@ class LevelDelta:
 
 
 def level_deltas(old: Baselines, new: Baselines, policy: Policy) -> dict[str, LevelDelta]:
-    def section(side: Baselines, check: str, level: str) -> Any:
-        both = Key(check) in old and level in old[Key(check)]["levels"]
-        return side[Key(check)]["levels"][level] if both else None
-
+    kernels = [(b.levels if (b := side.of(KernelsBaseline)) else {}) for side in (old, new)]
+    layers = [(c.levels if (c := side.of(LayersBaseline)) else {}) for side in (old, new)]
     return {
         level: _level_delta(
-            [section(side, "kernels", level) for side in (old, new)],
-            [section(side, "layers", level) for side in (old, new)],
+            [side[level] if level in kernels[0] else None for side in kernels],
+            [side[level] if level in layers[0] else None for side in layers],
             policy,
         )
-        for level in in_order(new[Key("kernels")]["levels"])
+        for level in in_order(kernels[1])
     }
 
 
@@ -101,14 +105,12 @@ def _level_delta(
     flops_each: dict[Item, int] = {}
     ops: dict[Item, set[str]] = {}
     for side, level in zip(counts, kernels, strict=True):
-        for load_time, totals in enumerate(
-            (level["per_call"], level["load_time"]) if level else ()
-        ):
+        for load_time, totals in enumerate((level.per_call, level.load_time) if level else ()):
             for name, total in totals.items():
                 item = Item(KernelName.parse(name), bool(load_time))
-                side[item] = total["count"]
-                flops_each[item] = (total["flops"] or 0) // max(total["count"], 1)
-                ops.setdefault(item, set()).update(total["op"].split())
+                side[item] = total.count
+                flops_each[item] = (total.flops or 0) // max(total.count, 1)
+                ops.setdefault(item, set()).update(total.op.split())
 
     def counted(item: Item) -> bool:
         by_op = ops.get(item) and all(policy.ignores("ignore_ops", op) for op in ops[item])
@@ -145,7 +147,7 @@ def _level_delta(
 def _unfolded(groups: list[LayerGroup]) -> dict[str, Counter[Item]]:
     held: dict[str, Counter[Item]] = {}
     for group in groups:
-        phases = enumerate((group.get("per_call", {}), group.get("load_time", {})))
+        phases = enumerate((group.per_call, group.load_time))
         counts = Counter(
             {
                 Item(KernelName.parse(name), bool(late)): n
@@ -153,7 +155,7 @@ def _unfolded(groups: list[LayerGroup]) -> dict[str, Counter[Item]]:
                 for name, n in kernels.items()
             }
         )
-        held |= {layer: counts for folded in group["layers"] for layer in unfold_path(folded)}
+        held |= {layer: counts for folded in group.layers for layer in unfold_path(folded)}
     return held
 
 

@@ -5,7 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.baselines import Baselines, Key, baselines_of
+from pytest_npucov.guard.baselines import (
+    Baselines,
+    CensusBaseline,
+    CoverageBaseline,
+    ProfileBaseline,
+)
 from pytest_npucov.guard.causes import Cause, find_causes
 from pytest_npucov.guard.comparison import (
     DTYPE,
@@ -15,12 +20,14 @@ from pytest_npucov.guard.comparison import (
     Change,
     Number,
     find_changes,
+    on_targets,
 )
 from pytest_npucov.guard.deltas import Delta, Item, level_deltas
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.layers.paths import fold_paths, unfold_path
 from pytest_npucov.manifest.levels import SOURCE_LEVELS, in_order
+from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.manifest.schema import Manifest
 
 _KIND_OF = {
@@ -42,14 +49,9 @@ _ADDED_OR_REMOVED = {
 }
 
 
-def diagnose(
-    old: Baselines, manifest: Manifest, policy: Policy, new: Baselines | None = None
-) -> Diagnosis:
-    """Compares the baselines that `old` has; whether one may be missing is the caller's to say.
-
-    `new` saves making the manifest's baselines again.
-    """
-    return _Comparison(old, new or baselines_of(manifest, policy), manifest, policy).diagnosis()
+def diagnose(old: Baselines, new: Baselines, policy: Policy, manifest: Manifest) -> Diagnosis:
+    """Compare the baselines that `old` has with `new`, which were made from `manifest`."""
+    return _Comparison(old, new, manifest, policy).diagnosis()
 
 
 class _Comparison:
@@ -61,8 +63,8 @@ class _Comparison:
         self.failed = [change for change in self.changes if change.status == "failed"]
         # Costs and reasons are told for one target: the first that fails, or else the first.
         targets = [change.key.target for change in self.failed if change.key.target]
-        self.target = next(iter(targets or manifest["targets"]))
-        self.cost_level = manifest["targets"][self.target]["level"]
+        self.target = next(iter(targets or manifest.targets))
+        self.cost_level = manifest.targets[self.target].level
 
     def diagnosis(self) -> Diagnosis:
         levels = in_order(
@@ -72,28 +74,26 @@ class _Comparison:
         differing = {change.level for change in self.changes}
         causes = find_causes(self.deltas)
         found = [*self._level_findings(), *sorted(map(self._finding, causes), key=_impact)]
-        if len(causes) == 1 and found[-1]["simulated_ms"] is not None and not self.outside_causes:
+        if len(causes) == 1 and found[-1].simulated_ms is not None and not self.outside_causes:
             # An only cause also has what it costs other layers, in transfers and lost fusion.
-            found[-1]["simulated_ms"] = self._extra_ms(self._extra_ms_by_layer or ())
+            found[-1].simulated_ms = self._extra_ms(self._extra_ms_by_layer or ())
         first = failing[0] if failing else None
         earlier = levels[: levels.index(first)] if first else []
-        return {
-            "failed": bool(self.failed),
-            "first_level": first,
-            "unchanged_levels": [level for level in earlier if level not in differing],
-            "layers": self._ranked_layers(),
-            "findings": found + self._placement_findings(causes),
-            "figures": [_figure(change) for change in self.changes],
-            "notes": list(self._notes(first, earlier, differing)) if self.changes else [],
-        }
+        return Diagnosis(
+            failed=bool(self.failed),
+            first_level=first,
+            unchanged_levels=[level for level in earlier if level not in differing],
+            layers=self._ranked_layers(),
+            findings=found + self._placement_findings(causes),
+            figures=[_figure(change) for change in self.changes],
+            notes=list(self._notes(first, earlier, differing)) if self.changes else [],
+        )
 
     def _level_findings(self) -> Iterator[Finding]:
         changes = [c for c in self.changes if c.quantity == LEVEL and c.key.check != "measured"]
         for level, kind in dict.fromkeys((c.level, _kind(c)) for c in changes):
-            file = (
-                self.manifest["levels"][level]["file"] if level in self.manifest["levels"] else None
-            )
-            yield _blank(kind, level) | {"file": file}
+            file = self.manifest.levels[level].file if level in self.manifest.levels else None
+            yield Finding(kind, level, file=file)
 
     def _finding(self, cause: Cause) -> Finding:
         delta, level = cause.delta(cause.level), self.deltas[cause.level]
@@ -101,9 +101,9 @@ class _Comparison:
         kernels = self._kernel_changes(cause.level, delta, layers)
         costed = cause.by_level.get(self.cost_level, {})
         later = self._kernel_changes(self.cost_level, cause.delta(self.cost_level), costed.keys())
-        on_host = [change for change in later if change["host_reason"]]
+        on_host = [change for change in later if change.host_reason]
         kinds = list(cause.kinds)
-        if any(change["uncosted_reason"] for change in kernels):
+        if any(change.uncosted_reason for change in kernels):
             kinds.insert(0, findings.UNCOSTED)
         if on_host and self._is_more_on_host(cause.delta(self.cost_level), on_host):
             kinds.append(findings.FELL_BACK)
@@ -111,28 +111,26 @@ class _Comparison:
             on_host = []
         kind, *also = dict.fromkeys(kinds)
         touched = {layer for by_layer in cause.by_level.values() for layer in by_layer}
-        told = {change["kernel"] for change in kernels if change["host_reason"]}
-        return {
-            "kind": kind,
-            "also": also,
-            "level": cause.level,
-            "later_levels": list(cause.by_level)[1:],
-            "layers": fold_paths(cause.sites),
-            "kernels": kernels,
-            "fallbacks": [change for change in on_host if change["kernel"] not in told],
-            "flops": level.flops(_per_call(delta.came)) - level.flops(_per_call(delta.went)),
-            "simulated_ms": None if kind == findings.UNCOSTED else self._extra_ms(touched),
-            "file": self.manifest["levels"][cause.level]["file"],
-            "line": self._line(
-                cause.level, layers, [k["kernel"] for k in kernels if k["count"] > 0]
-            ),
-        }
+        told = {change.kernel for change in kernels if change.host_reason}
+        return Finding(
+            kind=kind,
+            also=also,
+            level=cause.level,
+            later_levels=list(cause.by_level)[1:],
+            layers=fold_paths(cause.sites),
+            kernels=kernels,
+            fallbacks=[change for change in on_host if change.kernel not in told],
+            flops=level.flops(_per_call(delta.came)) - level.flops(_per_call(delta.went)),
+            simulated_ms=None if kind == findings.UNCOSTED else self._extra_ms(touched),
+            file=self.manifest.levels[cause.level].file,
+            line=self._line(cause.level, layers, [k.kernel for k in kernels if k.count > 0]),
+        )
 
     def _is_more_on_host(self, delta: Delta, came: Sequence[KernelChange]) -> bool:
         """Kernels that only replace others on the host did not fall back."""
-        before = self.old.get(Key("coverage", self.target), {}).get("on_host", {})
+        before = stored.on_host if (stored := self.old.of(CoverageBaseline, self.target)) else {}
         went = sum(n for item, n in _per_call(delta.went).items() if str(item.name) in before)
-        return sum(change["count"] for change in came) > went
+        return sum(change.count for change in came) > went
 
     def _kernel_changes(
         self, level: str, delta: Delta, layers: Collection[str]
@@ -140,45 +138,46 @@ class _Comparison:
         """The most FLOPs first."""
         if not delta:
             return []
-        data, flops = self.manifest["levels"][level], self.deltas[level].flops_each
-        why_uncosted = {entry["line"]: entry["reason"] for entry in data["uncosted"]}
-        arrivals: dict[tuple[str, bool], KernelChange] = {}
-        for row, reason in zip(data["kernels"], data["fallback_reasons"][self.target], strict=True):
-            if row["layer"] in layers:
-                work = data["works"][row["work"]]
-                arrivals[work["name"], row["load_time"]] = _kernel_change(work["name"], 0) | {
-                    "host_reason": None if row["load_time"] else reason,
-                    "uncosted_reason": why_uncosted.get(row["line"])
-                    if work["bytes"] is None
-                    else None,
-                    "parts": [data["works"][part["work"]]["kind"] for part in row.get("parts", ())],
-                }
+        flops, table = (
+            self.deltas[level].flops_each,
+            kernel_table(self.manifest, self.target, level),
+        )
+        arrivals = {
+            (row.work.name, row.load_time): (
+                row.reason or None,
+                row.uncosted,
+                [p.work.kind for p in row.parts],
+            )
+            for row in table
+            if row.layer in layers
+        }
         signed = [*((item, -count) for item, count in delta.went.items()), *delta.came.items()]
         signed.sort(key=lambda pair: (-flops.get(pair[0], 0) * abs(pair[1]), -abs(pair[1]), pair))
         return [
-            (arrivals[str(name), load_time] if count > 0 else _kernel_change(str(name), 0))
-            | {"count": count, "load_time": load_time}
+            KernelChange(
+                str(name), count, load_time, *(arrivals[str(name), load_time] if count > 0 else ())
+            )
             for (name, load_time), count in signed
         ]
 
     def _line(self, level: str, layers: Collection[str], names: Sequence[str]) -> int | None:
         """Of the first of these kernels that came, or else of the layers that lost some."""
-        data = self.manifest["levels"][level]
-        rows = [row for row in data["kernels"] if row["layer"] in layers]
-        named = [row for row in rows if data["works"][row["work"]]["name"] in names[:1]]
-        return next((row["line"] for row in named or rows), None)
+        data = self.manifest.levels[level]
+        rows = [row for row in data.kernels if row.layer in layers]
+        named = [row for row in rows if data.works[row.work].name in names[:1]]
+        return next((row.line for row in named or rows), None)
 
     @cached_property
     def _extra_ms_by_layer(self) -> dict[str, float] | None:
-        key = Key("profile", self.target)
-        if key not in self.old or self.old[key]["level"] != self.cost_level:
+        old, new = (side.of(ProfileBaseline, self.target) for side in (self.old, self.new))
+        if old is None or new is None or old.level != self.cost_level:
             return None
         extra: dict[str, float] = {}
-        for sign, side in ((-1, self.old[key]), (1, self.new[key])):
-            for folded, cycles in side["simulated_cycles_by_layer"].items():
+        for sign, side in ((-1, old), (1, new)):
+            for folded, cycles in side.simulated_cycles_by_layer.items():
                 for layer in unfold_path(folded):
                     extra[layer] = (
-                        extra.get(layer, 0) + sign * cycles / (side["simulated_mhz"] or 1) / 1e3
+                        extra.get(layer, 0) + sign * cycles / (side.simulated_mhz or 1) / 1e3
                     )
         return extra
 
@@ -188,28 +187,28 @@ class _Comparison:
 
     def _placement_findings(self, causes: Sequence[Cause]) -> list[Finding]:
         """Kernels that are as they were, but which the target no longer takes."""
-        before = self.old.get(Key("coverage", self.target))
-        if before is None or before["level"] != self.cost_level:
+        before = self.old.of(CoverageBaseline, self.target)
+        if before is None or before.level != self.cost_level:
             return []
         told = {str(item.name) for cause in causes for item in cause.delta(self.cost_level).came}
         old_names = {str(item.name) for item in self.deltas[self.cost_level].old_counts}
         by_reason: dict[str, Finding] = {}
         layers: dict[str, set[str]] = {}
-        for fallback in self.manifest["targets"][self.target]["coverage"]["fallbacks"]:
-            name, reason = fallback["kernel"], fallback["reason"]
-            if name in old_names and name not in told and name not in before["on_host"]:
-                place: Finding = _blank(findings.FELL_BACK, self.cost_level)
-                place["file"], place["line"] = (
-                    self.manifest["levels"][self.cost_level]["file"],
-                    fallback["line"],
+        for fallback in self.manifest.targets[self.target].coverage.fallbacks:
+            name, reason = fallback.kernel, fallback.reason
+            if name in old_names and name not in told and name not in before.on_host:
+                place = Finding(findings.FELL_BACK, self.cost_level)
+                place.file, place.line = (
+                    self.manifest.levels[self.cost_level].file,
+                    fallback.line,
                 )
-                by_reason.setdefault(reason, place)["fallbacks"].append(
-                    _kernel_change(name, fallback["count"]) | {"host_reason": reason}
+                by_reason.setdefault(reason, place).fallbacks.append(
+                    KernelChange(name, fallback.count, host_reason=reason)
                 )
-                layers.setdefault(reason, set()).update(*map(unfold_path, fallback["layers"]))
+                layers.setdefault(reason, set()).update(*map(unfold_path, fallback.layers))
         for reason, finding in by_reason.items():
-            finding["layers"] = fold_paths(layers[reason])
-            finding["simulated_ms"] = self._extra_ms(layers[reason])
+            finding.layers = fold_paths(layers[reason])
+            finding.simulated_ms = self._extra_ms(layers[reason])
         return sorted(by_reason.values(), key=_impact)
 
     def _ranked_layers(self) -> list[str]:
@@ -232,39 +231,39 @@ class _Comparison:
                 f"The model as exported ({source}) is the same, so the compiler or its flags "
                 "changed."
             )
-        if self.policy.bookkeeping and "bookkeeping" not in self.old.get(
-            Key("census"), ["bookkeeping"]
-        ):
+        census = self.old.of(CensusBaseline)
+        if self.policy.bookkeeping and census and census.bookkeeping is None:
             yield "The baseline was stored without bookkeeping ops, which the config now guards."
 
 
 def _outside_causes(old: Baselines, new: Baselines) -> Iterator[str]:
     """What changed besides the dumps."""
-    versions = sorted({old[key]["analysis"] for key in old} - {new[Key("census")]["analysis"]})
+    now = max(baseline.analysis for baseline in new.values())
+    versions = sorted({baseline.analysis for baseline in old.values()} - {now})
     if versions:
         yield (
             f"npucov changed: the baseline is from its analysis version {versions[0]}, and this is "
-            f"{new[Key('census')]['analysis']}. Put the difference down to that, not to the "
+            f"{now}. Put the difference down to that, not to the "
             "compiler."
         )
-    pairs = [(key, old[key], new[key]) for key in new if key in old and key.target]
-    for target in dict.fromkeys(key.target for key, a, b in pairs if a["target"] != b["target"]):
+    pairs = list(on_targets(old, new))
+    for target in dict.fromkeys(key.target for key, a, b in pairs if a.target != b.target):
         yield (
             f"The target {target} changed since the baseline was stored; that is not the "
             "compiler's doing."
         )
     for a, b in dict.fromkeys(
-        (a["cost_model"], b["cost_model"]) for key, a, b in pairs if key.check == "profile"
+        (a.cost_model, b.cost_model)
+        for _, a, b in pairs
+        if isinstance(a, ProfileBaseline) and isinstance(b, ProfileBaseline)
     ):
         if a != b:
             yield (
                 f"npucov's cost model changed from version {a} to {b}; that is not the "
                 "compiler's doing."
             )
-    for a, b in dict.fromkeys(
-        (a["level"], b["level"]) for _, a, b in pairs if a["level"] != b["level"]
-    ):
-        yield f"Coverage and the profile were taken at {a}, and are now taken at {b}."
+    for was, is_now in dict.fromkeys((a.level, b.level) for _, a, b in pairs if a.level != b.level):
+        yield f"Coverage and the profile were taken at {was}, and are now taken at {is_now}."
 
 
 def _per_call(counts: Counter[Item]) -> Counter[Item]:
@@ -273,40 +272,13 @@ def _per_call(counts: Counter[Item]) -> Counter[Item]:
 
 def _impact(finding: Finding) -> tuple[bool, float, int, int]:
     """An unknown cost may be the largest."""
-    moved = sum(abs(change["count"]) for change in finding["kernels"])
+    moved = sum(abs(change.count) for change in finding.kernels)
     return (
-        finding["kind"] != findings.UNCOSTED,
-        -abs(finding["simulated_ms"] or 0),
-        -abs(finding["flops"]),
+        finding.kind != findings.UNCOSTED,
+        -abs(finding.simulated_ms or 0),
+        -abs(finding.flops),
         -moved,
     )
-
-
-def _kernel_change(name: str, count: int) -> KernelChange:
-    return {
-        "kernel": name,
-        "count": count,
-        "load_time": False,
-        "host_reason": None,
-        "uncosted_reason": None,
-        "parts": [],
-    }
-
-
-def _blank(kind: str, level: str) -> Finding:
-    return {
-        "kind": kind,
-        "also": [],
-        "level": level,
-        "later_levels": [],
-        "layers": [],
-        "kernels": [],
-        "fallbacks": [],
-        "flops": 0,
-        "simulated_ms": None,
-        "file": None,
-        "line": None,
-    }
 
 
 def _kind(change: Change) -> str:
@@ -321,14 +293,14 @@ def _figure(change: Change) -> Figure:
     def plain(number: Number | None) -> float | None:
         return number if number is None or isinstance(number, int) else float(number)
 
-    return {
-        "kind": _kind(change),
-        "check": change.key.check,
-        "target": change.key.target,
-        "level": change.level,
-        "quantity": change.quantity,
-        "subject": change.subject,
-        "old": plain(change.old),
-        "new": plain(change.new),
-        "status": change.status,
-    }
+    return Figure(
+        kind=_kind(change),
+        check=change.key.check,
+        target=change.key.target,
+        level=change.level,
+        quantity=change.quantity,
+        subject=change.subject,
+        old=plain(change.old),
+        new=plain(change.new),
+        status=change.status,
+    )

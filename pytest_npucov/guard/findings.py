@@ -1,6 +1,8 @@
 """What a comparison found. Plain data, so that it travels in a test report and into JSON."""
 
-from typing import Literal, TypedDict
+from typing import Literal
+
+from msgspec import Struct, field
 
 FELL_BACK = "fell back to the host"
 COVERAGE = "coverage"
@@ -27,39 +29,39 @@ MEASURED = "measured"
 Status = Literal["failed", "tolerated", "improved", "ignored"]
 
 
-class KernelChange(TypedDict):
+class KernelChange(Struct):
     kernel: str
-    count: int
+    count: int = 0
     """Negative for kernels that went."""
-    load_time: bool
-    host_reason: str | None
-    uncosted_reason: str | None
-    parts: list[str]
+    load_time: bool = False
+    host_reason: str | None = None
+    uncosted_reason: str | None = None
+    parts: list[str] = field(default_factory=list)
     """For a composite that came, the kinds that it is made of."""
 
 
-class Finding(TypedDict):
+class Finding(Struct):
     """One cause, told once: where it first shows, and what it costs."""
 
     kind: str
-    also: list[str]
-    """Further kinds that describe the same cause."""
     level: str
-    later_levels: list[str]
+    also: list[str] = field(default_factory=list)
+    """Further kinds that describe the same cause."""
+    later_levels: list[str] = field(default_factory=list)
     """Where the same layers differ too."""
-    layers: list[str]
+    layers: list[str] = field(default_factory=list)
     """Folded, as in `layers.{0..11}.mlp`."""
-    kernels: list[KernelChange]
-    fallbacks: list[KernelChange]
+    kernels: list[KernelChange] = field(default_factory=list)
+    fallbacks: list[KernelChange] = field(default_factory=list)
     """What is newly on the host because of it, if that shows only at a later level."""
-    flops: int
-    simulated_ms: float | None
+    flops: int = 0
+    simulated_ms: float | None = None
     """How much longer these layers take; null if it is not known."""
-    file: str | None
-    line: int | None
+    file: str | None = None
+    line: int | None = None
 
 
-class Figure(TypedDict):
+class Figure(Struct):
     """A number that differs. Null stands for unknown."""
 
     kind: str
@@ -68,12 +70,12 @@ class Figure(TypedDict):
     level: str
     quantity: str
     subject: str
-    old: float | None
-    new: float | None
+    old: int | float | None
+    new: int | float | None
     status: Status
 
 
-class Diagnosis(TypedDict):
+class Diagnosis(Struct):
     failed: bool
     first_level: str | None
     """The first at which anything fails; null without drift."""

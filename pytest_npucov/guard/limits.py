@@ -1,14 +1,19 @@
 """What must hold whatever the baseline says: the floor, budgets, expected counts, live rules."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.baselines import Baselines, Key
+from pytest_npucov.guard.baselines import (
+    Baselines,
+    CensusBaseline,
+    KernelsBaseline,
+    LayersBaseline,
+    MeasuredBaseline,
+)
 from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.project.census import Census
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.figures import apart, percent
 
@@ -28,7 +33,7 @@ def broken_limits(manifest: Manifest, target: str, policy: Policy) -> list[str]:
 
 
 def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
-    floor, reached = policy.fail_under, manifest["targets"][target]["coverage"]["percent"]
+    floor, reached = policy.fail_under, manifest.targets[target].coverage.percent
     if floor is None:
         return
     if reached is None:
@@ -44,7 +49,7 @@ def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
 def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
     for name, budget in policy.budgets.items():
         for spending in _spendings(manifest, target, name):
-            untimed = manifest["targets"][target]["profile"]["cycles"] is None
+            untimed = manifest.targets[target].profile.cycles is None
             if spending.amount is None or (spending.simulated and untimed):
                 yield f"budget.{name} cannot be checked: {spending.unknown}"
             elif spending.amount > budget:
@@ -59,31 +64,25 @@ def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
 
 def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
     coverage, profile = (
-        manifest["targets"][target]["coverage"],
-        manifest["targets"][target]["profile"],
+        manifest.targets[target].coverage,
+        manifest.targets[target].profile,
     )
     counted = [
-        level["dispatches"]
-        for level in manifest["levels"].values()
-        if level["dispatches"] is not None
+        level.dispatches for level in manifest.levels.values() if level.dispatches is not None
     ]
     no_dispatches = (
         'no guarded level has dispatches; add "dispatch-creation" or a later one to levels'
     )
     measured = [
-        _Spending(
-            f"measured latency of {name}", data["times"]["latency_ms"], " ms", simulated=False
-        )
-        for name, data in manifest["measured"].items()
+        _Spending(f"measured latency of {name}", data.times.latency_ms, " ms", simulated=False)
+        for name, data in manifest.measured.items()
     ]
     return {
-        "latency_ms": [_Spending("simulated latency", profile["latency_ms"], " ms")],
-        "energy_mj": [_Spending("simulated energy", profile["energy_mj"], " mJ")],
-        "memory_bytes": [
-            _Spending("simulated peak memory", profile["peak_memory_bytes"], " bytes")
-        ],
-        "fallbacks": [_Spending("the number of kernels on the host", coverage["fallback_count"])],
-        "partitions": [_Spending("the number of NPU partitions", coverage["partitions"])],
+        "latency_ms": [_Spending("simulated latency", profile.latency_ms, " ms")],
+        "energy_mj": [_Spending("simulated energy", profile.energy_mj, " mJ")],
+        "memory_bytes": [_Spending("simulated peak memory", profile.peak_memory_bytes, " bytes")],
+        "fallbacks": [_Spending("the number of kernels on the host", coverage.fallback_count)],
+        "partitions": [_Spending("the number of NPU partitions", coverage.partitions)],
         "dispatches": [
             _Spending(
                 "the number of dispatches", next(reversed(counted), None), "", no_dispatches, False
@@ -95,18 +94,20 @@ def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
 
 
 def _unless_costed(manifest: Manifest, target: str, policy: Policy, limit: str) -> Iterator[str]:
-    level = manifest["levels"][manifest["targets"][target]["level"]]
-    unknown = [entry for entry in level["uncosted"] if not entry["load_time"]]
+    level = manifest.levels[manifest.targets[target].level]
+    unknown = [entry for entry in level.uncosted if not entry.load_time]
     if unknown and not policy.allow_uncosted:
         first = unknown[0]
         yield (
-            f"{limit} cannot be checked with {len(unknown)} uncosted, such as {first['op']} at "
-            f"{level['file']}:{first['line']} ({first['reason']}); allow_uncosted = true "
+            f"{limit} cannot be checked with {len(unknown)} uncosted, such as {first.op} at "
+            f"{level.file}:{first.line} ({first.reason}); allow_uncosted = true "
             "checks the rest"
         )
 
 
-def broken_expectations(census: Census, expectations: Iterable[Expectation]) -> list[str]:
+def broken_expectations(
+    census: Mapping[str, Mapping[str, int]], expectations: Iterable[Expectation]
+) -> list[str]:
     broken = []
     for level, op, least, most, place in expectations:
         try:
@@ -149,20 +150,18 @@ class IdleRules:
 
 
 def _ops(baselines: Baselines) -> Iterator[str]:
-    census = baselines.get(Key("census"), {})
-    for section in ("levels", "bookkeeping"):
-        for counts in census.get(section, {}).values():
+    if census := baselines.of(CensusBaseline):
+        for counts in (*census.levels.values(), *(census.bookkeeping or {}).values()):
             yield from counts
-    for level in baselines.get(Key("kernels"), {}).get("levels", {}).values():
-        yield from (
-            KernelName.parse(name).kind for name in (*level["per_call"], *level["load_time"])
-        )
-    for trace in baselines.get(Key("measured"), {}).get("traces", {}).values():
-        yield from (op for ops in trace["placement"].values() for op in ops)
+    if kernels := baselines.of(KernelsBaseline):
+        for level in kernels.levels.values():
+            yield from (KernelName.parse(name).kind for name in (*level.per_call, *level.load_time))
+    if measured := baselines.of(MeasuredBaseline):
+        for trace in measured.traces.values():
+            yield from (op for ops in trace.placement.values() for op in ops)
 
 
 def _layers(baselines: Baselines) -> Iterator[str]:
-    for groups in baselines.get(Key("layers"), {}).get("levels", {}).values():
-        yield from (
-            layer for group in groups for folded in group["layers"] for layer in unfold_path(folded)
-        )
+    if layers := baselines.of(LayersBaseline):
+        for group in (group for groups in layers.levels.values() for group in groups):
+            yield from (layer for folded in group.layers for layer in unfold_path(folded))

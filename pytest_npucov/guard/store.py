@@ -1,18 +1,27 @@
 """A project's baseline files."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from pytest_npucov.guard.baselines import CHECKS, TARGET_CHECKS, Key, keys_for
-from pytest_npucov.manifest.levels import in_order
-from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.manifest.storage import NewerFormat, parse_baseline
-from pytest_npucov.project.config import Config
-from pytest_npucov.project.settings import Settings
+from msgspec import to_builtins
+
+from pytest_npucov.guard.baselines import (
+    CHECKS,
+    TARGET_CHECKS,
+    TYPES,
+    Baseline,
+    Baselines,
+    Key,
+    LayersBaseline,
+    ProfileBaseline,
+)
+from pytest_npucov.layers.paths import unfold_path
+from pytest_npucov.manifest.storage import versioned_record
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.records import parse_json
 
 SNAPSHOTS = "snapshots"
 """The folder, among a model's baselines, of what its own tests store."""
@@ -23,7 +32,7 @@ class Stored:
     """What a model's folder of baselines holds."""
 
     folder: Path
-    documents: dict[Key, Any] = field(default_factory=dict)
+    documents: Baselines = field(default_factory=Baselines)
     damaged: dict[Key, NpucovError] = field(default_factory=dict)
 
     @classmethod
@@ -47,24 +56,7 @@ class Stored:
     def predates(self, key: Key) -> bool:
         """Whether the baselines were stored by a release that did not have this check."""
         absent = key not in self.documents and key not in self.damaged
-        return absent and any(key.check not in other["checks"] for other in self.documents.values())
-
-    def refuse_losses(self, settings: Settings, manifest: Manifest) -> None:
-        """Raise if an update would drop what nobody asked to drop."""
-        for error in self.damaged.values():
-            if isinstance(error, NewerFormat):
-                raise error
-        held = {
-            level for document in self.documents.values() for level in document.get("levels", ())
-        }
-        lost = in_order(held - manifest["levels"].keys())
-        if lost and settings.levels is None:
-            kept = ", ".join(f'"{level}"' for level in manifest["levels"])
-            raise NpucovError(
-                shown(settings.path) if settings.path else settings.place,
-                f"has no dump of the level {' or '.join(lost)}, which the baseline holds",
-                f"Make that dump again. To stop guarding it, set levels = [{kept}] and update.",
-            )
+        return absent and any(key.check not in other.checks for other in self.documents.values())
 
 
 def stored_keys(folder: Path) -> list[Key]:
@@ -76,18 +68,47 @@ def stored_keys(folder: Path) -> list[Key]:
     ]
 
 
-def keys_of(settings: Settings) -> list[Key]:
-    return keys_for(settings.target_names, bool(settings.traces))
+_LINE_WIDTH = 160
 
 
-def orphans(config: Config) -> list[Path]:
-    """Baselines of models, targets and traces that the config no longer has. No other file is."""
-    found: list[Path] = []
-    vanished = config.vanished()
-    for folder in sorted(config.baselines.glob("*/")):
-        model = None if folder.name in vanished else config.models.get(folder.name)
-        unused = [key for key in stored_keys(folder) if model is None or key not in keys_of(model)]
-        found += map(Stored(folder).path, unused)
-        if model is None and unused:
-            found += sorted(folder.glob(f"{SNAPSHOTS}/*.json"))
-    return found
+def baseline_text(document: object) -> str:
+    """Sorted JSON with a line for each fact, so that a pull request shows what changed."""
+    return _pretty(to_builtins(document), 0, 0) + "\n"
+
+
+def _pretty(value: object, indent: int, used: int) -> str:
+    flat = json.dumps(value, sort_keys=True)
+    if not value or not isinstance(value, dict | list):
+        return flat
+    # The outer tables always open up, so that one count that changes is one line that changes.
+    is_record = isinstance(value, list) or "count" in value or indent >= 6
+    if is_record and indent + used + len(flat) <= _LINE_WIDTH:
+        return flat
+    pad = " " * (indent + 2)
+    if isinstance(value, list):
+        return (
+            "[\n"
+            + ",\n".join(pad + _pretty(item, indent + 2, 0) for item in value)
+            + f"\n{pad[2:]}]"
+        )
+    keys = [(f"{json.dumps(key)}: ", value[key]) for key in sorted(value)]
+    lines = [pad + key + _pretty(item, indent + 2, len(key)) for key, item in keys]
+    return "{\n" + ",\n".join(lines) + f"\n{pad[2:]}}}"
+
+
+def parse_baseline(text: str, key: Key, file: str, remedy: str) -> Baseline:
+    document = versioned_record(parse_json(text, file, remedy), TYPES[key.check], file, remedy)
+    folded = list(
+        document.simulated_cycles_by_layer if isinstance(document, ProfileBaseline) else ()
+    )
+    if isinstance(document, LayersBaseline):
+        groups = [group for level in document.levels.values() for group in level]
+        folded = [path for group in groups for path in group.layers]
+    try:
+        for path in folded:
+            unfold_path(path)
+    except (ValueError, NpucovError):
+        raise NpucovError(
+            file, f"has the layers {path!r}, which cannot be unfolded", remedy
+        ) from None
+    return document

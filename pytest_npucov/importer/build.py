@@ -14,7 +14,7 @@ from pytest_npucov.importer.toolkit.site import Rule
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.support.errors import NpucovError, suggest
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.speed import collector_paused
 
 
 def build_graph(

@@ -10,7 +10,7 @@ from pytest_npucov.layers.attribution import attribute
 from pytest_npucov.layers.nameless import name_layers
 from pytest_npucov.patterns.composites import form_composites
 from pytest_npucov.patterns.definitions import Pattern
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.speed import collector_paused
 
 SourceLayers: TypeAlias = Callable[[str], Mapping[int, str] | None]
 """The layer of each line of the dump that a location names, if that dump is at hand."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Kernel
+from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.paths import fold_paths, is_index
 from pytest_npucov.layers.summary import LayerSummary
 from pytest_npucov.layers.tree import parent
@@ -54,18 +55,14 @@ class _Built(NamedTuple):
 
 def rows_of(kernels: Iterable[Kernel], on_npu: Container[Kernel]) -> list[KernelRow]:
     """The costliest first, and load-time work last."""
-    totals: dict[tuple[str, str, str, str, bool, bool, bool], list[int]] = {}
-    for kernel in kernels:
-        work = kernel.work
-        state = kernel.load_time, kernel in on_npu, bool(kernel.uncosted)
-        total = totals.setdefault((work.kind, work.detail, work.shape, work.dtype, *state), [0, 0])
-        total[0] += kernel.trips
-        total[1] += 0 if kernel.uncosted else work.flops * kernel.trips
-    ranked = sorted(totals.items(), key=lambda row: (row[0][4], -row[1][1], row[0]))
-    return [
-        KernelRow(*key[:4], count, None if key[6] else flops, key[4], key[5])
-        for key, (count, flops) in ranked
-    ]
+
+    def likeness(kernel: Kernel) -> tuple[str, str, str, str, bool, bool, bool]:
+        work, state = kernel.work, (kernel.load_time, kernel in on_npu, bool(kernel.uncosted))
+        return work.kind, work.detail, work.shape, work.dtype, *state
+
+    alike = sorted(KernelTable(kernels).grouped(likeness).items(), key=lambda item: item[0])
+    rows = [KernelRow(*key[:4], t.executions, t.exact_flops, *key[4:6]) for key, t in alike]
+    return sorted(rows, key=lambda row: (row.load_time, -(row.flops or 0)))
 
 
 def build_tree(
@@ -84,24 +81,24 @@ def build_tree(
         branch = Branch(
             name=path.rpartition(".")[2],
             count=1,
-            module_class=layer["class"],
-            family=layer["family"],
-            gemm_flops=layer["gemm_flops"] + sum(part.gemm_flops for part in parts),
+            module_class=layer.module_class,
+            family=layer.family,
+            gemm_flops=layer.gemm_flops + sum(part.gemm_flops for part in parts),
             flops=sum(row.flops or 0 for row in rows) + sum(part.flops for part in parts),
             npu_flops=sum(r.flops or 0 for r in rows if r.on_npu) + sum(p.npu_flops for p in parts),
             uncosted=sum(r.count for r in rows if r.flops is None) + sum(p.uncosted for p in parts),
-            weight_bytes=layer["weight_bytes"] + sum(part.weight_bytes for part in parts),
-            resident_bytes=layer["resident_bytes"] + sum(part.resident_bytes for part in parts),
+            weight_bytes=layer.weight_bytes + sum(part.weight_bytes for part in parts),
+            resident_bytes=layer.resident_bytes + sum(part.resident_bytes for part in parts),
             differs=False,
             branches=_folded(below),
         )
-        if path and len(parts) == 1 and not (rows or layer["weight_bytes"]):  # a mere wrapper
+        if path and len(parts) == 1 and not (rows or layer.weight_bytes):  # a mere wrapper
             branch = replace(parts[0], name=f"{branch.name}.{parts[0].name}")
         # Work that siblings share is counted in one of them, which does not make that one differ.
         shape = sorted((row.kind, row.detail, row.shape, row.dtype, row.count) for row in rows)
-        key = (*shape, *layer["stored_dtypes"], *((c.branch.name, c.likeness) for c in below))
+        key = (*shape, *layer.stored_dtypes, *((c.branch.name, c.likeness) for c in below))
         placing = frozenset((row.kind, row.on_npu) for row in rows)
-        likeness = likenesses.setdefault((key, placing, layer["class"]), len(likenesses))
+        likeness = likenesses.setdefault((key, placing, layer.module_class), len(likenesses))
         if path:
             children[parent(path)].append(_Built(branch, likeness))
     return branch

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from itertools import pairwise
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
 
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
 from pytest_npucov.layers.outlines import Outline, Piece, outline
@@ -31,7 +33,7 @@ _SPELLED_AS = {"insert": ("concat", "pad"), "gather": ("interpolate",), "slice":
 _SPELLED_OUT = ("activation", "pool", "interpolate", "embedding", "scan", "sort", "unknown")
 
 
-class LoweringLink(TypedDict):
+class LoweringLink(Struct):
     source: str
     """An op of the first level."""
     kind: str | None
@@ -42,7 +44,7 @@ class LoweringLink(TypedDict):
     flops: int
 
 
-class KindFate(TypedDict):
+class KindFate(Struct):
     fate: Fate
     counts: dict[str, int]
     """Executions for one call, by level."""
@@ -50,7 +52,7 @@ class KindFate(TypedDict):
     """Executions at load time at the last level."""
 
 
-class GemmChange(TypedDict):
+class GemmChange(Struct):
     """Layers whose GEMM FLOPs for one call change alike from one level to the next."""
 
     levels: list[str]
@@ -62,7 +64,7 @@ class GemmChange(TypedDict):
     cause: Literal["dead", "hoisted", "moved", "uncosted", "grew", "shrank"]
 
 
-class Lowering(TypedDict):
+class Lowering(Struct):
     levels: list[str]
     links: list[LoweringLink]
     kinds: dict[str, KindFate]
@@ -73,16 +75,16 @@ def trace_levels(outlines: Mapping[str, Outline]) -> Lowering:
     """`outlines` are in the order of lowering."""
     ordered = list(outlines.values())
     links = _links(ordered[0], ordered[-1]) if ordered else []
-    return {
-        "levels": list(outlines),
-        "links": links,
-        "kinds": _kinds(outlines, links),
-        "gemm_changes": [
+    return Lowering(
+        levels=list(outlines),
+        links=links,
+        kinds=_kinds(outlines, links),
+        gemm_changes=[
             change
             for before, after in pairwise(outlines)
             for change in _gemm_changes([before, after], outlines[before], outlines[after])
         ],
-    }
+    )
 
 
 def _links(first: Outline, last: Outline) -> list[LoweringLink]:
@@ -100,10 +102,10 @@ def _links(first: Outline, last: Outline) -> list[LoweringLink]:
             counts[source, kind, fate] += count
             flops[source, kind, fate] += cost
     links: list[LoweringLink] = [
-        {"source": key[0], "kind": key[1], "fate": key[2], "count": count, "flops": flops[key]}
+        LoweringLink(source=key[0], kind=key[1], fate=key[2], count=count, flops=flops[key])
         for key, count in counts.items()
     ]
-    return sorted(links, key=lambda link: (link["source"], link["kind"] or "", link["fate"]))
+    return sorted(links, key=lambda link: (link.source, link.kind or "", link.fate))
 
 
 def _pair(
@@ -202,11 +204,11 @@ def _kinds(outlines: Mapping[str, Outline], links: Sequence[LoweringLink]) -> di
                 load_time[piece.whole] += piece.kernels * repeats * piece.load_time
                 ops.setdefault(piece.whole, set()).add(piece.op)
     return {
-        kind: {
-            "fate": _fate([*by_level.values()][-1], load_time[kind], links, ops[kind]),
-            "counts": by_level,
-            "load_time": load_time[kind],
-        }
+        kind: KindFate(
+            fate=_fate([*by_level.values()][-1], load_time[kind], links, ops[kind]),
+            counts=by_level,
+            load_time=load_time[kind],
+        )
         for kind, by_level in sorted(counts.items())
     }
 
@@ -215,7 +217,7 @@ def _fate(count: int, load_time: int, links: Sequence[LoweringLink], ops: set[st
     """A kind is fused if its `ops` live on in kernels of other kinds."""
     if count or load_time:
         return "to implement" if count else "hoisted"
-    lives = any(link["source"] in ops and link["fate"] != "eliminated" for link in links)
+    lives = any(link.source in ops and link.fate != "eliminated" for link in links)
     return "fused" if lives else "eliminated"
 
 
@@ -229,19 +231,19 @@ def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[Ge
     balanced = not sum((new - old) * len(layers) for (old, new, *_), layers in alike.items())
     changes: list[GemmChange] = []
     for (was, now, hoisted, uncosted), layers in alike.items():
-        change: GemmChange = {
-            "levels": levels,
-            "layers": fold_paths(layers),
-            "before": was * len(layers),
-            "after": now * len(layers),
-            "cause": "grew" if now > was else "shrank" if now else "dead",
-        }
+        change: GemmChange = GemmChange(
+            levels=levels,
+            layers=fold_paths(layers),
+            before=was * len(layers),
+            after=now * len(layers),
+            cause="grew" if now > was else "shrank" if now else "dead",
+        )
         if uncosted or balanced:
-            change["cause"] = "uncosted" if uncosted else "moved"
+            change.cause = "uncosted" if uncosted else "moved"
         elif hoisted > 0 and now < was:
-            change["cause"] = "hoisted"
+            change.cause = "hoisted"
         changes.append(change)
-    return sorted(changes, key=lambda c: (-abs(c["after"] - c["before"]), c["layers"]))
+    return sorted(changes, key=lambda c: (-abs(c.after - c.before), c.layers))
 
 
 def _gemm_totals(pieces: Sequence[Piece]) -> tuple[int, int, bool]:

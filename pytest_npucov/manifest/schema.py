@@ -1,13 +1,14 @@
 """The manifest: all that is known of a model, as JSON. Keys are only ever added."""
 
-from typing import NotRequired, TypedDict
+from msgspec import Struct, field
 
 from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.summary import LevelSummary
+from pytest_npucov.manifest.targets import CoverageData, ProfileData, TargetData
 from pytest_npucov.traces.stored import MeasuredData
 
 
-class WorkData(TypedDict):
+class WorkData(Struct):
     """What one execution of a kernel does. The figures are null when they are unknown."""
 
     name: str
@@ -23,8 +24,12 @@ class WorkData(TypedDict):
     other_flops: int | None
     bytes: int | None
 
+    @property
+    def flops(self) -> int | None:
+        return None if self.gemm_flops is None else self.gemm_flops + (self.other_flops or 0)
 
-class PartData(TypedDict):
+
+class PartData(Struct):
     work: int
     """An index into the level's `works`."""
     op: str
@@ -33,16 +38,16 @@ class PartData(TypedDict):
     """Executions for one call of the entry point, or at load time."""
 
 
-class KernelData(PartData):
+class KernelData(PartData, omit_defaults=True):
     layer: str
     """A key of the level's `layers`."""
     load_time: bool
     """It runs once when the model is loaded, and is in no figure for one call."""
-    parts: NotRequired[list[PartData]]
+    parts: list[PartData] = field(default_factory=list)
     """The ops that a composite stands for."""
 
 
-class UncostedData(TypedDict):
+class UncostedData(Struct):
     """An op whose cost is unknown, and which no total includes."""
 
     op: str
@@ -52,7 +57,7 @@ class UncostedData(TypedDict):
     reason: str
 
 
-class KindData(TypedDict):
+class KindData(Struct):
     """All per-call kernels of one kind."""
 
     kind: str
@@ -65,7 +70,7 @@ class KindData(TypedDict):
     """Executions by dtypes and shape, the most FLOPs first."""
 
 
-class EntryData(TypedDict):
+class EntryData(Struct):
     gemm_flops: int
     other_flops: int
     dispatches: int | None
@@ -93,100 +98,7 @@ class LevelData(LevelSummary):
     """By target, for each of `kernels`: why it is on the host, or null on the NPU."""
 
 
-class FallbackData(TypedDict):
-    """The per-call kernels of one name that are on the host for one reason."""
-
-    kernel: str
-    reason: str
-    count: int
-    flops: int | None
-    layers: list[str]
-    """Folded, as in `layers.{0..11}.mlp`."""
-    line: int
-    supported: bool
-    """The target could take them, but the compiler did not lower them."""
-
-
-class CoverageData(TypedDict):
-    """Of one call. FLOPs and percentages leave out the `uncosted_count` kernels."""
-
-    percent: float | None
-    """The share of FLOPs on the NPU, from 0 to 100; null if it is unknown."""
-    npu_flops: int
-    total_flops: int
-    lowered: bool
-    """The dump holds the NPU's own ops, so `percent` is what the compiler really put there."""
-    supported_percent: float | None
-    time_percent: float | None
-    """The share of the simulated time that is on the NPU."""
-    kernel_count: int
-    fallback_count: int
-    uncosted_count: int
-    partitions: int
-    """The fewest separate stays on the NPU that the dependencies allow."""
-    transfer_bytes: int
-    fallbacks: list[FallbackData]
-
-
-class ThroughputData(TypedDict):
-    """The simulated figures of all kernels of one kind, dtype and shape."""
-
-    name: str
-    cycles: int
-    latency_ms: float
-    ops: int
-    watts: float
-    utilisation: float
-
-
-class ProfileData(TypedDict):
-    """Simulated. With uncosted kernels the totals are lower bounds; with only those, null."""
-
-    cost_model: int
-    power_state: str
-    mhz: float
-    cycles: int | None
-    latency_ms: float | None
-    energy_mj: float | None
-    gops: float | None
-    gops_per_watt: float | None
-    utilisation: float | None
-    peak_memory_bytes: int
-    device_memory_bytes: int
-    uncosted_count: int
-    cycles_by_group: dict[str, int]
-    cycles_by_bound: dict[str, int]
-    heaviest: list[ThroughputData]
-
-
-class PeakData(TypedDict):
-    """The most that the NPU can do in the simulated power state."""
-
-    gemm_gops: dict[str, float]
-    """By input dtype; `other` stands for those that are not listed."""
-    dram_gb_per_s: float
-
-
-class TargetData(TypedDict):
-    """Coverage and the simulated profile on one target."""
-
-    fingerprint: str
-    """A hash of the target's figures, rules and dialects."""
-    level: str
-    """The one that was placed and simulated."""
-    peak: PeakData
-    coverage: CoverageData
-    profile: ProfileData
-    kernel_cycles: list[int | None]
-    """For each of the level's `kernels`, transfers included; null if load-time or uncosted."""
-    kernel_transfer_cycles: list[int | None]
-    kernel_bounds: list[str | None]
-    """What holds each back: `compute`, `memory`, `host` or `transfer`."""
-    kernel_dram_bytes: list[int | None]
-    """Each one's simulated traffic to the NPU's DRAM, for all its trips; 0 on the host."""
-
-
-class Manifest(TypedDict):
+class Manifest(Struct):
     """All that pytest-npucov knows of one model. Later releases may add keys."""
 
     format: int
@@ -207,8 +119,3 @@ class Manifest(TypedDict):
     """The first target's."""
     measured: dict[str, MeasuredData]
     """The traces that the config names."""
-
-
-def flops_of(work: WorkData) -> int | None:
-    """Of one execution; None if it is uncosted."""
-    return None if work["gemm_flops"] is None else work["gemm_flops"] + (work["other_flops"] or 0)

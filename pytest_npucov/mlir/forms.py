@@ -21,7 +21,7 @@ from pytest_npucov.mlir.syntax import (
     split,
     unquote,
 )
-from pytest_npucov.support.caching import cached_property
+from pytest_npucov.support.speed import cached_property
 
 
 class Form:

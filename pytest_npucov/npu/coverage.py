@@ -7,12 +7,15 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pytest_npucov.graph.kernel import Kernel, input_dtypes
+from pytest_npucov.graph.table import KernelTable, Partial
 from pytest_npucov.layers.selection import layers_within
 from pytest_npucov.npu.placement import Placed
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
     from pytest_npucov.npu.simulate import Simulation, Timed
+
+LEAVE_OUT = "Ask within(...) for other layers, or set allow_uncosted = true to leave them out."
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,28 +65,34 @@ def share(part: int, whole: int) -> float | None:
 class Coverage:
     """The placement of the kernels of one call. Load-time work does not count."""
 
-    def __init__(self, placed: Iterable[Placed], simulation: "Simulation | None" = None) -> None:
+    def __init__(
+        self,
+        placed: Iterable[Placed],
+        simulation: "Simulation | None" = None,
+        partial: Partial = "allow",
+    ) -> None:
         self.placed = tuple(entry for entry in placed if not entry.kernel.load_time)
-        self._simulation = simulation
+        self.table = KernelTable(entry.kernel for entry in self.placed)
+        self._simulation, self._partial = simulation, partial
 
     def __repr__(self) -> str:
-        percent = self.percent
+        percent = Coverage(self.placed).percent
         shown = "no FLOPs" if percent is None else f"{math.floor(percent * 100) / 100}% of FLOPs"
         on_host = sum(fallback.count for fallback in self.fallbacks)
         return f"<Coverage {shown}, {on_host} kernels on the host, {len(self.uncosted)} uncosted>"
 
     @cached_property
     def total_flops(self) -> int:
-        return _flops(entry.kernel for entry in self.placed)
+        return self._flops(self.placed)
 
     @cached_property
     def npu_flops(self) -> int:
-        return _flops(entry.kernel for entry in self.placed if entry.on_npu)
+        return self._flops(entry for entry in self.placed if entry.on_npu)
 
     @cached_property
     def supported_flops(self) -> int:
         """What the target could take, whatever the compiler lowered."""
-        return _flops(entry.kernel for entry in self.placed if entry.supported)
+        return self._flops(entry for entry in self.placed if entry.supported)
 
     @property
     def percent(self) -> float | None:
@@ -111,7 +120,14 @@ class Coverage:
     def within(self, pattern: str) -> "Coverage":
         """The part in the modules that a path or glob names, and below them."""
         layers = layers_within(pattern, (entry.kernel.layer for entry in self.placed))
-        return Coverage((e for e in self.placed if e.kernel.layer in layers), self._simulation)
+        return self.only(entry.kernel for entry in self.placed if entry.kernel.layer in layers)
+
+    def only(self, kernels: Iterable[Kernel]) -> "Coverage":
+        """Return the coverage of these kernels alone."""
+        own = set(kernels)
+        return Coverage(
+            (e for e in self.placed if e.kernel in own), self._simulation, self._partial
+        )
 
     @property
     def time_percent(self) -> float | None:
@@ -138,29 +154,19 @@ class Coverage:
 
     @cached_property
     def _fallbacks(self) -> list[Fallback]:
-        alike: dict[tuple[str, str, str, str, str, bool], list[Placed]] = {}
-        for entry in self.placed:
-            kernel, work = entry.kernel, entry.kernel.work
-            if not entry.on_npu:
-                dtype = input_dtypes(kernel)[0] if work.gemms else work.dtype
-                key = (work.kind, work.shape, dtype, kernel.layer, entry.reason)
-                alike.setdefault((*key, bool(kernel.uncosted)), []).append(entry)
-        found = [
-            Fallback(
-                kind,
-                shape,
-                dtype,
-                layer,
-                line=entries[0].kernel.line,
-                reason=reason,
-                flops=None if uncosted else _flops(entry.kernel for entry in entries),
-                count=sum(entry.kernel.trips for entry in entries),
-                supported=entries[0].supported,
-            )
-            for (kind, shape, dtype, layer, reason, uncosted), entries in alike.items()
-        ]
+        on_host = {entry.kernel: entry for entry in self.placed if not entry.on_npu}
+
+        def likeness(kernel: Kernel) -> tuple[str, str, str, str, str, bool]:
+            work, why = kernel.work, on_host[kernel].reason
+            dtype = input_dtypes(kernel)[0] if work.gemms else work.dtype
+            return work.kind, work.shape, dtype, kernel.layer, why, bool(kernel.uncosted)
+
+        found = []
+        for key, table in KernelTable(on_host).grouped(likeness).items():
+            first, figures = table.rows[0], (table.exact_flops, table.executions)
+            found.append(Fallback(*key[:4], first.line, key[4], *figures, on_host[first].supported))
         return sorted(found, key=lambda f: (-(f.flops or 0), f.layer, f.kind, f.shape, f.dtype))
 
-
-def _flops(kernels: Iterable[Kernel]) -> int:
-    return sum(kernel.work.flops * kernel.trips for kernel in kernels if not kernel.uncosted)
+    def _flops(self, placed: Iterable[Placed]) -> int:
+        self.table.checked(self._partial, "npu_coverage", LEAVE_OUT)
+        return KernelTable(entry.kernel for entry in placed).flops

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+TRANSFER = "transfer"
+"""The kind and the group of the events in which data crosses between host and NPU."""
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -101,3 +104,29 @@ def _gops(ops: int | None, microseconds: float) -> float | None:
     if ops is None:
         return None
     return ops / microseconds / 1e3 if microseconds else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Throughput:
+    """The simulated figures of one thing, as a benchmark records them."""
+
+    name: str
+    cycles: int
+    latency_ms: float
+    ops: int
+    watts: float
+    """The average."""
+    utilisation: float
+    """The share of the time that its arithmetic would take at the NPU's peak rate."""
+
+    @property
+    def energy_mj(self) -> float:
+        return self.watts * self.latency_ms
+
+    @property
+    def gops(self) -> float:
+        return self.ops / self.latency_ms / 1e6 if self.latency_ms else 0.0
+
+    @property
+    def gops_per_watt(self) -> float:
+        return self.gops / self.watts if self.watts else 0.0

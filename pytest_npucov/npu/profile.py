@@ -1,17 +1,18 @@
 """A simulation as time, energy and throughput: for a model, a layer, a kind or one kernel."""
 
 import copy
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 from pytest_npucov.graph.kernel import Graph, Kernel
 from pytest_npucov.graph.kinds import GEMM
+from pytest_npucov.graph.table import KernelTable, Partial
 from pytest_npucov.layers.selection import layers_within
-from pytest_npucov.npu.coverage import Uncosted, share
-from pytest_npucov.npu.events import Event, Profiler, ProfileReport
+from pytest_npucov.npu.coverage import LEAVE_OUT, Uncosted, share
+from pytest_npucov.npu.events import TRANSFER, Event, Profiler, ProfileReport, Throughput
 from pytest_npucov.npu.simulate import Simulation, Timed, simulate
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.timeline import timeline_json
@@ -20,51 +21,27 @@ from pytest_npucov.support.files import write_text
 
 Traces = TypeVar("Traces")
 
-TRANSFER = "transfer"
-"""The kind and the group of the events in which data crosses between host and NPU."""
 _NO_TIME = "Give the sizes or describe the op; an unknown time is not zero."
-
-
-@dataclass(frozen=True, slots=True)
-class Throughput:
-    """The simulated figures of one thing, as a benchmark records them."""
-
-    name: str
-    cycles: int
-    latency_ms: float
-    ops: int
-    watts: float
-    """The average."""
-    utilisation: float
-    """The share of the time that its arithmetic would take at the NPU's peak rate."""
-
-    @property
-    def energy_mj(self) -> float:
-        return self.watts * self.latency_ms
-
-    @property
-    def gops(self) -> float:
-        return self.ops / self.latency_ms / 1e6 if self.latency_ms else 0.0
-
-    @property
-    def gops_per_watt(self) -> float:
-        return self.gops / self.watts if self.watts else 0.0
 
 
 class Profile(Generic[Traces]):
     """The simulated profile of one call, or of a part of it."""
 
-    def __init__(self, simulation: Simulation, measured: Traces | None = None) -> None:
+    def __init__(
+        self, simulation: Simulation, measured: Traces | None = None, partial: Partial = "allow"
+    ) -> None:
         self.simulation = simulation
         self.measured = measured
         """What was measured on real hardware, for the whole model."""
+        self._partial = partial
         self._patterns: tuple[str, ...] = ()
         self._layers: set[str] | None = None
 
     def __repr__(self) -> str:
         left_out = f", {len(self.uncosted)} uncosted left out" if self.uncosted else ""
         where = f"{self.simulation.target.name} at {self.power_state}"
-        return f"<Profile {self.latency_ms:.4g} ms simulated on {where}{left_out}>"
+        latency_ms = self._sum("", self.kernels).latency_ms
+        return f"<Profile {latency_ms:.4g} ms simulated on {where}{left_out}>"
 
     @cached_property
     def kernels(self) -> tuple[Timed, ...]:
@@ -87,6 +64,7 @@ class Profile(Generic[Traces]):
 
     @cached_property
     def throughput(self) -> Throughput:
+        self._check_total()
         return self._sum(" ".join(self._patterns) or "model", self.kernels)
 
     @property
@@ -117,6 +95,8 @@ class Profile(Generic[Traces]):
     @property
     def peak_memory_bytes(self) -> int:
         """Of the whole model, also in a part's profile: a layer shares the memory."""
+        remedy = "Give input_shapes or a rule for the op, or set allow_uncosted = true."
+        KernelTable(self.simulation.uncosted).checked(self._partial, "npu_profile", remedy)
         return self.simulation.peak_memory_bytes
 
     @property
@@ -146,7 +126,7 @@ class Profile(Generic[Traces]):
                     name,
                     (start + link) / mhz,
                     (timed.cycles - link) / mhz,
-                    work.flops * kernel.trips,
+                    KernelTable([kernel]).flops,
                     npu_watts if on_npu else host_watts,
                     work.kind,
                     work.group,
@@ -158,6 +138,7 @@ class Profile(Generic[Traces]):
         return tuple(events)
 
     def report(self) -> ProfileReport:
+        self._check_total()
         return ProfileReport.of(self.events)
 
     def by_layer(self) -> dict[str, ProfileReport]:
@@ -173,6 +154,7 @@ class Profile(Generic[Traces]):
 
     def cycles_by_bound(self) -> dict[str, int]:
         """The cycles of the kernels that compute, memory, the host or transfers hold back."""
+        self._check_total()
         totals = dict.fromkeys(("compute", "memory", "host", "transfer"), 0)
         for timed in self.kernels:
             totals[timed.bound] += timed.cycles
@@ -213,6 +195,10 @@ class Profile(Generic[Traces]):
         left_out = f", {len(self.uncosted)} uncosted kernels left out" if self.uncosted else ""
         write_text(Path(path), timeline_json(self.events, title + left_out))
 
+    def _check_total(self) -> None:
+        unknown = KernelTable(self.simulation.uncosted).where(self._holds)
+        unknown.checked(self._partial, "npu_profile", LEAVE_OUT)
+
     def _holds(self, kernel: Kernel) -> bool:
         return self._layers is None or kernel.layer in self._layers
 
@@ -223,16 +209,13 @@ class Profile(Generic[Traces]):
         return other
 
     def _by(self, key: Callable[[Event], str]) -> dict[str, ProfileReport]:
+        self._check_total()
         return Profiler(self.events).report_by(key)
 
-    def _sum(self, name: str, kernels: Iterable[Timed]) -> Throughput:
-        cycles = npu_cycles = peak_cycles = ops = 0
-        for timed in kernels:
-            kernel = timed.placed.kernel
-            cycles += timed.cycles
-            npu_cycles += timed.cycles - timed.transfer_cycles if timed.placed.on_npu else 0
-            peak_cycles += timed.peak_cycles
-            ops += kernel.work.flops * kernel.trips
+    def _sum(self, name: str, kernels: Sequence[Timed]) -> Throughput:
+        cycles, peak_cycles = sum(t.cycles for t in kernels), sum(t.peak_cycles for t in kernels)
+        npu_cycles = sum(t.cycles - t.transfer_cycles for t in kernels if t.placed.on_npu)
+        ops = KernelTable(timed.placed.kernel for timed in kernels).flops
         if not cycles:
             return Throughput(name, 0, 0.0, ops, 0.0, 0.0)
         state, host = self.simulation.state, self.simulation.target.host

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
-from typing import TypedDict
+
+from msgspec import Struct
 
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
 from pytest_npucov.graph.work import Work
-from pytest_npucov.layers.paths import fold_paths
 
 _FOLLOWING_KINDS = (
     "elementwise",
@@ -22,7 +22,7 @@ _LONGEST_CHAIN = 6
 _MOST_CANDIDATES = 12
 
 
-class FusionCandidate(TypedDict):
+class FusionCandidate(Struct):
     chain: list[str]
     """Kinds in dataflow order. Each result but the last is read by the next kernel alone."""
     count: int
@@ -58,8 +58,8 @@ def fusion_candidates(graph: Graph) -> list[FusionCandidate]:
         if len(found) > 1:
             alike.setdefault(tuple([_label(kernel.work) for kernel in found]), []).append(found)
     candidates = [_candidate(labels, found) for labels, found in alike.items()]
-    frequent = [candidate for candidate in candidates if candidate["count"] > 1]
-    return sorted(frequent, key=lambda c: (-c["saved_bytes"], c["chain"]))[:_MOST_CANDIDATES]
+    frequent = [candidate for candidate in candidates if candidate.count > 1]
+    return sorted(frequent, key=lambda c: (-c.saved_bytes, c.chain))[:_MOST_CANDIDATES]
 
 
 def _label(work: Work) -> str:
@@ -72,9 +72,9 @@ def _result_bytes(work: Work) -> int:
 
 
 def _candidate(labels: tuple[str, ...], chains: Sequence[list[Kernel]]) -> FusionCandidate:
-    return {
-        "chain": list(labels),
-        "count": sum(found[0].trips for found in chains),
-        "saved_bytes": sum(2 * _result_bytes(k.work) * k.trips for c in chains for k in c[:-1]),
-        "layers": fold_paths(found[0].layer for found in chains),
-    }
+    return FusionCandidate(
+        chain=list(labels),
+        count=sum(found[0].trips for found in chains),
+        saved_bytes=sum(2 * _result_bytes(k.work) * k.trips for c in chains for k in c[:-1]),
+        layers=[found[0].layer for found in chains],
+    )

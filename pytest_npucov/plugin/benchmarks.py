@@ -10,7 +10,8 @@ from pytest_npucov.project.model import Model
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
-    from pytest_npucov.npu.profile import Profile, Throughput
+    from pytest_npucov.npu.events import Throughput
+    from pytest_npucov.npu.profile import Profile
 
 
 class SimulatedClock:
@@ -93,7 +94,8 @@ class SimulatedBenchmark:
         return project_of(self._request.config).profile(self._model, self._target)
 
     def _figures(self, subject: Any) -> "Throughput":
-        from pytest_npucov.npu.profile import Profile, Throughput, kernel_throughput
+        from pytest_npucov.npu.events import Throughput
+        from pytest_npucov.npu.profile import Profile, kernel_throughput
         from pytest_npucov.npu.simulate import Timed
         from pytest_npucov.tuning.sweep import TunedDispatch, dispatch_throughput
 

@@ -8,6 +8,7 @@ import pytest
 
 from pytest_npucov.guard.baselines import Key
 from pytest_npucov.guard.limits import broken_expectations, broken_limits
+from pytest_npucov.npu.events import Throughput
 from pytest_npucov.plugin.benchmarks import record
 from pytest_npucov.plugin.junit import properties
 from pytest_npucov.plugin.messages import message_of, pack
@@ -18,6 +19,7 @@ from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.text import wrapped
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown, unwritable
+from pytest_npucov.support.records import to_json
 
 Request = pytest.FixtureRequest
 
@@ -61,23 +63,21 @@ class ModelChecks:
 
     def benchmark(self, request: Request, target: str, rank: int | None) -> None:
         """The whole model, or its kernel that takes the `rank`th most time."""
-        from pytest_npucov.npu.profile import Throughput
-
         with self._guarded(request) as guard:
-            heaviest = guard.manifest["targets"][target]["profile"]["heaviest"]
-            whole = guard.manifest["targets"][target]["profile"]
+            heaviest = guard.manifest.targets[target].profile.heaviest
+            whole = guard.manifest.targets[target].profile
             if rank is not None and rank < len(heaviest):
-                figures = Throughput(**heaviest[rank])
-            elif rank is None and whole["cycles"] and whole["latency_ms"]:
-                ops = guard.manifest["targets"][target]["coverage"]["total_flops"]
-                watts = (whole["energy_mj"] or 0) / whole["latency_ms"]
+                figures = heaviest[rank]
+            elif rank is None and whole.cycles and whole.latency_ms:
+                ops = guard.manifest.targets[target].coverage.total_flops
+                watts = (whole.energy_mj or 0) / whole.latency_ms
                 figures = Throughput(
-                    "model without what is uncosted" if whole["uncosted_count"] else "model",
-                    whole["cycles"],
-                    whole["latency_ms"],
+                    "model without what is uncosted" if whole.uncosted_count else "model",
+                    whole.cycles,
+                    whole.latency_ms,
                     ops,
                     watts,
-                    whole["utilisation"] or 0,
+                    whole.utilisation or 0,
                 )
             else:
                 pytest.skip("the model has no such kernel of known cost")
@@ -90,7 +90,10 @@ class ModelChecks:
             guard = self.project.guard(self.name, request)
             if not self._reported:
                 self._reported = True
-                message["manifest"], message["diagnosis"] = pack(guard.manifest), guard.diagnosis
+                message["manifest"], message["diagnosis"] = (
+                    pack(guard.manifest),
+                    to_json(guard.diagnosis),
+                )
                 message["update_command"] = guard.update_command
                 message["notes"] = list(self.project.notes.get(self.name, ()))
             yield guard

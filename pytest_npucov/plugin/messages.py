@@ -1,17 +1,16 @@
 """What checks tell the controller. It rides on test reports, so remote workers need no disk."""
 
 import base64
-import json
 import zlib
 from collections.abc import Generator
 from typing import TypedDict
 
 import pytest
 
-from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.plugin.project import model_of
 from pytest_npucov.plugin.snapshots import written_by
+from pytest_npucov.support.records import from_json, to_json
 
 ATTRIBUTE = "npucov"
 _MESSAGE = pytest.StashKey["Message"]()
@@ -23,7 +22,8 @@ class Message(TypedDict, total=False):
     """Which of the model's checks; empty for a benchmark, and absent for a user's test."""
     manifest: str
     """Packed; sent by a model's first check."""
-    diagnosis: Diagnosis
+    diagnosis: str
+    """As JSON."""
     update_command: str
     problems: list[str]
     notes: list[str]
@@ -36,12 +36,11 @@ def message_of(item: pytest.Item) -> Message:
 
 
 def pack(manifest: Manifest) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(manifest).encode(), 1)).decode()
+    return base64.b64encode(zlib.compress(to_json(manifest).encode(), 1)).decode()
 
 
 def unpack(packed: str) -> Manifest:
-    manifest: Manifest = json.loads(zlib.decompress(base64.b64decode(packed)))
-    return manifest
+    return from_json(zlib.decompress(base64.b64decode(packed)).decode(), Manifest)
 
 
 class Courier:

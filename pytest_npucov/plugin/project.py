@@ -3,7 +3,6 @@
 import gc
 import json
 import shlex
-import sys
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import cached_property
@@ -20,9 +19,9 @@ from pytest_npucov.project.config import Config, find_config, read_config
 from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
 from pytest_npucov.project.guarded import Guard
-from pytest_npucov.project.model import Model
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import shown
+from pytest_npucov.support.files import read_text, shown, write_text
 
 if TYPE_CHECKING:
     from pytest_npucov.npu.profile import Profile
@@ -92,7 +91,7 @@ class Project:
                         request, name, lambda: run_command(settings)
                     )
                 refuse_stale(settings, candidates(settings))
-                model.manifest  # noqa: B018 - bad input shows here, not in the middle of a test
+                manifest_of(model)  # bad input shows here, not in the middle of a test
                 self._prepared[name] = None
             except NpucovError as error:
                 self._prepared[name] = error.with_traceback(None)
@@ -102,7 +101,7 @@ class Project:
 
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
-            manifest = self.model(name, request).manifest
+            manifest = manifest_of(self.model(name, request))
             self._guards[name] = Guard(self.config, name, manifest, self._repeated_flags())
         return self._guards[name]
 
@@ -115,12 +114,12 @@ class Project:
         return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
 
     def profile(self, model: Model, target: str | None) -> "Profile[Measured]":
-        from pytest_npucov.project.complete import CompleteProfile
+        from pytest_npucov.npu.profile import Profile
 
         profile = model.profile(target)
         if self.config.models[model.name].policy.allow_uncosted:
             return profile
-        return CompleteProfile(profile.simulation, profile.measured)
+        return Profile(profile.simulation, profile.measured, "refuse")
 
     def refuse_idle_rules(self, request: pytest.FixtureRequest) -> None:
         """A top-level rule to ignore must match something in one model at least."""
@@ -132,7 +131,7 @@ class Project:
             for name, settings in self.config.models.items():
                 if idle.rules:
                     with suppress(NpucovError):  # that model's own checks tell it
-                        manifest = self.model(name, request).manifest
+                        manifest = manifest_of(self.model(name, request))
                         idle.meet(baselines_of(manifest, settings.policy))
         self._idle.refuse()
 
@@ -210,22 +209,20 @@ def _once_among_workers(
     request: pytest.FixtureRequest, name: str, job: Callable[[], list[str]]
 ) -> list[str]:
     """Workers on one machine share the dumps, so the first makes them and the others wait."""
-    if not hasattr(request.config, "workerinput") or sys.platform == "win32":
+    if not hasattr(request.config, "workerinput"):
         return job()
-    import fcntl
+    from filelock import FileLock
 
     shared: Path = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
     run = request.config.workerinput["testrunuid"]
-    with (shared / f"npucov-{run}-{name}").open("a+", encoding="utf-8") as record:
-        fcntl.flock(record, fcntl.LOCK_EX)
-        record.seek(0)
-        if not (said := record.read()):
+    record = shared / f"npucov-{run}-{name}"
+    with FileLock(f"{record}.lock"):
+        if not record.exists():
             try:
-                said = json.dumps({"notes": job()})
+                write_text(record, json.dumps({"notes": job()}))
             except NpucovError as error:
-                said = json.dumps({"error": error.args})
-            record.write(said)
-    outcome = json.loads(said)
+                write_text(record, json.dumps({"error": error.args}))
+    outcome = json.loads(read_text(record))
     if "error" in outcome:
         raise NpucovError(*outcome["error"])
     return list(outcome["notes"])

@@ -8,14 +8,16 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
 
-from pytest_npucov.guard.store import orphans
+from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.plugin.benchmarks import narrow_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
 from pytest_npucov.plugin.tally import Tally
+from pytest_npucov.project.guarded import orphans
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import Destination, render, write_report
 from pytest_npucov.report.outcome import Outcome, Run
@@ -23,6 +25,7 @@ from pytest_npucov.report.terminal.run import run_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.figures import counted
 from pytest_npucov.support.files import read_text, shown, write_text
+from pytest_npucov.support.records import from_json
 
 _OBTAINED = "obtained"
 """The key that marks a manifest as one that a failed run left."""
@@ -72,7 +75,7 @@ class Results:
         if "manifest" in message:
             outcome.load = partial(self._unspool, *self._spooled(message["manifest"]))
             outcome.diagnosis, outcome.update_command = (
-                message["diagnosis"],
+                from_json(message["diagnosis"], Diagnosis),
                 message["update_command"],
             )
         try:
@@ -157,7 +160,7 @@ class Results:
         for outcome in run.outcomes if folder else ():
             path = self._here / folder / f"{outcome.name}.json"
             if outcome.verdict == "failed" and (manifest := outcome.load()):
-                write_text(path, json.dumps(manifest | {_OBTAINED: True}) + "\n")
+                write_text(path, json.dumps(to_builtins(manifest) | {_OBTAINED: True}) + "\n")
                 left += 1
             else:  # `npucov accept` would take an earlier run's for this one's
                 with suppress(OSError):
@@ -177,7 +180,7 @@ class Results:
             if (
                 self._tallies[outcome.name].wrote
                 and outcome.diagnosis
-                and outcome.diagnosis["figures"]
+                and outcome.diagnosis.figures
             ):
                 terminalreporter.write_line(
                     diagnosis_text(outcome.name, outcome.diagnosis, verbose) + "\n"

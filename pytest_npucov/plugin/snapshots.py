@@ -14,8 +14,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from syrupy.location import PyTestLocation
 from syrupy.types import SerializedData, SnapshotIndex
 
-from pytest_npucov.guard.store import SNAPSHOTS
-from pytest_npucov.manifest.storage import baseline_text
+from pytest_npucov.guard.store import SNAPSHOTS, baseline_text
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.plugin.project import project_of
 from pytest_npucov.support.errors import NpucovError

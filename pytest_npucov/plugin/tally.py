@@ -31,9 +31,9 @@ class Tally:
         if self.wrote:
             yield f"Wrote {', '.join(sorted(self.wrote))} in {folder}."
         diagnosis = self.outcome.diagnosis
-        if self.verdict != "passed" or diagnosis is None or diagnosis["failed"]:
+        if self.verdict != "passed" or diagnosis is None or diagnosis.failed:
             return
-        statuses = {figure["status"] for figure in diagnosis["figures"] if is_drift(figure)}
+        statuses = {figure.status for figure in diagnosis.figures if is_drift(figure)}
         if "improved" in statuses:
             command = self.outcome.update_command
             yield f"Improved, so the baseline is stale ({headline(diagnosis)}). Store it: {command}"

@@ -94,11 +94,11 @@ def census_at(
     """Of one of a manifest's levels, or with `counts` of a level that it does not hold."""
     from pytest_npucov.importer.vocabulary import is_known_op
 
-    levels = manifest["levels"]
+    levels = manifest.levels
 
     def is_real(op: str) -> bool:
-        return any(op in other["op_counts"] for other in levels.values()) or is_known_op(op)
+        return any(op in other.op_counts for other in levels.values()) or is_known_op(op)
 
     if counts is None:
-        counts = levels[level]["op_counts"] | levels[level]["wrapped_counts"]
-    return LevelCensus(f"{manifest['model']} at {level}", counts, is_real)
+        counts = levels[level].op_counts | levels[level].wrapped_counts
+    return LevelCensus(f"{manifest.model} at {level}", counts, is_real)

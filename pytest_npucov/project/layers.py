@@ -1,27 +1,22 @@
 """A model's layers, as the `layer_decomposition` fixture gives them."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.decomposition import KernelRow, rows_of
 from pytest_npucov.layers.families import FAMILIES, FamilyBlock, find_blocks
-from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.paths import fold_paths, path_order
 from pytest_npucov.layers.selection import modules_matching
-from pytest_npucov.layers.summary import count_kinds, flops_of
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.layers.weights import Weight, trace_weights
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.patterns.candidates import FusionCandidate
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.support.errors import NpucovError, some, suggest
-
-if TYPE_CHECKING:
-    from pytest_npucov.project.model import Model
 
 
 class KindCounts(Mapping[str, int]):
@@ -53,7 +48,7 @@ class KindCounts(Mapping[str, int]):
 class LayerDecomposition:
     """Chooses layers by path, glob, class or family. Choosing nothing is an error."""
 
-    def __init__(self, model: "Model", target: str | None = None) -> None:
+    def __init__(self, model: Model, target: str | None = None) -> None:
         self._model, self._target = model, target
         self._blocks = cache(lambda level: find_blocks(model.graph(level).kernels))
         self._weights = cache(
@@ -87,8 +82,8 @@ class LayerDecomposition:
 
     def of_family(self, family: str) -> "Layers":
         """The blocks of one family, such as "mlp"; "attention" is both self and cross."""
-        levels = self._model.manifest["levels"].values()
-        blocks = {(block["family"], block["path"]) for data in levels for block in data["blocks"]}
+        levels = manifest_of(self._model).levels.values()
+        blocks = {(block.family, block.path) for data in levels for block in data.blocks}
         families = {name for name in FAMILIES if family in (name, name.partition("_")[2] or name)}
         paths = {path for name, path in blocks if name in families}
         if not paths:
@@ -97,18 +92,18 @@ class LayerDecomposition:
         return Layers(self, paths, self._model.level, frozenset(families))
 
     @property
-    def lowering(self) -> Lowering:
+    def lowering(self) -> dict[str, Any]:
         """What became of each source op, each kind of kernel and each GEMM FLOP."""
-        return self._model.manifest["lowering"]
+        return dict(self._model.manifest["lowering"])
 
     @property
-    def fusion_candidates(self) -> list[FusionCandidate]:
-        return self._model.manifest["levels"][self._model.level]["fusion_candidates"]
+    def fusion_candidates(self) -> list[dict[str, Any]]:
+        return list(self._model.manifest["levels"][self._model.level]["fusion_candidates"])
 
     @cached_property
     def _modules(self) -> set[str]:
         """Of any level, so that a test can say that a layer is gone from one."""
-        return {path for data in self._model.manifest["levels"].values() for path in data["layers"]}
+        return {path for data in manifest_of(self._model).levels.values() for path in data.layers}
 
     def _chosen(self, paths: set[str]) -> "Layers":
         outermost = {path for path in paths if paths.isdisjoint(lineage(path)[:-1])}
@@ -147,7 +142,7 @@ class Layers:
     @property
     def kernels(self) -> KindCounts:
         """Executions by kind. A composite is one kernel."""
-        return self._counted(count_kinds(self._kernels))
+        return self._counted(self._kernels.per_call)
 
     @property
     def kernels_with_parts(self) -> KindCounts:
@@ -155,22 +150,19 @@ class Layers:
         found = list(self._kernels)
         for kernel in found:  # it grows
             found += kernel.parts
-        return self._counted(count_kinds(found))
+        return self._counted(KernelTable(found).per_call)
 
     @property
     def load_time_kernels(self) -> KindCounts:
-        counts = Counter[str]()
-        for kernel in self._kernels:
-            counts[kernel.work.kind] += kernel.trips * kernel.load_time
-        return self._counted(+counts)
+        return self._counted(self._kernels.at_load_time)
 
     @property
     def gemm_flops(self) -> int:
-        return flops_of(self._costed)[0]
+        return self._costed.gemm_flops
 
     @property
     def other_flops(self) -> int:
-        return flops_of(self._costed)[1]
+        return self._costed.other_flops
 
     @property
     def weights(self) -> list[Weight]:
@@ -189,11 +181,7 @@ class Layers:
         return sum(weight.resident_bytes for weight in self.weights)
 
     def coverage(self, target: str | None = None) -> Coverage:
-        own, target = set(self._kernels), target or self._whole._target
-        placed = self._model.coverage(target, self.level).placed
-        simulated = self.level == self._model.level
-        simulation = self._model.profile(target).simulation if simulated else None
-        return Coverage((entry for entry in placed if entry.kernel in own), simulation)
+        return self._model.coverage(target or self._whole._target, self.level).only(self._kernels)
 
     def rows(self, target: str | None = None) -> list[KernelRow]:
         """The kernels with their shapes, types and places, the costliest first."""
@@ -215,27 +203,23 @@ class Layers:
         return f"{some(fold_paths(self.paths), 2) or self._model.name} at {self.level}"
 
     @cached_property
-    def _kernels(self) -> list[Kernel]:
+    def _kernels(self) -> KernelTable[Kernel]:
         if self._families:
             blocks: list[FamilyBlock] = self._whole._blocks(self.level)
             own = (b for b in blocks if b.family in self._families and b.path in self.paths)
-            return [kernel for block in own for kernel in block.kernels]
+            return KernelTable(kernel for block in own for kernel in block.kernels)
         is_below = cache(self._is_below)
-        return [k for k in self._model.graph(self.level).kernels if is_below(k.layer)]
+        return KernelTable(k for k in self._model.graph(self.level).kernels if is_below(k.layer))
 
     def _is_below(self, layer: str) -> bool:
         return not self._families and any(path in self.paths for path in lineage(layer))
 
     @property
-    def _costed(self) -> list[Kernel]:
-        """A sum that left out an unknown cost would pass a limit that it may break."""
-        for kernel in self._kernels:
-            if kernel.uncosted and not kernel.load_time:
-                cause = f"the cost of {kernel.op} on line {kernel.line} is unknown"
-                remedy = "Give input_shapes or a rule for the op, or choose other layers."
-                raise NpucovError(self._name, f"{cause}: {kernel.uncosted}", remedy)
-        return self._kernels
+    def _costed(self) -> KernelTable[Kernel]:
+        remedy = "Give input_shapes or a rule for the op, or choose other layers."
+        return self._kernels.per_call.checked("refuse", self._name, remedy)
 
-    def _counted(self, counts: Mapping[str, int]) -> KindCounts:
+    def _counted(self, table: KernelTable[Kernel]) -> KindCounts:
         own = (pattern.kind for pattern in self._model._settings.patterns)
-        return KindCounts(counts, (*GROUP_OF, *own, *self._whole.lowering["kinds"]), self._name)
+        kinds = (*GROUP_OF, *own, *manifest_of(self._model).lowering.kinds)
+        return KindCounts(table.counts_by_kind(), kinds, self._name)

@@ -18,11 +18,12 @@ from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.grammar import parser
 from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.npu.placement import Placed, place
+from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.files import shown
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.speed import collector_paused
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Levels:
     classes: Mapping[str, str]
     _analysed: dict[str, Analysed] = field(default_factory=dict)
 
+    _simulations: dict[tuple[str, str], Simulation] = field(default_factory=dict)
+
     def prepare(self) -> None:
         """Build what every level needs, so that processes forked later do not each build it."""
         parser()
@@ -55,6 +58,15 @@ class Levels:
             with collector_paused():
                 self._analysed[level] = self._analyse(level)
         return self._analysed[level]
+
+    def simulation(self, level: str, target: str) -> Simulation:
+        if (level, target) not in self._simulations:
+            found = self.analysed(level)
+            placed = found.placements[target]
+            self._simulations[level, target] = simulate(
+                found.graph, self.targets[target], None, placed
+            )
+        return self._simulations[level, target]
 
     def _analyse(self, level: str) -> Analysed:
         settings = self.settings

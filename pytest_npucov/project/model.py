@@ -10,11 +10,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any
 
+from pytest_npucov.graph.table import Partial
 from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.levels import nearest_to_usual
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project import cache
 from pytest_npucov.project.census import Census, LevelCensus, census_at
@@ -23,12 +26,11 @@ from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.records import from_json, to_json
+from pytest_npucov.support.speed import collector_paused
 
 if TYPE_CHECKING:
     from pytest_npucov.graph.kernel import Graph
-    from pytest_npucov.manifest.schema import Manifest
-    from pytest_npucov.npu.coverage import Coverage
     from pytest_npucov.npu.profile import Profile
     from pytest_npucov.project.levels import Levels
 
@@ -41,7 +43,7 @@ class Model:
         self._settings = settings
         self._cached = cached
         self._forking = forking
-        self._profiles: dict[str, Profile[Measured]] = {}
+        self._partial: Partial = "allow" if settings.policy.allow_uncosted else "warn"
 
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
@@ -57,9 +59,9 @@ class Model:
         return self._settings.coverage_level or nearest_to_usual(self.levels)
 
     @cached_property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> dict[str, Any]:
         """All that is known of the model, as `npucov analyze --format json` prints it."""
-        return cast("Manifest", json.loads(manifest_json(self)))
+        return dict(json.loads(self._json))
 
     @cached_property
     def census(self) -> Census:
@@ -77,25 +79,16 @@ class Model:
 
     def coverage(self, target: str | None = None, level: str | None = None) -> Coverage:
         """On one of the model's targets, by default the first."""
-        from pytest_npucov.npu.coverage import Coverage
-
         name, level = self.target(target).name, self._known_level(level)
-        if level == self.level:
-            simulation = self.profile(name).simulation
-            return Coverage(simulation.placed, simulation)
-        return Coverage(self._levels.analysed(level).placements[name])
+        simulation = self._levels.simulation(level, name) if level == self.level else None
+        return Coverage(self._levels.analysed(level).placements[name], simulation, self._partial)
 
     def profile(self, target: str | None = None) -> Profile[Measured]:
         """Simulated on one of the model's targets, by default the first."""
-        chosen = self.target(target)
-        if chosen.name not in self._profiles:
-            found = self._levels.analysed(self.level)
-            from pytest_npucov.npu.profile import Profile
-            from pytest_npucov.npu.simulate import simulate
+        from pytest_npucov.npu.profile import Profile
 
-            simulation = simulate(found.graph, chosen, placed=found.placements[chosen.name])
-            self._profiles[chosen.name] = Profile(simulation, self._measured)
-        return self._profiles[chosen.name]
+        simulation = self._levels.simulation(self.level, self.target(target).name)
+        return Profile(simulation, self._measured, self._partial)
 
     def target(self, name: str | None = None) -> Target:
         """One of the model's targets, by default the first."""
@@ -142,10 +135,10 @@ class Model:
         return level or self.level
 
     def _level_census(self, level: str) -> LevelCensus:
-        if level in self.manifest["levels"]:
-            return census_at(self.manifest, level)
+        if level in self._manifest.levels:
+            return census_at(self._manifest, level)
         ops, wrapped = self._levels.analysed(level).census
-        return census_at(self.manifest, level, ops | wrapped)
+        return census_at(self._manifest, level, ops | wrapped)
 
     def _cache_key(self) -> str | None:
         settings, dumps = self._settings, candidates(self._settings)
@@ -165,19 +158,32 @@ class Model:
         )
         return cache.key_for(inputs, files)
 
-    def _describe(self) -> str:
-        from pytest_npucov.project.describing import describe
+    @cached_property
+    def _json(self) -> str:
+        key = self._cache_key() if self._cached else None
+        text = cache.load(key) if key else None
+        if text is None:
+            from pytest_npucov.project.describing import describe
 
-        return describe(self, self._levels, self._dumps.notes, self._measured, self._forking)
+            with collector_paused():
+                made = describe(
+                    self._levels, self.levels, self.level, self._measured, self._forking
+                )
+                made.notes += self._dumps.notes
+                text = to_json(made)
+            if key:
+                cache.store(key, text)
+        return text
+
+    @cached_property
+    def _manifest(self) -> Manifest:
+        return from_json(self._json, Manifest)
+
+
+def manifest_of(model: Model) -> Manifest:
+    """Return a model's manifest as typed records, from the cache if it is there."""
+    return model._manifest
 
 
 def manifest_json(model: Model) -> str:
-    """The manifest as text, from the cache if it is there."""
-    key = model._cache_key() if model._cached else None
-    text = cache.load(key) if key else None
-    if text is None:
-        with collector_paused():
-            text = model._describe()
-        if key:
-            cache.store(key, text)
-    return text
+    return model._json

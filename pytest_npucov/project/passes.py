@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.mlir.census import census
@@ -111,12 +112,12 @@ def _figures(dump: PassDump) -> PassFigures:
     except NpucovError as error:
         return PassFigures(error=NpucovError(*error.args))  # a copy, whose frames hold no text
     op_counts, wrapped = census(module)
-    per_call = [kernel for kernel in graph.kernels if not kernel.load_time]
+    table = KernelTable(graph.kernels)
     totals = {
         "ops": sum(op_counts.values()),
-        "kernels": sum(kernel.trips for kernel in per_call),
-        "gemm_flops": sum(k.work.gemm_flops * k.trips for k in per_call if not k.uncosted),
-        "uncosted": sum(kernel.uncosted is not None for kernel in graph.kernels),
+        "kernels": table.per_call.executions,
+        "gemm_flops": table.per_call.gemm_flops,
+        "uncosted": len(table.uncosted),
         "dispatches": sum(graph.dispatches.values()),
     }
     facts = Counter({key: totals[key] for key in ("gemm_flops", "uncosted", "dispatches")})

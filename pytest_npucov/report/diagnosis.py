@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
@@ -21,10 +23,10 @@ _TELLING = ("level", "layer", "uncosted", "placement")
 
 def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> str:
     """Without `verbose`, only the first few findings and figures."""
-    found = diagnosis["findings"]
+    found = diagnosis.findings
     figures = figure_rows(diagnosis)
     lines = [*wrapped(f"{name}: {headline(diagnosis)}", ""), *wrapped(where(diagnosis), "  ")]
-    for note in diagnosis["notes"]:
+    for note in diagnosis.notes:
         lines += wrapped(note, "  ")
     for finding in found if verbose else found[:_FINDINGS]:
         lines += _finding(finding, verbose)
@@ -42,29 +44,29 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
 
 def headline(diagnosis: Diagnosis) -> str:
     """What the change costs."""
-    figures = [figure for figure in diagnosis["figures"] if is_drift(figure)]
+    figures = [figure for figure in diagnosis.figures if is_drift(figure)]
     if not figures:
         return "no drift"
-    targets = {figure["target"] for figure in figures} - {""}
+    targets = {figure.target for figure in figures} - {""}
     costs = [
         _sentence(figure, len(targets) > 1)
         for figure in figures
-        if figure["quantity"] in _HEADLINE and "load_time" not in figure["subject"]
+        if figure.quantity in _HEADLINE and "load_time" not in figure.subject
     ]
-    kinds = dict.fromkeys(entry["kind"] for entry in diagnosis["findings"] or figures)
+    kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
     return "; ".join(list(dict.fromkeys(costs))[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
 
 
 def is_drift(figure: Figure) -> bool:
     """Ignored memory alone is only another order of independent ops."""
-    return (figure["status"], figure["quantity"]) != ("ignored", "memory")
+    return (figure.status, figure.quantity) != ("ignored", "memory")
 
 
 def where(diagnosis: Diagnosis) -> str:
     """The first level that differs."""
-    first, same = diagnosis["first_level"], diagnosis["unchanged_levels"]
+    first, same = diagnosis.first_level, diagnosis.unchanged_levels
     if first is None:
-        statuses = {figure["status"] for figure in diagnosis["figures"] if is_drift(figure)}
+        statuses = {figure.status for figure in diagnosis.figures if is_drift(figure)}
         if "failed" in statuses:
             return "the dumps are unchanged"
         if "improved" in statuses:
@@ -73,26 +75,24 @@ def where(diagnosis: Diagnosis) -> str:
     unchanged = (
         f" ({', '.join(same)} {'is' if len(same) == 1 else 'are'} unchanged)" if same else ""
     )
-    levels = in_order(figure["level"] for figure in diagnosis["figures"])
+    levels = in_order(figure.level for figure in diagnosis.figures)
     return f"first {'differs' if levels[0] == first else 'fails'} at {first}{unchanged}"
 
 
 def _sentence(figure: Figure, name_target: bool) -> str:
     old, new = _values(figure)
-    subject = figure["subject"] + (
-        f" on {figure['target']}" if name_target and figure["target"] else ""
-    )
-    if figure["quantity"] == "coverage" and figure["old"] is not None and figure["new"] is not None:
-        way = "fell" if figure["new"] < figure["old"] else "rose"
+    subject = figure.subject + (f" on {figure.target}" if name_target and figure.target else "")
+    if figure.quantity == "coverage" and figure.old is not None and figure.new is not None:
+        way = "fell" if figure.new < figure.old else "rose"
         return f"{subject} {way} from {old} to {new} of FLOPs"
-    return f"{subject} {old} -> {new}{_UNITS.get(figure['quantity'], '')}"
+    return f"{subject} {old} -> {new}{_UNITS.get(figure.quantity, '')}"
 
 
 def _values(figure: Figure) -> tuple[str, str]:
-    old, new = figure["old"], figure["new"]
-    if figure["quantity"] == "coverage" and old is not None and new is not None:
+    old, new = figure.old, figure.new
+    if figure.quantity == "coverage" and old is not None and new is not None:
         return percents_apart(old, new)
-    if figure["quantity"] in ("level", "layer"):
+    if figure.quantity in ("level", "layer"):
         return ("absent", "present") if new else ("present", "absent")
     return apart(old, new)
 
@@ -101,35 +101,35 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     """Level, what, old, new and difference: what fails first, and the first level's before all."""
 
     def rank(figure: Figure) -> tuple[bool, bool, bool, int, float]:
-        of_totals = figure["quantity"] not in ("ops", "dtype") and not figure["subject"].endswith(
+        of_totals = figure.quantity not in ("ops", "dtype") and not figure.subject.endswith(
             "on the host"
         )
         order = (
             0
-            if figure["quantity"] in _TELLING
+            if figure.quantity in _TELLING
             else 1
-            if figure["check"] == "census"
+            if figure.check == "census"
             else 2
             if of_totals
             else 3
         )
-        size = 0 if of_totals else abs((figure["new"] or 0) - (figure["old"] or 0))
-        later = figure["level"] != diagnosis["first_level"]
-        return figure["status"] != "failed", order == 3, later and order < 2, order, -size
+        size = 0 if of_totals else abs((figure.new or 0) - (figure.old or 0))
+        later = figure.level != diagnosis.first_level
+        return figure.status != "failed", order == 3, later and order < 2, order, -size
 
     rows: dict[object, tuple[str, str, str, str, str]] = {}
-    for figure in sorted(diagnosis["figures"], key=rank):
-        unit = _UNITS.get(figure["quantity"], "").strip()
-        what = layer_name(figure["subject"]) + (f" ({unit})" if unit else "")
-        what += f" [{figure['status']}]" * (figure["status"] != "failed")
-        key = figure["level"], figure["subject"], figure["target"]
-        rows.setdefault(key, (figure["level"], what, *_values(figure), _difference(figure)))
+    for figure in sorted(diagnosis.figures, key=rank):
+        unit = _UNITS.get(figure.quantity, "").strip()
+        what = layer_name(figure.subject) + (f" ({unit})" if unit else "")
+        what += f" [{figure.status}]" * (figure.status != "failed")
+        key = figure.level, figure.subject, figure.target
+        rows.setdefault(key, (figure.level, what, *_values(figure), _difference(figure)))
     return list(rows.values())
 
 
 def _difference(figure: Figure) -> str:
-    old, new = figure["old"], figure["new"]
-    if old is None or new is None or figure["quantity"] in ("level", "layer"):
+    old, new = figure.old, figure.new
+    if old is None or new is None or figure.quantity in ("level", "layer"):
         return ""
     return "changed" if old == new else _signed(number(new - old))
 
@@ -141,47 +141,44 @@ def _signed(text: str) -> str:
 def finding_title(finding: Finding) -> str:
     """Its kinds, and its level."""
     kinds = [
-        f"{kind} changed" if kind in _NOUNS else kind
-        for kind in (finding["kind"], *finding["also"])
+        f"{kind} changed" if kind in _NOUNS else kind for kind in (finding.kind, *finding.also)
     ]
-    return f"{', '.join(kinds)} at {finding['level']}"
+    return f"{', '.join(kinds)} at {finding.level}"
 
 
 def finding_cost(finding: Finding) -> str:
-    time = finding["simulated_ms"]
+    time = finding.simulated_ms
     costs = [f"{_signed(number(time))} ms simulated"] if time else []
-    costs += [_signed(scaled(finding["flops"], "FLOP"))] if finding["flops"] else []
-    return "cost unknown" if finding["kind"] == findings.UNCOSTED else ", ".join(costs)
+    costs += [_signed(scaled(finding.flops, "FLOP"))] if finding.flops else []
+    return "cost unknown" if finding.kind == findings.UNCOSTED else ", ".join(costs)
 
 
 def kernel_lines(finding: Finding, most: int | None = None) -> list[str]:
     """What went, what came, and what fell back at a later level. `most` makes it fit."""
-    kernels, fallbacks = finding["kernels"], finding["fallbacks"]
+    kernels, fallbacks = finding.kernels, finding.fallbacks
     hidden = 0
     if most is not None:
         kernels, fallbacks = _without_shapes(kernels, most), _without_shapes(fallbacks, 2)
         hidden = max(len(kernels) - most, 0) + max(len(fallbacks) - 2, 0)
         kernels, fallbacks = _most_telling(kernels, most), fallbacks[:2]
-    unfused = findings.FUSION_LOST in (finding["kind"], *finding["also"])
-    lines = [
-        _kernel_line(change, unfused) for change in sorted(kernels, key=lambda c: c["count"] > 0)
-    ]
+    unfused = findings.FUSION_LOST in (finding.kind, *finding.also)
+    lines = [_kernel_line(change, unfused) for change in sorted(kernels, key=lambda c: c.count > 0)]
     lines += [f"{'then ' * bool(kernels)}{_kernel_line(change, False)}" for change in fallbacks]
     return lines + [f"and {hidden} more"] * bool(hidden)
 
 
 def _kernel_line(change: KernelChange, with_parts: bool) -> str:
-    text = f"{change['count']:+,} {change['kernel']}{' (at load time)' * change['load_time']}"
-    if with_parts and change["parts"]:
+    text = f"{change.count:+,} {change.kernel}{' (at load time)' * change.load_time}"
+    if with_parts and change.parts:
         heavy = [
             kind
-            for kind in change["parts"]
+            for kind in change.parts
             if kind != "elementwise" and GROUP_OF.get(kind) != "memory"
         ]
         text += f" = {' + '.join(heavy)}" if len(heavy) > 1 else ""
-    if change["uncosted_reason"]:
-        return f"{text}    uncosted: {change['uncosted_reason']}"
-    return f"{text}    on the host: {change['host_reason']}" if change["host_reason"] else text
+    if change.uncosted_reason:
+        return f"{text}    uncosted: {change.uncosted_reason}"
+    return f"{text}    on the host: {change.host_reason}" if change.host_reason else text
 
 
 def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange]:
@@ -190,15 +187,15 @@ def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange
         return changes
     alike: dict[object, list[KernelChange]] = {}
     for change in changes:
-        name = KernelName.parse(change["kernel"])
-        key = (name[:2], change["count"] > 0, change["load_time"], bool(change["host_reason"]))
+        name = KernelName.parse(change.kernel)
+        key = (name[:2], change.count > 0, change.load_time, bool(change.host_reason))
         alike.setdefault(key, []).append(change)
     return [
-        first
-        | {
-            "kernel": f"{first['kernel']} and {counted(len(others), 'other shape')}",
-            "count": first["count"] + sum(other["count"] for other in others),
-        }
+        replace(
+            first,
+            kernel=f"{first.kernel} and {counted(len(others), 'other shape')}",
+            count=first.count + sum(other.count for other in others),
+        )
         if others
         else first
         for first, *others in alike.values()
@@ -208,7 +205,7 @@ def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange
 def _most_telling(kernels: Sequence[KernelChange], most: int) -> list[KernelChange]:
     """The first few, among them always one that went, one that came and one on the host."""
     firsts = {
-        (change["count"] > 0, bool(change["host_reason"] or change["uncosted_reason"])): at
+        (change.count > 0, bool(change.host_reason or change.uncosted_reason)): at
         for at, change in reversed(list(enumerate(kernels)))
     }
     chosen = list(dict.fromkeys([*firsts.values(), *range(len(kernels))]))[:most]
@@ -217,13 +214,13 @@ def _most_telling(kernels: Sequence[KernelChange], most: int) -> list[KernelChan
 
 def finding_place(finding: Finding) -> str:
     """Where to look in the new dump, and the later levels that differ for the same cause."""
-    place = ":".join(str(part) for part in (finding["file"], finding["line"]) if part)
-    later = ", ".join(finding["later_levels"])
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    later = ", ".join(finding.later_levels)
     return f"{place}  (also at {later})" if later else place
 
 
 def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
-    layers = finding["layers"]
+    layers = finding.layers
     inside = f" in {some_layers(layers, len(layers) if verbose else _LAYERS)}" if layers else ""
     cost = finding_cost(finding)
     yield from wrapped(f"{finding_title(finding)}{inside}{f' ({cost})' * bool(cost)}", "  ")

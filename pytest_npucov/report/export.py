@@ -1,12 +1,15 @@
 """A run as JSON or CSV, for other programs."""
 
-import json
 from collections.abc import Iterator
+from itertools import product
 
-from pytest_npucov.manifest.schema import Manifest, flops_of
+from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.manifest.rows import kernel_table
+from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FORMAT
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.text import csv_text
+from pytest_npucov.support.records import to_json
 
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
@@ -25,19 +28,11 @@ def run_json(run: Run) -> str:
         }
         for outcome in run.outcomes
     }
-    head = json.dumps(
-        {
-            "format": FORMAT,
-            "verdict": run.verdict,
-            "problems": list(run.problems),
-            "results": results,
-        }
-    )
     manifests = ((outcome.name, outcome.load()) for outcome in run.outcomes)
-    models = ", ".join(
-        f"{json.dumps(name)}: {json.dumps(manifest)}" for name, manifest in manifests if manifest
-    )
-    return f'{head[:-1]}, "models": {{{models}}}}}\n'
+    # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
+    models = ",".join(f"{to_json(name)}:{to_json(found)}" for name, found in manifests if found)
+    head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
+    return f'{to_json(head)[:-1]},"models":{{{models}}}}}\n'
 
 
 def run_csv(run: Run) -> str:
@@ -47,33 +42,18 @@ def run_csv(run: Run) -> str:
 
 
 def _rows(manifest: Manifest) -> Iterator[tuple[object, ...]]:
-    for level_name, level in manifest["levels"].items():
-        for target_name, target in manifest["targets"].items():
-            timed = target["level"] == level_name
-            for at, kernel in enumerate(level["kernels"]):
-                reason, layer = (
-                    level["fallback_reasons"][target_name][at],
-                    level["layers"].get(kernel["layer"]),
+    for (name, level), target in product(manifest.levels.items(), manifest.targets):
+        for row in kernel_table(manifest, target, name):
+            layer, whole = level.layers.get(row.layer), row.work.kind if row.parts else None
+            for position, part in enumerate(row.parts or [row]):
+                work, table = part.work, KernelTable([part])
+                figures = table.gemm_flops, table.flops, table.bytes
+                yield (
+                    *(manifest.model, name, part.op, work.kind, whole, work.shape),
+                    *(" ".join(work.inputs), " ".join(work.outputs), work.dtype, work.accumulator),
+                    *(part.line, row.layer, layer and layer.module_class, layer and layer.family),
+                    *("load" if row.load_time else "call", part.trips),
+                    *(None if part.uncosted else figure for figure in figures),
+                    *(target, "npu" if row.host_reason is None else "host", row.host_reason),
+                    None if position else row.cycles,  # a composite's first row has all its time
                 )
-                whole = level["works"][kernel["work"]]["kind"] if "parts" in kernel else None
-                for position, part in enumerate(kernel.get("parts", [kernel])):
-                    work, trips = level["works"][part["work"]], part["trips"]
-                    figures = work["gemm_flops"], flops_of(work), work["bytes"]
-                    yield (
-                        *(
-                            manifest["model"],
-                            level_name,
-                            part["op"],
-                            work["kind"],
-                            whole,
-                            work["shape"],
-                        ),
-                        *(" ".join(work["inputs"]), " ".join(work["outputs"])),
-                        *(work["dtype"], work["accumulator"], part["line"], kernel["layer"]),
-                        *(layer and layer["class"], layer and layer["family"]),
-                        *("load" if kernel["load_time"] else "call", trips),
-                        *(None if figure is None else figure * trips for figure in figures),
-                        *(target_name, "npu" if reason is None else "host", reason),
-                        # A composite runs as one, so its first row has all of its time.
-                        target["kernel_cycles"][at] if timed and not position else None,
-                    )

@@ -72,9 +72,7 @@ def run_markdown(run: Run) -> str:
         after += (_Part("note", f"{_code(outcome.name)}: {_prose(note)}") for note in notes)
         if manifest:
             fallbacks += _fallbacks(outcome.name, manifest)
-            has_uncosted |= any(
-                t["coverage"]["uncosted_count"] for t in manifest["targets"].values()
-            )
+            has_uncosted |= any(t.coverage.uncosted_count for t in manifest.targets.values())
     kept, cut = _fitted([*before, *rows, *after, *fallbacks])
 
     def texts(parts: Iterable[_Part]) -> list[str]:
@@ -133,21 +131,21 @@ def _cause(cause: FindingText) -> str:
 
 
 def _fallbacks(model: str, manifest: Manifest) -> Iterator[_Part]:
-    for name, target in manifest["targets"].items():
-        coverage = target["coverage"]
+    for name, target in manifest.targets.items():
+        coverage = target.coverage
         rows = [
             (
-                _code(f["kernel"]),
-                _prose(f["reason"]),
-                f"{f['count']:,}",
-                flops(f["flops"]),
-                f["line"],
+                _code(f.kernel),
+                _prose(f.reason),
+                f"{f.count:,}",
+                flops(f.flops),
+                f.line,
             )
-            for f in coverage["fallbacks"]
+            for f in coverage.fallbacks
         ]
         if rows:
-            file = manifest["levels"][target["level"]]["file"]
-            count = counted(coverage["fallback_count"], "kernel")
+            file = manifest.levels[target.level].file
+            count = counted(coverage.fallback_count, "kernel")
             title = f"{_tagged(model)}: {count} on the host with {_tagged(name)}"
             headers = ("kernel", "why", "count", "FLOPs", "line")
             below = f"Lines are those of {_code(file)}."

@@ -55,23 +55,23 @@ def stories(run: Run, most_kernels: int) -> list[Story]:
 
 def _story(outcome: Outcome, most_kernels: int) -> Story | None:
     name, verdict, diagnosis = outcome.name, outcome.verdict, outcome.diagnosis
-    if not diagnosis or all(figure["status"] == "ignored" for figure in diagnosis["figures"]):
+    if not diagnosis or all(figure.status == "ignored" for figure in diagnosis.figures):
         if verdict != "failed" and not outcome.problems:
             return None
         headline, problems = _first_problem(outcome.problems)
         return Story(name, verdict, headline, [], problems, [], [], "")
     headline, problems = words.headline(diagnosis), outcome.problems
-    if problems and not diagnosis["failed"]:  # the drift is not why it failed
+    if problems and not diagnosis.failed:  # the drift is not why it failed
         headline, problems = _first_problem(problems)
     where = words.where(diagnosis)
-    is_stale = any(figure["status"] in ("failed", "improved") for figure in diagnosis["figures"])
+    is_stale = any(figure.status in ("failed", "improved") for figure in diagnosis.figures)
     return Story(
         name=name,
         verdict=verdict,
         headline=headline,
-        remarks=[f"{where[:1].upper()}{where[1:]}.", *diagnosis["notes"]],
+        remarks=[f"{where[:1].upper()}{where[1:]}.", *diagnosis.notes],
         problems=problems,
-        causes=[_cause(finding, most_kernels) for finding in diagnosis["findings"]],
+        causes=[_cause(finding, most_kernels) for finding in diagnosis.findings],
         figures=words.figure_rows(diagnosis),
         command=outcome.update_command * (is_stale and verdict != "updated"),
     )
@@ -87,7 +87,7 @@ def _cause(finding: Finding, most_kernels: int) -> FindingText:
     return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
-        list(map(layer_name, finding["layers"])),
+        list(map(layer_name, finding.layers)),
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
     )

@@ -26,40 +26,40 @@ def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str,
         (
             outcome.name,
             name,
-            number(coverage["kernel_count"]),
-            number(coverage["fallback_count"]),
-            flops(coverage["total_flops"], coverage["uncosted_count"]),
-            percent(coverage["percent"], outcome.floor)
-            + "?" * bool(coverage["uncosted_count"] and coverage["total_flops"]),
-            milliseconds(target["profile"]["latency_ms"], coverage["uncosted_count"]),
+            number(coverage.kernel_count),
+            number(coverage.fallback_count),
+            flops(coverage.total_flops, coverage.uncosted_count),
+            percent(coverage.percent, outcome.floor)
+            + "?" * bool(coverage.uncosted_count and coverage.total_flops),
+            milliseconds(target.profile.latency_ms, coverage.uncosted_count),
             outcome.verdict,
         )
-        for name, target in manifest["targets"].items()
-        for coverage in (target["coverage"],)
+        for name, target in manifest.targets.items()
+        for coverage in (target.coverage,)
     ]
 
 
 def _caveats(manifest: Manifest) -> Iterator[str]:
     """What a reader of the summary's figures must know."""
-    yield from manifest["notes"]
-    for name, level in manifest["levels"].items():
-        if unknown := level["uncosted"]:
+    yield from manifest.notes
+    for name, level in manifest.levels.items():
+        if unknown := level.uncosted:
             first = unknown[0]
             yield (
                 f"{counted(len(unknown), 'op')} at {name} uncosted and in no total, such as "
-                f"{first['op']} at {level['file']}:{first['line']}: {first['reason']}."
+                f"{first.op} at {level.file}:{first.line}: {first.reason}."
             )
-    for name, target in manifest["targets"].items():
-        coverage, profile = target["coverage"], target["profile"]
-        if coverage["lowered"]:
+    for name, target in manifest.targets.items():
+        coverage, profile = target.coverage, target.profile
+        if coverage.lowered:
             yield (
-                f"The compiler lowered {percent(coverage['percent'])} of FLOPs to the NPU's ops; "
-                f"{name} could take {percent(coverage['supported_percent'])}."
+                f"The compiler lowered {percent(coverage.percent)} of FLOPs to the NPU's ops; "
+                f"{name} could take {percent(coverage.supported_percent)}."
             )
-        if profile["peak_memory_bytes"] > profile["device_memory_bytes"]:
+        if profile.peak_memory_bytes > profile.device_memory_bytes:
             yield (
-                f"Simulated peak memory is {scaled(profile['peak_memory_bytes'], 'B')}, and "
-                f"{name} has {scaled(profile['device_memory_bytes'], 'B')}."
+                f"Simulated peak memory is {scaled(profile.peak_memory_bytes, 'B')}, and "
+                f"{name} has {scaled(profile.device_memory_bytes, 'B')}."
             )
-        if len(entries := manifest["levels"][target["level"]]["entries"]) > 1:
+        if len(entries := manifest.levels[target.level].entries) > 1:
             yield f"Totals are for one call of each entry point: {', '.join(entries)}."

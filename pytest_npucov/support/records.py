@@ -1,17 +1,36 @@
-"""Checks JSON that was read from a file against the TypedDict that describes it."""
+"""Records as JSON. msgspec writes them, and checks those that are read from a file."""
 
 import json
 import math
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Any, TypeVar
+
+import msgspec
 
 from pytest_npucov.support.errors import NpucovError
 
+Record = TypeVar("Record")
+
+
+def to_json(value: object) -> str:
+    """Return records as ASCII JSON, which any terminal and any locale can take."""
+    try:
+        return msgspec.json.encode(value).decode("ascii")
+    except UnicodeError:
+        return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+
+
+def from_json(text: str, kind: type[Record]) -> Record:
+    """Return the record that `to_json` wrote."""
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError:  # a file name that is no Unicode, which only Python's JSON takes
+        return msgspec.convert(json.loads(text), kind)
+
 
 def parse_json(text: str, file: str, remedy: str) -> Any:
+    """Return the data in a user's JSON file, or raise an error that says where it is broken."""
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         lines = text.split("\n")
         conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<<")), None)
@@ -19,37 +38,21 @@ def parse_json(text: str, file: str, remedy: str) -> Any:
             raise NpucovError(f"{file}:{conflict}", "has a merge conflict", remedy) from None
         cause = f"is not valid JSON: {error.msg}" if text.strip() else "is empty"
         raise NpucovError(f"{file}:{error.lineno}:{error.colno}", cause, remedy) from None
+    except OverflowError as error:
+        raise NpucovError(file, f"holds {error}, which is not a finite number", remedy) from None
     except (RecursionError, ValueError):
         raise NpucovError(file, "is not JSON that npucov wrote", remedy) from None
 
 
-def misfit(value: object, kind: Any) -> str | None:
-    """Where `value` is not of this type, as `.levels.torch is missing`. Extra keys are fine."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (UnionType, Union):
-        misfits = [misfit(value, option) for option in arguments]
-        return misfits[0] if all(misfits) else None
-    if origin is Literal:
-        return None if value in arguments else " has a value that is not known"
-    if is_typeddict(kind) and isinstance(value, dict):
-        if missing := kind.__required_keys__ - value.keys():
-            return f".{min(missing)} is missing"
-        members = ((key, value[key], type_) for key, type_ in _fields(kind) if key in value)
-    elif origin is dict and isinstance(value, dict):
-        members = ((key, item, arguments[1]) for key, item in value.items())
-    elif origin is list and isinstance(value, list):
-        members = ((str(at), item, arguments[0]) for at, item in enumerate(value))
-    else:
-        plain = {float: (int, float), None: (NoneType,)}.get(kind, (kind,))
-        if isinstance(value, float) and not math.isfinite(value):
-            return " is not a finite number"
-        return None if kind is Any or type(value) in plain else " is of the wrong type"
-    for key, item, type_ in members:
-        if (type(item) is not type_ or type_ is float) and (found := misfit(item, type_)):
-            return f".{key}{found}"
-    return None
+def _finite(written: str) -> float:
+    if not math.isfinite(number := float(written)):
+        raise OverflowError(written)
+    return number
 
 
-@cache
-def _fields(kind: type) -> list[tuple[str, Any]]:
-    return list(get_type_hints(kind).items())
+def as_record(data: object, kind: type[Record], file: str, remedy: str) -> Record:
+    """Return a file's data as a record of this type. Keys that the type lacks are passed over."""
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise NpucovError(file, f"is not as npucov writes it: {error}", remedy) from None

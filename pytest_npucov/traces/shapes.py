@@ -15,7 +15,7 @@ from pytest_npucov.importer.dialects.torch.ops import OPS as TORCH
 from pytest_npucov.importer.toolkit.facts import Facts, Unknown
 from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
-from pytest_npucov.support.caching import cached_property
+from pytest_npucov.support.speed import cached_property
 
 KnownShape = tuple[int, ...]
 

@@ -1,7 +1,8 @@
 """A measured profile as JSON data, with what repeats exactly apart from what is noisy."""
 
 import re
-from typing import TypedDict
+
+from msgspec import Struct
 
 from pytest_npucov.traces.profile import MeasuredProfile
 
@@ -10,7 +11,7 @@ from pytest_npucov.traces.profile import MeasuredProfile
 _VOLATILE = re.compile(r"0x[0-9a-f]{8,}|\d{12,}|(?<=_myl)\d+_\d+")
 
 
-class ExactData(TypedDict):
+class ExactData(Struct):
     """The same for every run of one build."""
 
     flow: str
@@ -21,7 +22,7 @@ class ExactData(TypedDict):
     """Those calls by device or execution provider, then by op."""
 
 
-class OpData(TypedDict):
+class OpData(Struct):
     group: str
     fused: bool
     count: int
@@ -31,7 +32,7 @@ class OpData(TypedDict):
     spread_us: float | None
 
 
-class TimesData(TypedDict):
+class TimesData(Struct):
     """Different in every run. The fields mean what those of MeasuredProfile do."""
 
     clock: str
@@ -52,14 +53,14 @@ class TimesData(TypedDict):
     notes: list[str]
 
 
-class MeasuredData(TypedDict):
+class MeasuredData(Struct):
     exact: ExactData
     times: TimesData
 
 
 def measured_data(profile: MeasuredProfile) -> MeasuredData:
     """Ready for `json.dumps`. It has no path, so it is the same wherever the trace lies."""
-    return {"exact": _exact(profile), "times": _times(profile)}
+    return MeasuredData(exact=_exact(profile), times=_times(profile))
 
 
 def _exact(profile: MeasuredProfile) -> ExactData:
@@ -70,46 +71,46 @@ def _exact(profile: MeasuredProfile) -> ExactData:
         for device, count in op.devices.items():
             for tally in (counts, placement.setdefault(device, {})):
                 tally[stable] = tally.get(stable, 0) + count
-    return {
-        "flow": profile.flow,
-        "attribution": profile.attribution,
-        "op_counts": counts,
-        "placement": dict(sorted(placement.items())),
-    }
+    return ExactData(
+        flow=profile.flow,
+        attribution=profile.attribution,
+        op_counts=counts,
+        placement=dict(sorted(placement.items())),
+    )
 
 
 def _times(profile: MeasuredProfile) -> TimesData:
-    return {
-        "clock": profile.clock,
-        "step": profile.step,
-        "iterations": profile.iterations,
-        "warmup": profile.warmup,
-        "latency_ms": round(profile.latency_ms, 6),
-        "latency_spread_ms": _rounded(profile.latency_spread_ms, 6),
-        "op_time_ms": round(profile.report().latency_ms, 6),
-        "unattributed_ms": _rounded(profile.unattributed_ms, 6),
-        "outside_ms": round(profile.outside_ms, 6),
-        "gemm_share": profile.gemm_share,
-        "cpu_fallback_share": profile.cpu_fallback_share,
-        "provider_shares": profile.provider_shares,
-        "groups_us": {name: round(r.total_time_us, 3) for name, r in profile.by_group().items()},
-        "gemm_shapes_us": {
+    return TimesData(
+        clock=profile.clock,
+        step=profile.step,
+        iterations=profile.iterations,
+        warmup=profile.warmup,
+        latency_ms=round(profile.latency_ms, 6),
+        latency_spread_ms=_rounded(profile.latency_spread_ms, 6),
+        op_time_ms=round(profile.report().latency_ms, 6),
+        unattributed_ms=_rounded(profile.unattributed_ms, 6),
+        outside_ms=round(profile.outside_ms, 6),
+        gemm_share=profile.gemm_share,
+        cpu_fallback_share=profile.cpu_fallback_share,
+        provider_shares=profile.provider_shares,
+        groups_us={name: round(r.total_time_us, 3) for name, r in profile.by_group().items()},
+        gemm_shapes_us={
             shape: round(r.total_time_us, 3) for shape, r in profile.by_gemm_shape().items()
         },
-        "ops": {
-            name: {
-                "group": op.group,
-                "fused": op.fused,
-                "count": op.count,
-                "devices": dict(op.devices),
-                "self_us": round(op.self_us, 3),
-                "median_us": round(op.median_us, 3),
-                "spread_us": _rounded(op.spread_us, 3),
-            }
+        ops={
+            name: OpData(
+                group=op.group,
+                fused=op.fused,
+                count=op.count,
+                devices=dict(op.devices),
+                self_us=round(op.self_us, 3),
+                median_us=round(op.median_us, 3),
+                spread_us=_rounded(op.spread_us, 3),
+            )
             for name, op in profile.ops.items()
         },
-        "notes": list(profile.notes),
-    }
+        notes=list(profile.notes),
+    )
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -8,7 +8,7 @@ from itertools import product
 from pytest_npucov.graph.tensor import spell_shape
 from pytest_npucov.npu.cost.analytical import Bound, Costs
 from pytest_npucov.npu.cost.tiling import Problem, Schedule, Tiler, divide_up
-from pytest_npucov.npu.profile import Throughput
+from pytest_npucov.npu.events import Throughput
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.tuning.operation import Operation

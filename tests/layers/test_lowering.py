@@ -3,6 +3,7 @@ import pickle
 from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
 
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
@@ -17,7 +18,9 @@ LEVELS = ("torch", "input", "global-opt")
 def lowering(sample):
     def trace(model):
         outlines = {level: outline(sample(model, level).graph) for level in LEVELS}
-        return json.loads(json.dumps(trace_levels(pickle.loads(pickle.dumps(outlines)))))
+        return json.loads(
+            json.dumps(to_builtins(trace_levels(pickle.loads(pickle.dumps(outlines)))))
+        )
 
     return trace
 
@@ -35,7 +38,7 @@ def test_text_layer_15_of_smolvla_is_dead(lowering):
 def test_transposed_convolutions_with_stride_2_grow_fourfold():
     files = sorted((Path(__file__).parent / "data/unet_small").iterdir())
     outlines = [outline(analyse(build_graph(read_module(file)))) for file in files]
-    changes = trace_levels(dict(zip(LEVELS, outlines, strict=False)))["gemm_changes"]
+    changes = to_builtins(trace_levels(dict(zip(LEVELS, outlines, strict=False))))["gemm_changes"]
     assert [(c["layers"], c["before"], c["after"], c["cause"]) for c in changes] == [
         (["upsample.2"], 16_777_216, 4 * 16_777_216, "grew"),
         (["upsample.0"], 4_194_304, 4 * 4_194_304, "grew"),
@@ -46,7 +49,9 @@ def test_a_product_of_weights_that_moves_to_load_time_is_hoisted(analysed):
     lines = "w mm lora.a lora.b; r mm x w"
     before, after = analysed(lines), analysed(lines)
     after.kernels[0].load_time = True
-    (change,) = trace_levels({"a": outline(before), "b": outline(after)})["gemm_changes"]
+    (change,) = to_builtins(trace_levels({"a": outline(before), "b": outline(after)}))[
+        "gemm_changes"
+    ]
     assert (change["layers"], change["before"], change["after"]) == (["lora"], 2048, 1024)
     assert change["cause"] == "hoisted"
 
@@ -70,7 +75,7 @@ def test_each_kind_has_a_fate(analysed):
     before = analysed("t t a.weight; m mm x t; c t m; r relu c")
     after = analysed("t t a.weight; m mm x t")
     after.kernels[0].load_time = True
-    kinds = trace_levels({"a": outline(before), "b": outline(after)})["kinds"]
+    kinds = to_builtins(trace_levels({"a": outline(before), "b": outline(after)}))["kinds"]
     assert {kind: data["fate"] for kind, data in kinds.items()} == {
         "matmul": "to implement",
         "transpose": "hoisted",
@@ -81,7 +86,7 @@ def test_each_kind_has_a_fate(analysed):
 def test_a_location_settles_which_op_a_kernel_came_from(analysed):
     before, after = analysed("a exp x; b sin a"), analysed("a cos x")
     after.kernels[0].origin = ("model.torch.mlir", before.kernels[1].line)
-    links = trace_levels({"a": outline(before), "b": outline(after)})["links"]
+    links = to_builtins(trace_levels({"a": outline(before), "b": outline(after)}))["links"]
     assert [(link["source"], link["kind"]) for link in links] == [
         ("torch.aten.exp", None),
         ("torch.aten.sin", "elementwise"),

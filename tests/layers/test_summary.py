@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from msgspec import to_builtins
 
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.layers.classes import read_classes
@@ -37,8 +38,10 @@ def shuffled(graph):
 @pytest.mark.parametrize("model", ["smolvla_fp8", "tiny_decoder"])
 def test_the_order_of_independent_ops_changes_nothing(sample, model, level):
     found = sample(model, level)
-    again = summarise(analyse(shuffled(found.build())), {})
-    assert json.dumps(again, indent=1) == json.dumps(summarise(found.graph, {}), indent=1)
+    again = to_builtins(summarise(analyse(shuffled(found.build())), {}))
+    assert json.dumps(again, indent=1) == json.dumps(
+        to_builtins(summarise(found.graph, {})), indent=1
+    )
 
 
 def test_nor_does_it_without_names(sample, level):
@@ -48,19 +51,21 @@ def test_nor_does_it_without_names(sample, level):
     ]
     for weight in (weight for graph in graphs for weight in graph.weights):
         weight.name = ""
-    assert summarise(analyse(graphs[0]), {}) == summarise(analyse(graphs[1]), {})
+    assert to_builtins(summarise(analyse(graphs[0]), {})) == to_builtins(
+        summarise(analyse(graphs[1]), {})
+    )
 
 
 def test_the_layers_flops_sum_to_the_levels(sample, level):
     found = sample("smolvla_fp8", level)
-    layers = summarise(found.graph, {})["layers"].values()
+    layers = to_builtins(summarise(found.graph, {}))["layers"].values()
     assert (
         sum(layer["gemm_flops"] for layer in layers) == found.truth["levels"][level]["gemm_flops"]
     )
 
 
 def test_smolvla_expands_145_fp8_weights_at_load_time(sample):
-    layers = summarise(sample("smolvla_fp8", "global-opt").graph, {})["layers"]
+    layers = to_builtins(summarise(sample("smolvla_fp8", "global-opt").graph, {}))["layers"]
     assert sum(layer["expanded_weights"] for layer in layers.values()) == 145
     query = layers[f"{TEXT}.layers.0.self_attn.q_proj"]
     assert (query["stored_dtypes"], query["compute_dtypes"]) == (["f8E4M3FN", "i8"], ["bf16"])
@@ -75,19 +80,19 @@ def test_smolvla_expands_145_fp8_weights_at_load_time(sample):
     ],
 )
 def test_blocks_are_the_same_at_every_level(sample, model, level, families):
-    blocks = summarise(sample(model, level).graph, {})["blocks"]
+    blocks = to_builtins(summarise(sample(model, level).graph, {}))["blocks"]
     assert Counter(block["family"] for block in blocks) == families
 
 
 def test_every_other_layer_of_smolvlas_expert_attends_across(sample, level):
-    blocks = summarise(sample("smolvla_fp8", level).graph, {})["blocks"]
+    blocks = to_builtins(summarise(sample("smolvla_fp8", level).graph, {}))["blocks"]
     across = [(b["parent"], b["index"]) for b in blocks if b["family"] == "cross_attention"]
     assert across == [(f"model.vlm_with_expert.lm_expert.layers.{n}", n) for n in range(1, 16, 2)]
 
 
 def test_a_chain_that_recurs_is_a_candidate_for_fusion(analysed):
     graph = analysed("a exp x; b sin a; c exp y; d sin c; e cos y; f neg e", results="bdf")
-    (candidate,) = summarise(graph, {})["fusion_candidates"]
+    (candidate,) = to_builtins(summarise(graph, {}))["fusion_candidates"]
     assert (candidate["chain"], candidate["count"]) == (["exp", "sin"], 2)
     assert candidate["saved_bytes"] == 2 * 2 * (8 * 8 * 4)
 

@@ -5,6 +5,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from msgspec import to_builtins
 
 from pytest_npucov.guard.store import Stored
 from pytest_npucov.manifest.storage import parse_manifest
@@ -25,13 +26,15 @@ def test_baselines_open_with_all_that_they_hold(released):
     stored = Stored.read(folder, "")
     assert stored.damaged == {}
     written = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
-    assert {str(key): document for key, document in stored.documents.items()} == written
+    assert {
+        str(key): to_builtins(document) for key, document in stored.documents.items()
+    } == written
     assert len(written) == 6
 
 
 def test_a_manifest_opens_and_agrees_with_its_baselines(released, npucov):
     text = (released.path / "manifest.json").read_text()
-    assert parse_manifest(text, "manifest.json") == json.loads(text)
+    assert to_builtins(parse_manifest(text, "manifest.json")) == json.loads(text)
     assert npucov("diff", "baselines/net", "manifest.json")[:2] == (0, "manifest.json: no drift\n")
 
 

@@ -2,10 +2,11 @@ import copy
 import json
 from functools import reduce
 from operator import getitem
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal
 
 import pytest
 from jsonschema import Draft202012Validator
+from msgspec import Struct
 
 from pytest_npucov.manifest.json_schema import FILE, schema_text
 from pytest_npucov.project.config import read_config
@@ -72,7 +73,7 @@ def test_keys_of_a_later_release_are_allowed(manifests):
     assert VALIDATOR.is_valid(manifest)
 
 
-class Base(TypedDict):
+class Base(Struct):
     size: int | None
     """In
     bytes."""
@@ -81,24 +82,12 @@ class Base(TypedDict):
 class Box(Base):
     """A box."""
 
-    lid: NotRequired[Literal["on", "off"]]
     inner: dict[str, list[Base]]
+    lid: Literal["on", "off"] = "on"
 
 
-def test_types_docstrings_and_inherited_fields_carry_over():
+def test_docstrings_of_records_and_of_inherited_fields_carry_over():
     schema = json.loads(schema_text(Box))
     assert (schema["description"], schema["required"]) == ("A box.", ["size", "inner"])
-    bases = {"type": "array", "items": {"$ref": "#/$defs/Base"}}
-    assert schema["properties"] == {
-        "size": {"description": "In bytes.", "type": ["integer", "null"]},
-        "lid": {"enum": ["on", "off"]},
-        "inner": {"type": "object", "additionalProperties": bases},
-    }
-
-
-def test_a_type_that_json_lacks_is_an_error():
-    class Odd(TypedDict):
-        names: set[str]
-
-    with pytest.raises(TypeError, match="JSON has no"):
-        schema_text(Odd)
+    assert schema["properties"]["size"]["description"] == "In bytes."
+    assert schema["$defs"]["Base"]["properties"]["size"]["description"] == "In bytes."

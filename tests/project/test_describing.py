@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -13,4 +12,4 @@ def test_levels_read_side_by_side_give_the_text_that_one_process_gives():
     alone = manifest_json(Model(settings_for(SAMPLE), cached=False))
     command = [sys.executable, "-m", "pytest_npucov", "analyze", "--no-cache", "--format", "json"]
     printed = subprocess.check_output([*command, SAMPLE], text=True)
-    assert len({printed.strip(), alone, json.dumps(json.loads(alone))}) == 1
+    assert printed.strip() == alone

@@ -85,7 +85,7 @@ def test_an_unknown_cost_is_an_error_and_not_zero(tmp_path):
     (tmp_path / "model.torch.mlir").write_text(DYNAMIC)
     whole = layers_at(tmp_path)[""]
     assert [row.flops for row in whole.rows()] == [None]
-    with pytest.raises(NpucovError, match="on line 3 is unknown"):
+    with pytest.raises(NpucovError, match=r"1 uncosted, such as .* on line 3: a size is dynamic"):
         _ = whole.gemm_flops
     with pytest.raises(NpucovError, match="needs class names"):
         layers_at(tmp_path).of_class("Linear")

@@ -7,7 +7,7 @@ import pytest
 from pytest_npucov.guard.baselines import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.project.config import read_config
-from pytest_npucov.project.model import Model
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 
@@ -60,15 +60,15 @@ def outcome_of(tmp_path_factory):
             f'target = "npu.toml"\n[models.{name}]\npath = "."\n{config}'
         )
         settings = read_config(folder / "npucov.toml").models[name]
-        return Model(settings).manifest, settings.policy
+        return manifest_of(Model(settings)), settings.policy
 
     def make(text, before=None, name="net", config=""):
         manifest, policy = analysed(text, name, config)
         if before is None:
             return Outcome(name, "passed", lambda: manifest)
         stored = baselines_of(analysed(before, name, config)[0], policy)
-        diagnosis = diagnose(stored, manifest, policy)
-        verdict = "failed" if diagnosis["failed"] else "passed"
+        diagnosis = diagnose(stored, baselines_of(manifest, policy), policy, manifest)
+        verdict = "failed" if diagnosis.failed else "passed"
         return Outcome(name, verdict, lambda: manifest, diagnosis, update_command="pytest --store")
 
     return make

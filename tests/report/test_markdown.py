@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace as changed
 
 from pytest_npucov.report.markdown import run_markdown
 from pytest_npucov.report.outcome import Outcome, Run
@@ -68,8 +69,8 @@ def test_a_problem_of_the_run_fails_it_and_is_told(outcome_of, mlp):
 
 
 def test_a_broken_limit_leads_when_the_drift_is_tolerated(drifted):
-    figures = [figure | {"status": "tolerated"} for figure in drifted.diagnosis["figures"]]
-    diagnosis = drifted.diagnosis | {"failed": False, "first_level": None, "figures": figures}
+    figures = [changed(figure, status="tolerated") for figure in drifted.diagnosis.figures]
+    diagnosis = changed(drifted.diagnosis, failed=False, first_level=None, figures=figures)
     text = run_markdown(Run([replace(drifted, diagnosis=diagnosis, problems=["over budget"])]))
     assert "### ❌ `net`: over budget" in text
     assert "Intended?" not in text
@@ -102,8 +103,8 @@ def test_what_is_cut_is_counted_and_failures_outlast_passes(drifted):
 
 
 def test_one_huge_diagnosis_fits_and_says_how_much_more_there_is(drifted):
-    finding = drifted.diagnosis["findings"][0] | {"layers": ["x" * 100_000] * 500}
-    diagnosis = drifted.diagnosis | {"findings": [finding] * 1000}
+    finding = changed(drifted.diagnosis.findings[0], layers=["x" * 100_000] * 500)
+    diagnosis = changed(drifted.diagnosis, findings=[finding] * 1000)
     problem = "the command failed\n" + "noise\n" * 10_000 + "the real error"
     text = run_markdown(Run([replace(drifted, diagnosis=diagnosis, problems=[problem])]))
     assert len(text.encode()) < COMMENT_LIMIT
@@ -131,9 +132,9 @@ LIVE = [
 @settings(derandomize=True, database=None, deadline=None, max_examples=150)
 @given(st.lists(st.sampled_from(PIECES + LIVE), min_size=1, max_size=6).map("".join))
 def test_no_text_makes_markup_a_mention_or_another_cell(drifted, github, text):
-    finding = drifted.diagnosis["findings"][0] | {"layers": [text], "file": text}
-    figures = [figure | {"subject": text} for figure in drifted.diagnosis["figures"]]
-    diagnosis = drifted.diagnosis | {"findings": [finding], "figures": figures, "notes": [text]}
+    finding = changed(drifted.diagnosis.findings[0], layers=[text], file=text)
+    figures = [changed(figure, subject=text) for figure in drifted.diagnosis.figures]
+    diagnosis = changed(drifted.diagnosis, findings=[finding], figures=figures, notes=[text])
     outcome = replace(
         drifted, name=text, diagnosis=diagnosis, problems=[text], notes=[text], update_command=text
     )

@@ -4,6 +4,7 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec import to_builtins
 
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.reading import read_trace
@@ -126,4 +127,4 @@ def test_any_events_give_a_clear_error_or_parts_that_sum(write, events, as_onnx,
     assert sum(event.duration_us for event in profile.events) == pytest.approx(medians)
     assert sum(profile.group_shares.values()) == pytest.approx(1)
     assert 0 <= profile.unattributed_ms <= profile.latency_ms
-    json.dumps(measured_data(profile), allow_nan=False)
+    json.dumps(to_builtins(measured_data(profile)), allow_nan=False)

@@ -13,7 +13,7 @@ from pytest_npucov.importer.toolkit.literals import SHORT
 from pytest_npucov.importer.toolkit.scalars import Body, evaluate
 from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.mlir.affine import AffineMap
-from pytest_npucov.support.caching import cached_property
+from pytest_npucov.support.speed import cached_property
 
 _FOLDS = {"add": "sum", "mul": "prod", "max": "reduce_max", "min": "reduce_min", "logic": "any"}
 

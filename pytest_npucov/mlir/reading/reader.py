@@ -15,7 +15,7 @@ from pytest_npucov.mlir.reading.surroundings import pieces_of, short_resources
 from pytest_npucov.mlir.syntax import REGION, BadSyntax
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
-from pytest_npucov.support.memory import collector_paused
+from pytest_npucov.support.speed import collector_paused
 
 
 def read_module(path: Path) -> Module:

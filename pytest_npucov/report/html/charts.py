@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_npucov.manifest.schema import KindData, PeakData
+from pytest_npucov.manifest.rows import HOST, NPU, StoredKernel
+from pytest_npucov.manifest.schema import KindData
+from pytest_npucov.manifest.targets import PeakData
+from pytest_npucov.npu.events import TRANSFER
 from pytest_npucov.report.html.colours import BLUE, GREEN, GREY, GROUP_COLOURS, ORANGE, translucent
 from pytest_npucov.report.html.embedding import Chart, label, tips
-from pytest_npucov.report.html.kernels import HOST, NPU, TRANSFER, Row
 from pytest_npucov.support.figures import counted, flops, milliseconds, number, percent, scaled
 
 LEGEND = {"orientation": "h", "traceorder": "normal", "x": 0, "y": 1.02, "yanchor": "bottom"}
@@ -17,37 +19,37 @@ _SLOTS = 500
 _TRACKS = (NPU, TRANSFER, HOST)
 
 
-def pareto(kinds: Sequence[KindData], rows: Sequence[Row]) -> Chart | None:
+def pareto(kinds: Sequence[KindData], rows: Sequence[StoredKernel]) -> Chart | None:
     """Kinds by FLOPs, with time beside them, since a kind without FLOPs can still be slow."""
     times: dict[str, float] = {}
     for row in rows:
-        times[row.work["kind"]] = times.get(row.work["kind"], 0) + (row.simulated_ms or 0)
+        times[row.work.kind] = times.get(row.work.kind, 0) + (row.simulated_ms or 0)
     if not (total_ms := sum(times.values())):
         return None
-    unknown = [kind["uncosted"] == kind["count"] for kind in kinds]
+    unknown = [kind.uncosted == kind.count for kind in kinds]
     hover = [
         tips(
-            f"{kind['count']:,} x {kind['kind']}, {counted(len(kind['shapes']), 'shape')}",
-            flops(kind["flops"], kind["uncosted"]),
-            "" if gap else f"{milliseconds(times[kind['kind']], kind['uncosted'])} simulated",
-            f"{percent(kind['cumulative_percent'])} of FLOPs up to here",
-            f"{kind['uncosted']:,} uncosted and left out" * bool(kind["uncosted"]),
+            f"{kind.count:,} x {kind.kind}, {counted(len(kind.shapes), 'shape')}",
+            flops(kind.flops, kind.uncosted),
+            "" if gap else f"{milliseconds(times[kind.kind], kind.uncosted)} simulated",
+            f"{percent(kind.cumulative_percent)} of FLOPs up to here",
+            f"{kind.uncosted:,} uncosted and left out" * bool(kind.uncosted),
         )
         for kind, gap in zip(kinds, unknown, strict=True)
     ]
     places = list(range(len(kinds)))
-    names = [label(kind["kind"], 24) + " (uncosted)" * bool(kind["uncosted"]) for kind in kinds]
+    names = [label(kind.kind, 24) + " (uncosted)" * bool(kind.uncosted) for kind in kinds]
 
     def series(name: str, colour: str, values: Sequence[float | None], **more: object) -> Chart:
         known = [None if gap else value for value, gap in zip(values, unknown, strict=True)]
         shown = {"x": places, "y": known, "hovertext": hover, "hoverinfo": "text"}
         return {"type": "bar", "name": name, "marker": {"color": colour}, **shown, **more}
 
-    so_far = [kind["cumulative_percent"] for kind in kinds]
+    so_far = [kind.cumulative_percent for kind in kinds]
     return {
         "data": [
-            series("FLOPs", BLUE, [kind["percent"] for kind in kinds]),
-            series("simulated time", ORANGE, [100 * times[k["kind"]] / total_ms for k in kinds]),
+            series("FLOPs", BLUE, [kind.percent for kind in kinds]),
+            series("simulated time", ORANGE, [100 * times[k.kind] / total_ms for k in kinds]),
             series("FLOPs, cumulative", GREEN, so_far, type="scatter", mode="lines+markers"),
         ],
         "layout": {
@@ -59,15 +61,15 @@ def pareto(kinds: Sequence[KindData], rows: Sequence[Row]) -> Chart | None:
     }
 
 
-def is_on_roofline(row: Row) -> bool:
+def is_on_roofline(row: StoredKernel) -> bool:
     return bool(row.place == NPU and row.flops and row.dram_bytes and row.own_ms > 0)
 
 
-def roofline(peak: PeakData, rows: Sequence[Row]) -> Chart | None:
+def roofline(peak: PeakData, rows: Sequence[StoredKernel]) -> Chart | None:
     """A point for each distinct kernel, as large as its share of the time."""
-    alike: dict[str, list[Row]] = {}
+    alike: dict[str, list[StoredKernel]] = {}
     for row in filter(is_on_roofline, rows):
-        alike.setdefault(row.work["name"], []).append(row)
+        alike.setdefault(row.work.name, []).append(row)
     if not alike:
         return None
     longest = max(sum(row.own_ms for row in same) for same in alike.values())
@@ -75,7 +77,7 @@ def roofline(peak: PeakData, rows: Sequence[Row]) -> Chart | None:
     for name, same in alike.items():
         work, time_ms = sum(row.flops or 0 for row in same), sum(row.own_ms for row in same)
         intensity, gops = work / sum(row.dram_bytes for row in same), work / time_ms / 1e6
-        group = same[0].work["group"]
+        group = same[0].work.group
         points = groups.setdefault(group, _points(group))
         points["x"].append(intensity)
         points["y"].append(gops)
@@ -108,9 +110,9 @@ def _points(group: str) -> Chart:
 
 def _roofs(peak: PeakData, least: float, most: float) -> list[Chart]:
     dtypes: dict[float, list[str]] = {}
-    for dtype, gops in peak["gemm_gops"].items():
+    for dtype, gops in peak.gemm_gops.items():
         dtypes.setdefault(gops, []).append(dtype)
-    rate, dashes = peak["dram_gb_per_s"], ("solid", "dash", "dot", "dashdot")
+    rate, dashes = peak.dram_gb_per_s, ("solid", "dash", "dot", "dashdot")
     left, right = min(least, min(dtypes) / rate) / 2, max(most, max(dtypes) / rate) * 2
     return [
         {
@@ -130,11 +132,11 @@ def _roofs(peak: PeakData, least: float, most: float) -> list[Chart]:
 class _Span:
     start_ms: float
     length_ms: float
-    first: Row
+    first: StoredKernel
     kernels: int = 1
 
 
-def timeline(rows: Sequence[Row]) -> Chart | None:
+def timeline(rows: Sequence[StoredKernel]) -> Chart | None:
     """Of very many kernels, short neighbours of one track and group become one bar."""
     timed = [row for row in rows if row.simulated_ms]
     if not timed:
@@ -144,7 +146,7 @@ def timeline(rows: Sequence[Row]) -> Chart | None:
     spans: dict[str, dict[tuple[str, object], _Span]] = {}
     clock = 0.0
     for at, row in enumerate(timed):
-        parts = (TRANSFER, TRANSFER, row.transfer_ms), (row.work["group"], row.place, row.own_ms)
+        parts = (TRANSFER, TRANSFER, row.transfer_ms), (row.work.group, row.place, row.own_ms)
         for group, track, length in (part for part in parts if part[2] > 0):
             key = (track, int(clock / slot_ms) if length < slot_ms else f"kernel {at}")
             span = spans.setdefault(group, {}).setdefault(key, _Span(clock, 0, row, 0))
@@ -188,7 +190,7 @@ def _bars(group: str, spans: dict[tuple[str, object], _Span]) -> Chart:
         "hoverinfo": "text",
         "hovertext": [
             tips(
-                "transfer for " * (group == TRANSFER) + span.first.work["name"],
+                "transfer for " * (group == TRANSFER) + span.first.work.name,
                 span.first.layer,
                 f"and {counted(span.kernels - 1, 'more kernel')}" * (span.kernels > 1),
                 f"{milliseconds(span.length_ms)} simulated",

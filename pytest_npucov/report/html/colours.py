@@ -1,7 +1,8 @@
 """Colours that read on a light page and on a dark one."""
 
 from pytest_npucov.graph.kinds import GROUPS
-from pytest_npucov.report.html.kernels import HOST, LOAD_TIME, NPU, TRANSFER
+from pytest_npucov.manifest.rows import HOST, LOAD_TIME, NPU
+from pytest_npucov.npu.events import TRANSFER
 
 BLUE, ORANGE, GREEN, RED, GREY = "#4479b8", "#f28e2b", "#3f9d6b", "#e15759", "#8b93a1"
 _PALETTE = (

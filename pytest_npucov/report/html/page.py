@@ -23,7 +23,7 @@ def run_html(run: Run) -> str:
             summary.append((at if manifest else None, row[:columns]))
         notes += ((outcome.name, note) for note in notes_of(outcome, manifest))
         if manifest:
-            views += (view_of(outcome, manifest, target) for target in manifest["targets"])
+            views += (view_of(outcome, manifest, target) for target in manifest.targets)
     return page_html(
         "run.html",
         run=run,

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from pytest_npucov.manifest.schema import Manifest, flops_of
+from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.manifest.rows import kernel_table
+from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.report.html.colours import BLUE, GREY, GROUP_COLOURS, PLACE_COLOURS, translucent
 from pytest_npucov.report.html.embedding import Chart, label, tips
-from pytest_npucov.report.html.kernels import place_of
 from pytest_npucov.support.figures import counted, flops
 
 MOST_SOURCES = 22
@@ -24,8 +25,8 @@ def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
         arriving[end] += size
     sizes = leaving | arriving
     nodes = {node: at for at, (node, _) in enumerate(sizes.most_common())}
-    works = manifest["levels"][manifest["lowering"]["levels"][-1]]["works"]
-    colours = {(_KIND, work["kind"]): GROUP_COLOURS.get(work["group"], GREY) for work in works}
+    works = manifest.levels[manifest.lowering.levels[-1]].works
+    colours = {(_KIND, work.kind): GROUP_COLOURS.get(work.group, GREY) for work in works}
     colours |= {(_END, place): colour for place, colour in PLACE_COLOURS.items()}
     colours |= {node: BLUE for node in nodes if node[0] == _SOURCE}
 
@@ -59,28 +60,25 @@ def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
 
 
 def _into_kinds(manifest: Manifest, by_flops: bool) -> Counter[tuple[_Node, _Node]]:
-    links = manifest["lowering"]["links"]
-    sized = [(link, link["flops"] if by_flops else link["count"]) for link in links]
+    links = manifest.lowering.links
+    sized = [(link, link.flops if by_flops else link.count) for link in links]
     totals = Counter[str]()
     for link, size in sized:
-        totals[link["source"]] += size
+        totals[link.source] += size
     ranked = [source for source, _ in (+totals).most_common()]
     rest = set(ranked[MOST_SOURCES - 1 :] if len(ranked) > MOST_SOURCES else ())
     bands = Counter[tuple[_Node, _Node]]()
     for link, size in sized:
-        source = f"({len(rest)} other ops)" if link["source"] in rest else link["source"]
-        end = (_KIND, link["kind"]) if link["kind"] else (_END, link["fate"])
+        source = f"({len(rest)} other ops)" if link.source in rest else link.source
+        end = (_KIND, link.kind) if link.kind else (_END, link.fate)
         bands[(_SOURCE, source), end] += size
     return bands
 
 
 def _into_places(manifest: Manifest, target: str, by_flops: bool) -> Counter[tuple[_Node, _Node]]:
-    level = manifest["levels"][manifest["lowering"]["levels"][-1]]
-    works, bands = level["works"], Counter[tuple[_Node, _Node]]()
-    for kernel, reason in zip(level["kernels"], level["fallback_reasons"][target], strict=True):
-        kind, place = works[kernel["work"]]["kind"], place_of(kernel["load_time"], reason)
-        # Links count the ops of a composite, so these bands do too.
-        for part in kernel.get("parts", [kernel]):
-            each = (flops_of(works[part["work"]]) or 0) if by_flops else 1
-            bands[(_KIND, kind), (_END, place)] += each * part["trips"]
+    bands = Counter[tuple[_Node, _Node]]()
+    for row in kernel_table(manifest, target, manifest.lowering.levels[-1]):
+        parts = KernelTable(row.parts or [row])  # links count the ops of a composite, so these do
+        size = parts.flops if by_flops else parts.executions
+        bands[(_KIND, row.work.kind), (_END, row.place)] += size
     return bands

@@ -7,8 +7,9 @@ from typing import Any
 
 from pytest_npucov.layers.paths import path_order
 from pytest_npucov.layers.tree import lineage, parent
-from pytest_npucov.manifest.schema import CoverageData, LevelData, Manifest
-from pytest_npucov.report.html.kernels import HOST, LOAD_TIME, Row
+from pytest_npucov.manifest.rows import HOST, LOAD_TIME, StoredKernel
+from pytest_npucov.manifest.schema import LevelData, Manifest
+from pytest_npucov.manifest.targets import CoverageData
 from pytest_npucov.report.terminal.run import LEVEL_HEADERS, level_figures
 from pytest_npucov.report.text import layer_name, some_layers
 from pytest_npucov.support.errors import printable
@@ -26,28 +27,28 @@ class PageTable:
 
 
 def levels_table(manifest: Manifest) -> PageTable:
-    levels = manifest["levels"].items()
-    rows = [(name, level["file"], *level_figures(level)) for name, level in levels]
+    levels = manifest.levels.items()
+    rows = [(name, level.file, *level_figures(level)) for name, level in levels]
     return PageTable(("level", "file", *LEVEL_HEADERS), "lcrrrrrr", rows)
 
 
-def fallbacks_table(coverage: CoverageData, kernels: Sequence[Row]) -> PageTable:
+def fallbacks_table(coverage: CoverageData, kernels: Sequence[StoredKernel]) -> PageTable:
     """The slowest first."""
     times: dict[tuple[str, str], float] = {}
     for row in kernels:
         if row.place == HOST and row.simulated_ms is not None:
-            key = row.work["name"], row.reason
+            key = row.work.name, row.reason
             times[key] = times.get(key, 0) + row.simulated_ms
-    timed = [(times.get((f["kernel"], f["reason"])), f) for f in coverage["fallbacks"]]
+    timed = [(times.get((f.kernel, f.reason)), f) for f in coverage.fallbacks]
     rows = [
         (
-            fallback["kernel"],
-            fallback["reason"],
-            some_layers(fallback["layers"], _LAYERS),
-            number(fallback["count"]),
-            flops(fallback["flops"]),
+            fallback.kernel,
+            fallback.reason,
+            some_layers(fallback.layers, _LAYERS),
+            number(fallback.count),
+            flops(fallback.flops),
             milliseconds(time_ms),
-            str(fallback["line"]),
+            str(fallback.line),
         )
         for time_ms, fallback in sorted(timed, key=lambda pair: -(pair[0] or 0))
     ]
@@ -58,19 +59,19 @@ def fallbacks_table(coverage: CoverageData, kernels: Sequence[Row]) -> PageTable
 
 def uncosted_table(level: LevelData) -> PageTable:
     lines: dict[tuple[str, str], list[int]] = {}
-    for entry in level["uncosted"]:
-        op = entry["op"] + " (at load time)" * entry["load_time"]
-        lines.setdefault((op, entry["reason"]), []).append(entry["line"])
+    for entry in level.uncosted:
+        op = entry.op + " (at load time)" * entry.load_time
+        lines.setdefault((op, entry.reason), []).append(entry.line)
     rows = [(*key, number(len(found)), str(found[0])) for key, found in lines.items()]
     return PageTable(("op", "why", "count", "first line"), "clrr", rows)
 
 
-def kernel_records(rows: Sequence[Row]) -> list[dict[str, Any]]:
+def kernel_records(rows: Sequence[StoredKernel]) -> list[dict[str, Any]]:
     """For the page's script: `cells` to show and search, and `keys` to sort figures by."""
     return [
         {
             "cells": [
-                *map(printable, (row.work["name"], layer_name(row.layer), row.place)),
+                *map(printable, (row.work.name, layer_name(row.layer), row.place)),
                 printable(row.reason) or f"{row.bound}-bound" * bool(row.bound),
                 number(row.trips),
                 flops(row.flops),
@@ -86,13 +87,13 @@ def kernel_records(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 
 def layer_records(
-    level: LevelData, rows: Sequence[Row], changed: Collection[str]
+    level: LevelData, rows: Sequence[StoredKernel], changed: Collection[str]
 ) -> list[dict[str, Any]]:
     """Each module with all that is below it, parents first. The root is the first."""
-    own: dict[str, Counter[str]] = {path: Counter() for path in level["layers"]}
+    own: dict[str, Counter[str]] = {path: Counter() for path in level.layers}
     times: dict[str, float] = {}
-    for path, layer in level["layers"].items():
-        own[path]["weights"] = layer["weight_bytes"]
+    for path, layer in level.layers.items():
+        own[path]["weights"] = layer.weight_bytes
     for row in rows:
         if row.place != LOAD_TIME:
             own.setdefault(row.layer, Counter()).update(
@@ -112,13 +113,13 @@ def layer_records(
     leads_to_change = {above for path in changed for above in lineage(path)}
 
     def record(path: str) -> dict[str, Any]:
-        total, layer = totals[path], level["layers"].get(path)
+        total, layer = totals[path], level.layers.get(path)
         is_unknown = total["uncosted"] and not total_ms[path]
         return {
             "path": printable(path),
             "name": layer_name(printable(path.rpartition(".")[2])),
             "parent": places[parent(path)] if path else None,
-            "class": printable((layer and (layer["class"] or layer["family"])) or ""),
+            "class": printable((layer and (layer.module_class or layer.family)) or ""),
             "cells": [
                 number(total["kernels"]),
                 number(total["host"]) * bool(total["host"]),

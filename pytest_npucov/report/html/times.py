@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kinds import GEMM
+from pytest_npucov.manifest.rows import StoredKernel
+from pytest_npucov.npu.events import TRANSFER
 from pytest_npucov.report.html.charts import LEGEND
 from pytest_npucov.report.html.colours import GREY, GROUP_COLOURS
 from pytest_npucov.report.html.embedding import Chart, label, tips
-from pytest_npucov.report.html.kernels import TRANSFER, Row
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.terminal.traces import NO_OP, method_text
 from pytest_npucov.support.figures import milliseconds, number, share_text
@@ -32,13 +33,13 @@ class Breakdown:
 
 
 def measured_breakdowns(traces: Mapping[str, MeasuredData]) -> list[Breakdown]:
-    return [Breakdown(n, method_text(d), d["times"]["groups_us"]) for n, d in traces.items()]
+    return [Breakdown(n, method_text(d), d.times.groups_us) for n, d in traces.items()]
 
 
-def simulated_groups_us(rows: Sequence[Row]) -> dict[str, float]:
+def simulated_groups_us(rows: Sequence[StoredKernel]) -> dict[str, float]:
     groups: dict[str, float] = {}
     for row in rows:
-        for group, time_ms in ((row.work["group"], row.own_ms), (TRANSFER, row.transfer_ms)):
+        for group, time_ms in ((row.work.group, row.own_ms), (TRANSFER, row.transfer_ms)):
             if time_ms > 0:
                 groups[group] = groups.get(group, 0) + time_ms * 1e3
     return groups
@@ -93,45 +94,45 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
 
 
 def trace_summary(data: MeasuredData) -> list[str]:
-    times = data["times"]
+    times = data.times
     spread, idle, cpu = (
-        times["latency_spread_ms"],
-        times["unattributed_ms"],
-        times["cpu_fallback_share"],
+        times.latency_spread_ms,
+        times.unattributed_ms,
+        times.cpu_fallback_share,
     )
-    runs = times["iterations"]
+    runs = times.iterations
     sentences = [
-        f"Measured with {method_text(data)}: {milliseconds(times['latency_ms'])}"
+        f"Measured with {method_text(data)}: {milliseconds(times.latency_ms)}"
         + ("" if spread is None else f" (spread {milliseconds(spread)})")
         + (f", the median of {runs} iterations." if runs > 1 else ", in one iteration."),
-        f"GEMM is {share_text(times['gemm_share'])} of the {milliseconds(times['op_time_ms'])} "
+        f"GEMM is {share_text(times.gemm_share)} of the {milliseconds(times.op_time_ms)} "
         f"in ops; the time in no op is {milliseconds(idle)}.",
         "" if cpu is None else f"{share_text(cpu)} of the time in ops ran on the CPU provider.",
-        f"{milliseconds(times['outside_ms'])} of ops ran outside the iterations."
-        * bool(times["outside_ms"]),
+        f"{milliseconds(times.outside_ms)} of ops ran outside the iterations."
+        * bool(times.outside_ms),
     ]
-    return [" ".join(filter(None, sentences)), *times["notes"]]
+    return [" ".join(filter(None, sentences)), *times.notes]
 
 
-def beside_by_group(rows: Sequence[Row], data: MeasuredData) -> PageTable:
-    simulated, measured = simulated_groups_us(rows), data["times"]["groups_us"]
+def beside_by_group(rows: Sequence[StoredKernel], data: MeasuredData) -> PageTable:
+    simulated, measured = simulated_groups_us(rows), data.times.groups_us
     total = Pair("total", sum(simulated.values()) or None, sum(measured.values()))
     return _pair_table("group", [*_pairs(simulated, measured), total])
 
 
-def beside_by_shape(rows: Sequence[Row], data: MeasuredData) -> PageTable | None:
+def beside_by_shape(rows: Sequence[StoredKernel], data: MeasuredData) -> PageTable | None:
     """None if the trace has no shapes."""
-    measured = dict(data["times"]["gemm_shapes_us"])
+    measured = dict(data.times.gemm_shapes_us)
     if not measured:
         return None
     # Each stored time is rounded to a nanosecond, so a smaller rest is no GEMM.
-    rest = data["times"]["groups_us"].get(GEMM, 0) - sum(measured.values())
+    rest = data.times.groups_us.get(GEMM, 0) - sum(measured.values())
     if rest > len(measured) / 1e3:
         measured[_NO_SHAPE] = rest
     simulated: dict[str, float] = {}
     for row in rows:
-        if row.work["group"] == GEMM and row.simulated_ms is not None:
-            simulated[row.work["shape"]] = simulated.get(row.work["shape"], 0) + row.own_ms * 1e3
+        if row.work.group == GEMM and row.simulated_ms is not None:
+            simulated[row.work.shape] = simulated.get(row.work.shape, 0) + row.own_ms * 1e3
     return _pair_table("GEMM shape", _pairs(simulated, measured))
 
 
@@ -155,19 +156,19 @@ def _pair_table(title: str, pairs: Sequence[Pair]) -> PageTable:
 
 
 def measured_ops(data: MeasuredData) -> PageTable:
-    times = data["times"]
+    times = data.times
     rows = [
         (
             name,
-            op["group"] + ", fused" * op["fused"],
-            ", ".join(op["devices"]),
-            number(op["count"]),
-            _ms(op["median_us"]),
-            _ms(op["spread_us"]),
+            op.group + ", fused" * op.fused,
+            ", ".join(op.devices),
+            number(op.count),
+            _ms(op.median_us),
+            _ms(op.spread_us),
         )
-        for name, op in sorted(times["ops"].items(), key=lambda item: -item[1]["median_us"])
+        for name, op in sorted(times.ops.items(), key=lambda item: -item[1].median_us)
     ]
-    rows.append((NO_OP, "", "", "", number(times["unattributed_ms"]), "-"))
+    rows.append((NO_OP, "", "", "", number(times.unattributed_ms), "-"))
     return PageTable(("op", "group", "on", "calls", "median ms", "spread ms"), "cllrrr", rows)
 
 

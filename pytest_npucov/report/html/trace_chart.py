@@ -10,10 +10,10 @@ from pytest_npucov.traces.stored import MeasuredData
 def chart_figure(profiles: Mapping[str, MeasuredData]) -> Chart:
     """Group shares on the left, milliseconds on the right."""
     chart = shares_chart(measured_breakdowns(profiles))
-    times = [data["times"] for data in profiles.values()]
+    times = [data.times for data in profiles.values()]
     lengths = (
-        ("in ops", "#5f6774", [own["op_time_ms"] for own in times]),
-        ("in no op", "#c2c7cf", [own["unattributed_ms"] for own in times]),
+        ("in ops", "#5f6774", [own.op_time_ms for own in times]),
+        ("in no op", "#c2c7cf", [own.unattributed_ms for own in times]),
     )
     chart["data"] += [
         {

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kinds import GEMM
-from pytest_npucov.manifest.schema import Manifest, TargetData
+from pytest_npucov.manifest.rows import LOAD_TIME, StoredKernel, kernel_table
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.html import charts, tables, times
 from pytest_npucov.report.html.embedding import Chart, packed
-from pytest_npucov.report.html.kernels import LOAD_TIME, Row, kernel_rows
 from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
@@ -61,83 +62,83 @@ class View:
 
 
 def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
-    target = manifest["targets"][name]
-    level, rows = manifest["levels"][target["level"]], kernel_rows(manifest, name)
+    target = manifest.targets[name]
+    level, rows = manifest.levels[target.level], kernel_table(manifest, name).rows
     simulated = times.Breakdown(name, "simulated", times.simulated_groups_us(rows), True)
-    bars = [simulated] * bool(simulated.groups_us) + times.measured_breakdowns(manifest["measured"])
+    bars = [simulated] * bool(simulated.groups_us) + times.measured_breakdowns(manifest.measured)
     drawn: dict[str, Chart | None] = {
-        "pareto": charts.pareto(level["kinds"], rows),
+        "pareto": charts.pareto(level.kinds, rows),
         "sankey": sankey(manifest, name, by_flops=False),
         "sankey-flops": sankey(manifest, name, by_flops=True),
-        "roofline": charts.roofline(target["peak"], rows),
+        "roofline": charts.roofline(target.peak, rows),
         "groups": times.shares_chart(bars) if bars else None,
         "timeline": charts.timeline(rows),
     }
     layers = tables.layer_records(
-        level, rows, set(outcome.diagnosis["layers"] if outcome.diagnosis else ())
+        level, rows, set(outcome.diagnosis.layers if outcome.diagnosis else ())
     )
     if sum(layer["open"] for layer in layers) > _MOST_OPENED_LAYERS:
         layers = [layer | {"open": False} for layer in layers]
-    unknown = target["coverage"]["uncosted_count"]
+    unknown = target.coverage.uncosted_count
     return View(
         model=outcome.name,
         target=name,
-        level=target["level"],
-        file=level["file"],
+        level=target.level,
+        file=level.file,
         tiles=_tiles(target, outcome.floor),
         left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." * bool(unknown),
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
-        lowering=manifest["lowering"]["levels"],
+        lowering=manifest.lowering.levels,
         gemm_share=share_text(simulated.share(GEMM)) * bool(simulated.groups_us),
         off_roofline=sum(
             row.trips for row in rows if row.place != LOAD_TIME and not charts.is_on_roofline(row)
         ),
-        dram_gb_per_s=number(target["peak"]["dram_gb_per_s"]),
+        dram_gb_per_s=number(target.peak.dram_gb_per_s),
         levels=tables.levels_table(manifest),
-        fallbacks=tables.fallbacks_table(target["coverage"], rows),
+        fallbacks=tables.fallbacks_table(target.coverage, rows),
         uncosted=tables.uncosted_table(level),
-        traces=[_trace(trace, data, rows) for trace, data in manifest["measured"].items()],
+        traces=[_trace(trace, data, rows) for trace, data in manifest.measured.items()],
         data=packed({"charts": drawn, "layers": layers, "kernels": tables.kernel_records(rows)}),
     )
 
 
-def _trace(name: str, data: MeasuredData, rows: Sequence[Row]) -> TraceView:
+def _trace(name: str, data: MeasuredData, rows: Sequence[StoredKernel]) -> TraceView:
     beside = times.beside_by_group(rows, data), times.beside_by_shape(rows, data)
-    shapes = data["times"]["gemm_shapes_us"]
+    shapes = data.times.gemm_shapes_us
     is_unlike = bool(shapes) and not any(
-        row.work["group"] == GEMM and row.work["shape"] in shapes for row in rows
+        row.work.group == GEMM and row.work.shape in shapes for row in rows
     )
     return TraceView(name, times.trace_summary(data), *beside, times.measured_ops(data), is_unlike)
 
 
 def _tiles(target: TargetData, floor: float | None) -> list[tuple[str, str, str]]:
-    coverage, profile = target["coverage"], target["profile"]
-    unknown, energy = coverage["uncosted_count"], profile["energy_mj"]
+    coverage, profile = target.coverage, target.profile
+    unknown, energy = coverage.uncosted_count, profile.energy_mj
     least = ">" * bool(unknown)
     return [
         (
             "FLOPs on the NPU",
-            percent(coverage["percent"], floor) + "?" * bool(unknown and coverage["total_flops"]),
-            f"of {flops(coverage['total_flops'], unknown)}",
+            percent(coverage.percent, floor) + "?" * bool(unknown and coverage.total_flops),
+            f"of {flops(coverage.total_flops, unknown)}",
         ),
         (
             "Kernels on the host",
-            number(coverage["fallback_count"]),
-            f"of {coverage['kernel_count']:,}; {counted(coverage['partitions'], 'NPU partition')}",
+            number(coverage.fallback_count),
+            f"of {coverage.kernel_count:,}; {counted(coverage.partitions, 'NPU partition')}",
         ),
         (
             "Simulated latency",
-            milliseconds(profile["latency_ms"], unknown),
-            f"{percent(coverage['time_percent'])} on the NPU" * bool(profile["cycles"]),
+            milliseconds(profile.latency_ms, unknown),
+            f"{percent(coverage.time_percent)} on the NPU" * bool(profile.cycles),
         ),
         (
             "Simulated energy",
             number(energy) if energy is None else f"{least}{number(energy)} mJ",
-            f"{profile['power_state']}, {number(profile['mhz'], 5)} MHz",
+            f"{profile.power_state}, {number(profile.mhz, 5)} MHz",
         ),
         (
             "Simulated peak memory",
-            least + scaled(profile["peak_memory_bytes"], "B"),
-            f"of {scaled(profile['device_memory_bytes'], 'B')}",
+            least + scaled(profile.peak_memory_bytes, "B"),
+            f"of {scaled(profile.device_memory_bytes, 'B')}",
         ),
     ]

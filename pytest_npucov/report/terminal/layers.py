@@ -98,27 +98,24 @@ def weights_text(weights: Sequence[Weight]) -> str:
 def lowering_text(
     lowering: Lowering, weights: Sequence[Weight], candidates: Sequence[FusionCandidate]
 ) -> str:
-    levels = lowering["levels"]
+    levels = lowering.levels
     links = [
-        (link["source"], _outcome(link), link["count"], _figure(link["flops"]))
-        for link in lowering["links"]
+        (link.source, _outcome(link), link.count, _figure(link.flops)) for link in lowering.links
     ]
     kinds = [
-        (kind, *(n or "" for n in data["counts"].values()), data["load_time"] or "", data["fate"])
-        for kind, data in lowering["kinds"].items()
+        (kind, *(n or "" for n in data.counts.values()), data.load_time or "", data.fate)
+        for kind, data in lowering.kinds.items()
     ]
     changes = [
         line
-        for change in lowering["gemm_changes"]
+        for change in lowering.gemm_changes
         for line in (
-            f"{' -> '.join(change['levels'])}: {change['after'] - change['before']:+,}"
-            f" GEMM FLOPs, {change['cause']}",
-            *(f"  {layer_name(printable(path))}" for path in change["layers"]),
+            f"{' -> '.join(change.levels)}: {change.after - change.before:+,}"
+            f" GEMM FLOPs, {change.cause}",
+            *(f"  {layer_name(printable(path))}" for path in change.layers),
         )
     ]
-    chains = [
-        (" > ".join(c["chain"]), c["count"], scaled(c["saved_bytes"], "B")) for c in candidates
-    ]
+    chains = [(" > ".join(c.chain), c.count, scaled(c.saved_bytes, "B")) for c in candidates]
     sections = [
         table((f"op at {levels[0]}", f"at {levels[-1]}", "ops", "FLOPs"), links, "llrr"),
         table(("kind", *levels, "load time", "fate"), kinds, f"l{'r' * len(levels)}rl"),
@@ -149,9 +146,9 @@ def _on_npu(branch: Branch) -> str:
 
 
 def _outcome(link: LoweringLink) -> str:
-    if link["kind"] is None:
-        return f"({link['fate']})"
-    return link["kind"] + " (load time)" * (link["fate"] == "hoisted")
+    if link.kind is None:
+        return f"({link.fate})"
+    return link.kind + " (load time)" * (link.fate == "hoisted")
 
 
 def _cost_and_place(row: KernelRow) -> tuple[str, str]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from pytest_npucov.manifest.schema import LevelData, Manifest, TargetData
+from pytest_npucov.manifest.schema import LevelData, Manifest
+from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
 from pytest_npucov.report.text import some_layers, table, wrapped
@@ -56,24 +57,24 @@ def _coloured(summary: str) -> str:
 
 
 def _sections(manifest: Manifest, missing: bool, details: bool) -> Iterator[str]:
-    model = manifest["model"]
-    level_name = next(iter(manifest["targets"].values()))["level"]
-    level = manifest["levels"][level_name]
+    model = manifest.model
+    level_name = next(iter(manifest.targets.values())).level
+    level = manifest.levels[level_name]
     if details:
         yield _titled(f"{model}: levels", _levels_table(manifest))
-        if len(level["entries"]) > 1:
+        if len(level.entries) > 1:
             yield _titled(f"{model}: entry points at {level_name}", _entries_table(level))
-    if (details or missing) and level["kinds"]:
+    if (details or missing) and level.kinds:
         yield _titled(f"{model}: kernels to write, by FLOPs at {level_name}", _kinds_table(level))
-    for name, target in manifest["targets"].items():
-        if details and target["profile"]["cycles"]:
+    for name, target in manifest.targets.items():
+        if details and target.profile.cycles:
             yield _titled(f"{model}: simulated time on {name}", _time_text(target))
-        if target["coverage"]["fallbacks"] and (missing or details):
-            title = f"{model}: on the host with {name}, in {level['file']}"
+        if target.coverage.fallbacks and (missing or details):
+            title = f"{model}: on the host with {name}, in {level.file}"
             yield _titled(title, _each_fallback(target) if missing else _reasons_table(target))
-    if (details or missing) and level["uncosted"]:
-        yield _titled(f"{model}: uncosted, in {level['file']}", _uncosted_text(level, missing))
-    if details and manifest["measured"]:
+    if (details or missing) and level.uncosted:
+        yield _titled(f"{model}: uncosted, in {level.file}", _uncosted_text(level, missing))
+    if details and manifest.measured:
         yield _titled(f"{model}: measured", _measured_table(manifest))
 
 
@@ -84,30 +85,30 @@ def _titled(title: str, body: str) -> str:
 def level_figures(level: LevelData) -> tuple[str, ...]:
     """Under LEVEL_HEADERS."""
     return (
-        number(sum(level["op_counts"].values())),
-        number(sum(kind["count"] for kind in level["kinds"])),
-        flops(level["gemm_flops"], len(level["uncosted"])),
-        flops(level["other_flops"], len(level["uncosted"])),
-        number(sum(row["trips"] for row in level["kernels"] if row["load_time"])),
-        "-" if level["dispatches"] is None else number(level["dispatches"]),
+        number(sum(level.op_counts.values())),
+        number(sum(kind.count for kind in level.kinds)),
+        flops(level.gemm_flops, len(level.uncosted)),
+        flops(level.other_flops, len(level.uncosted)),
+        number(sum(row.trips for row in level.kernels if row.load_time)),
+        "-" if level.dispatches is None else number(level.dispatches),
     )
 
 
 def _levels_table(manifest: Manifest) -> str:
-    rows = [(name, *level_figures(level)) for name, level in manifest["levels"].items()]
+    rows = [(name, *level_figures(level)) for name, level in manifest.levels.items()]
     return table(("level", *LEVEL_HEADERS), rows, "lrrrrrr")
 
 
 def _entries_table(level: LevelData) -> str:
-    unknown = len(level["uncosted"])
+    unknown = len(level.uncosted)
     rows = [
         (
             name,
-            flops(entry["gemm_flops"], unknown),
-            flops(entry["other_flops"], unknown),
-            "-" if entry["dispatches"] is None else entry["dispatches"],
+            flops(entry.gemm_flops, unknown),
+            flops(entry.other_flops, unknown),
+            "-" if entry.dispatches is None else entry.dispatches,
         )
-        for name, entry in level["entries"].items()
+        for name, entry in level.entries.items()
     ]
     return table(("entry", "GEMM", "other", "dispatches"), rows, "lrrr")
 
@@ -115,14 +116,14 @@ def _entries_table(level: LevelData) -> str:
 def _kinds_table(level: LevelData) -> str:
     rows = [
         (
-            kind["kind"],
-            number(kind["count"]),
-            flops(kind["flops"], kind["uncosted"]),
-            "-" if kind["uncosted"] and not kind["flops"] else percent(kind["percent"]),
-            percent(kind["cumulative_percent"]),
-            f"{len(kind['shapes'])}: {next(iter(kind['shapes']))}",
+            kind.kind,
+            number(kind.count),
+            flops(kind.flops, kind.uncosted),
+            "-" if kind.uncosted and not kind.flops else percent(kind.percent),
+            percent(kind.cumulative_percent),
+            f"{len(kind.shapes)}: {next(iter(kind.shapes))}",
         )
-        for kind in level["kinds"]
+        for kind in level.kinds
     ]
     return table(
         ("kind", "count", "FLOPs", "share", "total", "shapes, and the heaviest"), rows, "lrrrrl"
@@ -130,18 +131,18 @@ def _kinds_table(level: LevelData) -> str:
 
 
 def _time_text(target: TargetData) -> str:
-    profile, coverage = target["profile"], target["coverage"]
-    total = profile["cycles"] or 1
+    profile, coverage = target.profile, target.coverage
+    total = profile.cycles or 1
     groups = ", ".join(
-        f"{group} {cycles / total:.1%}" for group, cycles in profile["cycles_by_group"].items()
+        f"{group} {cycles / total:.1%}" for group, cycles in profile.cycles_by_group.items()
     )
     lines = [
-        f"{milliseconds(profile['latency_ms'], profile['uncosted_count'])}, "
-        f"{number(profile['energy_mj'])} mJ, {number(profile['gops'])} GOPS, "
-        f"peak memory {scaled(profile['peak_memory_bytes'], 'B')}",
-        f"{percent(coverage['time_percent'])} of it on the NPU, in "
-        f"{counted(coverage['partitions'], 'partition')} "
-        f"with {scaled(coverage['transfer_bytes'], 'B')} of transfers",
+        f"{milliseconds(profile.latency_ms, profile.uncosted_count)}, "
+        f"{number(profile.energy_mj)} mJ, {number(profile.gops)} GOPS, "
+        f"peak memory {scaled(profile.peak_memory_bytes, 'B')}",
+        f"{percent(coverage.time_percent)} of it on the NPU, in "
+        f"{counted(coverage.partitions, 'partition')} "
+        f"with {scaled(coverage.transfer_bytes, 'B')} of transfers",
         groups,
     ]
     return "\n".join(part for line in lines for part in wrapped(line, "  "))
@@ -149,12 +150,12 @@ def _time_text(target: TargetData) -> str:
 
 def _reasons_table(target: TargetData) -> str:
     totals: dict[str, tuple[int, int, int]] = {}
-    for fallback in target["coverage"]["fallbacks"]:
-        count, known, unknown = totals.get(fallback["reason"], (0, 0, 0))
-        totals[fallback["reason"]] = (
-            count + fallback["count"],
-            known + (fallback["flops"] or 0),
-            unknown + (fallback["flops"] is None),
+    for fallback in target.coverage.fallbacks:
+        count, known, unknown = totals.get(fallback.reason, (0, 0, 0))
+        totals[fallback.reason] = (
+            count + fallback.count,
+            known + (fallback.flops or 0),
+            unknown + (fallback.flops is None),
         )
     ranked = sorted(totals.items(), key=lambda item: (-item[1][1], -item[1][0]))
     lines = [
@@ -166,21 +167,21 @@ def _reasons_table(target: TargetData) -> str:
 
 def _each_fallback(target: TargetData) -> str:
     lines = []
-    for fallback in target["coverage"]["fallbacks"]:
+    for fallback in target.coverage.fallbacks:
         lines += wrapped(
-            f"line {fallback['line']}: {fallback['count']:,} x {fallback['kernel']}, "
-            f"{flops(fallback['flops'])}",
+            f"line {fallback.line}: {fallback.count:,} x {fallback.kernel}, "
+            f"{flops(fallback.flops)}",
             "  ",
         )
-        lines += wrapped(fallback["reason"], "      ")
-        lines += wrapped(f"in {some_layers(fallback['layers'], _LAYERS)}", "      ")
+        lines += wrapped(fallback.reason, "      ")
+        lines += wrapped(f"in {some_layers(fallback.layers, _LAYERS)}", "      ")
     return "\n".join(lines)
 
 
 def _uncosted_text(level: LevelData, every: bool) -> str:
     lines_of: dict[tuple[str, str], list[int]] = {}
-    for entry in level["uncosted"]:
-        lines_of.setdefault((entry["op"], entry["reason"]), []).append(entry["line"])
+    for entry in level.uncosted:
+        lines_of.setdefault((entry.op, entry.reason), []).append(entry.line)
     lines = [
         f"line {found[0]}: {len(found):,} x {op}: {reason}"
         for (op, reason), found in lines_of.items()
@@ -194,11 +195,11 @@ def _measured_table(manifest: Manifest) -> str:
     rows = [
         (
             name,
-            data["exact"]["flow"],
-            data["exact"]["attribution"],
-            milliseconds(data["times"]["latency_ms"]),
-            share_text(data["times"]["gemm_share"]),
+            data.exact.flow,
+            data.exact.attribution,
+            milliseconds(data.times.latency_ms),
+            share_text(data.times.gemm_share),
         )
-        for name, data in manifest["measured"].items()
+        for name, data in manifest.measured.items()
     ]
     return table(("trace", "flow", "time by", "latency", "GEMM share"), rows, "lllrr")

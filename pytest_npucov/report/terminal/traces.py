@@ -20,9 +20,9 @@ _GLYPHS = dict(zip(GROUPS, "#ans+mpierq?", strict=True))
 
 def method_text(data: MeasuredData) -> str:
     """How the time was counted, such as `PyTorch, by self time`."""
-    flow, attribution = data["exact"]["flow"], data["exact"]["attribution"]
+    flow, attribution = data.exact.flow, data.exact.attribution
     by = "layer" if flow == "tensorrt" else "self time" if attribution == "self" else "top-level op"
-    return f"{FLOW_NAMES[flow]}{' on the device' * (data['times']['clock'] == 'device')}, by {by}"
+    return f"{FLOW_NAMES[flow]}{' on the device' * (data.times.clock == 'device')}, by {by}"
 
 
 def profile_text(profile: MeasuredProfile, method: str, top: int) -> str:

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html import charts
-from pytest_npucov.report.html.kernels import kernel_rows
 from pytest_npucov.report.html.sankey import sankey
 
 
@@ -16,14 +16,14 @@ def manifest(drifted):
 
 
 def test_the_roof_has_the_targets_peak_and_bandwidth(manifest):
-    chart = charts.roofline(manifest["targets"]["npu"]["peak"], kernel_rows(manifest, "npu"))
+    chart = charts.roofline(manifest.targets["npu"].peak, kernel_table(manifest, "npu").rows)
     roof = next(line for line in chart["data"] if line["name"].startswith("512 GOPS: bf16"))
     assert (roof["x"][1], roof["y"][1:]) == (128, [512, 512])
     assert roof["y"][0] == pytest.approx(4 * roof["x"][0])
 
 
 def test_a_roofline_point_is_under_the_roof_and_only_of_npu_kernels(manifest):
-    points = charts.roofline(manifest["targets"]["npu"]["peak"], kernel_rows(manifest, "npu"))[
+    points = charts.roofline(manifest.targets["npu"].peak, kernel_table(manifest, "npu").rows)[
         "data"
     ][-1]
     ((intensity,), (gops,)) = points["x"], points["y"]
@@ -34,19 +34,19 @@ def test_a_roofline_point_is_under_the_roof_and_only_of_npu_kernels(manifest):
 
 
 def test_the_timeline_is_gapless_and_as_long_as_the_latency(manifest):
-    bars = charts.timeline(kernel_rows(manifest, "npu"))["data"]
+    bars = charts.timeline(kernel_table(manifest, "npu").rows)["data"]
     spans = sorted(
         span for bar in bars for span in zip(bar["base"], bar["x"], bar["y"], strict=True)
     )
     ends = [start + length for start, length, _ in spans]
     assert [start for start, *_ in spans] == pytest.approx([0, *ends[:-1]], rel=1e-4)
-    assert ends[-1] == pytest.approx(manifest["profile"]["latency_ms"], rel=1e-4)
+    assert ends[-1] == pytest.approx(manifest.profile.latency_ms, rel=1e-4)
     npu, transfer, host = range(3)
     assert [track for *_, track in spans if track != transfer] == [npu, npu, host, npu]
 
 
 def test_a_long_timeline_has_few_bars_and_loses_no_time(manifest):
-    row = replace(kernel_rows(manifest, "npu")[0], simulated_ms=0.5, transfer_ms=0)
+    row = replace(kernel_table(manifest, "npu").rows[0], simulated_ms=0.5, transfer_ms=0)
     (bars,) = charts.timeline([row] * 20_000)["data"]
     assert len(bars["x"]) <= charts.MOST_SPANS
     assert sum(bars["x"]) == pytest.approx(10_000)
@@ -54,7 +54,7 @@ def test_a_long_timeline_has_few_bars_and_loses_no_time(manifest):
 
 def test_the_pareto_chart_gives_an_uncosted_kind_no_bar(uncosted):
     manifest = uncosted.load()
-    chart = charts.pareto(manifest["levels"]["global-opt"]["kinds"], kernel_rows(manifest, "npu"))
+    chart = charts.pareto(manifest.levels["global-opt"].kinds, kernel_table(manifest, "npu").rows)
     assert chart["layout"]["xaxis"]["ticktext"] == ["matmul", "unknown (uncosted)"]
     assert [series["y"] for series in chart["data"]] == [[pytest.approx(100), None]] * 3
 
@@ -76,7 +76,7 @@ def test_the_sankey_splits_a_kind_by_placement(manifest, by_flops, each):
 
 @pytest.mark.parametrize("by_flops", [False, True])
 def test_what_flows_into_a_kind_flows_out_of_it(repository, by_flops):
-    manifest = Model(settings_for(repository / "sample_models" / "tiny_decoder")).manifest
+    manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
     into, out = Counter(), Counter()
     for (start, end), size in bands_of(sankey(manifest, "default", by_flops=by_flops)).items():
         out[start] += size

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.errors import NpucovError
@@ -35,7 +35,7 @@ def test_the_verdict_and_the_finding_need_no_script(opened, drifted):
 
 
 def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, repository):
-    manifest = Model(settings_for(repository / "sample_models" / "tiny_decoder")).manifest
+    manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
     page = opened([Outcome("decoder", "analysed", lambda: manifest)])
     chart(page, "pareto")
     assert page.locator('[data-chart="timeline"] svg').count() == 0
@@ -119,7 +119,7 @@ def test_measured_time_stands_beside_simulated_time(opened, chart, outcome_of, m
     outcome = outcome_of(mlp(), config='traces.board = "trace.json"')
     page, simulated = (
         opened([outcome]),
-        outcome.load()["profile"]["cycles_by_group"]["gemm"] / 500e3,
+        outcome.load().profile.cycles_by_group["gemm"] / 500e3,
     )
     groups = {row[0]: row[1:] for row in cells(page, ".by-group")}
     assert [groups[name][1] for name in ("gemm", "activation", "total")] == ["0.7", "0.2", "0.9"]

@@ -1,7 +1,7 @@
 import gc
 import weakref
 
-from pytest_npucov.support.memory import collector_paused, leave_to_collector
+from pytest_npucov.support.speed import collector_paused, leave_to_collector
 
 
 class Large:

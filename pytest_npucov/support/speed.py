@@ -1,5 +1,6 @@
-"""Runs jobs beside the caller's own work, in forked processes, where that is safe."""
+"""The tricks that exist for speed alone. docs/figures.md gives what each one gains."""
 
+import gc
 import os
 import pickle
 import signal
@@ -7,7 +8,42 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+__all__ = ["cached_property", "can_fork", "collector_paused", "leave_to_collector", "started"]
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property
+else:
+    import functools
+
+    class cached_property(functools.cached_property):
+        """This leaves out the lock that makes it several times slower before Python 3.12."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A dump makes a million objects that all stay alive; looking for cycles doubles the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def leave_to_collector(large: object) -> None:
+    """Put off freeing something, in case the process ends first and need not free it at all."""
+    cycle = [large]
+    cycle.append(cycle)
+
 
 Result = TypeVar("Result")
 

@@ -1,0 +1,102 @@
+"""Makes the manifest's records of one target from a simulation."""
+
+from collections import Counter
+
+from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.layers.paths import fold_paths
+from pytest_npucov.manifest.targets import (
+    CoverageData,
+    FallbackData,
+    PeakData,
+    ProfileData,
+    TargetData,
+)
+from pytest_npucov.npu.coverage import Coverage
+from pytest_npucov.npu.profile import Profile
+from pytest_npucov.npu.simulate import COST_MODEL_VERSION, Simulation
+
+HEAVIEST_KERNELS = 10
+
+
+def describe_target(level: str, simulation: Simulation) -> TargetData:
+    timed_of = {timed.placed.kernel: timed for timed in simulation.kernels}
+    timings = [timed_of.get(entry.kernel) for entry in simulation.placed]
+    return TargetData(
+        fingerprint=simulation.target.fingerprint,
+        level=level,
+        peak=_peak(simulation),
+        coverage=_coverage(Coverage(simulation.placed, simulation)),
+        profile=_profile(simulation),
+        kernel_cycles=[timed.cycles if timed else None for timed in timings],
+        kernel_transfer_cycles=[timed.transfer_cycles if timed else None for timed in timings],
+        kernel_bounds=[timed.bound if timed else None for timed in timings],
+        kernel_dram_bytes=[timed.dram_bytes if timed else None for timed in timings],
+    )
+
+
+def _peak(simulation: Simulation) -> PeakData:
+    target, state = simulation.target, simulation.state
+    cells = target.matrix.count * target.matrix.rows * target.matrix.cols
+    return PeakData(
+        gemm_gops={
+            dtype: 2 * cells * rate * state.mhz / 1e3 for dtype, rate in target.matrix.rate.items()
+        },
+        dram_gb_per_s=float(target.dram_bytes_per_cycle(state)) * state.mhz / 1e3,
+    )
+
+
+def _fallbacks(coverage: Coverage) -> list[FallbackData]:
+    why = {e.kernel: (e.reason, e.supported) for e in coverage.placed if not e.on_npu}
+    alike = KernelTable(why).grouped(lambda kernel: (str(KernelName.of(kernel)), *why[kernel]))
+    found = []
+    for (name, reason, supported), table in sorted(alike.items(), key=lambda item: item[0]):
+        place = fold_paths(kernel.layer for kernel in table), table.rows[0].line
+        found.append(
+            FallbackData(name, reason, table.executions, table.exact_flops, *place, supported)
+        )
+    return sorted(found, key=lambda fallback: (-(fallback.flops or 0), -fallback.count))
+
+
+def _coverage(coverage: Coverage) -> CoverageData:
+    fallbacks = _fallbacks(coverage)
+    return CoverageData(
+        percent=coverage.percent,
+        npu_flops=coverage.npu_flops,
+        total_flops=coverage.total_flops,
+        lowered=coverage.lowered,
+        supported_percent=coverage.supported_percent,
+        time_percent=coverage.time_percent,
+        kernel_count=coverage.table.executions,
+        fallback_count=sum(fallback.count for fallback in fallbacks),
+        uncosted_count=len(coverage.uncosted),
+        partitions=coverage.partitions,
+        transfer_bytes=coverage.transfer_bytes,
+        fallbacks=fallbacks,
+    )
+
+
+def _profile(simulation: Simulation) -> ProfileData:
+    profile: Profile[None] = Profile(simulation)
+    known = bool(simulation.kernels) or not simulation.uncosted
+    by_group: Counter[str] = Counter()
+    for timed in simulation.kernels:
+        by_group[timed.placed.kernel.work.group] += timed.cycles - timed.transfer_cycles
+        by_group["transfer"] += timed.transfer_cycles
+    return ProfileData(
+        cost_model=COST_MODEL_VERSION,
+        power_state=profile.power_state,
+        mhz=simulation.state.mhz,
+        cycles=profile.cycles if known else None,
+        latency_ms=profile.latency_ms if known else None,
+        energy_mj=profile.energy_mj if known else None,
+        gops=profile.gops if known else None,
+        gops_per_watt=profile.gops_per_watt if known else None,
+        utilisation=profile.utilisation if known else None,
+        peak_memory_bytes=simulation.peak_memory_bytes,
+        device_memory_bytes=simulation.device_memory_bytes,
+        uncosted_count=len(simulation.uncosted),
+        cycles_by_group=dict(sorted((+by_group).items(), key=lambda item: (-item[1], item[0]))),
+        cycles_by_bound=profile.cycles_by_bound(),
+        heaviest=profile.heaviest(HEAVIEST_KERNELS),
+    )

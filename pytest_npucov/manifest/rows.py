@@ -1,0 +1,81 @@
+"""A manifest's kernels as a kernel table, each joined with its work, its place and its time."""
+
+from dataclasses import dataclass
+
+from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.manifest.schema import LevelData, Manifest, WorkData
+
+NPU, HOST, LOAD_TIME = "NPU", "host", "load time"
+
+
+@dataclass(slots=True, eq=False)
+class StoredKernel:
+    """Times are simulated, for all its trips. They are None at a level that was not simulated."""
+
+    work: WorkData
+    op: str
+    line: int
+    trips: int
+    layer: str
+    load_time: bool
+    uncosted: str | None
+    parts: "list[StoredKernel]"
+    host_reason: str | None = None
+    """Why the target does not take it; None on the NPU."""
+    cycles: int | None = None
+    simulated_ms: float | None = None
+    """This includes `transfer_ms`, the time of the transfers that it causes."""
+    transfer_ms: float = 0
+    bound: str = ""
+    dram_bytes: int = 0
+
+    @property
+    def flops(self) -> int | None:
+        return KernelTable([self]).exact_flops
+
+    @property
+    def place(self) -> str:
+        return LOAD_TIME if self.load_time else NPU if self.host_reason is None else HOST
+
+    @property
+    def reason(self) -> str:
+        return "" if self.load_time else self.host_reason or ""
+
+    @property
+    def own_ms(self) -> float:
+        return (self.simulated_ms or 0) - self.transfer_ms
+
+
+def level_table(level: LevelData) -> KernelTable[StoredKernel]:
+    """Return a level's kernels in program order, without a target."""
+    reasons = {entry.line: entry.reason for entry in level.uncosted}
+    rows = []
+    for kernel in level.kernels:
+        why = (
+            reasons.get(kernel.line, "unknown") if level.works[kernel.work].bytes is None else None
+        )
+        shared = kernel.layer, kernel.load_time, why
+        whole, *parts = (
+            StoredKernel(level.works[part.work], part.op, part.line, part.trips, *shared, [])
+            for part in (kernel, *kernel.parts)
+        )
+        whole.parts = parts
+        rows.append(whole)
+    return KernelTable(rows)
+
+
+def kernel_table(manifest: Manifest, target: str, level: str = "") -> KernelTable[StoredKernel]:
+    """Return a level's kernels as placed on a target, by default those that were simulated."""
+    data = manifest.targets[target]
+    chosen, khz = manifest.levels[level or data.level], data.profile.mhz * 1e3
+    table = level_table(chosen)
+    for at, row in enumerate(table):
+        row.host_reason = chosen.fallback_reasons[target][at]
+        if level in ("", data.level) and (cycles := data.kernel_cycles[at]) is not None:
+            row.cycles, row.simulated_ms = cycles, cycles / khz
+            row.transfer_ms = (data.kernel_transfer_cycles[at] or 0) / khz
+            row.bound, row.dram_bytes = (
+                data.kernel_bounds[at] or "",
+                data.kernel_dram_bytes[at] or 0,
+            )
+    return table

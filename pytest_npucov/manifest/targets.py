@@ -1,0 +1,87 @@
+"""What the manifest holds of one target: coverage and the simulated profile."""
+
+from msgspec import Struct
+
+from pytest_npucov.npu.events import Throughput
+
+
+class FallbackData(Struct):
+    """The per-call kernels of one name that are on the host for one reason."""
+
+    kernel: str
+    reason: str
+    count: int
+    flops: int | None
+    layers: list[str]
+    """Folded, as in `layers.{0..11}.mlp`."""
+    line: int
+    supported: bool
+    """The target could take them, but the compiler did not lower them."""
+
+
+class CoverageData(Struct):
+    """Of one call. FLOPs and percentages leave out the `uncosted_count` kernels."""
+
+    percent: float | None
+    """The share of FLOPs on the NPU, from 0 to 100; null if it is unknown."""
+    npu_flops: int
+    total_flops: int
+    lowered: bool
+    """The dump holds the NPU's own ops, so `percent` is what the compiler really put there."""
+    supported_percent: float | None
+    time_percent: float | None
+    """The share of the simulated time that is on the NPU."""
+    kernel_count: int
+    fallback_count: int
+    uncosted_count: int
+    partitions: int
+    """The fewest separate stays on the NPU that the dependencies allow."""
+    transfer_bytes: int
+    fallbacks: list[FallbackData]
+
+
+class ProfileData(Struct):
+    """Simulated. With uncosted kernels the totals are lower bounds; with only those, null."""
+
+    cost_model: int
+    power_state: str
+    mhz: float
+    cycles: int | None
+    latency_ms: float | None
+    energy_mj: float | None
+    gops: float | None
+    gops_per_watt: float | None
+    utilisation: float | None
+    peak_memory_bytes: int
+    device_memory_bytes: int
+    uncosted_count: int
+    cycles_by_group: dict[str, int]
+    cycles_by_bound: dict[str, int]
+    heaviest: list[Throughput]
+
+
+class PeakData(Struct):
+    """The most that the NPU can do in the simulated power state."""
+
+    gemm_gops: dict[str, float]
+    """By input dtype; `other` stands for those that are not listed."""
+    dram_gb_per_s: float
+
+
+class TargetData(Struct):
+    """Coverage and the simulated profile on one target."""
+
+    fingerprint: str
+    """A hash of the target's figures, rules and dialects."""
+    level: str
+    """The one that was placed and simulated."""
+    peak: PeakData
+    coverage: CoverageData
+    profile: ProfileData
+    kernel_cycles: list[int | None]
+    """For each of the level's `kernels`, transfers included; null if load-time or uncosted."""
+    kernel_transfer_cycles: list[int | None]
+    kernel_bounds: list[str | None]
+    """What holds each back: `compute`, `memory`, `host` or `transfer`."""
+    kernel_dram_bytes: list[int | None]
+    """Each one's simulated traffic to the NPU's DRAM, for all its trips; 0 on the host."""
