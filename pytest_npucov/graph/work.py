@@ -91,6 +91,8 @@ class Work:
     transfer_bytes: int | None = None
     """What a DMA moves. It counts once, as written, whatever the tensors at its ends."""
     traits: Traits = field(default_factory=Traits)
+    is_free: bool = False
+    """It only says where data lies, as a join of parts that were written side by side does."""
 
     @cached_property
     def group(self) -> str:
@@ -110,23 +112,63 @@ class Work:
         return self.gemm_flops + self.other_flops
 
     @cached_property
+    def updated(self) -> int | None:
+        """Return the position of the input that an insert or a scatter updates in place.
+
+        Front ends order a scatter's operands differently, so it is the one as large as the result.
+        """
+        if self.kind == "insert":
+            return 1 if len(self.inputs) > 1 else None
+        if self.kind != "scatter" or len(self.outputs) != 1 or len(self.inputs) < 2:
+            return None
+        whole = self.outputs[0].elements, self.outputs[0].dtype
+        alike = [n for n, t in enumerate(self.inputs) if (t.elements, t.dtype) == whole]
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
     def read_bytes(self) -> tuple[int, ...]:
-        """The least that is read of each input: a lookup or slice reads only what it yields."""
-        sizes = tuple(tensor.bytes or 0 for tensor in self.inputs)
-        if self.transfer_bytes is not None:
+        """Return the least that is read of each input: a lookup or a slice reads only what it
+        yields, and an update in place reads nothing of what it updates."""
+        sizes = [tensor.bytes or 0 for tensor in self.inputs]
+        if self.transfer_bytes is not None or self.is_free:
             return (0,) * len(sizes)
+        if self.kind == "insert":
+            return (*sizes[:1], *(0 for _ in sizes[1:]))
+        for position, loads in self._looked_up().items():
+            picked = Tensor((loads,), self.inputs[position].dtype)
+            sizes[position] = min(sizes[position], picked.bytes or 0)
         if self.kind in ("slice", "gather", "embedding"):
             return tuple(min(size, self.written_bytes) for size in sizes)
-        if self.kind == "insert":  # the second input is updated in place
-            return (*sizes[:1], *(0 for _ in sizes[1:]))
-        return sizes
+        return tuple(0 if n == self.updated else size for n, size in enumerate(sizes))
 
     @cached_property
     def written_bytes(self) -> int:
-        if self.transfer_bytes is not None:
-            return self.transfer_bytes
+        if self.transfer_bytes is not None or self.is_free:
+            return self.transfer_bytes or 0
         written = self.inputs[:1] if self.kind == "insert" else self.outputs
+        if self.kind == "scatter" and self.updated is not None:
+            # Without a tensor of updates, one number is written at each of the indices.
+            dtype = self.outputs[0].dtype
+            others = [t for n, t in enumerate(self.inputs) if n != self.updated]
+            updates = [t for t in others if t.dtype == dtype] or others
+            written = (Tensor((max(t.elements or 0 for t in updates),), dtype),)
         return sum(tensor.bytes or 0 for tensor in written)
+
+    def _looked_up(self) -> dict[int, int]:
+        """Return how many elements are loaded from each input that is used only as a table."""
+        loads: dict[int, int] = {}
+        for step in self.formula:
+            if step.op == "load" and step.args:
+                loads[step.args[0]] = loads.get(step.args[0], 0) + step.runs
+        for step in self.formula if loads else ():
+            for arg in step.args[1:] if step.op == "load" else step.args:
+                loads.pop(arg, None)
+        tables = ((self.formula[at], runs) for at, runs in loads.items())
+        return {
+            int(step.value): runs
+            for step, runs in tables
+            if step.op == "input" and step.value is not None and step.value < len(self.inputs)
+        }
 
     @cached_property
     def bytes(self) -> int:
