@@ -9,7 +9,12 @@ import pytest
 
 import pytest_npucov
 
-pytest_plugins = ["pytester", "tests.fixtures.nets", "tests.fixtures.samples"]
+pytest_plugins = [
+    "pytester",
+    "tests.fixtures.generics",
+    "tests.fixtures.nets",
+    "tests.fixtures.samples",
+]
 
 ROOT = Path(__file__).parent
 

@@ -22,10 +22,8 @@ SAME = "="
 POINTWISE = "*"
 """The op of a rule that takes any pointwise step with one argument of its choice."""
 
-_POINTWISE_STEPS = TRANSCENDENTAL_STEPS | {
-    *"add sub mul div neg abs round max min clamp select".split()
-}
-_COMMUTATIVE = ("add", "mul", "max", "min", "clamp", "gemm")
+_POINTWISE_STEPS = TRANSCENDENTAL_STEPS | {*"add sub mul div neg abs round max min select".split()}
+_COMMUTATIVE = ("add", "mul", "max", "min", "gemm")
 _INVERSE = {"add": "sub", "mul": "div"}
 _FAMILY = {"add": "add", "sub": "add", "mul": "mul", "div": "mul"}
 _MOST_POINTWISE_STEPS = 6
@@ -177,8 +175,6 @@ class Spellings:
         if op == "sqrt":
             self._radicands[symbol] = first
             self._add(symbol, "pow", first, self._number(0.5))
-        elif op in ("max", "min"):  # a comparison's direction is not kept
-            self._add(symbol, "clamp", *args)
         elif op == "concat":
             for early, late in (args, args[::-1]):
                 self._add(symbol, op, early, late)

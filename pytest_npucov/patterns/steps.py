@@ -61,8 +61,4 @@ def _simplified(node: PlainStep, nodes: list[PlainStep]) -> PlainStep:
         for kept, other in (args, args[::-1]):
             if nodes[other] == PlainStep("const", value=1):
                 return PlainStep("cast", (kept,))
-    if op == "select" and len(args) == 3:
-        test = nodes[args[0]]
-        if test.op == "cmp" and {*test.args} == {*args[1:]}:
-            return PlainStep("clamp", args[1:])
     return node

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.graph.work import FREE_STEPS, Step
-from pytest_npucov.importer.toolkit.facts import Unknown
+from pytest_npucov.importer.toolkit.facts import Unknown, dtype_of, tensor_of
 from pytest_npucov.importer.toolkit.integers import calculate
+from pytest_npucov.importer.toolkit.literals import number_of
 from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.census import is_terminator
 from pytest_npucov.mlir.ir import Block, Op
@@ -51,6 +52,11 @@ _EXACT = {
     **{"ceildivsi": "ceildiv", "ceildivui": "ceildiv", "floordivsi": "floordiv"},
 }
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+_FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
+# What `select(cmp(a, b), a, b)` is, by the last letters of the predicate, and with a and b swapped.
+_CHOICES = {"gt": ("max", "min"), "ge": ("max", "min"), "lt": ("min", "max"), "le": ("min", "max")}
+# An upper bound that is at least this large bounds nothing. TOSA writes ReLU with one.
+_LARGEST = {"f16": 65504.0, "bf16": 3.38e38, "f32": 3.4e38, "f64": 1.79e308}
 _IDLE = ("cf.assert",)
 
 
@@ -67,8 +73,7 @@ def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:
     if name.endswith("f") or "fp" in name:
         return None
     if name == "cmpi":
-        predicate = op.form.attributes.get("predicate")
-        written = _PREDICATES[predicate] if isinstance(predicate, int) else str(op.form.items[0])
+        written = _predicate(op)
         operation, is_unsigned = written[-2:], written.startswith("u")
     # Widths are not followed, so whatever would wrap around is not known.
     if (is_unsigned or operation == "rem") and any(isinstance(n, int) and n < 0 for n in args):
@@ -76,6 +81,14 @@ def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:
     value = calculate(operation, args)
     wraps = name == "trunci" and isinstance(value, int) and not 0 <= value < 1 << 31
     return None if wraps else value
+
+
+def _predicate(op: Op) -> str:
+    """Return how a comparison compares, such as `ugt`. The generic form writes a number."""
+    number = op.form.attributes.get("predicate")
+    if isinstance(number, int):
+        return (_FLOAT_PREDICATES if op.name == "arith.cmpf" else _PREDICATES)[number]
+    return str(op.form.items[0]) if op.form.items else ""
 
 
 def evaluate(site: Site, arguments: Sequence[Hashable]) -> Hashable:
@@ -95,10 +108,53 @@ class Body:
 
     steps: list[Step] = field(default_factory=list)
     yielded: list[int] = field(default_factory=list)
+    dtypes: list[str] = field(default_factory=list)
+    """The type of each step's result, where it is known."""
+    predicates: dict[int, str] = field(default_factory=dict)
+    """How each comparison compares, by its position."""
 
-    def add(self, op: str, args: Sequence[int] = (), value: float | None = None) -> int:
+    def add(
+        self, op: str, args: Sequence[int] = (), value: float | None = None, dtype: str = "?"
+    ) -> int:
         self.steps.append(Step(op, tuple(args), value=value))
+        self.dtypes.append(dtype)
         return len(self.steps) - 1
+
+    def add_canonical(self, op: str, args: Sequence[int], dtype: str) -> int:
+        """Add a step in the one form that all of its spellings share.
+
+        `select(a > b, a, b)` is `max(a, b)`, and so is `min(max(a, b), infinity)`.
+        """
+        if op == "select" and len(args) == 3 and (choice := self._choice(*args)):
+            op, args = choice, self.steps[args[0]].args
+        if op == "max":
+            args = [self._unbounded(self.steps[at], dtype, otherwise=at) for at in args]
+        at = self.add(op, args, dtype=dtype)
+        inner = self._unbounded(self.steps[at], dtype, otherwise=at)
+        return inner if self.steps[inner].op == "max" else at
+
+    def _choice(self, test: int, *options: int) -> str | None:
+        """Return `max` or `min` if the options are the two values that the test orders."""
+        choices = _CHOICES.get(self.predicates.get(test, "")[-2:], ())
+        compared = list(map(self._identity, self.steps[test].args))
+        for choice, order in zip(choices, (options, options[::-1]), strict=False):
+            if compared == list(map(self._identity, order)):
+                return choice
+        return None
+
+    def _identity(self, at: int) -> Hashable:
+        """Return what equal values share. One number may be written as two constants."""
+        step = self.steps[self.uncast(at)]
+        return step if step.op == "const" and step.value is not None else at
+
+    def _unbounded(self, step: Step, dtype: str, otherwise: int) -> int:
+        """Return `a` if the step is `min(a, infinity)`."""
+        if step.op == "min" and len(step.args) == 2 and dtype in _LARGEST:
+            for kept, other in (step.args, step.args[::-1]):
+                bound = self.steps[self.uncast(other)]
+                if bound.op == "const" and (bound.value or 0) >= _LARGEST[dtype]:
+                    return kept
+        return otherwise
 
     def uncast(self, at: int) -> int:
         while self.steps[at].op == "cast" and self.steps[at].args:
@@ -186,14 +242,14 @@ def read_body(site: Site, arguments: Sequence[int]) -> Body:
 
 
 def _add_step(body: Body, op: Op, args: list[int]) -> int:
-    name, items = op.name, op.form.items
+    name, items, dtype = op.name, op.form.items, _result_dtype(op)
     if name in _INDEXING:
         axis = integers(op.form.attributes.get("dim", items[0] if items else None)) or (0,)
         return body.add("index", value=axis[0])
     if name in _LOADING:
-        return body.add("load", args)
+        return body.add("load", args, dtype=dtype)
     if name.endswith(".constant"):
-        number = op.form.attributes.get("value", items[0] if items else None)
+        number = number_of(op.form.attributes.get("value", items[0] if items else None), dtype)
         return body.add("const", value=number if isinstance(number, int | float) else None)
     if name.startswith(("affine.", "tensor.dim")):
         return body.add("index", args)
@@ -201,5 +257,22 @@ def _add_step(body: Body, op: Op, args: list[int]) -> int:
     if step is None:
         raise Unknown(f"its body holds {name}, which has no rule there")
     if step == "fma":
-        return body.add("add", (body.add("mul", args[:2]), *args[2:]))
-    return body.add(step, args)
+        return body.add("add", (body.add("mul", args[:2], dtype=dtype), *args[2:]), dtype=dtype)
+    if name == "math.clampf":
+        raised = body.add_canonical("max", args[:2], dtype)
+        return body.add_canonical("min", (raised, *args[2:]), dtype)
+    at = body.add_canonical(step, args, dtype)
+    if name in ("arith.cmpf", "arith.cmpi"):
+        body.predicates[at] = _predicate(op)
+    return at
+
+
+def _result_dtype(op: Op) -> str:
+    """Return the type of a scalar op's result. A custom form may print another type last."""
+    items, written = op.form.items, next(iter(op.form.result_types), None)
+    if step_of(op.name) == "cmp":
+        return "i1"
+    if op.name == "math.fpowi" and not op.form.is_generic and ":" in items[:-1]:
+        written = items[items.index(":") + 1]
+    tensor = tensor_of(written)
+    return tensor.dtype if tensor else dtype_of(written)
