@@ -1,13 +1,9 @@
 """A user's own dialect: the `[[dialect]]` tables of a target file, and the hooks that they name."""
 
-import importlib
-import sys
-import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from pytest_npucov.importer.dialects.declared.description import (
@@ -16,8 +12,8 @@ from pytest_npucov.importer.dialects.declared.description import (
     DialectOp,
     read_description,
 )
-from pytest_npucov.support.errors import NpucovError, suggest
-from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.hooks import Hook, load_hook
 from pytest_npucov.support.tables import Table
 
 if TYPE_CHECKING:
@@ -27,21 +23,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Hook:
-    name: str
-    function: Callable[[DialectOp], object]
-    file: Path | None
+    hook: Hook
     kinds: tuple[str, ...]
 
     def describe(self, op: DialectOp) -> Description | None:
-        try:
-            answer = self.function(op)
-        except (Exception, SystemExit) as error:
-            cause = f"the hook {self.name} raised {error!r} on {op.name}"
-            remedy = "Mend the hook. It may return None for an op that it cannot describe."
-            raise NpucovError(_raised_at(error, self.file, self.name), cause, remedy) from error
+        remedy = "Mend the hook. It may return None for an op that it cannot describe."
+        answer = self.hook.call(op, op.name, remedy)
         if answer is None:
             return None
-        place = f"the answer of {self.name} for {op.name}"
+        place = f"the answer of {self.hook.name} for {op.name}"
         if not isinstance(answer, Mapping):
             remedy = 'Return a dict such as {"kind": "matmul"}, or None.'
             raise NpucovError(place, f"is {answer!r}", remedy)
@@ -95,9 +85,9 @@ def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
         table.allow("op", "symbol", "hook", *(("kind",) if "hook" in table else KEYS))
         answer: Description | _Hook
         if "hook" in table:
-            answer = _read_hook(table, base)
+            answer = _Hook(load_hook(table, "hook", base), table.texts("kind") or ())
             kinds.update(answer.kinds)
-            files.update([answer.file] if answer.file else [])
+            files.update([answer.hook.file] if answer.hook.file else [])
         else:
             answer = read_description(table)
             kinds.update([answer.kind] if answer.group else [])
@@ -106,46 +96,3 @@ def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
             raise table.error("op", "names no dialect", 'Write it as "acme.gemm" or "acme.*".')
         entries.append(_Entry(ops, table.text("symbol") or "*", answer))
     return Dialect(tuple(sorted(kinds)), tuple(sorted(files)), tuple(entries))
-
-
-def _read_hook(table: Table, base: Path) -> _Hook:
-    written = table.text("hook") or ""
-    source, _, name = written.rpartition(":")
-    if not source or not name.isidentifier():
-        remedy = 'Write it as "file.py:function" or "module:function".'
-        raise table.error("hook", f"cannot be {written!r}", remedy)
-    folder = Path(table.file).absolute().parent
-    path = folder / source if source.endswith(".py") else None
-    if path and not path.is_file():
-        remedy = "Give its path from the folder of the target file."
-        raise table.error("hook", f"names {shown(path)}, which is not a file", remedy)
-    before = sys.path.copy()
-    sys.path += [str(folder), str(base)]
-    try:
-        module = _run_file(path) if path else importlib.import_module(source)
-    except (Exception, SystemExit) as error:
-        cause = f"cannot be loaded: {_raised_at(error, path, source)} raised {error!r}"
-        raise table.error("hook", cause, "Mend the hook's file, or its name here.") from error
-    finally:
-        sys.path[:] = before
-    function = getattr(module, name, None)
-    if not callable(function):
-        known = [key for key, value in vars(module).items() if callable(value)]
-        raise table.error("hook", f"names {name}, which {source} lacks", suggest(name, known))
-    file = getattr(module, "__file__", None)
-    return _Hook(written, function, Path(file) if file else None, table.texts("kind") or ())
-
-
-def _run_file(path: Path) -> ModuleType:
-    """Run a file as a module. An import could use bytecode that misses an edit just made."""
-    module = ModuleType(f"npucov_hook_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # dataclasses look their module up
-    exec(compile(read_text(path), path, "exec"), vars(module))
-    return module
-
-
-def _raised_at(error: BaseException, file: Path | None, otherwise: str) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-    return f"{shown(file)}:{lines[-1]}" if file and lines else otherwise
