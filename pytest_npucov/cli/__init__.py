@@ -29,7 +29,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 fine, 1 drift or a failed limit, 2 bad input or usage."""
+    """Run a command. Return 0 if fine, 1 for drift or a failed limit, 2 for bad input or usage."""
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="npucov", description="Read an ML compiler's dumps without running pytest."
@@ -58,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def script() -> int:
-    """`main` in a process of its own, which need not collect a million objects on its way out."""
+    """Run `main` as a whole process, which need not free a million objects on its way out."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name must not fail in an ASCII locale
             stream.reconfigure(errors="backslashreplace")

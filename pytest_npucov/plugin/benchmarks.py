@@ -1,4 +1,4 @@
-"""pytest-benchmark on the simulated clock. It keeps history; the profile baseline is the gate."""
+"""Records simulated times with pytest-benchmark, as history. The profile baseline is the gate."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class SimulatedClock:
-    """Moves only when it is told to. Saved runs hold its name, so that never changes."""
+    """A timer that moves only when told to. Saved runs hold its repr, so that never changes."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
@@ -37,7 +37,7 @@ def clock_marker() -> pytest.MarkDecorator:
 def record(
     request: pytest.FixtureRequest, group: str, figures: "Throughput", name: str = ""
 ) -> None:
-    """The item must have `clock_marker`. `name` replaces the item's in tables and saved runs."""
+    """Record the figures under `name`, or else the test's. The test needs `clock_marker`."""
     marker = request.node.get_closest_marker("benchmark")
     benchmark = request.getfixturevalue("benchmark")
     benchmark.group = f"simulated: {group}"
@@ -67,7 +67,7 @@ def narrow_tables(config: pytest.Config) -> None:
 
 
 class SimulatedBenchmark:
-    """Call it once with a layer's path or glob, a profile, a kernel or a dispatch."""
+    """The `npu_benchmark` fixture. Call it once, with a layer, profile, kernel or dispatch."""
 
     def __init__(self, request: pytest.FixtureRequest, model: Model, target: str | None) -> None:
         self._request, self._model, self._target = request, model, target

@@ -30,7 +30,7 @@ class ModelChecks:
     name: str
     _reported: bool = False
     _told: dict[str, str] = field(default_factory=dict)
-    """For each cause, the check whose failure tells it."""
+    """For each cause of failure, the id of the check that tells it; later ones point there."""
 
     def baseline(self, request: Request, key: Key) -> None:
         with self._guarded(request) as guard:
@@ -62,7 +62,7 @@ class ModelChecks:
             self._fail_with(request, broken_expectations(census, guard.settings.expectations))
 
     def benchmark(self, request: Request, target: str, rank: int | None) -> None:
-        """The whole model, or its kernel that takes the `rank`th most time."""
+        """Record the whole model or, given a `rank`, that entry of its slowest kernels."""
         with self._guarded(request) as guard:
             heaviest = guard.manifest.targets[target].profile.heaviest
             whole = guard.manifest.targets[target].profile

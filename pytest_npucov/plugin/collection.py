@@ -21,7 +21,7 @@ Children = Callable[[pytest.Collector], Iterator[pytest.Item | pytest.Collector]
 
 
 def planned(settings: Settings) -> list[Key]:
-    """A model's checks, in the order in which they run."""
+    """Return a model's checks, in the order in which they run."""
     limited = settings.policy.fail_under is not None or settings.policy.budgets
     own = [
         *MODEL_CHECKS,
@@ -41,7 +41,7 @@ class CheckItem(pytest.Function):
 
 
 class CheckGroup(pytest.Collector):
-    """A model, or a model on one target."""
+    """The collector of one model's checks, or of those on one of its targets."""
 
     def __init__(self, *, children: Children, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -52,7 +52,7 @@ class CheckGroup(pytest.Collector):
 
 
 class ConfigFile(pytest.Module):
-    """A module, because a user's module-scoped autouse fixture needs one around every test."""
+    """The config as a test module. A user's module-scoped fixture needs one around each test."""
 
     def __init__(self, *, children: Children, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -71,7 +71,7 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
-        """With `testpaths` or explicit paths, pytest would never come by the config file."""
+        """Add the config to the paths. Under `testpaths` pytest would never come by it."""
         config = session.config
         paths = [
             (config.invocation_params.dir / arg.partition("::")[0]).resolve() for arg in config.args

@@ -1,4 +1,4 @@
-"""What checks tell the controller. It rides on test reports, so remote workers need no disk."""
+"""Messages from checks to the controller. They ride on test reports, which reach it under xdist."""
 
 import base64
 import zlib
@@ -19,16 +19,16 @@ _MESSAGE = pytest.StashKey["Message"]()
 class Message(TypedDict, total=False):
     model: str
     check: str
-    """Which of the model's checks; empty for a benchmark, and absent for a user's test."""
+    """The name of the check. It is empty for a benchmark, and absent for a user's test."""
     manifest: str
-    """Packed; sent by a model's first check."""
+    """The manifest as `pack` gives it. Only a model's first check sends it."""
     diagnosis: str
-    """As JSON."""
+    """The diagnosis as JSON."""
     update_command: str
     problems: list[str]
     notes: list[str]
     wrote: dict[str, str]
-    """The text of each file, by its path from the folder of baselines."""
+    """The text of each file that the test stored, by its path from the folder of baselines."""
 
 
 def message_of(item: pytest.Item) -> Message:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pytest_npucov.project.measured import Measured
 
 CHECKED_MODEL = pytest.StashKey[str]()
-"""On an item that npucov collected: the name of its model."""
+"""The name of the model, on an item that npucov collected."""
 
 _PROJECT = pytest.StashKey["Project"]()
 _MODELS_KEPT = 8
@@ -42,14 +42,14 @@ def project_of(config: pytest.Config) -> "Project":
 
 
 def model_of(item: pytest.Item | None) -> str | None:
-    """The model that a check or a test is about."""
+    """Return the name of the model that a check or a test is about."""
     chosen = getattr(getattr(item, "callspec", None), "params", {}).get("npu_model")
     name = item.stash.get(CHECKED_MODEL, chosen) if item else None
     return name if isinstance(name, str) else None
 
 
 def fail(message: object) -> NoReturn:
-    """Without a traceback, and without the exception that is being handled."""
+    """Fail the test with this message alone: no traceback, and no exception being handled."""
     raise pytest.fail.Exception(str(message), pytrace=False) from None
 
 
@@ -81,7 +81,7 @@ class Project:
         return self.config.select(self.option.npucov_model)
 
     def model(self, name: str, request: pytest.FixtureRequest) -> Model:
-        """Fresh and analysed. A model that is broken raises the same error each time."""
+        """Return a model once it is built and analysed. A broken one raises each time."""
         settings = self.config.models[name]
         model = self._models.setdefault(name, Model(settings))
         if name not in self._prepared:
@@ -106,7 +106,7 @@ class Project:
         return self._guards[name]
 
     def _repeated_flags(self) -> str:
-        """What the command that accepts a change needs to mean the same config and targets."""
+        """Return the flags that make the update command use this run's config and targets."""
         here, file = self.pytest_config.invocation_params.dir, self.config.file
         found_anyway = here.is_relative_to(file.parent) and not self.option.npucov_config
         flags = [("config", shown(file))] * (not found_anyway)
@@ -122,7 +122,7 @@ class Project:
         return Profile(profile.simulation, profile.measured, "refuse")
 
     def refuse_idle_rules(self, request: pytest.FixtureRequest) -> None:
-        """A top-level rule to ignore must match something in one model at least."""
+        """Raise if a top-level ignore rule matches nothing in any model."""
         if self._idle is None:
             self._idle = idle = IdleRules(self.config.shared.policy.ignored)
             for name in self.config.models:
@@ -189,7 +189,7 @@ class Project:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self) -> Generator[None, object, object]:
-        """An error about a user's question ends at the user's line."""
+        """Cut the traceback of an NpucovError off at the user's own line."""
         try:
             return (yield)
         except NpucovError as error:
@@ -208,7 +208,7 @@ class Project:
 def _once_among_workers(
     request: pytest.FixtureRequest, name: str, job: Callable[[], list[str]]
 ) -> list[str]:
-    """Workers on one machine share the dumps, so the first makes them and the others wait."""
+    """Run a job in the first xdist worker that asks. The others wait, and get its outcome."""
     if not hasattr(request.config, "workerinput"):
         return job()
     from filelock import FileLock

@@ -1,4 +1,4 @@
-"""On the controller: gathers what the checks said, prints the summary and writes the reports."""
+"""Gathers what the checks said, prints the summary and writes the reports, on the controller."""
 
 import json
 import tempfile
@@ -95,7 +95,7 @@ class Results:
             tally.passed |= report.passed
 
     def _store(self, name: str, text: str) -> None:
-        """A worker on this machine has written it already; one on another has not."""
+        """Write a baseline that a worker updated, unless the worker shares our disk and has."""
         path = self._project.config.baselines / name
         try:
             if read_text(path) == text:

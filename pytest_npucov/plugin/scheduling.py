@@ -1,4 +1,4 @@
-"""Under pytest-xdist, all that is about one model goes to one worker, so it is analysed once."""
+"""Sends all tests of one model to the same xdist worker, so that the model is analysed once."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Baselines as syrupy snapshots, with everything that could lose one taken out."""
+"""Stores baselines as syrupy snapshots, without the parts of syrupy that could lose one."""
 
 import dataclasses
 import re
@@ -26,7 +26,7 @@ _LONGEST_NAME = 150
 class _Place(NamedTuple):
     baselines: Path
     stem: str
-    """From there, without `.json`."""
+    """The file's path from `baselines`, without `.json`."""
     assertion: SnapshotAssertion
 
 
@@ -34,12 +34,12 @@ _PLACE = pytest.StashKey[_Place]()
 
 
 class BaselineExtension(SingleFileSnapshotExtension):
-    """One JSON file for each assertion, where the test's item says."""
+    """Keeps each assertion in one JSON file, at the place that is stashed on its test."""
 
     file_extension = "json"
     _write_mode = WriteMode.TEXT
     accepts: Callable[[], bool] | None = None
-    """For a check: whether the policy lets a difference pass."""
+    """Tells whether the policy lets a difference pass. It is None in a user's test."""
 
     @classmethod
     def get_location(cls, *, test_location: PyTestLocation, index: SnapshotIndex) -> str:
@@ -58,7 +58,7 @@ class BaselineExtension(SingleFileSnapshotExtension):
         return test_location.snapshot_name
 
     def discover_snapshots(self, **_: Any) -> SnapshotCollections:
-        """None, since syrupy deletes what it finds and no test compared, also after a crash."""
+        """Find nothing, because syrupy deletes what no test compared, also after a crash."""
         return SnapshotCollections()
 
     def serialize(self, data: Any, **options: Any) -> SerializedData:
@@ -101,7 +101,7 @@ def snapshot_at(request: pytest.FixtureRequest, stem: str) -> SnapshotAssertion:
 
 
 def snapshot_for_test(request: pytest.FixtureRequest, model: str) -> SnapshotAssertion:
-    """Named by the test's file and name, whichever folder pytest takes for its root."""
+    """Return a snapshot named after the test's file and name, whatever pytest's root is."""
     item, base = request.node, project_of(request.config).config.file.parent
     file = item.path.relative_to(base) if item.path.is_relative_to(base) else Path(item.path.name)
     test = item.nodeid.partition("::")[2].partition("[")[0].replace("::", ".")
@@ -111,7 +111,7 @@ def snapshot_for_test(request: pytest.FixtureRequest, model: str) -> SnapshotAss
 
 
 def written_by(item: pytest.Item) -> dict[str, str]:
-    """What the item's assertions stored, by path from the folder of baselines."""
+    """Return the text that a test's assertions stored, by path from the folder of baselines."""
     place = item.stash.get(_PLACE, None)
     return {
         Path(result.snapshot_location).relative_to(place.baselines).as_posix(): str(
@@ -123,13 +123,13 @@ def written_by(item: pytest.Item) -> dict[str, str]:
 
 
 def _file_name(name: str) -> str:
-    """A checksum keeps apart the names that differ only in what a file's name cannot hold."""
+    """Return `name` as a file name. If it has to change, a checksum keeps it unique."""
     safe = re.sub(r"[^\w.\[\]-]", "_", name, flags=re.ASCII)[:_LONGEST_NAME]
     return safe if safe == name else f"{safe}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def _plain(data: Any, path: tuple[Any, ...], exclude: Any, include: Any) -> Any:
-    """As JSON, and without the line numbers that results carry, which move for no reason."""
+    """Return the data as JSON values, without line numbers, which move for no reason."""
     if isinstance(data, Coverage):
         data = {
             name: getattr(data, name)

@@ -11,7 +11,7 @@ from pytest_npucov.report.outcome import Outcome, Verdict
 class Tally:
     outcome: Outcome
     ran: set[str] = field(default_factory=set)
-    """The checks."""
+    """The names of the checks that ran."""
     seen: bool = False
     """Whether anything about the model ran, be it only a user's test or a benchmark."""
     passed: bool = False
@@ -25,7 +25,7 @@ class Tally:
         return "updated" if self.wrote else "passed" if self.passed else "not checked"
 
     def notes(self, planned: int, folder: str) -> Iterator[str]:
-        """What the verdict alone would hide."""
+        """Yield what the verdict alone would hide, such as checks that did not run."""
         if 0 < len(self.ran) < planned:
             yield f"Only {len(self.ran)} of its {planned} checks ran."
         if self.wrote:

@@ -54,7 +54,7 @@ class LevelCensus(Mapping[str, int]):
 
 
 def _without_overload(op: str) -> str:
-    """`torch.aten.softmax` is no op, although `torch.aten.softmax.int` is."""
+    """Return `torch.aten.softmax` for `torch.aten.softmax.int`, and other ops as they are."""
     return ".".join(op.split(".")[:3]) if op.startswith("torch.") else op
 
 
@@ -91,7 +91,7 @@ class Census(Mapping[str, LevelCensus]):
 def census_at(
     manifest: "Manifest", level: str, counts: Mapping[str, int] | None = None
 ) -> LevelCensus:
-    """Of one of a manifest's levels, or with `counts` of a level that it does not hold."""
+    """Return the census of a level in the manifest or, given its `counts`, of any other."""
     from pytest_npucov.importer.vocabulary import is_known_op
 
     levels = manifest.levels

@@ -57,7 +57,7 @@ class Config:
     """The models of each glob."""
 
     def vanished(self) -> set[str]:
-        """Models of a glob that have baselines and no dumps. They fail until they are pruned.
+        """Return the models of a glob that have baselines and no dumps. They fail until pruned.
 
         If a whole glob has none, nothing was built yet, and none has vanished.
         """
@@ -68,7 +68,7 @@ class Config:
         return gone
 
     def select(self, patterns: Sequence[str]) -> list[str]:
-        """The models that these names or globs mean; all of them for none."""
+        """Return the models that these names or globs mean, or all of them if none is given."""
         chosen = set() if patterns else set(self.models)
         for pattern in patterns:
             found = [name for name in self.models if name == pattern or fnmatchcase(name, pattern)]
@@ -80,7 +80,7 @@ class Config:
         return [name for name in self.models if name in chosen]
 
     def overridden(self, targets: Sequence[str], floor: float | None) -> "Config":
-        """With what the command line says."""
+        """Return the config with the targets and the floor that the command line gives."""
         _check_target_names(targets, "--npucov-target")
         models = {
             name: replace(
@@ -94,7 +94,7 @@ class Config:
 
 
 def find_config(folders: Iterable[Path]) -> Path:
-    """The config in the first of these folders that has one."""
+    """Return the config file in the first of these folders that has one."""
     folders = list(dict.fromkeys(folders))
     for folder in folders:
         if file := configured_in(folder):
@@ -149,7 +149,7 @@ def read_config(file: Path) -> Config:
 def _models(
     name: str, entries: Table, shared: Settings, baselines: Path, zoos: list[list[str]]
 ) -> list[Settings]:
-    """One model, or for a `path` that is a glob, one named `ENTRY-FOLDER` for each match."""
+    """Return one model or, if `path` is a glob, one named `ENTRY-FOLDER` for each match."""
     table = entries.table(name).allow(*_MODEL_KEYS, *_SHARED_KEYS)
     if "path" not in table and "files" not in table:
         table.require("path")
@@ -173,7 +173,7 @@ def _models(
 
 
 def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
-    """The keys that may stand at the top and in a model's table."""
+    """Apply the keys that may stand both at the top and in a model's table."""
     if "target" in table and "targets" in table:
         raise table.error("targets", "is given beside target", "Keep one of them.")
     for key in ("target", "targets", "levels"):
@@ -203,7 +203,7 @@ def _check_target_names(targets: Sequence[str], place: str) -> None:
 
 
 def _with_own(settings: Settings, table: Table, path: Path | None, member: str) -> Settings:
-    """The keys of a model's table alone. `{name}` stands for the model, or a glob's match."""
+    """Apply the keys that only a model has. `{name}` is its name, or what its glob matched."""
 
     def filled(text: str) -> str:
         return text.replace("{name}", member)

@@ -32,7 +32,7 @@ def run_command(settings: Settings) -> list[str]:
 
 
 def _stamps(settings: Settings) -> dict[Path, int]:
-    """When each dump of a compiler phase was last written."""
+    """Return the time at which each dump of a compiler phase was last written."""
     try:
         return {file: file.stat().st_ctime_ns for file in candidates(settings) if phase_of(file)}
     except NpucovError:
@@ -40,7 +40,7 @@ def _stamps(settings: Settings) -> dict[Path, int]:
 
 
 def _run(settings: Settings, command: str | tuple[str, ...]) -> None:
-    """A string runs in the shell and a list without one, both in the config's folder."""
+    """Run a command in the config's folder: a string in the shell, and a list without one."""
     spelt = command if isinstance(command, str) else " ".join(command)
     remedy = "Mend the command or the compiler. Nothing was compared, and no baseline changed."
     try:
@@ -77,7 +77,7 @@ def refuse_stale(settings: Settings, dumps: Iterable[Path]) -> None:
 
 
 def _files(settings: Settings, pattern: str) -> list[Path]:
-    """A file, a folder's files, a glob's matches, or a program on the PATH."""
+    """Return the files that `pattern` names: a file, a folder, a glob or a program on the PATH."""
     base = settings.base
     names = (
         [pattern]

@@ -59,14 +59,14 @@ class LayerDecomposition:
         return f"<LayerDecomposition {self._model.name}>"
 
     def __getitem__(self, pattern: str) -> "Layers":
-        """The modules that a path or glob names, with all below them; "" is the whole model."""
+        """Return the modules that a path or glob names, with all below them; "" is the root."""
         place = f"{self._model.name}[{pattern!r}]"
         if not isinstance(pattern, str):
             raise NpucovError(place, "is not a module path", "Give a path or a glob in quotes.")
         return self._chosen(modules_matching(pattern, self._modules, place))
 
     def of_class(self, name: str) -> "Layers":
-        """The modules whose class has this name or matches this glob."""
+        """Return the modules whose class has this name or matches this glob."""
         classes, place = self._model.classes, f"{self._model.name}.of_class({name!r})"
         if not classes:
             remedy = "Save the output of print(model) as modules.txt beside the dumps."
@@ -81,7 +81,7 @@ class LayerDecomposition:
         return self._chosen(named & self._modules)
 
     def of_family(self, family: str) -> "Layers":
-        """The blocks of one family, such as "mlp"; "attention" is both self and cross."""
+        """Return the blocks of a family, such as "mlp". "attention" is both self and cross."""
         levels = manifest_of(self._model).levels.values()
         blocks = {(block.family, block.path) for data in levels for block in data.blocks}
         families = {name for name in FAMILIES if family in (name, name.partition("_")[2] or name)}
@@ -102,7 +102,7 @@ class LayerDecomposition:
 
     @cached_property
     def _modules(self) -> set[str]:
-        """Of any level, so that a test can say that a layer is gone from one."""
+        """Search every level, so that a test can say that a layer is gone from one."""
         return {path for data in manifest_of(self._model).levels.values() for path in data.layers}
 
     def _chosen(self, paths: set[str]) -> "Layers":
@@ -131,22 +131,22 @@ class Layers:
         return len(self.paths)
 
     def __iter__(self) -> Iterator["Layers"]:
-        """Each by itself."""
+        """Give each of the modules or blocks as a selection of its own."""
         return (Layers(self._whole, [path], self.level, self._families) for path in self.paths)
 
     def at(self, level: str) -> "Layers":
-        """The same layers at another level."""
+        """Return the same layers at another level."""
         self._model.graph(level)  # refuses a level that the model does not have
         return Layers(self._whole, self.paths, level, self._families)
 
     @property
     def kernels(self) -> KindCounts:
-        """Executions by kind. A composite is one kernel."""
+        """The executions of each kind of kernel. A composite counts as one kernel."""
         return self._counted(self._kernels.per_call)
 
     @property
     def kernels_with_parts(self) -> KindCounts:
-        """Also what composites are made of, such as the softmax in unfused attention."""
+        """Like `kernels`, with the parts of composites too, such as an attention's softmax."""
         found = list(self._kernels)
         for kernel in found:  # it grows
             found += kernel.parts
@@ -189,7 +189,7 @@ class Layers:
         return rows_of(self._kernels, {entry.kernel for entry in placed if entry.on_npu})
 
     def variants(self) -> list["Layers"]:
-        """Those with the same kernels together, the largest group first."""
+        """Group the layers that have the same kernels, with the largest group first."""
         alike: dict[object, list[str]] = {}
         for layer in self:
             rows = (row for row in rows_of(layer._kernels, ()) if not row.load_time)

@@ -17,7 +17,7 @@ def load_model(
     entry: str | None = None,
     input_shapes: Sequence[Sequence[int]] = (),
 ) -> Model:
-    """Every level in a folder of dumps, or one file. `target` is a built-in name or a file."""
+    """Load every level in a folder of dumps, or one file. `target` is a built-in name or a file."""
     return Model(
         replace(
             settings_for(Path(path)),

@@ -9,7 +9,7 @@ from pytest_npucov.traces.profile import MeasuredProfile
 
 
 class Measured(Mapping[str, MeasuredProfile]):
-    """By the names that the config gives them. Each is read when it is first needed."""
+    """A model's traces, by their names in the config. Each is read when it is first needed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -50,12 +50,12 @@ class Model:
 
     @cached_property
     def levels(self) -> tuple[str, ...]:
-        """Those that are guarded, in order."""
+        """The names of the levels that are guarded, in order."""
         return tuple(guarded_levels(self._settings, self._dumps.files))
 
     @property
     def level(self) -> str:
-        """The one at which coverage and the profile are taken."""
+        """The level at which coverage and the profile are taken."""
         return self._settings.coverage_level or nearest_to_usual(self.levels)
 
     @cached_property
@@ -74,24 +74,24 @@ class Model:
         return read_classes(self._modules_file) if self._modules_file else {}
 
     def graph(self, level: str | None = None) -> Graph:
-        """The kernels of a level, by default of `level`."""
+        """Return the kernels of a level, by default of `level`."""
         return self._levels.analysed(self._known_level(level)).graph
 
     def coverage(self, target: str | None = None, level: str | None = None) -> Coverage:
-        """On one of the model's targets, by default the first."""
+        """Return what runs on the NPU of one of the model's targets, by default the first."""
         name, level = self.target(target).name, self._known_level(level)
         simulation = self._levels.simulation(level, name) if level == self.level else None
         return Coverage(self._levels.analysed(level).placements[name], simulation, self._partial)
 
     def profile(self, target: str | None = None) -> Profile[Measured]:
-        """Simulated on one of the model's targets, by default the first."""
+        """Return the simulated run on one of the model's targets, by default the first."""
         from pytest_npucov.npu.profile import Profile
 
         simulation = self._levels.simulation(self.level, self.target(target).name)
         return Profile(simulation, self._measured, self._partial)
 
     def target(self, name: str | None = None) -> Target:
-        """One of the model's targets, by default the first."""
+        """Return one of the model's targets, by default the first."""
         name = self._settings.target_names[0] if name is None else name
         if name not in self._targets:
             raise NpucovError(self.name, f"has no target {name!r}", suggest(name, self._targets))

@@ -29,12 +29,12 @@ class Settings:
     base: Path
     """What relative paths start from, and where the command runs."""
     place: str = ""
-    """Where the config says all this."""
+    """The file and line of the model's table."""
     path: Path | None = None
     files: Mapping[str, Path] = field(default_factory=dict)
     """Levels given one by one. They come before those found at `path`."""
     levels: tuple[str, ...] | None = None
-    """Those to guard; None for the usual ones."""
+    """The levels to guard, or None for the usual ones."""
     every_level: bool = False
     coverage_level: str | None = None
     targets: tuple[str | Target, ...] = (DEFAULT,)
@@ -54,7 +54,7 @@ class Settings:
         return [target_name(target) for target in self.targets]
 
     def load_targets(self) -> list[Target]:
-        """They may list the kinds that the patterns add."""
+        """Read the targets. They may list the kinds of kernel that the config's patterns add."""
         kinds = [pattern.kind for pattern in self.patterns]
         return [
             given if isinstance(given, Target) else load_target(given, self.base, kinds)
@@ -63,24 +63,24 @@ class Settings:
 
 
 def target_name(target: str | Target) -> str:
-    """As in test ids and baseline paths, which must be known even when the file is broken."""
+    """Return the name for test ids and baseline paths, without reading the target's file."""
     return target.name if isinstance(target, Target) else Path(target).stem
 
 
 def refuse_twins(names: Sequence[str], place: str) -> None:
-    """Results are kept by a target's name, so one of two would go unchecked."""
+    """Raise if two targets have one name, since only one of them would be checked."""
     for name in names:
         if names.count(name) > 1:
             raise NpucovError(place, f"two targets are named {name!r}", RENAME_TARGET)
 
 
 def given_target(text: str) -> str:
-    """A file on the command line is relative to the working directory, not to the config."""
+    """Return a target from the command line, where a file is relative to the working directory."""
     return text if text in BUILT_IN or not Path(text).exists() else str(Path(text).absolute())
 
 
 def parse_shape(text: str, place: str) -> tuple[int, ...]:
-    """`1x96`; `scalar` for a tensor without axes."""
+    """Return the sizes in a shape such as `1x96`. A tensor without axes is `scalar`."""
     sizes = [] if text.strip() == "scalar" else text.lower().replace(" ", "").split("x")
     if not all(size.isascii() and size.isdigit() and len(size) < 19 for size in sizes):
         raise NpucovError(place, f"{text!r} is not a shape", "Write sizes like 1x96, or scalar.")

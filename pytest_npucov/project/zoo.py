@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def members_of(pattern: str, base: Path, stored: Iterable[str]) -> list[tuple[str, Path]]:
-    """The name and path of each match, and of each `stored` name that no longer has one.
+    """Return the name and path of each match, and of each `stored` name that has lost its own.
 
     A name is what the pattern's wild parts matched. Files count only if no folder matches.
     """

@@ -26,7 +26,7 @@ def printable(text: str) -> str:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the names nearest to `word`, or else the ones that exist."""
+    """Return a sentence that offers the names nearest to `word`, or else those that exist."""
     import difflib
 
     names = sorted(known)
@@ -38,5 +38,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def some(names: Sequence[str], most: int) -> str:
-    """The first few, and how many more there are."""
+    """Return the first `most` names, and how many more there are."""
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -7,7 +7,7 @@ UNKNOWN = "unknown"
 
 
 def percent(share: float | None, floor: float | None = None) -> str:
-    """Rounded down, so that 100% is exact and the figure is under `floor` only if the share is."""
+    """Return a percentage, rounded down. It shows as 100% or under `floor` only if it is."""
     if share is None:
         return UNKNOWN
     decimals = max(1, len(f"{floor or 0:.12f}".rstrip("0").partition(".")[2]))
@@ -15,7 +15,7 @@ def percent(share: float | None, floor: float | None = None) -> str:
 
 
 def percents_apart(old: float, new: float) -> tuple[str, str]:
-    """With as many decimals as it takes to tell them apart."""
+    """Return two percentages with as many decimals as it takes to tell them apart."""
     pairs = ((rounded_down(old, n), rounded_down(new, n)) for n in range(1, 15))
     return next((pair for pair in pairs if pair[0] != pair[1]), (f"{old!r}%", f"{new!r}%"))
 
@@ -26,13 +26,13 @@ def rounded_down(share: float, decimals: int) -> str:
 
 
 def share_text(share: float) -> str:
-    """A share of measured time, from 0 to 1. Never 0% or 100% unless it is exact."""
+    """Return a share from 0 to 1 as a percentage, which is 0% or 100% only if that is exact."""
     shown = min(max(share, 0.001), 0.999) if 0 < share < 1 else share
     return f"{shown:.1%}"
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """Whole numbers in full, and others to a few digits without an exponent."""
+    """Return a whole number in full, and any other to a few digits without an exponent."""
     if value is None:
         return UNKNOWN
     if isinstance(value, int) or not value:
@@ -43,13 +43,13 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def apart(old: float | None, new: float | None) -> tuple[str, str]:
-    """With as many digits as it takes to tell them apart."""
+    """Return two numbers with as many digits as it takes to tell them apart."""
     pairs = ((number(old, digits), number(new, digits)) for digits in range(3, 18))
     return next((pair for pair in pairs if pair[0] != pair[1]), (number(old), number(new)))
 
 
 def flops(count: int | None, uncosted: int = 0) -> str:
-    """What leaves out uncosted kernels says so."""
+    """Return a count of FLOPs, with `>` before it if it leaves out uncosted kernels."""
     if count is None or (uncosted and not count):
         return UNKNOWN
     return f"{'>' * bool(uncosted)}{scaled(count, 'FLOP')}"
@@ -67,7 +67,7 @@ _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 
 
 def scaled(count: float, unit: str = "") -> str:
-    """3623878656 as `3.62 GFLOP`."""
+    """Return a count with an SI prefix: 3623878656 FLOP is `3.62 GFLOP`."""
     power = 0
     while abs(count) >= 999.5 and power < len(_PREFIXES) - 1:
         count, power = count / 1000, power + 1

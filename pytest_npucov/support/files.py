@@ -19,7 +19,7 @@ _MARKS = (
 
 
 def encoding_of(head: bytes) -> str:
-    """The encoding of a text file that starts with these bytes."""
+    """Return the encoding of a text file that starts with these bytes."""
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return encoding
@@ -31,7 +31,7 @@ def encoding_of(head: bytes) -> str:
 
 
 def shown(path: Path) -> str:
-    """A path as a user would type it: relative when it is below the working directory."""
+    """Return a path as a user would type it: relative when it is below the working directory."""
     try:
         return str(path.absolute().relative_to(Path.cwd()))
     except (ValueError, OSError):
@@ -39,14 +39,14 @@ def shown(path: Path) -> str:
 
 
 def unreadable(path: Path, error: OSError) -> NpucovError:
-    """The error for a file that the system would not let us read."""
+    """Return the error for a file that the system would not let us read."""
     return NpucovError(
         shown(path), f"cannot be read: {error.strerror or error}", "Check the path and its rights."
     )
 
 
 def read_text(path: Path) -> str:
-    """A small text file, whatever its byte order mark and line endings."""
+    """Return the text of a small file, whatever its byte order mark and line endings."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -77,7 +77,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def unwritable(path: Path, error: OSError) -> NpucovError:
-    """The error for a file that the system would not let us write."""
+    """Return the error for a file that the system would not let us write."""
     return NpucovError(
         shown(path),
         f"cannot be written: {error.strerror or error}",

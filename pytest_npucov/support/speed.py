@@ -29,7 +29,7 @@ else:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A dump makes a million objects that all stay alive; looking for cycles doubles the time."""
+    """Pause the garbage collector, which would search a million live objects in vain."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -31,7 +31,7 @@ class Table:
         return iter(self.data)
 
     def error(self, key: str, cause: str, remedy: str) -> NpucovError:
-        """An error about `key`, placed on the line where it is written."""
+        """Return an error about `key`, placed on the line where it is written."""
         name = ".".join(filter(None, (*self.keys, key)))
         return NpucovError(self.place(key), f"{name} {cause}".lstrip(), remedy)
 
@@ -65,7 +65,7 @@ class Table:
         return value
 
     def number(self, key: str, *, positive: bool = False, most: float = math.inf) -> float | None:
-        """A finite number that is not negative."""
+        """Return a finite number that is not negative."""
         value: float | None = self._get(key, (int, float), "a number")
         if value is None or (
             0 <= value <= min(most, sys.float_info.max) and (value or not positive)
@@ -76,7 +76,7 @@ class Table:
         raise self.error(key, f"is {value}", f"Give a number {wanted}{limit}.")
 
     def texts(self, key: str, choices: Collection[str] | None = None) -> tuple[str, ...] | None:
-        """A list of strings; one string stands for a list of one."""
+        """Return a list of strings. One string stands for a list of one."""
         value = self._get(key, (str, list), "a string or a list of strings")
         if value is None:
             return None
@@ -88,12 +88,12 @@ class Table:
         return values
 
     def table(self, key: str) -> "Table":
-        """A nested table, empty when it is absent."""
+        """Return a nested table, which is empty when it is absent."""
         data = self._get(key, dict, "a table") or {}
         return Table(data, self.file, (*self.keys, key), self.source)
 
     def tables(self, key: str) -> list["Table"]:
-        """An array of tables, empty when it is absent."""
+        """Return an array of tables, which is empty when it is absent."""
         items = self._get(key, list, f"an array of tables, each headed [[{key}]]") or []
         if not all(isinstance(item, dict) for item in items):
             raise self.error(key, "holds something that is not a table", f"Head each [[{key}]].")
@@ -111,7 +111,7 @@ class Table:
             raise self.error(key, f"cannot be {value!r}", suggest(value, choices))
 
     def place(self, key: str) -> str:
-        """The file and line where `key` is written."""
+        """Return the file and line where `key` is written."""
         # tomllib keeps no positions, so follow the keys through the text.
         position, found = 0, False
         steps = [*self.keys, *self.keys[-1:] * self.ordinal, key]
@@ -127,7 +127,7 @@ class Table:
 
 
 def read_table(path: Path) -> Table:
-    """The top-level table of a TOML file."""
+    """Return the top-level table of a TOML file."""
     source = read_text(path)
     try:
         return Table(tomllib.loads(source), shown(path), source=source)

@@ -25,7 +25,7 @@ _COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
 def run_text(
     run: Run, *, missing: bool = False, details: bool = False, colour: bool = False
 ) -> str:
-    """The summary table. `missing` adds each fallback, and `details` levels, kinds and times."""
+    """Return the summary. `missing` adds each fallback, and `details` levels, kinds and times."""
     rows: list[tuple[str, ...]] = []
     sections: list[str] = []
     notes: list[str] = []
@@ -83,7 +83,7 @@ def _titled(title: str, body: str) -> str:
 
 
 def level_figures(level: LevelData) -> tuple[str, ...]:
-    """Under LEVEL_HEADERS."""
+    """Return the cells that go under LEVEL_HEADERS."""
     return (
         number(sum(level.op_counts.values())),
         number(sum(kind.count for kind in level.kinds)),
