@@ -34,7 +34,7 @@ def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
-    """What decides a model's kernels. With a list in `target`, `settings_from` needs no more."""
+    """Add the options that decide a model's kernels. `settings_from` needs these and `target`."""
     add = parser.add_argument
     add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
     add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
@@ -44,7 +44,7 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def target_from(arguments: argparse.Namespace) -> Target:
-    """The one in `target`, which may list the kinds that the patterns of `--config` add."""
+    """Load the target that `--target` names. It may list kinds that the config defines."""
     patterns = config_from(arguments).shared.patterns if arguments.config else ()
     return load_target(arguments.target, Path(), [pattern.kind for pattern in patterns])
 
@@ -62,7 +62,7 @@ def config_from(arguments: argparse.Namespace) -> "Config":
 
 
 def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
-    """With a config: the settings of its model at that path, or else its top-level ones."""
+    """Return the settings for a path: those of the config's model there, or its top-level ones."""
     settings, entry = settings_for(path), (arguments.entry or "").removeprefix("@") or None
     if arguments.config:
         config = config_from(arguments)

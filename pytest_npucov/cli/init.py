@@ -74,7 +74,7 @@ def _quoted(text: str) -> str:
 
 
 def _append(file: Path, added: str) -> None:
-    """What is there stays as it is written, comments and line endings included."""
+    """Add text to a file, and leave what is there as written, with its comments and line ends."""
     text = (f"{read_text(file).rstrip()}\n{added}" if file.exists() else added).lstrip("\n")
     try:
         tomllib.loads(text)

@@ -14,7 +14,7 @@ from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_te
 from pytest_npucov.support.errors import NpucovError, suggest
 
 _Output = tuple[object, str]
-"""As JSON data and as text."""
+"""What the command shows, both as JSON data and as text."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -129,7 +129,7 @@ def _layer_info(files: list[str], given: list[Path]) -> dict[str, Path]:
 
 
 def _json(data: dict[str, MeasuredData]) -> object:
-    """One object for one file; a list of them for several."""
+    """Return one object for one file, and a list of them for several."""
     objects = [
         {"file": file, **to_builtins(own.exact), **to_builtins(own.times)}
         for file, own in data.items()

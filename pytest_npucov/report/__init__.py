@@ -1,1 +1,1 @@
-"""Manifests and findings into text for people. Computes nothing."""
+"""Turns manifests and diagnoses into text, Markdown, CSV, JSON and HTML."""

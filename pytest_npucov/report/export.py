@@ -18,7 +18,7 @@ _COLUMNS = (
 
 
 def run_json(run: Run) -> str:
-    """Each model's whole manifest, and what the run made of it."""
+    """Return the verdict, and each model's diagnosis and whole manifest."""
     results = {
         outcome.name: {
             "verdict": outcome.verdict,
@@ -36,7 +36,7 @@ def run_json(run: Run) -> str:
 
 
 def run_csv(run: Run) -> str:
-    """A row for each op that does work, at each level and on each target."""
+    """Return a row for each op that does work, at each level and on each target."""
     manifests = filter(None, (outcome.load() for outcome in run.outcomes))
     return csv_text(_COLUMNS, (row for manifest in manifests for row in _rows(manifest)))
 

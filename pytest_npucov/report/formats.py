@@ -24,7 +24,7 @@ FORMATS = (*TERMINAL_FORMATS, *_FILE_FORMATS)
 
 
 def render(format_: str, run: "Run") -> str:
-    """One of the formats that are not for the terminal."""
+    """Return the run in a file format: JSON, CSV, Markdown or HTML."""
     module, function, _ = _FILE_FORMATS[format_]
     text: str = getattr(import_module(f"{__package__}.{module}"), function)(run)
     return text
@@ -34,11 +34,11 @@ def render(format_: str, run: "Run") -> str:
 class Destination:
     format: str
     path: Path | None
-    """None for the terminal."""
+    """It is None for a report that goes to the terminal."""
 
     @classmethod
     def parse(cls, text: str, base: Path, flag: str) -> "Destination":
-        """`TYPE` or `TYPE:PATH`."""
+        """Read an option's value, which is `TYPE` or `TYPE:PATH`."""
         format_, colon, path = text.partition(":")
         if format_ not in FORMATS:
             raise NpucovError(flag, f"has no type {format_!r}", suggest(format_, FORMATS))

@@ -55,7 +55,7 @@ class _Part:
 
 
 def run_markdown(run: Run) -> str:
-    """The verdict and findings, then the table. What matters least is cut to fit, and counted."""
+    """Return the report. If it is too long, what matters least is cut and counted."""
     before = [_Part("problem of the run", _fenced(text.splitlines())) for text in run.problems]
     before += (part for story in overview.stories(run, _KERNELS) for part in _story(story))
     rows: list[_Part] = []
@@ -170,12 +170,12 @@ def _head(headers: Sequence[str], align: str) -> str:
 
 
 def _row(cells: Iterable[object]) -> str:
-    """A pipe ends a cell even inside a code span."""
+    """Return a table row. Pipes are escaped, since one ends a cell even inside a code span."""
     return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
 
 
 def _prose(text: str) -> str:
-    """A sentence in which any word may be a user's."""
+    """Return a sentence with each word that could be markup, a link or a mention set as code."""
     pieces = []
     for is_plain, words in groupby(shorten(printable(text), _TEXT_WIDTH).split(), key=_is_plain):
         joined = " ".join(words)
@@ -196,7 +196,7 @@ def _code(text: str, width: int = _NAME_WIDTH) -> str:
 
 
 def _tagged(text: str) -> str:
-    """Code inside an HTML block, where Markdown is not read."""
+    """Return text as code for an HTML block, inside which Markdown is not read."""
     return f"<code>{html.escape(shorten(printable(text), _NAME_WIDTH))}</code>"
 
 

@@ -15,7 +15,7 @@ class Outcome:
     name: str
     verdict: Verdict
     load: Callable[[], Manifest | None]
-    """Gives None for a model that could not be read. Take one at a time: a zoo's are many."""
+    """Returns the manifest, or None if the model was not read. Hold one at a time: they are big."""
     diagnosis: Diagnosis | None = None
     problems: list[str] = field(default_factory=list)
     """Failures that are not drift: bad input, missing baselines, broken limits, users' tests."""

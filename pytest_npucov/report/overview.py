@@ -36,11 +36,11 @@ class Story:
     causes: list[FindingText]
     figures: list[tuple[str, str, str, str, str]]
     command: str
-    """The one that would store the change, if it has not been stored."""
+    """The command that would store the change; empty if there is nothing to store."""
 
 
 def tally(run: Run) -> str:
-    """Such as `3 models: 1 failed, 2 passed`."""
+    """Return a count of the verdicts, such as `3 models: 1 failed, 2 passed`."""
     counts = Counter(outcome.verdict for outcome in run.outcomes)
     ranked = sorted(counts, key=lambda verdict: (verdict != "failed", verdict))
     each = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in ranked)
@@ -48,7 +48,7 @@ def tally(run: Run) -> str:
 
 
 def stories(run: Run, most_kernels: int) -> list[Story]:
-    """Of the models that have something to tell, the failed ones first."""
+    """Return a story for each model that drifted or has a problem, the failed ones first."""
     told = filter(None, (_story(outcome, most_kernels) for outcome in run.outcomes))
     return sorted(told, key=lambda story: story.verdict != "failed")
 
@@ -78,7 +78,7 @@ def _story(outcome: Outcome, most_kernels: int) -> Story | None:
 
 
 def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
-    """Its first line, and all that is left to say."""
+    """Return the first line of the first problem as a headline, and the remaining text."""
     first, _, rest = (problems or ["a check failed"])[0].partition("\n")
     return first, [textwrap.dedent(rest)] * bool(rest) + problems[1:]
 

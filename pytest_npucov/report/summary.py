@@ -10,7 +10,7 @@ SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "sim
 
 
 def summary_columns(run: Run) -> int:
-    """A run that checked nothing has no column for results."""
+    """Return how many of SUMMARY_HEADERS apply. A mere analysis has no column of results."""
     return len(SUMMARY_HEADERS) - all(outcome.verdict == "analysed" for outcome in run.outcomes)
 
 
@@ -19,7 +19,7 @@ def notes_of(outcome: Outcome, manifest: Manifest | None) -> list[str]:
 
 
 def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str, ...]]:
-    """A row under SUMMARY_HEADERS for each of the model's targets."""
+    """Return a row under SUMMARY_HEADERS for each of the model's targets."""
     if manifest is None:
         return [(outcome.name, *["-"] * (len(SUMMARY_HEADERS) - 2), outcome.verdict)]
     return [
@@ -40,7 +40,7 @@ def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str,
 
 
 def _caveats(manifest: Manifest) -> Iterator[str]:
-    """What a reader of the summary's figures must know."""
+    """Yield what a reader must know to judge the summary's figures, such as what they omit."""
     yield from manifest.notes
     for name, level in manifest.levels.items():
         if unknown := level.uncosted:

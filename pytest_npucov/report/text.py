@@ -19,7 +19,7 @@ def shorten(text: str, width: int) -> str:
 
 
 def layer_name(path: str) -> str:
-    """The model itself has an empty path."""
+    """Return a layer's path for display. The empty path, of the model itself, is `(root)`."""
     return path or "(root)"
 
 
@@ -28,7 +28,7 @@ def some_layers(paths: Sequence[str], most: int) -> str:
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:
-    """Lines of at most WIDTH columns, but a path or a name is never broken."""
+    """Return lines of at most WIDTH columns. A path or a name is never broken."""
     return textwrap.wrap(
         printable(text),
         WIDTH,
@@ -40,7 +40,7 @@ def wrapped(text: str, indent: str = "") -> list[str]:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> str:
-    """A table of at most WIDTH columns. `align` has an l or an r for each column."""
+    """Return a table that is at most WIDTH wide. `align` has an l or an r for each column."""
     from tabulate import tabulate
 
     cells = [[printable(str(cell)) for cell in row] for row in rows]
@@ -66,7 +66,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) 
 
 
 def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which no cell is a formula to a spreadsheet. None is an empty cell."""
+    """Return CSV in which a spreadsheet takes no cell for a formula. None is an empty cell."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(headers)

@@ -20,7 +20,7 @@ _TRACKS = (NPU, TRANSFER, HOST)
 
 
 def pareto(kinds: Sequence[KindData], rows: Sequence[StoredKernel]) -> Chart | None:
-    """Kinds by FLOPs, with time beside them, since a kind without FLOPs can still be slow."""
+    """Chart the kinds by FLOPs, with time beside them, since a kind without FLOPs can be slow."""
     times: dict[str, float] = {}
     for row in rows:
         times[row.work.kind] = times.get(row.work.kind, 0) + (row.simulated_ms or 0)
@@ -66,7 +66,7 @@ def is_on_roofline(row: StoredKernel) -> bool:
 
 
 def roofline(peak: PeakData, rows: Sequence[StoredKernel]) -> Chart | None:
-    """A point for each distinct kernel, as large as its share of the time."""
+    """Chart a point for each distinct kernel, as large as its share of the time."""
     alike: dict[str, list[StoredKernel]] = {}
     for row in filter(is_on_roofline, rows):
         alike.setdefault(row.work.name, []).append(row)
@@ -137,7 +137,7 @@ class _Span:
 
 
 def timeline(rows: Sequence[StoredKernel]) -> Chart | None:
-    """Of very many kernels, short neighbours of one track and group become one bar."""
+    """Chart one call. Beyond MOST_SPANS kernels, short neighbours of one group share a bar."""
     timed = [row for row in rows if row.simulated_ms]
     if not timed:
         return None

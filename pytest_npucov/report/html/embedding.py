@@ -17,18 +17,18 @@ Chart = dict[str, Any]
 
 
 def label(text: str, width: int = 90) -> str:
-    """Plotly reads tags, entities and `%{}` in any text, and TeX between dollar signs."""
+    """Escape text for Plotly, which would read tags, entities, `%{}` and TeX between dollars."""
     escaped = html.escape(shorten(printable(text), width), quote=False)
     return escaped.replace("%{", "&#37;{").replace("$", "&#36;")
 
 
 def tips(*lines: str) -> str:
-    """The text of a hover box."""
+    """Return these lines as the text of a hover box."""
     return "<br>".join(label(line) for line in lines if line)
 
 
 def packed(data: object) -> str:
-    """Compressed, so that a zoo's page stays small, and in letters that cannot end a tag."""
+    """Return data as compressed JSON in base 64, which is small and cannot end an HTML tag."""
     text = _plotly("io").json.to_json_plotly(data, engine="json")
     return base64.b64encode(zlib.compress(text.encode())).decode()
 

@@ -12,7 +12,7 @@ _KERNELS_OF_A_FINDING = 12
 
 
 def run_html(run: Run) -> str:
-    """The verdict, findings and summary, then a view of each model on each of its targets."""
+    """Return the verdict, findings and summary, then a view of each model on each target."""
     views: list[View] = []
     summary: list[tuple[int | None, tuple[str, ...]]] = []
     notes: list[tuple[str, str]] = []

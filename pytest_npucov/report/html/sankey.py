@@ -1,4 +1,4 @@
-"""From source ops to kinds of kernel to where they run."""
+"""The Sankey diagram that leads from source ops to kinds of kernel, and on to where they run."""
 
 from collections import Counter
 
@@ -15,7 +15,7 @@ _Node = tuple[int, str]
 
 
 def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
-    """A band is as wide as the number of its ops, or as their FLOPs."""
+    """Return the diagram. A band is as wide as the number of its ops, or as their FLOPs."""
     bands = +(_into_kinds(manifest, by_flops) + _into_places(manifest, target, by_flops))
     if not bands:
         return None

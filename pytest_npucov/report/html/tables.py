@@ -33,7 +33,7 @@ def levels_table(manifest: Manifest) -> PageTable:
 
 
 def fallbacks_table(coverage: CoverageData, kernels: Sequence[StoredKernel]) -> PageTable:
-    """The slowest first."""
+    """Return the kernels that run on the host, the slowest first."""
     times: dict[tuple[str, str], float] = {}
     for row in kernels:
         if row.place == HOST and row.simulated_ms is not None:
@@ -67,7 +67,7 @@ def uncosted_table(level: LevelData) -> PageTable:
 
 
 def kernel_records(rows: Sequence[StoredKernel]) -> list[dict[str, Any]]:
-    """For the page's script: `cells` to show and search, and `keys` to sort figures by."""
+    """Return the kernels for the page's script, with `cells` to show and `keys` to sort by."""
     return [
         {
             "cells": [
@@ -89,7 +89,7 @@ def kernel_records(rows: Sequence[StoredKernel]) -> list[dict[str, Any]]:
 def layer_records(
     level: LevelData, rows: Sequence[StoredKernel], changed: Collection[str]
 ) -> list[dict[str, Any]]:
-    """Each module with all that is below it, parents first. The root is the first."""
+    """Return each module with the totals of all that is below it, parents before children."""
     own: dict[str, Counter[str]] = {path: Counter() for path in level.layers}
     times: dict[str, float] = {}
     for path, layer in level.layers.items():

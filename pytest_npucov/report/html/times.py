@@ -46,7 +46,7 @@ def simulated_groups_us(rows: Sequence[StoredKernel]) -> dict[str, float]:
 
 
 def shares_chart(bars: Sequence[Breakdown]) -> Chart:
-    """GEMM comes first in each bar, so all to its right is non-GEMM."""
+    """Chart each breakdown as a stacked bar. GEMM comes first, so all to its right is non-GEMM."""
     places = list(range(len(bars)))
     present = [group for bar in bars for group in bar.groups_us]
     data = [
@@ -121,7 +121,7 @@ def beside_by_group(rows: Sequence[StoredKernel], data: MeasuredData) -> PageTab
 
 
 def beside_by_shape(rows: Sequence[StoredKernel], data: MeasuredData) -> PageTable | None:
-    """None if the trace has no shapes."""
+    """Return simulated beside measured time for each GEMM shape, or None if the trace has none."""
     measured = dict(data.times.gemm_shapes_us)
     if not measured:
         return None

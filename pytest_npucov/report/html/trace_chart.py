@@ -8,7 +8,7 @@ from pytest_npucov.traces.stored import MeasuredData
 
 
 def chart_figure(profiles: Mapping[str, MeasuredData]) -> Chart:
-    """Group shares on the left, milliseconds on the right."""
+    """Chart each trace's shares by group on the left, and its milliseconds on the right."""
     chart = shares_chart(measured_breakdowns(profiles))
     times = [data.times for data in profiles.values()]
     lengths = (
@@ -34,5 +34,5 @@ def chart_figure(profiles: Mapping[str, MeasuredData]) -> Chart:
 
 
 def chart_html(profiles: Mapping[str, MeasuredData]) -> str:
-    """A page that works offline."""
+    """Return the chart as a page that works offline."""
     return page_html("traces.html", data=packed(chart_figure(profiles)))

@@ -1,4 +1,4 @@
-"""All that the page shows of one model on one target, so that its manifest can be let go."""
+"""A view: all that the page shows of one model on one target. It does not keep the manifest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class TraceView:
     shapes: PageTable | None
     ops: PageTable
     is_unlike: bool
-    """It has GEMM shapes, and the dump has none of them."""
+    """Whether the trace has GEMM shapes and the dump has none of them."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class View:
     level: str
     file: str
     tiles: list[tuple[str, str, str]]
-    """A title, a figure and a remark."""
+    """The headline figures. Each is a title, a figure and a remark."""
     left_out: str
-    """What stands under every total and chart when some kernels are uncosted."""
+    """The warning that stands under every total and chart when some kernels are uncosted."""
     heights: dict[str, int]
-    """Of the charts that there is something to draw for, so that the page does not jump."""
+    """The height of each chart that has data. The page keeps that room, so it never jumps."""
     lowering: Sequence[str]
     gemm_share: str
     off_roofline: int

@@ -27,7 +27,7 @@ class Swept:
 
     operation: Operation
     count: int
-    """Executions for one call of the model."""
+    """How often the operation runs in one call of the model."""
     tried: int
     ranked: tuple[Ranked, ...]
     refusal: str

@@ -13,7 +13,7 @@ _MOST_DIFFERENCES = 30
 
 
 def run_text(run: Mapping[str, Any]) -> str:
-    """A row for each dump whose figures are not those of the last dump of its scope."""
+    """Return a row for each dump whose figures differ from the previous dump of its scope."""
     rows = []
     last: dict[str, object] = {}
     # A large model has thousands of initializers, which the next dump of the module sums up.
@@ -74,7 +74,7 @@ def parting_csv(report: Mapping[str, Any]) -> str:
 
 
 def _plain(scope: str) -> str:
-    """To a spreadsheet, a leading `@` starts a formula."""
+    """Return a scope's name without its leading `@`, which a spreadsheet takes for a formula."""
     return scope.removeprefix("@")
 
 

@@ -17,7 +17,7 @@ _AFTER = ("latency_ms", "percent", "partitions", "transfer_bytes")
 
 
 def plan_record(simulation: Simulation, steps: Sequence[PlanStep]) -> _Cells:
-    """A model on one target as it is today, and the steps from there."""
+    """Return the figures of a model on one target as it is today, and after each step."""
     coverage = Coverage(simulation.placed, simulation)
     profile: Profile[None] = Profile(simulation)
     return {
@@ -38,7 +38,7 @@ def plan_record(simulation: Simulation, steps: Sequence[PlanStep]) -> _Cells:
 
 
 def plans_csv(records: Sequence[_Cells]) -> str:
-    """Step 0 is the model as it is today."""
+    """Return a row for each step of each plan. Step 0 is the model as it is today."""
     own = ("kind", "dtypes", "reason", "kernels", "saved_ms")
     rows = [
         [record["target"], number, *map(state.get, (*own, *_AFTER)), record["uncosted"]]
