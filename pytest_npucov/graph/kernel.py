@@ -86,9 +86,6 @@ class Graph:
     weights: list[Buffer] = field(default_factory=list)
     outputs: list[Buffer] = field(default_factory=list)
     entries: list[str] = field(default_factory=list)
-    dispatches: dict[str, int] = field(default_factory=dict)
-    """Dispatches for one call, by entry point. Empty before dispatches are formed."""
-    load_time_dispatches: int = 0
     all_dispatches: list[Dispatch] = field(default_factory=list)
     """Each dispatch and command in program order, load-time ones included."""
     transfers: list[Transfer] = field(default_factory=list)
@@ -96,6 +93,27 @@ class Graph:
     """The mutable globals that calls read or write, such as a KV cache. They are no weights."""
     transient_bytes: int | None = None
     """What the compiler allocates for one call's own use; None at a level that does not say."""
+
+    @property
+    def is_dispatched(self) -> bool:
+        """Return whether the compiler has put all the work into dispatches.
+
+        An earlier level may have some too, such as those of external kernels.
+        """
+        return bool(self.all_dispatches) and all(kernel.dispatch for kernel in self.kernels)
+
+    @property
+    def dispatches(self) -> dict[str, int]:
+        """Return the number of dispatches in one call of each entry point, without commands."""
+        counts: dict[str, int] = {}
+        for each in self.all_dispatches:
+            if not (each.is_command or each.load_time):
+                counts[each.entry] = counts.get(each.entry, 0) + each.trips
+        return counts
+
+    @property
+    def load_time_dispatches(self) -> int:
+        return sum(d.trips for d in self.all_dispatches if d.load_time and not d.is_command)
 
 
 def leaves(kernels: Iterable[Kernel]) -> list[Kernel]:

@@ -6,8 +6,9 @@ from functools import partial
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.graph.tensor import Tensor, spell_shape
 from pytest_npucov.importer.interpret import calls, handlers
+from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function
-from pytest_npucov.importer.interpret.values import Frame, Value
+from pytest_npucov.importer.interpret.values import Value
 from pytest_npucov.importer.interpret.walker import Walker
 from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
 from pytest_npucov.importer.toolkit.site import Rule
@@ -30,26 +31,21 @@ def build_graph(
     """
     with collector_paused():
         walker = Walker(module, partial(handlers.find, own_rule))
-        roots: list[tuple[Frame, str | None]] = []
         walker.load_time = True
         for initializer in walker.symbols.initializers:
             if initializer.op.regions:
-                roots.append((calls.expand(walker, initializer.op, initializer, ()), None))
+                calls.expand(walker, initializer.op, initializer, ())
         walker.load_time = False
         for function, name in _entries(walker, entry):
             walker.entry = name
             inputs = _inputs(walker, function, input_shapes)
-            frame = calls.expand(walker, function.op, function, inputs)
-            walker.graph.outputs += [value.buffer for value in frame.results if value.buffer]
+            for value in calls.expand(walker, function.op, function, inputs).results:
+                walker.graph.outputs += value.buffers
             walker.graph.entries.append(name)
-            roots.append((frame, name))
         if walker.symbols.loose:
-            walker.entry, walker.frame = "", Frame(walker.symbols.loose[0][0])
+            walker.entry, walker.frame.scope = "", walker.symbols.loose[0][0]
             walker.run([op for _, op in walker.symbols.loose], {})
-            walker.finished.append(walker.frame)
-            roots.append((walker.frame, ""))
-        _multiply(walker, roots)
-        _drop_starting_values(walker.graph)
+        finish(walker)
     return walker.graph
 
 
@@ -99,33 +95,3 @@ def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]])
             tensor = refined(tensor, shape)
         values.append(walker.value(Facts(tensor), tensor and Buffer(tensor, "input", str(at))))
     return values
-
-
-def _multiply(walker: Walker, roots: Sequence[tuple[Frame, str | None]]) -> None:
-    """Turn the counts for one run of each function into counts for one call."""
-    graph = walker.graph
-    totals: dict[Frame, int] = {}
-    for frame in walker.finished:  # callees come first
-        totals[frame] = frame.dispatches + sum(totals[callee] * n for callee, n in frame.calls)
-    for frame, name in roots:
-        frame.runs = 1
-        if name is None:
-            graph.load_time_dispatches += totals[frame]
-        elif totals[frame]:
-            graph.dispatches[name] = totals[frame]
-    for frame in reversed(walker.finished):
-        for callee, trips in frame.calls:
-            callee.runs += frame.runs * trips
-        if frame.runs != 1:
-            for kernel in frame.kernels:
-                kernel.trips *= frame.runs
-
-
-def _drop_starting_values(graph: Graph) -> None:
-    """Remove the fills that only start an accumulator: they are part of the kernel that sums."""
-    read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}.union(graph.outputs)
-    graph.kernels = [
-        kernel
-        for kernel in graph.kernels
-        if kernel.work.kind != "fill" or kernel.lowered or not read.isdisjoint(kernel.outputs)
-    ]

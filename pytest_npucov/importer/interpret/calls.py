@@ -21,9 +21,7 @@ def expand(walker: Walker, op: Op, function: Function, values: Sequence[Value]) 
     if path in walker.calling:
         cause = f"@{function.name} calls itself, so its work has no bound"
         raise walker.error(op, cause, "Unroll the recursion before dumping.")
-    # A dispatch from the host is a leaf, and needs the offsets and sizes that it is given.
-    is_leaf = function.in_executable and function.scope != walker.frame.scope
-    shares = walker.walked > _OPS_EXPANDED_APART and not is_leaf
+    shares = walker.walked > _OPS_EXPANDED_APART and walker.dispatch is None
     if shares:
         values = [walker.varying(value) for value in values]
     key = (function, walker.doubt, walker.entry, walker.load_time, *(v.key for v in values))

@@ -20,7 +20,7 @@ _PREFIX = re.compile(r"^(?:__auto\.|_params\.|_)")
 _MADE_UP = re.compile(r"torch_tensor|constant_|_*hoisted|_*elided|_*parameter_|onnx__|_*constant|$")
 
 
-def _content(op: Op) -> Node | None:
+def content_of(op: Op) -> Node | None:
     attributes, items = op.form.attributes, op.form.items
     for name in _VALUE_ATTRIBUTES:
         if name in attributes:
@@ -38,7 +38,7 @@ def _is_parameter(node: Node | None) -> bool:
     return isinstance(node, Group) and node.name.endswith("parameter.named")
 
 
-def _name(op: Op, content: Node | None) -> str:
+def name_of(op: Op, content: Node | None) -> str:
     if isinstance(content, Group) and _is_parameter(content):
         last = next((x for x in reversed(content.items) if isinstance(x, Label | String)), None)
         if isinstance(last, Label):
@@ -53,10 +53,10 @@ def _name(op: Op, content: Node | None) -> str:
 
 
 def _value(walker: Walker, op: Op, type_: Node | None) -> Value:
-    content, tensor = _content(op), tensor_of(type_)
+    content, tensor = content_of(op), tensor_of(type_)
     if tensor is None:  # a scalar, or a shape as TOSA writes one
         return walker.value(Facts(None, number_of(content, str(type_))))
-    name, number = _name(op, content), number_of(content, tensor.dtype)
+    name, number = name_of(op, content), number_of(content, tensor.dtype)
     if op.form.wrapped_name:  # ONNX keeps even its axes and sizes in resources
         if isinstance(content, Dense) and content.is_resource:
             number = resource_numbers(content, tensor, walker.module.resources)
@@ -70,14 +70,10 @@ def _value(walker: Walker, op: Op, type_: Node | None) -> Value:
 
 
 def _constant(walker: Walker, op: Op, names: Names) -> None:
-    walker.define(op, names, [_value(walker, op, next(iter(op.form.result_types), None))])
-
-
-def _text(walker: Walker, op: Op, names: Names) -> None:
-    """Define a constant that holds text, such as the name of a parameter."""
-    written = op.form.attributes.get("value", op.form.items[-1] if op.form.items else None)
-    text = written.text if isinstance(written, String) else None
-    walker.define(op, names, [walker.value(Facts(None, text))])
+    value = walker.inlined.get(op) or _value(walker, op, next(iter(op.form.result_types), None))
+    if walker.body and not walker.rehearsing:
+        walker.inlined[op] = value
+    walker.define(op, names, [value])
 
 
 def _load(walker: Walker, op: Op, names: Names) -> None:
@@ -132,7 +128,6 @@ _NAMES_BY_HANDLER = {
     _constant: "arith.constant index.constant flow.tensor.constant flow.tensor.dynamic_constant"
     " util.unfoldable_constant torch.vtensor.literal torch.tensor.literal stablehlo.constant"
     " chlo.constant tosa.const tosa.const_shape onnx.Constant",
-    _text: "util.buffer.constant",
     _load: "util.global.load ml_program.global_load ml_program.global_load_const memref.get_global",
     _store: "util.global.store ml_program.global_store",
     _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple",

@@ -3,7 +3,14 @@
 from collections.abc import Callable
 
 from pytest_npucov.importer import registry
-from pytest_npucov.importer.interpret import branches, calls, constants, dispatches, loops, stream
+from pytest_npucov.importer.interpret import branches, calls, constants, loops
+from pytest_npucov.importer.interpret.compiled import (
+    bodies,
+    commands,
+    dispatches,
+    parameters,
+    resources,
+)
 from pytest_npucov.importer.interpret.regions import bind, run_region
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
@@ -12,11 +19,8 @@ from pytest_npucov.mlir.census import has_scalar_body, is_terminator
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
 
-HANDLERS: dict[str, Handler] = {
-    name: handler
-    for module in (branches, calls, constants, dispatches, loops, stream)
-    for name, handler in module.HANDLERS.items()
-}
+_MODULES = (branches, calls, constants, loops, bodies, commands, dispatches, parameters, resources)
+HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
 BLOCK_ENDS = (
     "cf.br",
     "cf.cond_br",

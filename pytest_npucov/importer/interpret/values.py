@@ -1,55 +1,14 @@
-"""What a walk keeps for each value, for each piece of device memory and for each call."""
+"""What a walk keeps for each value and for each call."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+from pytest_npucov.graph.dispatch import Dispatch, Transfer
 from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.importer.interpret.memory import Place
 from pytest_npucov.importer.interpret.symbols import Scope
 from pytest_npucov.importer.toolkit.facts import Content, Facts
-
-
-class Extent(NamedTuple):
-    start: int
-    end: int
-    content: Buffer | str
-    """What a kernel wrote there, or the name of the parameter that was loaded there."""
-
-
-@dataclass(eq=False)
-class Resource:
-    """A `stream` resource. It holds many tensors, and its space is used again and again."""
-
-    holds_weights: bool = False
-    extents: list[Extent] = field(default_factory=list)
-
-
-class Place(NamedTuple):
-    memory: Resource
-    offset: int | None = 0
-
-    def shifted(self, by: int | None) -> "Place":
-        return Place(self.memory, None if self.offset is None or by is None else self.offset + by)
-
-    def write(self, size: int | None, content: Buffer | str) -> None:
-        if self.offset is not None:
-            start, end = self.offset, self.offset + (size or 1)
-            kept = [old for old in self.memory.extents if old.start < start or old.end > end]
-            self.memory.extents = [*kept, Extent(start, end, content)]
-
-    def read(self, size: int | None) -> list[Extent]:
-        """Return what lies in these bytes, newest first, leaving out what was overwritten."""
-        gaps = [] if self.offset is None else [(self.offset, self.offset + (size or 1))]
-        found = []
-        for extent in reversed(self.memory.extents):
-            if any(start < extent.end and extent.start < end for start, end in gaps):
-                found.append(extent)
-                before = [(start, min(end, extent.start)) for start, end in gaps]
-                after = [(max(start, extent.end), end) for start, end in gaps]
-                gaps = [(start, end) for start, end in before + after if start < end]
-                if not gaps:
-                    break
-        return found
 
 
 @dataclass(slots=True, eq=False)
@@ -61,7 +20,19 @@ class Value:
     items: "tuple[Value, ...]" = ()
     """The items, if the value is a list of tensors."""
     place: Place | None = None
-    """Where the value lies, if it is a resource or a tensor in one."""
+    """Where the value lies, if it is a resource."""
+    device: str = ""
+    """The device that the program ties it to, if any."""
+
+    @property
+    def integer(self) -> int | None:
+        const = self.facts.const
+        return const if isinstance(const, int) else None
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Return its own buffer, or those of its items."""
+        return [value.buffer for value in self.items or (self,) if value.buffer]
 
     def materialised(self) -> Buffer | None:
         """Return the buffer. A constant or unwritten memory gets one when it is first read."""
@@ -76,13 +47,31 @@ class Value:
 Names: TypeAlias = dict[str, Value]
 
 
+@dataclass(slots=True, eq=False)
+class Allocation:
+    """A transient resource that a call allocates."""
+
+    size: int | None
+    trips: int
+
+
 @dataclass(eq=False)
 class Frame:
     """One walk of a function's body. Its counts are for one run until the whole walk ends."""
 
     scope: Scope
-    kernels: list[Kernel] = field(default_factory=list)
+    repeated: list[Kernel | Dispatch | Transfer | Allocation] = field(default_factory=list)
+    """All that it does which has trips."""
     calls: "list[tuple[Frame, int]]" = field(default_factory=list)
     results: Sequence[Value] = ()
-    dispatches: int = 0
     runs: int = 0
+
+
+def multiply(finished: Sequence[Frame]) -> None:
+    """Turn the trips for one run of each function into trips for one call. Callees come first."""
+    for frame in reversed(finished):
+        for callee, trips in frame.calls:
+            callee.runs += frame.runs * trips
+        if frame.runs != 1:
+            for done in frame.repeated:
+                done.trips *= frame.runs

@@ -1,17 +1,21 @@
 """Runs through ops in order, keeping what is known of each value and emitting kernels."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
+from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.interpret.captures import Captures
+from pytest_npucov.importer.interpret.compiled.ports import Body
 from pytest_npucov.importer.interpret.symbols import Scope, Symbols
-from pytest_npucov.importer.interpret.values import Frame, Names, Value
+from pytest_npucov.importer.interpret.values import Allocation, Frame, Names, Value
 from pytest_npucov.importer.toolkit.facts import Facts
+from pytest_npucov.importer.toolkit.operands import Order
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.mlir.census import has_scalar_body
 from pytest_npucov.mlir.forms import Form
@@ -20,6 +24,8 @@ from pytest_npucov.support.errors import NpucovError
 
 DEPTH_LIMIT = 128
 """How deep calls and regions may be nested."""
+
+_Answer = TypeVar("_Answer")
 
 Handler: TypeAlias = Callable[["Walker", Op, Names], object]
 """Walks one op. Unlike a rule it may look beyond the op: into regions, callees and globals."""
@@ -31,13 +37,19 @@ class Walker:
         self.module = module
         self.symbols = Symbols.of(module)
         self.graph = Graph()
-        self.frame = Frame(())
+        self.frame = Frame((), runs=1)
         self.finished: list[Frame] = []
         self.trips = 1
         self.doubt: str | None = None
         """Why the number of runs of the ops being walked is unknown."""
         self.load_time = False
         self.entry = ""
+        self.dispatch: Dispatch | None = None
+        self.device = ""
+        """The device that the op being walked, or one around it, names."""
+        self.wrapper = ""
+        self.body: Body | None = None
+        """The body of the dispatch that is being worked out."""
         self.rehearsing = False
         """A loop is being tried out to find its trips: constants are followed, and nothing else."""
         self.walked = 0
@@ -45,7 +57,18 @@ class Walker:
         self.weights: dict[str, Buffer] = {}
         self.expansions: dict[Hashable, Frame] = {}
         self.calling: list[Scope] = []
+        self.bodies: dict[Hashable, Body] = {}
+        self.inlined: dict[Op, Value] = {}
+        """The constants inside executables. Each is there once, however often it is launched."""
+        self.allocations: list[Allocation] = []
+        self.consumed: set[Buffer] = set()
+        """The buffers in resources that have been read."""
+        self.untyped: set[Buffer] = set()
+        """The buffers in resources of which only the size is known so far."""
+        self.preloaded: list[Buffer] = []
+        """The weights that initializers put into resources, whether or not a call uses them."""
         self._depth = 0
+        self._answers: dict[Hashable, Any] = {}
         self._find = find
         self._handlers: dict[Form, Handler | Value] = {}
         self._keys: dict[Facts, int] = {}
@@ -63,7 +86,7 @@ class Walker:
     def alias(self, value: Value, facts: Facts) -> Value:
         """Return a value with the same buffer as `value`, but with other facts."""
         other = self.value(facts, value.buffer)
-        other.place = value.place
+        other.place, other.device = value.place, value.device
         return other
 
     def varying(self, value: Value) -> Value:
@@ -85,6 +108,20 @@ class Walker:
 
     def operands(self, op: Op, names: Names) -> list[Value]:
         return [names.get(name, self.unknown) for name in op.operands]
+
+    def once(self, question: Callable[[Op], _Answer], op: Op) -> _Answer:
+        """Return the answer to a question about an op, asking it only once for each form."""
+        key = (question, op.form)
+        if key not in self._answers:
+            self._answers[key] = question(op)
+        answer: _Answer = self._answers[key]
+        return answer
+
+    def named(self, order: Order, op: Op, names: Names) -> dict[str, Value]:
+        """Return an op's operands by name. One that the op lacks is unknown."""
+        given = self.operands(op, names)
+        found = {name: given[at] for name, at in self.once(order, op).items()}
+        return defaultdict(lambda: self.unknown, found)
 
     def site(self, op: Op, names: Names) -> Site:
         facts = tuple([value.facts for value in self.operands(op, names)])
@@ -115,6 +152,17 @@ class Walker:
         self._depth -= 1
         self.trips, self.doubt = outer
 
+    @contextmanager
+    def apart(self, body: Body, frame: Frame) -> Iterator[None]:
+        """Walk the body of a dispatch for one trip. Its kernels go to `body`, not to the graph."""
+        outer = self.body, self.frame, self.finished, self.expansions, self.trips, self.doubt
+        kernels, self.graph.kernels = self.graph.kernels, body.kernels
+        self.body, self.frame, self.finished, self.expansions = body, frame, [], {}
+        self.trips, self.doubt = 1, None
+        yield
+        self.body, self.frame, self.finished, self.expansions, self.trips, self.doubt = outer
+        self.graph.kernels = kernels
+
     def run(self, ops: Sequence[Op], names: Names) -> list[Value]:
         """Walk a block, and return what its last op yields."""
         handlers = self._handlers
@@ -128,6 +176,10 @@ class Walker:
             else:
                 handler(self, op, names)
         return self.operands(ops[-1], names) if ops else []
+
+    def walked_ops(self) -> set[str]:
+        """Return the names of the ops that have been walked."""
+        return {form.name for form in self._handlers}
 
     def apply(self, rule: Rule, op: Op, names: Names, detail: Hashable = None) -> Effect:
         """Do what the rule says of this op, asking it only if no op looked the same before.
@@ -182,9 +234,13 @@ class Walker:
         kernel.outputs = tuple([Buffer(tensor, "computed", "", kernel) for tensor in work.outputs])
         if work.kind == "fill" and work.formula and work.outputs:
             kernel.outputs[0].number = work.formula[0].value
-        self.graph.kernels.append(kernel)
-        self.frame.kernels.append(kernel)
+        kernel.dispatch, kernel.device, kernel.wrapper = self.dispatch, self.device, self.wrapper
+        self.add(kernel)
         return kernel
+
+    def add(self, kernel: Kernel) -> None:
+        self.graph.kernels.append(kernel)
+        self.frame.repeated.append(kernel)
 
     def _perform(
         self, effect: Effect, work: Work, results: Sequence[Value], op: Op, values: list[Value]

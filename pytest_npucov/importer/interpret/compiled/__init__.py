@@ -1,0 +1,1 @@
+"""Follows what the compiler decided: dispatches, commands, resources and parameters."""

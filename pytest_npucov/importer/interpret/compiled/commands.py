@@ -1,0 +1,115 @@
+"""The copies and fills of the `stream` dialect, in each of its phases.
+
+`stream.cmd` ops write into memory that they are given. The `stream.tensor` and `stream.async`
+ops that come before them return a new resource.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_npucov.graph.kernel import Buffer
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Step, Work
+from pytest_npucov.importer.interpret.compiled import resources
+from pytest_npucov.importer.interpret.memory import Extent, Place
+from pytest_npucov.importer.interpret.values import Names, Value
+from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.operands import Order
+from pytest_npucov.mlir.ir import Op
+
+# An op without a target makes one, and an offset that it lacks is 0.
+_COPIES = {
+    "stream.cmd.copy": Order(
+        "source start target offset size", "source _ start target _ offset size"
+    ),
+    "stream.async.copy": Order(
+        "source start _ target offset _ size", "target _ offset _ source _ start _ size"
+    ),
+    "stream.async.update": Order("source target offset _ size", "target _ offset _ source size"),
+    "stream.async.slice": Order("source start ... size", "source _ start ... size"),
+    "stream.async.clone": Order("source ... size"),
+    "stream.tensor.clone": Order("source ... size"),
+}
+_FILLS = {
+    "stream.cmd.fill": Order("value target offset size", "target _ offset size value"),
+    "stream.async.fill": Order("value target offset _ size", "target _ offset _ size value"),
+    "stream.async.splat": Order("... value size"),
+    "stream.tensor.splat": Order("value ... size"),
+}
+
+
+def _target(walker: Walker, op: Op, names: Names, given: dict[str, Value]) -> Place | None:
+    """Define the op's result, if it has one, and return where it writes."""
+    if "target" not in given:
+        target = resources.allocated(walker, size=given["size"].integer)
+    else:
+        target = resources.updatable(given["target"]) if op.results else given["target"]
+    walker.define(op, names, [target][: op.form.result_count])
+    return resources.shifted(target, given["offset"]) if "offset" in given else target.place
+
+
+def _copy(walker: Walker, op: Op, names: Names) -> None:
+    given = walker.named(_COPIES[op.name], op, names)
+    source, size = given["source"], given["size"].integer
+    start = resources.shifted(source, given["start"]) if "start" in given else source.place
+    target = _target(walker, op, names, given)
+    if walker.rehearsing:
+        return
+    pieces = resources.read(walker, start, Tensor((size,), "i8"), is_typed=False)
+    tensors = [_seen(piece, size) for piece in pieces]
+    made = tensors[0] if len(pieces) == 1 else Tensor((size,), "i8")
+    buffer = _emit(walker, op, effects.movement("copy", tensors, [made]), pieces)
+    if target:
+        target.write(size, buffer)
+
+
+def _seen(piece: Extent, size: int | None) -> Tensor:
+    """Return a piece's own type if all of it is copied, and else its bytes."""
+    is_whole = size is not None and piece.size == piece.buffer.tensor.bytes
+    return piece.buffer.tensor if is_whole else Tensor((size and piece.size,), "i8")
+
+
+def _emit(walker: Walker, op: Op, work: Work, pieces: Sequence[Extent]) -> Buffer:
+    return walker.emit(work, op, [piece.buffer for piece in pieces]).outputs[0]
+
+
+def _fill(walker: Walker, op: Op, names: Names) -> None:
+    given = walker.named(_FILLS[op.name], op, names)
+    target, size = _target(walker, op, names, given), given["size"].integer
+    if not walker.rehearsing:
+        is_zero = given["value"].facts.const == 0  # in any type; another value is only bits
+        work = effects.movement("fill", [], [Tensor((size,), "i8")])
+        formula = (Step("const", value=0.0 if is_zero else None),)
+        buffer = _emit(walker, op, replace(work, formula=formula), [])
+        if target:
+            target.write(size, buffer)
+
+
+def _on_tensors(kind: str, order: Order, *sources: str) -> Handler:
+    """Return the handler of a `stream.tensor` op that makes a tensor from those of `sources`."""
+
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        given, result = walker.named(order, op, names), resources.allocated(walker)
+        first, last = (resources.encoded(walker, op, names, which) for which in (0, -1))
+        if first and last and result.place and not walker.rehearsing:
+            tensors = [first, last][: len(sources)]
+            seen = zip(sources, tensors, strict=True)
+            pieces = [resources.read(walker, given[name].place, t)[0] for name, t in seen]
+            buffer = _emit(walker, op, effects.movement(kind, tensors, [last]), pieces)
+            result.place.write(last.bytes, buffer)
+        walker.define(op, names, [result])
+
+    return handler
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(_COPIES, _copy),
+    **dict.fromkeys(_FILLS, _fill),
+    "stream.tensor.slice": _on_tensors("slice", Order("source"), "source"),
+    "stream.tensor.encode": _on_tensors("pack", Order("source"), "source"),
+    "stream.tensor.update": _on_tensors(
+        "insert", Order("update target", "target _ _ _ update"), "update", "target"
+    ),
+    "stream.async.transfer": resources.HANDLERS["stream.async.cast"],
+}

@@ -1,0 +1,216 @@
+"""Launches of dispatches: their kernels, and the bytes that cross their boundaries."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from operator import attrgetter
+
+from pytest_npucov.graph.dispatch import Dispatch
+from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.work import Work
+from pytest_npucov.importer.interpret.branches import group
+from pytest_npucov.importer.interpret.calls import callee, elsewhere
+from pytest_npucov.importer.interpret.compiled import resources
+from pytest_npucov.importer.interpret.compiled.bodies import addressing, body_of
+from pytest_npucov.importer.interpret.compiled.ports import Body, Port
+from pytest_npucov.importer.interpret.memory import Extent
+from pytest_npucov.importer.interpret.regions import with_regions
+from pytest_npucov.importer.interpret.symbols import Function
+from pytest_npucov.importer.interpret.values import Names, Value
+from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit import effects, operands
+from pytest_npucov.importer.toolkit.facts import Facts
+from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.syntax import Group
+
+_FIELDS = attrgetter(*[field.name for field in fields(Kernel)])
+
+
+@contextmanager
+def launched(walker: Walker, op: Op) -> Iterator[Dispatch]:
+    """Make one dispatch of the kernels that are emitted meanwhile.
+
+    Unless its reads or writes are set, they are worked out from its kernels when the walk ends.
+    """
+    outer = walker.dispatch
+    dispatch = outer or Dispatch(op.line, walker.device, walker.trips, walker.load_time)
+    if outer is None and not walker.rehearsing:
+        dispatch.entry = walker.entry
+        walker.graph.all_dispatches.append(dispatch)
+        walker.frame.repeated.append(dispatch)
+    walker.dispatch = dispatch
+    yield dispatch
+    walker.dispatch = outer
+
+
+def _launch(walker: Walker, op: Op, function: Function, values: Sequence[Value]) -> list[Value]:
+    """Run a body on tensors or resources. Return the arguments as they are afterwards."""
+    with launched(walker, op) as dispatch:
+        dispatch.device = dispatch.device or next((v.device for v in values if v.device), "")
+        body, after = body_of(walker, function, values), list(values)
+        after += [walker.unknown] * (len(function.arguments) - len(values))
+        real = _bind_reads(walker, op, dispatch, body, after)
+        _copy_kernels(walker, dispatch, body, real)
+    for port in body.ports.values():
+        if port.content:
+            buffer, place = real.get(port.content) or port.content, after[port.argument].place
+            dispatch.writes[buffer] = dispatch.writes.get(buffer, 0) + port.written
+            if place:
+                place.shifted(port.offset).write(port.tensor.bytes, buffer)
+            else:
+                after[port.argument] = walker.value(Facts(port.tensor), buffer)
+    return [replace(value, device=dispatch.device) for value in after] if dispatch.device else after
+
+
+def _bind_reads(
+    walker: Walker, op: Op, dispatch: Dispatch, body: Body, values: Sequence[Value]
+) -> dict[Buffer, Buffer | None]:
+    """Set the dispatch's reads, and return the real buffer for each stand-in of its body.
+
+    There is none where the body only adds a part to memory that holds nothing yet.
+    """
+    real: dict[Buffer, Buffer | None] = {}
+    taken: dict[Hashable, int] = {}
+    for port in body.ports.values():
+        if not port.reads:
+            continue
+        value = values[port.argument]
+        pieces = _pieces(walker, value, port)
+        real.update(dict.fromkeys(port.stand_ins, _joined(walker, op, port, pieces)))
+        total, size = sum(port.reads.values()), port.tensor.bytes or 0
+        key = (*pieces[:1], size, *port.reads)  # a tensor that is passed twice is read once
+        left = max(min(total, size) - taken.get(key, 0), 0)
+        taken[key] = taken.get(key, 0) + left
+        for piece in pieces if total else ():
+            share = left if piece is pieces[-1] else min(left, total * piece.size // size)
+            dispatch.reads[piece.buffer] = dispatch.reads.get(piece.buffer, 0) + share
+            left -= share
+    return real
+
+
+def _pieces(walker: Walker, value: Value, port: Port) -> list[Extent]:
+    """Return what a port holds when the dispatch starts."""
+    is_read = port.is_loaded or any(port.reads.values())
+    if value.place:
+        place = value.place.shifted(port.offset)
+        return (resources.read if is_read else resources.live)(walker, place, port.tensor)
+    buffer = value.buffer or (value.materialised() if is_read else None)
+    if buffer is None and is_read:
+        buffer = Buffer(port.tensor, "computed")
+    return [Extent(0, port.tensor.bytes or 0, buffer)] if buffer else []
+
+
+def _joined(walker: Walker, op: Op, port: Port, pieces: Sequence[Extent]) -> Buffer | None:
+    """Return one buffer for parts that were written side by side. Joining them costs nothing."""
+    parts = list(dict.fromkeys([piece.buffer for piece in pieces]))
+    if len(parts) < 2:
+        return next(iter(parts), None)
+    work = effects.movement("concat", [part.tensor for part in parts], [port.tensor])
+    return walker.emit(addressing(work), op, parts).outputs[0]
+
+
+def _copy_kernels(
+    walker: Walker, dispatch: Dispatch, body: Body, real: dict[Buffer, Buffer | None]
+) -> None:
+    """Add the body's kernels to the graph, and the buffers that they write to `real`."""
+    for pattern in body.kernels:
+        kernel = Kernel(*_FIELDS(pattern))
+        inputs = [real.get(buffer, buffer) for buffer in pattern.inputs]
+        kernel.inputs = tuple(filter(None, inputs))
+        if len(kernel.inputs) < len(inputs):
+            kernel.work = _first_insert(kernel.work)
+        made = [Buffer(b.tensor, "computed", "", kernel, b.number) for b in pattern.outputs]
+        kernel.outputs = tuple(made)
+        real.update(zip(pattern.outputs, made, strict=True))
+        kernel.trips *= walker.trips
+        kernel.load_time, kernel.entry = walker.load_time, walker.entry
+        kernel.uncosted = kernel.uncosted or walker.doubt
+        kernel.dispatch, kernel.device, kernel.wrapper = dispatch, dispatch.device, walker.wrapper
+        walker.add(kernel)
+
+
+def _first_insert(work: Work) -> Work:
+    """Return an insert as it is when the tensor that it writes into holds nothing yet."""
+    alone = effects.movement("insert", work.inputs[:1], work.outputs)
+    return addressing(alone) if work.is_free else alone
+
+
+def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> None:
+    """Launch an op that returns its outputs. Those that are not tied are further arguments."""
+    listed, given = walker.once(operands.arguments, op), walker.operands(op, names)
+    values = [resources.ranged(given, argument) for argument in listed]
+    writable = [at for at, (_, type_) in enumerate(function.arguments) if not _is_read_only(type_)]
+    homes: list[int] = []
+    for tie in walker.once(operands.ties, op):
+        tied = [
+            at
+            for at, argument in enumerate(listed)
+            if tie is not None and op.operands[argument.value] == op.operands[tie]
+        ]
+        homes.append(next((at for at in tied if at in writable and at not in homes), len(values)))
+        if homes[-1] == len(values):
+            is_stream = op.name.startswith("stream.")
+            values.append(resources.allocated(walker) if is_stream else walker.unknown)
+        else:
+            values[homes[-1]] = resources.updatable(values[homes[-1]])
+    after, results = _launch(walker, op, function, values), []
+    for at, declared in zip(homes, Site(op, (), ()).results, strict=True):
+        result = after[at]
+        if result.place is None:
+            result = walker.alias(result, Facts(result.facts.tensor).typed(declared))
+        elif at < len(listed):
+            result = resources.unranged(result, given[listed[at].value])
+        results.append(result)
+    walker.define(op, names, results)
+
+
+def _is_read_only(type_: object) -> bool:
+    return isinstance(type_, Group) and "readonly" in type_.items
+
+
+def _workgroups(walker: Walker, op: Op, names: Names) -> None:
+    _with_results(walker, op, names, Function(op, "", walker.frame.scope, True))
+
+
+def _region(walker: Walker, op: Op, names: Names) -> None:
+    with launched(walker, op):
+        group(walker, op, names)
+
+
+def _executable(walker: Walker, op: Op, names: Names) -> Function | None:
+    """Return the function that a dispatch runs. One that is not in the dump is walked here."""
+    function = None if walker.rehearsing else callee(walker, op)
+    if function and function.in_executable:
+        return function
+    with launched(walker, op):
+        walker.apply(elsewhere, op, names)
+    return None
+
+
+def _dispatch(walker: Walker, op: Op, names: Names) -> None:
+    if function := _executable(walker, op, names):
+        _with_results(walker, op, names, function)
+
+
+def _command(walker: Walker, op: Op, names: Names) -> None:
+    """Its resources go to the function's bindings, and its scalars to the other arguments."""
+    if function := _executable(walker, op, names):
+        given = walker.operands(op, names)
+        scalars = (given[argument.value] for argument in walker.once(operands.arguments, op))
+        bound = (resources.ranged(given, each) for each in walker.once(operands.bindings, op))
+        values = [
+            next(bound if type_ == "!stream.binding" else scalars, walker.unknown)
+            for _, type_ in function.arguments
+        ]
+        _launch(walker, op, function, values)
+
+
+HANDLERS: dict[str, Handler] = {
+    **dict.fromkeys(
+        ["flow.dispatch", "stream.tensor.dispatch", "stream.async.dispatch"], _dispatch
+    ),
+    "flow.dispatch.workgroups": with_regions(_workgroups),
+    "flow.dispatch.region": _region,
+    "stream.cmd.dispatch": _command,
+}

@@ -1,0 +1,102 @@
+"""Completes a graph when the walk is over, with what needs the whole program to be known."""
+
+from collections.abc import Sequence
+
+from pytest_npucov.graph.dispatch import Dispatch
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.importer.interpret.compiled.bodies import without_starting_values
+from pytest_npucov.importer.interpret.values import multiply
+from pytest_npucov.importer.interpret.walker import Walker
+
+# Work in these dialects that stands outside any dispatch shows that none have been formed yet.
+_UNDISPATCHED = tuple(
+    f"{name}." for name in "linalg iree_linalg_ext tm_tensor torch onnx tosa stablehlo chlo".split()
+)
+_COMMANDS = ("flow.tensor.", "stream.", "tensor.", "iree_encoding.")
+_BEFORE_ALLOCATION = (
+    "stream.async.",
+    "stream.tensor.dispatch",
+    "stream.tensor.sizeof",
+    "flow.tensor.",
+)
+_LAUNCHES = (".dispatch", ".dispatch.extern")
+
+
+def finish(walker: Walker) -> None:
+    graph = walker.graph
+    multiply([*walker.finished, walker.frame])
+    walked = walker.walked_ops()
+    is_stream = any(name.startswith("stream.") for name in walked)
+    kept: set[Buffer | None] = {*graph.outputs}
+    kept.update([buffer for dispatch in graph.all_dispatches for buffer in dispatch.writes])
+    needed = without_starting_values(graph.kernels, kept)
+    loose = [kernel.op for kernel in needed if kernel.dispatch is None]
+    launches = is_stream or graph.all_dispatches or any(op.endswith(_LAUNCHES) for op in loose)
+    if launches and not any(op.startswith(_UNDISPATCHED) for op in loose):
+        kept.update([b for k in graph.kernels if _is_command(k) for b in k.outputs])
+        graph.kernels = without_starting_values(graph.kernels, kept)
+        _dispatch_the_rest(graph)
+    else:
+        graph.kernels = needed
+    _fill_dispatches(graph)
+    if is_stream:
+        _drop_unused_weights(graph, walker.preloaded)
+    if is_stream and not any(name.startswith(_BEFORE_ALLOCATION) for name in walked):
+        sizes = [each.size and each.size * each.trips for each in walker.allocations]
+        graph.transient_bytes = None if None in sizes else sum(filter(None, sizes))
+
+
+def _is_command(kernel: Kernel) -> bool:
+    moves = kernel.op.startswith(_COMMANDS) and not kernel.op.endswith((*_LAUNCHES, ".call"))
+    return moves and kernel.dispatch is None
+
+
+def _dispatch_the_rest(graph: Graph) -> None:
+    """Give each kernel outside the dispatches one of its own, in program order."""
+    for kernel in graph.kernels:
+        if kernel.dispatch is None:
+            when = kernel.trips, kernel.load_time, kernel.entry
+            kernel.dispatch = Dispatch(kernel.line, kernel.device, *when, _is_command(kernel))
+    ordered = dict.fromkeys([kernel.dispatch for kernel in graph.kernels] + [*graph.all_dispatches])
+    graph.all_dispatches = list(filter(None, ordered))
+
+
+def _fill_dispatches(graph: Graph) -> None:
+    """List each dispatch's kernels, and find the boundaries that no loads and stores gave."""
+    for kernel in graph.kernels:
+        if kernel.dispatch:
+            kernel.dispatch.kernels.append(kernel)
+    open_ended = [each for each in graph.all_dispatches if not (each.reads or each.writes)]
+    if not open_ended:
+        return
+    leaving = set(graph.outputs)
+    for kernel in graph.kernels:
+        leaving.update([b for b in kernel.inputs if _dispatch_of(b) is not kernel.dispatch])
+    for dispatch in open_ended:
+        _find_boundary(dispatch, leaving)
+
+
+def _dispatch_of(buffer: Buffer) -> Dispatch | None:
+    return buffer.producer.dispatch if buffer.producer else None
+
+
+def _find_boundary(dispatch: Dispatch, leaving: set[Buffer]) -> None:
+    """A dispatch reads what it does not make. It writes what others read, or it does not."""
+    inside = {buffer for kernel in dispatch.kernels for buffer in kernel.inputs}
+    for kernel in dispatch.kernels:
+        work, trips = kernel.work, kernel.trips // max(dispatch.trips, 1)
+        for buffer, size in zip(kernel.inputs, work.read_bytes, strict=False):
+            if size and _dispatch_of(buffer) is not dispatch:
+                taken = max(min(size * trips, buffer.tensor.bytes or 0), size)
+                dispatch.reads[buffer] = max(dispatch.reads.get(buffer, 0), taken)
+        for buffer in kernel.outputs:
+            if buffer in leaving or buffer not in inside:
+                whole = buffer.tensor.bytes or 0
+                dispatch.writes[buffer] = min(work.written_bytes * trips, whole)
+
+
+def _drop_unused_weights(graph: Graph, preloaded: Sequence[Buffer]) -> None:
+    """Keep the weights that the walked entry points use, as the earlier levels do."""
+    used = {buffer for kernel in graph.kernels for buffer in kernel.inputs}.union(graph.outputs)
+    unused = set(preloaded) - used
+    graph.weights = [weight for weight in graph.weights if weight not in unused]
