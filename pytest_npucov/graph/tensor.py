@@ -1,4 +1,4 @@
-"""Tensors: a shape and an element type."""
+"""Tensors: a shape and an element type, with any encoding and quantisation."""
 
 import math
 import re
@@ -28,11 +28,38 @@ class Quantisation(NamedTuple):
 
 
 class Tensor(NamedTuple):
-    """A shape and an element type as MLIR spells it, except that si8 is i8."""
+    """A shape and an element type as MLIR spells it, except that si8 is i8.
+
+    It always unpacks as `shape, dtype`. The few tensors that have an encoding or a quantisation
+    come from `annotated`, and equal only those that have the same.
+    """
 
     shape: tuple[int | None, ...] | None
     """None for an unknown size; None as a whole for an unknown rank."""
     dtype: str
+
+    @property
+    def encoding(self) -> str:
+        """Return the text of the encoding or memory space, without aliases; empty for none."""
+        return ""
+
+    @property
+    def quantisation(self) -> Quantisation | None:
+        return None
+
+    def annotated(self, encoding: str = "", quantisation: Quantisation | None = None) -> "Tensor":
+        """Return a tensor of this shape and dtype with exactly this encoding and quantisation."""
+        if encoding or quantisation:
+            return _Distinct(self.shape, self.dtype, (encoding, quantisation))
+        return Tensor(self.shape, self.dtype)
+
+    def with_shape(self, shape: tuple[int | None, ...] | None) -> "Tensor":
+        """Return the tensor with another shape, and everything else kept."""
+        return Tensor(shape, self.dtype)
+
+    def for_hook(self) -> "Tensor":
+        """Return the tensor as a user's hook gets it, which equals its `(shape, dtype)`."""
+        return self
 
     @property
     def elements(self) -> int | None:
@@ -54,6 +81,52 @@ class Tensor(NamedTuple):
 
     def __str__(self) -> str:
         return f"{spell_shape(self.shape)}x{self.dtype}" if self.shape != () else self.dtype
+
+
+_Notes = tuple[str, Quantisation | None]
+
+
+class _Annotated(Tensor):
+    """A tensor with an encoding or a quantisation. Plain tensors do not pay for these."""
+
+    _notes: _Notes = ("", None)
+
+    def __new__(
+        cls, shape: tuple[int | None, ...] | None, dtype: str, notes: _Notes = ("", None)
+    ) -> "_Annotated":
+        self = tuple.__new__(cls, (shape, dtype))
+        self._notes = notes
+        return self
+
+    @property
+    def encoding(self) -> str:
+        return self._notes[0]
+
+    @property
+    def quantisation(self) -> Quantisation | None:
+        return self._notes[1]
+
+    def with_shape(self, shape: tuple[int | None, ...] | None) -> Tensor:
+        return type(self)(shape, self.dtype, self._notes)
+
+    def for_hook(self) -> Tensor:
+        return _Annotated(self.shape, self.dtype, self._notes)
+
+    def __repr__(self) -> str:
+        return f"{Tensor(*self)!r}.annotated{self._notes!r}"
+
+
+class _Distinct(_Annotated):
+    """An annotated tensor that no memo mistakes for one with other notes, or with none."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Distinct) and (*self, self._notes) == (*other, other._notes)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((*self, self._notes))
 
 
 def spell_shape(shape: tuple[int | None, ...] | None) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pytest_npucov.mlir.forms import Form
-from pytest_npucov.mlir.locations import origin_of
+from pytest_npucov.mlir.locations import parts_of
 from pytest_npucov.mlir.syntax import Label, Node, String, unquote
 
 
@@ -54,8 +54,16 @@ class Op:
     @property
     def origin(self) -> tuple[str, int] | None:
         """Return the first file and line that the op's location names."""
+        return next((part for part in self._location() if isinstance(part, tuple)), None)
+
+    @property
+    def location_names(self) -> list[str]:
+        """Return the names in the op's location, as in `loc("conv1")`, the outermost first."""
+        return [part for part in self._location() if isinstance(part, str)]
+
+    def _location(self) -> Iterator[str | tuple[str, int]]:
         location = self.form.location
-        return None if location is None else origin_of(location, self.labels, self.form.aliases)
+        return iter(()) if location is None else parts_of(location, self.labels, self.form.aliases)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,7 +1,7 @@
-"""Finds the file and line that a `loc(...)` names."""
+"""Finds the names, files and lines that a `loc(...)` holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pytest_npucov.mlir.reading.aliases import Aliases
 from pytest_npucov.mlir.syntax import STRING, Group, Label, Node, String, unquote
@@ -10,8 +10,10 @@ _FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")
 _MOST_STEPS = 1000  # ends a cycle of aliases
 
 
-def origin_of(location: Node, labels: Sequence[str], aliases: Aliases) -> tuple[str, int] | None:
-    """Return the first file and line, looking through names, call sites and fused locations."""
+def parts_of(
+    location: Node, labels: Sequence[str], aliases: Aliases
+) -> Iterator[str | tuple[str, int]]:
+    """Yield each name and each file with its line, through call sites and fused locations."""
     pending: list[tuple[Sequence[Node], int]] = [((location,), 0)]
     for _ in range(_MOST_STEPS):
         if not pending:
@@ -25,13 +27,14 @@ def origin_of(location: Node, labels: Sequence[str], aliases: Aliases) -> tuple[
             item = String(labels[item.index])
         match item, items[at + 1 : at + 3]:
             case String(file), (":", int(line)):
-                return file, line
+                yield file, line
             case String(text), _ if place := _FILE_AND_LINE.fullmatch(text):
-                return unquote(place[1]), int(place[2])
+                yield unquote(place[1]), int(place[2])
             case String(text), _ if text.startswith("(#"):
                 pending.append((aliases.location(text[1:-1]), 0))
+            case String(name), _:
+                yield name
             case str(name), _ if name.startswith("#"):
                 pending.append((aliases.location(name), 0))
             case Group(bracket, inner), _ if bracket != "<":
                 pending.append((inner, 0))
-    return None

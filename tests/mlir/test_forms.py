@@ -118,3 +118,20 @@ def test_a_long_call_stack_in_a_location_is_no_deep_nesting(ops):
     frames = "".join(f"#loc{n + 1} = loc(callsite(#loc at #loc{n}))\n" for n in range(300))
     (op,) = ops(f'#loc = loc("n.py":7:1)\n{frames}a.b loc(fused[#loc300])')
     assert op.origin == ("n.py", 7)
+
+
+@pytest.mark.parametrize(
+    ("location", "expected"),
+    [
+        ('"conv1"', ["conv1"]),
+        ("#loc2", ["net/dense;bias:0"]),
+        ('"outer"("inner"("a.py":3:1))', ["outer", "inner"]),
+        ('fused<"how">["a", #loc2, "a.py":3:1]', ["a", "net/dense;bias:0"]),
+        ('"a.py":3:1', []),
+        ("unknown", []),
+    ],
+)
+def test_an_op_gives_the_names_in_its_location(location, expected, ops):
+    aliases = '#loc1 = loc("a.py":3:1)\n#loc2 = loc("net/dense;bias:0"(#loc1))'
+    (op,) = ops(f"acme.op loc({location})\n{aliases}")
+    assert op.location_names == expected

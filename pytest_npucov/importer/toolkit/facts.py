@@ -6,6 +6,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.toolkit.encodings import encoding_of, quantisation_of
+from pytest_npucov.mlir.spelling import spell
 from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
 
 Shape = tuple[int | None, ...]
@@ -48,7 +50,11 @@ class Unknown(Exception):
 def tensor_of(type_: Node | None) -> Tensor | None:
     """Return the tensor that a type describes, or None for any other type."""
     if isinstance(type_, Shaped):
-        return Tensor(type_.shape, dtype_of(type_.items[0]) if type_.items else "?")
+        items = type_.items
+        tensor = Tensor(type_.shape, dtype_of(items[0]) if items else "?")
+        if len(items) == 1 and isinstance(items[0], str):
+            return tensor
+        return tensor.annotated(encoding_of(type_), quantisation_of(items[0]) if items else None)
     if type_ in _TORCH_TENSORS:
         return Tensor(None, "?")
     if not isinstance(type_, Group) or not type_.items:
@@ -60,7 +66,8 @@ def tensor_of(type_: Node | None) -> Tensor | None:
     sizes = items_of(type_.items[0], "[")
     known = tuple(run[0] if isinstance(run[0], int) else None for run in split(sizes or ()))
     shape = None if sizes is None else known
-    return Tensor(shape, dtype_of(type_.items[2]) if len(type_.items) > 2 else "?")
+    tensor = Tensor(shape, dtype_of(type_.items[2]) if len(type_.items) > 2 else "?")
+    return tensor.annotated(spell(type_.items[4:])) if len(type_.items) > 4 else tensor
 
 
 def dtype_of(type_: Node | None) -> str:
@@ -77,19 +84,24 @@ def dtype_of(type_: Node | None) -> str:
 
 def refined(tensor: Tensor, shape: Sequence[int | None] | None) -> Tensor:
     """Return the tensor with the sizes that it leaves open taken from `shape`."""
-    if shape is None or (tensor.shape is not None and len(shape) != len(tensor.shape)):
+    known = tensor.shape
+    if shape is None or (known is not None and (None not in known or len(shape) != len(known))):
         return tensor
     found = (size if size is not None and size >= 0 else None for size in shape)
-    if tensor.shape is None:
-        return Tensor(tuple(found), tensor.dtype)
-    sizes = zip(tensor.shape, found, strict=True)
-    return Tensor(tuple(new if old is None else old for old, new in sizes), tensor.dtype)
+    if known is None:
+        return tensor.with_shape(tuple(found))
+    sizes = zip(known, found, strict=True)
+    return tensor.with_shape(tuple([new if old is None else old for old, new in sizes]))
 
 
 def reshaped(tensor: Tensor, source: Tensor | None) -> Tensor:
-    """Return the tensor with one open size solved from the number of elements in `source`."""
+    """Return a view's tensor, with its source's quantisation and one open size solved from it."""
+    if source and source.quantisation and not tensor.quantisation and tensor.dtype == source.dtype:
+        tensor = tensor.annotated(tensor.encoding, source.quantisation)
+    if tensor.shape is None or tensor.shape.count(None) != 1:
+        return tensor
     elements = source.elements if source else None
-    if tensor.shape is None or tensor.shape.count(None) != 1 or elements is None:
+    if elements is None:
         return tensor
     rest = Tensor(tuple(size for size in tensor.shape if size is not None), "").elements
     return refined(tensor, [elements // rest] * len(tensor.shape)) if rest else tensor

@@ -52,7 +52,7 @@ class Site:
         form = self.op.form
         declared = [tensor_of(type_) for type_ in form.result_types]
         if self.doubts_scalars:
-            declared = [t and Tensor(t.shape or None, t.dtype) for t in declared]
+            declared = [t and t.with_shape(t.shape or None) for t in declared]
         if size := self.open_size:
             declared = [t and refined(t, [size] * len(t.shape or ())) for t in declared]
         return (*declared, *[None] * (form.result_count - len(declared)))

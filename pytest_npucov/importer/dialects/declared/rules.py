@@ -44,8 +44,9 @@ def dialect_op(site: Site) -> DialectOp:
     form = site.op.form
     texts = [item.text for item in form.items[:1] if isinstance(item, String)]
     symbol = form.wrapped_name or next(iter([*texts, *site.op.symbols]), "")
-    operands = tuple(facts.tensor for facts in site.operands[: len(form.operands)])
-    return DialectOp(form.name, symbol, operands, site.results, _plain_values(form.attributes))
+    operands = tuple(t and t.for_hook() for t, _ in site.operands[: len(form.operands)])
+    results = tuple(t and t.for_hook() for t in site.results)
+    return DialectOp(form.name, symbol, operands, results, _plain_values(form.attributes))
 
 
 def _plain_values(attributes: Mapping[str, Node]) -> dict[str, object]:
