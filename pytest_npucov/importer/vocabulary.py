@@ -43,6 +43,17 @@ _BOOKKEEPING = {
         torch\.copy\.to_v?tensor torch\.prim\.unchecked_cast
         bufferization\.to_(tensor|memref|buffer)
     """,
+    "views": r"""
+        (tensor|memref)\.((collapse|expand)_shape|reshape|bitcast) (flow|stream)\.tensor\.reshape
+        memref\.(subview|view|reinterpret_cast|assume_alignment) quant\.scast
+        (flow\.tensor|iree_tensor_ext)\.bitcast tosa\.(reshape|identity)
+        (stablehlo|mhlo)\.(dynamic_)?reshape onnx\.(Reshape|Flatten|Squeeze|Unsqueeze|Identity)
+        torch\.aten\.(_unsafe_view|_reshape_alias|(view|reshape)(_as|_copy)?|ravel|atleast_\dd)
+        torch\.aten\.((un)?(squeeze|flatten)|alias|detach|lift_fresh)(_copy)?(\..*)?
+        torch\.prims\.(collapse|split_dim|squeeze|view_of)
+    """,
+    # Where its result is read as data, it is also a kernel, and is guarded as one.
+    "the fill that starts an accumulator": r"linalg\.fill",
     "sizes": r"""
         (tensor|memref)\.(dim|rank) (index|shape)\..* affine\.(apply|min|max) onnx\.(Shape|Size)
         stablehlo\.get_dimension_size torch\.prim\.(dtype|device|layout|min\.int|max\.int)
@@ -58,7 +69,7 @@ _PATTERN = "|".join(pattern for text in _BOOKKEEPING.values() for pattern in tex
 
 @cache
 def is_bookkeeping(op_name: str) -> bool:
-    """Whether the count of this op says nothing about the work. Views and fills say something."""
+    """Tell whether the count of this op says nothing about the work."""
     return re.fullmatch(_PATTERN, op_name) is not None
 
 

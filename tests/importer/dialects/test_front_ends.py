@@ -257,8 +257,8 @@ def test_the_then_branch_of_an_onnx_if_is_its_second_region(graph_of, flops):
 
 
 def test_bookkeeping_is_what_does_no_work():
-    idle = "arith.constant tensor.empty torch.prim.ListConstruct cf.assert util.global.load func.call hal.tensor.import tensor.cast torch.aten.mul.int onnx.Constant".split()
-    busy = "linalg.fill tensor.expand_shape torch.aten.view torch.aten.mul.Tensor flow.dispatch stream.cmd.dispatch arith.mulf npu_isa.dma_load acme.constant".split()
+    idle = "arith.constant tensor.empty torch.prim.ListConstruct cf.assert util.global.load func.call hal.tensor.import tensor.cast torch.aten.mul.int onnx.Constant linalg.fill tensor.expand_shape torch.aten.view torch.aten.flatten.using_ints torch.aten.squeeze.dim flow.tensor.reshape tosa.reshape stablehlo.reshape onnx.Unsqueeze".split()
+    busy = "stream.cmd.fill flow.tensor.clone torch.aten.view_as_real torch.aten.permute tensor.extract_slice torch.aten.mul.Tensor flow.dispatch stream.cmd.dispatch arith.mulf npu_isa.dma_load acme.constant".split()
     assert [name for name in idle + busy if is_bookkeeping(name)] == idle
 
 
