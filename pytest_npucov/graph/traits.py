@@ -28,5 +28,7 @@ class Traits(NamedTuple):
     """How a resize samples: `nearest`, `linear` or `cubic`."""
     quantisation: Quantisation | None = None
     """That of the weights, where the op's operands tell it and their type does not."""
+    stored_dtype: str = ""
+    """The type in which a GEMM's weights are stored, if they are converted on the way to it."""
     attributes: tuple[tuple[str, str], ...] = ()
     """The attributes of an op in an NPU's dialect as sorted names and values, without noise."""

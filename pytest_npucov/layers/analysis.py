@@ -8,6 +8,7 @@ from typing import TypeAlias
 from pytest_npucov.graph.kernel import Graph, Kernel
 from pytest_npucov.layers.attribution import attribute
 from pytest_npucov.layers.nameless import name_layers
+from pytest_npucov.layers.quantisation import mark_quantised_weights
 from pytest_npucov.patterns.composites import form_composites
 from pytest_npucov.patterns.definitions import Pattern
 from pytest_npucov.support.speed import collector_paused
@@ -28,6 +29,7 @@ def analyse(
     analysed source level, whose layers carry over if it has the same structure.
     """
     with collector_paused():
+        mark_quantised_weights(graph.kernels)
         kernels = form_composites(graph, patterns)
         named = any(weight.name for weight in graph.weights)
         given: dict[Kernel, str] = {}

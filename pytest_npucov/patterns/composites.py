@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.patterns.definitions import Pattern, built_in_patterns
 from pytest_npucov.patterns.matching import Match, Matcher
@@ -169,6 +170,10 @@ def _joined(
     works = [part.work for part in parts]
     tensors = tuple(seen[buffer] for buffer in inputs)
     product = next((work for work in works if work.gemms), None)
+    main = max(works, key=lambda work: (work.gemm_flops, work.reduced))
+    traits = main.traits
+    if pattern.kind == "unfused_attention":  # all that it reads besides Q, K, V and a scale
+        traits = Traits(mask=sum(b.number is None and b.tensor.elements != 1 for b in inputs) > 3)
     group = pattern.group or (GEMM if product else "arithmetic")
     return Work(
         pattern.kind,
@@ -183,6 +188,7 @@ def _joined(
         formula=tuple(steps),
         uncosted=next((work.uncosted for work in works if work.uncosted), None),
         custom_group=None if pattern.kind in GROUP_OF else group,
+        traits=traits,
     )
 
 

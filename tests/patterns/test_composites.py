@@ -58,6 +58,17 @@ def test_attention_holds_its_softmax_and_both_products(analysed):
     assert kernel.work.gemm_flops == 2 * (2 * 8 * 8 * 8)
 
 
+@pytest.mark.parametrize(("step", "mask"), [("add.Tensor s y", True), ("mul.Scalar s one", False)])
+def test_unfused_attention_tells_whether_it_has_a_mask(analysed, step, mask):
+    lines = f"q exp x; k sin x; v cos x; s mm q k; m {step}; p softmax.int m; r mm p v"
+    assert analysed(lines).kernels[-1].work.traits.mask is mask
+
+
+def test_a_composite_has_the_traits_of_its_main_part(sample):
+    kernels = sample("tiny_decoder", "global-opt").graph.kernels
+    assert {k.work.traits.axes for k in kernels if k.work.kind == "rms_norm"} == {(-1,)}
+
+
 def test_a_router_between_two_weights_is_no_attention(analysed):
     graph = analysed("s mm x gate.weight; p softmax.int s; r mm p experts.weight")
     assert kinds(graph) == ["matmul", "softmax", "matmul"]

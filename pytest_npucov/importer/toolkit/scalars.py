@@ -1,6 +1,6 @@
 """The scalar ops of arith, math and complex as steps, and the bodies that are made of them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.graph.work import FREE_STEPS, Step
@@ -57,6 +57,8 @@ _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une u
 _CHOICES = {"gt": ("max", "min"), "ge": ("max", "min"), "lt": ("min", "max"), "le": ("min", "max")}
 # An upper bound that is at least this large bounds nothing. TOSA writes ReLU with one.
 _LARGEST = {"f16": 65504.0, "bf16": 3.38e38, "f32": 3.4e38, "f64": 1.79e308}
+FOLDS = {"add": "sum", "mul": "prod", "max": "reduce_max", "min": "reduce_min", "logic": "any"}
+"""The reduction that each step makes when it accumulates."""
 _IDLE = ("cf.assert",)
 
 
@@ -73,7 +75,7 @@ def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:
     if name.endswith("f") or "fp" in name:
         return None
     if name == "cmpi":
-        written = _predicate(op)
+        written = predicate_of(op)
         operation, is_unsigned = written[-2:], written.startswith("u")
     # Widths are not followed, so whatever would wrap around is not known.
     if (is_unsigned or operation == "rem") and any(isinstance(n, int) and n < 0 for n in args):
@@ -83,7 +85,7 @@ def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:
     return None if wraps else value
 
 
-def _predicate(op: Op) -> str:
+def predicate_of(op: Op) -> str:
     """Return how a comparison compares, such as `ugt`. The generic form writes a number."""
     number = op.form.attributes.get("predicate")
     if isinstance(number, int):
@@ -161,6 +163,14 @@ class Body:
             at = self.steps[at].args[0]
         return at
 
+    def folded(self, at: int, out: int) -> int | None:
+        """Return the step that `at` accumulates into `out`: the product in `out + a * b`."""
+        op, args, *_ = self.steps[at]
+        if op not in FOLDS or len(args) != 2:
+            return None
+        running = [self.steps[self.uncast(arg)] == Step("input", value=out) for arg in args]
+        return args[running.index(False)] if running.count(True) == 1 else None
+
     def reach(self, roots: Sequence[int], *, subscripts: bool = True) -> set[int]:
         """The steps that `roots` depend on, with or without what only addresses a load."""
         found, pending = set(), list(roots)
@@ -176,7 +186,7 @@ class Body:
         steps = (self.steps[at] for at in self.reach(roots))
         return sorted({int(step.value or 0) for step in steps if step.op == "input"})
 
-    def formula(self, reads: Sequence[int], runs: int) -> tuple[Step, ...]:
+    def formula(self, reads: Sequence[int], runs: int | Mapping[int, int]) -> tuple[Step, ...]:
         """Return the steps behind the results, each done `runs` times. Subscripts cost nothing."""
         counted = self.reach(self.yielded, subscripts=False)
         order = sorted(self.reach(self.yielded))
@@ -187,7 +197,8 @@ class Body:
             if op == "input":
                 operand = int(value or 0)
                 op, value = ("input", reads.index(operand)) if operand in reads else ("const", None)
-            done = runs if at in counted and op not in FREE_STEPS else 0
+            done = runs if isinstance(runs, int) else runs[at]
+            done *= at in counted and op not in FREE_STEPS
             formula.append(Step(op, tuple(places[arg] for arg in args), done, value))
         return tuple(formula)
 
@@ -263,7 +274,7 @@ def _add_step(body: Body, op: Op, args: list[int]) -> int:
         return body.add_canonical("min", (raised, *args[2:]), dtype)
     at = body.add_canonical(step, args, dtype)
     if name in ("arith.cmpf", "arith.cmpi"):
-        body.predicates[at] = _predicate(op)
+        body.predicates[at] = predicate_of(op)
     return at
 
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.vocabulary import is_known_op
 from pytest_npucov.mlir.reading.reader import parse_module
@@ -81,9 +82,76 @@ def test_named_ops_equal_what_iree_generalises_them_to():
 
     def summary(source):
         kernels = build_graph(parse_module(source)).kernels
-        return {k.entry: (k.work.kind, k.work.gemms, k.work.window, k.work.flops) for k in kernels}
+        return {
+            k.entry: (w.kind, w.gemms, w.window, w.flops, w.traits)
+            for k in kernels
+            for w in [k.work]
+        }
 
     assert summary(general) == summary(text)
+
+
+@pytest.mark.parametrize("name", [name for name in WINDOWED if len(name) > 7])
+def test_a_named_op_has_the_layout_in_its_name(name):
+    (kernel,) = build_graph(parse_module(named(name)[0])).kernels
+    assert kernel.work.traits.layout == "_".join(re.findall("(?<=_)[ngcdhwfm]{2,}(?![a-z])", name))
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("conv_2d_nhwc_hwcf", "nhwc_hwcf"), ("conv_2d_nchw_fchw", "nchw_fchw")]
+)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_layout_and_dilations_outlive_the_dropping_of_unit_axes(name, layout, channels):
+    tools = pytest.importorskip("iree.compiler.tools.binaries")
+    image, taps = layout.split("_")
+    sizes = {"n": 1, "c": channels, "f": 4}
+    a, b, c = (
+        "tensor<" + "".join(f"{(sizes | {'h': h, 'w': w})[x]}x" for x in axes) + "f32>"
+        for axes, h, w in [(image, 9, 11), (taps, 3, 3), (image.replace("c", "f"), 5, 5)]
+    )
+    text = f"""func.func @main(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %r = linalg.{name} {{dilations = dense<[2, 3]> : tensor<2xi64>}}
+        ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+    passes = ["--linalg-generalize-named-ops", "--linalg-fold-unit-extent-dims"]
+    command = [tools.find_tool("iree-opt"), *passes]
+    dropped = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    assert "collapse_shape" in dropped
+    for source in (text, dropped):
+        (kernel,) = build_graph(parse_module(source)).kernels
+        assert kernel.work.traits == Traits(layout=layout, dilations=(2, 3))
+
+
+@pytest.mark.parametrize(
+    ("mask", "attribute", "traits"),
+    [
+        (False, "", Traits(mask=False, causal=False)),
+        (True, "", Traits(mask=True, causal=False)),
+        (False, "{is_causal = true}", Traits(mask=False, causal=True)),
+    ],
+)
+def test_attention_tells_its_mask_and_whether_it_is_causal(graph_of, mask, attribute, traits):
+    t, count = "tensor<2x8x8xf32>", 3 + mask
+    ins = f"{', '.join(['%a'] * count)} : {', '.join([t] * count)}"
+    body = f"%r = tm_tensor.attention {attribute} ins({ins}) outs(%a : {t}) -> {t}"
+    (kernel,) = graph_of(f"%a: {t}", body).kernels
+    assert kernel.work.traits == traits
+
+
+def test_reduced_axes_are_counted_from_the_end_without_unit_axes(graph_of):
+    t = "tensor<2x8x1x4xf32>"
+    body = f"""%r = linalg.softmax dimension(1) ins(%a : {t}) outs(%a : {t}) -> {t}
+      %s = linalg.reduce {{ arith.addf }} ins(%a : {t}) outs(%b : tensor<2x4xf32>) dimensions = [1, 2]"""
+    kernels = graph_of(f"%a: {t}, %b: tensor<2x4xf32>", body).kernels
+    assert [kernel.work.traits.axes for kernel in kernels] == [(-2,), (-2,)]
+
+
+def test_dequantising_with_a_scalar_scale_and_zero_point_is_two_steps(graph_of):
+    a, b = "tensor<6x7xi8>", "tensor<6x7xf32>"
+    body = f"%r = iree_linalg_ext.dequantize_affine ins(%a, %s, %z : {a}, f32, i64) outs(%b : {b}) -> {b}"
+    (kernel,) = graph_of(f"%a: {a}, %s: f32, %z: i64, %b: {b}", body).kernels
+    assert (kernel.work.kind, kernel.work.flops) == ("dequantize", 2 * 42)
 
 
 def test_every_op_that_iree_lists_has_a_rule():

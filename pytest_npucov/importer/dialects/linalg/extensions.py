@@ -4,19 +4,40 @@ import math
 
 from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm
 from pytest_npucov.importer.dialects.tensor import pack
 from pytest_npucov.importer.toolkit import computing, effects, gemms
 from pytest_npucov.importer.toolkit.facts import refined
+from pytest_npucov.importer.toolkit.scalars import predicate_of, step_of
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.importer.toolkit.structured import written
+from pytest_npucov.mlir.ir import Op
 
 
 def _outputs(site: Site) -> list[Tensor]:
     return [site.tensor(at) for at in site.ins_and_outs[1]]
 
 
+def _body_ops(site: Site) -> list[Op]:
+    return [op for region in site.op.regions for block in region for op in block.ops]
+
+
+def reduced_axis(site: Site, at: int) -> tuple[int, ...]:
+    """Return the op's `dimension` of an operand, counted from the end without axes of size 1."""
+    sizes = [site.shape(at)[axis:] for axis in site.integers("dimension") or ()]
+    return tuple(-sum(size != 1 for size in rest) for rest in sizes if rest[0] != 1)
+
+
 def _attention(site: Site) -> Effect:
+    """A fourth tensor is the mask. It is causal by a flag, or by a body that compares indices."""
+    masked = sum(at in site.tensors for at in site.ins_and_outs[0]) > 3
+    compares = {"iree_linalg_ext.index", "arith.cmpi"} <= {op.name for op in _body_ops(site)}
+    traits = Traits(mask=masked, causal=compares or site.word("is_causal") == "true")
+    return effects.with_traits(_sized_attention(site), traits)
+
+
+def _sized_attention(site: Site) -> Effect:
     """Size attention by its maps, since any operand may be transposed."""
     ins, outs = site.ins_and_outs
     reads = [at for at in ins if at in site.tensors]
@@ -54,6 +75,24 @@ def _computes(kind: str, text: str) -> Rule:
     return rule
 
 
+def _position(site: Site) -> Effect:
+    """The position of the best element along an axis, by the comparison in the op's body."""
+    orders = [predicate_of(op) for op in _body_ops(site) if step_of(op.name) == "cmp"]
+    variant = "argmin" if orders and orders[0].endswith(("lt", "le")) else "argmax"
+    traits = Traits(variant=variant, axes=reduced_axis(site, site.ins_and_outs[0][0]))
+    return effects.with_traits(_computes("reduction", "reduce_max(a)")(site), traits)
+
+
+def _affine(kind: str) -> Rule:
+    """Return the rule of an op that takes data, a scale and perhaps a zero point."""
+
+    def rule(site: Site) -> Effect:
+        ins, text = site.ins_and_outs[0], WHOLE[kind]
+        return computing.computed(site, kind, text, ins, _outputs(site), writes=written(site))
+
+    return rule
+
+
 def _butterflies(site: Site) -> Effect:
     """One stage of a Fourier transform, in place on the real and the imaginary parts."""
     outs, text = site.ins_and_outs[1], "a * k + b * k + a + b"
@@ -79,9 +118,9 @@ _RULES: dict[str, Rule] = {
     "attention": _attention,
     "online_attention": _attention,
     "scan": _computes("scan", "a + k"),
-    "arg_compare": _computes("reduction", "reduce_max(a)"),
-    "quantize_affine": _computes("quantize", WHOLE["quantize"]),
-    "dequantize_affine": _computes("dequantize", WHOLE["dequantize"]),
+    "arg_compare": _position,
+    "quantize_affine": _affine("quantize"),
+    "dequantize_affine": _affine("dequantize"),
     "fft": _butterflies,
     "sort": _sort,
     "topk": _sort,

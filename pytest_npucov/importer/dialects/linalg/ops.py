@@ -4,13 +4,16 @@ import re
 from collections.abc import Sequence
 
 from pytest_npucov.graph.formula import WHOLE
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Window
+from pytest_npucov.importer.dialects.linalg.extensions import reduced_axis
 from pytest_npucov.importer.dialects.tensor import pack
 from pytest_npucov.importer.toolkit import computing, effects
 from pytest_npucov.importer.toolkit.facts import Unknown, refined
+from pytest_npucov.importer.toolkit.nests import SPATIAL, Nest
 from pytest_npucov.importer.toolkit.scalars import Body, read_body, step_of
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
-from pytest_npucov.importer.toolkit.structured import Nest, classify, written
+from pytest_npucov.importer.toolkit.structured import POOL_VARIANTS, classify, on_sizes, written
 from pytest_npucov.mlir.affine import AffineMap
 from pytest_npucov.mlir.syntax import items_of, split
 
@@ -55,7 +58,6 @@ _WINDOWED = re.compile(
     r"(?:_(?P<image>[ngcdhw]{3,6})_(?P<filter>[fgcdhwm]{2,6}))?(?:_q)?"
     r"|pooling_(?P<pooled>[ncdhw]{3,5})_(?P<fold>sum|max|min)(?:_unsigned)?)"
 )
-_SPATIAL = "dhw"
 
 
 def _generic(site: Site) -> Effect:
@@ -66,7 +68,8 @@ def _generic(site: Site) -> Effect:
     nest = Nest.of(site, site.maps, reduced)
     if len(kinds) != len(nest.sizes):
         raise Unknown("its iterator types do not fit its indexing maps")
-    return classify(nest, read_body(site, nest.operands))
+    body = read_body(site, nest.operands)
+    return on_sizes(nest) or classify(nest, body)
 
 
 def _nest(site: Site, maps: Sequence[AffineMap]) -> Nest:
@@ -107,8 +110,8 @@ def _windowed(site: Site) -> Effect:
     name = _WINDOWED.fullmatch(site.op.name)
     if name is None:
         raise Unknown("its layout is not known")
-    image = name["pooled"] or name["image"] or _SPATIAL[-int(name["rank"]) :]
-    axes = [letter for letter in image if letter in _SPATIAL]
+    image = name["pooled"] or name["image"] or SPATIAL[-int(name["rank"]) :]
+    axes = [letter for letter in image if letter in SPATIAL]
     taps = name["filter"] or "".join(axes)
     result = image if name["pooled"] or name["depthwise"] else image.replace("c", "f")
     result += "m" * ("m" in taps)
@@ -132,8 +135,10 @@ def _windowed(site: Site) -> Effect:
     nest, ins = _nest(site, maps), site.ins_and_outs[0]
     if not name["pooled"]:
         return nest.contraction(ins[0], ins[1])
-    text = "sum(a)" if name["fold"] == "sum" else f"reduce_{name['fold']}(a)"
-    return computing.pooled(site, text, Window(site.shape(ins[1]), each("strides")), nest.outputs)
+    fold = "sum" if name["fold"] == "sum" else f"reduce_{name['fold']}"
+    window = Window(site.shape(ins[1]), each("strides"))
+    traits = nest.window_traits(ins[0])._replace(variant=POOL_VARIANTS[fold])
+    return effects.with_traits(computing.pooled(site, f"{fold}(a)", window, nest.outputs), traits)
 
 
 def _whole(site: Site, kind: str, text: str, reduced: int = 1) -> Effect:
@@ -153,8 +158,9 @@ def _elementwise(site: Site) -> Effect:
 
 
 def _softmax(site: Site) -> Effect:
-    axis = site.integers("dimension") or (None,)
-    return _whole(site, "softmax", WHOLE["softmax"], computing.axis_size(site, 0, axis[0]))
+    (axis, *_) = site.integers("dimension") or (None,)
+    effect = _whole(site, "softmax", WHOLE["softmax"], computing.axis_size(site, 0, axis))
+    return effects.with_traits(effect, Traits(axes=reduced_axis(site, 0)))
 
 
 def _fill(site: Site) -> Effect:
