@@ -73,6 +73,7 @@ def _coverage(coverage: Coverage) -> CoverageData:
         partitions=coverage.partitions,
         transfer_bytes=coverage.transfer_bytes,
         fallbacks=fallbacks,
+        basis=coverage.basis,
     )
 
 
@@ -99,4 +100,7 @@ def _profile(simulation: Simulation) -> ProfileData:
         cycles_by_group=dict(sorted((+by_group).items(), key=lambda item: (-item[1], item[0]))),
         cycles_by_bound=profile.cycles_by_bound(),
         heaviest=profile.heaviest(HEAVIEST_KERNELS),
+        fusion=simulation.fusion,
+        launches=simulation.launches,
+        peak_activation_bytes=simulation.peak_activation_bytes,
     )

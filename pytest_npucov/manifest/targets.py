@@ -1,5 +1,7 @@
 """What the manifest holds of one target: coverage and the simulated profile."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from pytest_npucov.npu.events import Throughput
@@ -16,7 +18,7 @@ class FallbackData(Struct):
     """Folded, as in `layers.{0..11}.mlp`."""
     line: int
     supported: bool
-    """The target could take them, but the compiler did not lower them."""
+    """The target could take them, but the compiler or their dispatch keeps them on the host."""
 
 
 class CoverageData(Struct):
@@ -38,6 +40,8 @@ class CoverageData(Struct):
     """The fewest separate stays on the NPU that the dependencies allow."""
     transfer_bytes: int
     fallbacks: list[FallbackData]
+    basis: Literal["devices", "lowered", "rules"] = "rules"
+    """What decided: the compiler's devices, the ops that it lowered, or the target's rules."""
 
 
 class ProfileData(Struct):
@@ -58,6 +62,12 @@ class ProfileData(Struct):
     cycles_by_group: dict[str, int]
     cycles_by_bound: dict[str, int]
     heaviest: list[Throughput]
+    fusion: Literal["compiler", "assumed"] = "assumed"
+    """Whether the launches are the dump's own dispatches."""
+    launches: int | None = None
+    """In one call, on either side. Copies and fills that the runtime does are not counted."""
+    peak_activation_bytes: int | None = None
+    """The part of `peak_memory_bytes` that is neither weights nor state."""
 
 
 class PeakData(Struct):

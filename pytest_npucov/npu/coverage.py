@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pytest_npucov.graph.kernel import Kernel, input_dtypes
 from pytest_npucov.graph.table import KernelTable, Partial
 from pytest_npucov.layers.selection import layers_within
-from pytest_npucov.npu.placement import Placed
+from pytest_npucov.npu.placement import Basis, Placed
 from pytest_npucov.support.errors import NpucovError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Fallback:
     count: int
     """Executions for one call."""
     supported: bool = False
-    """The target could take them, but the compiler did not lower them."""
+    """The target could take them, but the compiler or their dispatch keeps them on the host."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Uncosted:
 
 
 def share(part: int, whole: int) -> float | None:
-    """A percentage that is 100 only when it is exact, and None of nothing."""
+    """Return a percentage that is 100 only when it is exact, or None if `whole` is zero."""
     if not whole:
         return None
     return 100.0 if part == whole else min(100 * part / whole, math.nextafter(100, 0))
@@ -91,7 +91,7 @@ class Coverage:
 
     @cached_property
     def supported_flops(self) -> int:
-        """What the target could take, whatever the compiler lowered."""
+        """Return the FLOPs that the target could take, whatever the compiler did with them."""
         return self._flops(entry for entry in self.placed if entry.supported)
 
     @property
@@ -109,8 +109,13 @@ class Coverage:
         return any(entry.kernel.lowered for entry in self.placed)
 
     @property
+    def basis(self) -> Basis:
+        """Return what decided: the compiler's `devices` or `lowered` ops, or a target's `rules`."""
+        return self.placed[0].basis if self.placed else "rules"
+
+    @property
     def fallbacks(self) -> list[Fallback]:
-        """Everything on the host, the most FLOPs first."""
+        """Return everything that is on the host, the most FLOPs first."""
         return list(self._fallbacks)
 
     @property
@@ -118,7 +123,7 @@ class Coverage:
         return [Uncosted.of(entry) for entry in self.placed if entry.kernel.uncosted]
 
     def within(self, pattern: str) -> "Coverage":
-        """The part in the modules that a path or glob names, and below them."""
+        """Return the coverage of the modules that a path or glob names, and those below them."""
         layers = layers_within(pattern, (entry.kernel.layer for entry in self.placed))
         return self.only(entry.kernel for entry in self.placed if entry.kernel.layer in layers)
 
@@ -132,7 +137,7 @@ class Coverage:
     @property
     def time_percent(self) -> float | None:
         """The NPU's share of simulated time. Transfers count as the host's."""
-        on_npu = sum(t.cycles - t.transfer_cycles for t in self._timed if t.placed.on_npu)
+        on_npu = sum(timed.npu_cycles for timed in self._timed)
         return share(on_npu, sum(timed.cycles for timed in self._timed))
 
     @property
@@ -141,7 +146,7 @@ class Coverage:
 
     @property
     def transfer_bytes(self) -> int:
-        """What crosses between host and NPU for the sake of these fallbacks."""
+        """Return the bytes that cross between host and NPU for the sake of these kernels."""
         return sum(timed.transfer_bytes for timed in self._timed)
 
     @cached_property

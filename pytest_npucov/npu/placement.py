@@ -1,16 +1,28 @@
-"""Which kernels run on the NPU, and why the others do not."""
+"""Which kernels run on the NPU, and why the others do not.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+What the compiler decided comes first: its devices if the user named the NPU's, or else the ops
+that it lowered. Only where the dump says neither do the target's rules decide.
+"""
 
-from pytest_npucov.graph.kernel import Kernel, input_dtypes
-from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step, Work
-from pytest_npucov.npu.target.kernel_rules import KernelRule, refusal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from pytest_npucov.graph.dispatch import Dispatch
+from pytest_npucov.graph.kernel import Kernel, leaves
+from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.npu.judge import Judge, Support
 from pytest_npucov.npu.target.loading import Target
 
-# One op at the torch level and several after it. Both forms must get the same answer.
-_GROUPS_WITH_A_FORMULA = ("activation", "normalisation", "softmax")
+Basis = Literal["devices", "lowered", "rules"]
+"""What decided a placement: the compiler's devices, its lowered ops, or the target's rules."""
+
+# Beside other work in a dispatch, these become the addresses and types of its loads and stores.
+_ADDRESSING_KINDS = frozenset(
+    {"transpose", "broadcast", "copy", "slice", "insert", "concat", "pad", "pack", "fill", "cast"}
+)
+_GENERATED_NAME = "__"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,90 +34,139 @@ class Placed:
     reason: str
     """Why it is on the host. On the NPU it is empty, unless there is something to add."""
     supported: bool
-    """Whether the target could take it: `on_npu`, unless the dump holds the NPU's own ops."""
+    """Whether the target could take it, wherever the compiler or its dispatch puts it."""
     by_parts: bool = False
     """The target has no kernel for the whole, but has one for each of its parts."""
+    basis: Basis = "rules"
+    strays: tuple[Kernel, ...] = ()
+    """The parts of a composite that run on the other side, because their dispatch does."""
 
 
-class _Verdict(NamedTuple):
-    supported: bool
-    reason: str = ""
-    by_parts: bool = False
+def place(
+    kernels: Iterable[Kernel],
+    target: Target,
+    npu_devices: Sequence[str] = (),
+    *,
+    lowered_only: bool = False,
+) -> tuple[Placed, ...]:
+    """Return the placement of every kernel in the order given, load-time ones included.
 
-
-def place(kernels: Iterable[Kernel], target: Target) -> tuple[Placed, ...]:
-    """Every kernel in the order given, load-time and uncosted ones included."""
+    `npu_devices` are globs of the NPU's devices. With `lowered_only`, nothing but the ops of the
+    NPU's own dialect is on the NPU, even if there are none.
+    """
     kernels = list(kernels)
-    judge = _Judge(target.rules)
-    if any(kernel.lowered for kernel in kernels):
-        return tuple(_as_compiled(kernel, judge.verdict(kernel)) for kernel in kernels)
-    return tuple(
-        Placed(kernel, supported, reason, supported, by_parts)
-        for kernel in kernels
-        for supported, reason, by_parts in (judge.verdict(kernel),)
+    judge = Judge(target.rules)
+    answers = [judge.support(kernel) for kernel in kernels]
+    obstacles = _obstacles(kernels, answers, judge)
+    answers = [_in_dispatch(*pair, obstacles) for pair in zip(kernels, answers, strict=True)]
+    pairs = zip(kernels, answers, strict=True)
+    if not lowered_only and (devices := _chosen_devices(kernels, npu_devices)):
+        return tuple(_by_device(kernel, answer, devices) for kernel, answer in pairs)
+    if lowered_only or any(kernel.lowered for kernel in kernels):
+        return tuple(_by_lowering(kernel, answer) for kernel, answer in pairs)
+    blame = {dispatch: _blame(found) for dispatch, found in obstacles.items()}
+    return tuple(_by_rules(kernel, answer, blame) for kernel, answer in pairs)
+
+
+def only_addresses(kernel: Kernel) -> bool:
+    """Return whether a kernel only moves or casts data, or works out positions in it."""
+    work = kernel.work
+    is_position = work.kind == "elementwise" and (work.dtype == "index" or not work.inputs)
+    return not work.uncosted and (work.kind in _ADDRESSING_KINDS or is_position)
+
+
+def _obstacles(
+    kernels: Sequence[Kernel], answers: Sequence[Support], judge: Judge
+) -> dict[Dispatch, dict[Kernel, str]]:
+    """Return the kernels that keep each dispatch off the NPU, with the target's refusals."""
+    found: dict[Dispatch, dict[Kernel, str]] = {}
+    for kernel, answer in zip(kernels, answers, strict=True):
+        for part, reason in () if answer.supported else _refused(kernel, answer, judge):
+            dispatch = part.dispatch
+            if dispatch is None:
+                continue
+            if not only_addresses(part) or all(map(only_addresses, dispatch.kernels)):
+                found.setdefault(dispatch, {})[part] = reason
+    return found
+
+
+def _refused(kernel: Kernel, answer: Support, judge: Judge) -> list[tuple[Kernel, str]]:
+    """Return the parts of an unsupported kernel that are to blame, or the kernel itself."""
+    if not kernel.parts:
+        return [(kernel, answer.reason)]
+    parts = [(part, judge.support(part)) for part in kernel.parts]
+    return [pair for part, own in parts if not own.supported for pair in _refused(part, own, judge)]
+
+
+def _in_dispatch(
+    kernel: Kernel, answer: Support, obstacles: dict[Dispatch, dict[Kernel, str]]
+) -> Support:
+    """Return the target's answer, given that it need not have kernels that only address."""
+    if answer.supported or kernel.dispatch is None:
+        return answer
+    parts = [part for part in leaves([kernel]) if part.load_time == kernel.load_time]
+    if any(part.dispatch is None or part in obstacles.get(part.dispatch, ()) for part in parts):
+        return answer
+    return Support(True, by_parts=bool(kernel.parts))
+
+
+def _blame(refusals: dict[Kernel, str]) -> str:
+    """Return why a dispatch is on the host, naming the same kernel in any order of ops."""
+    _, name, reason = min(
+        (-kernel.work.flops, str(KernelName.of(kernel)), reason)
+        for kernel, reason in refusals.items()
     )
+    return f"it shares a dispatch with {name}, and {reason}"
 
 
-def _as_compiled(kernel: Kernel, verdict: _Verdict) -> Placed:
-    lowered = kernel.lowered
-    if lowered:
-        reason = "" if verdict.supported else f"lowered, although {verdict.reason}"
-    elif verdict.supported:
-        reason = "not lowered, although the target could take it"
+def _by_rules(kernel: Kernel, answer: Support, blame: dict[Dispatch, str]) -> Placed:
+    """Place each dispatch whole. A composite counts where its main part runs."""
+    supported, reason, by_parts = answer
+    if kernel.dispatch is None:
+        return Placed(kernel, supported, reason, supported, by_parts)
+    on_npu = supported and kernel.dispatch not in blame
+    if supported and not on_npu:
+        reason = blame[kernel.dispatch]
+    parts = leaves(kernel.parts) if blame else ()
+    strays = tuple(p for p in parts if p.dispatch and (p.dispatch in blame) == on_npu)
+    return Placed(kernel, on_npu, reason, supported, by_parts, strays=strays)
+
+
+def _chosen_devices(kernels: Sequence[Kernel], globs: Sequence[str]) -> dict[str, bool]:
+    """Return whether each device is the NPU's, or nothing if the compiler chose no device."""
+    names = {kernel.device for kernel in leaves(kernels)} - {""} if globs else set()
+    devices = {n: any(fnmatchcase(n, glob.removeprefix("@")) for glob in globs) for n in names}
+    # A compiler that was given one nameless device makes up a name, which says nothing.
+    nameless = len(names) == 1 and all(name.startswith(_GENERATED_NAME) for name in names)
+    return {} if nameless and not any(devices.values()) else devices
+
+
+def _by_device(kernel: Kernel, answer: Support, devices: dict[str, bool]) -> Placed:
+    parts = [p for p in leaves([kernel]) if p.device and p.load_time == kernel.load_time]
+    others = sorted({part.device for part in parts if not devices[part.device]})
+    if not parts:
+        on_npu, reason = kernel.lowered or answer.supported, answer.reason
+    elif others:
+        what = "it" if len({part.device for part in parts}) == 1 else "a part of it"
+        on_npu = False
+        reason = _beside(f"the compiler put {what} on the host device @{others[0]}", answer)
     else:
-        reason = f"not lowered, and {verdict.reason}"
-    by_parts = bool(kernel.parts) if lowered else verdict.by_parts
-    return Placed(kernel, lowered, reason, verdict.supported, by_parts)
+        on_npu = True
+        reason = "" if answer.supported else f"on @{parts[0].device}, although {answer.reason}"
+    strays = tuple(part for part in parts if devices[part.device] != on_npu)
+    return Placed(kernel, on_npu, reason, answer.supported, answer.by_parts, "devices", strays)
 
 
-class _Judge:
-    """Applies the rules once for each distinct work."""
-
-    def __init__(self, rules: Iterable[KernelRule]) -> None:
-        # Every NPU has a DMA engine, whether or not its target lists it.
-        self._rules: dict[str, list[KernelRule]] = {"dma": [KernelRule("dma")]}
-        for rule in rules:
-            self._rules.setdefault(rule.kind, []).append(rule)
-        self._verdicts: dict[object, _Verdict] = {}
-
-    def verdict(self, kernel: Kernel) -> _Verdict:
-        key = (kernel.work, *[part.work for part in kernel.parts]) if kernel.parts else kernel.work
-        verdict = self._verdicts.get(key)
-        if verdict is None:
-            verdict = self._verdicts[key] = self._decide(kernel)
-        return verdict
-
-    def _decide(self, kernel: Kernel) -> _Verdict:
-        work = kernel.work
-        whole = self._refusal(work, input_dtypes(kernel))
-        if not whole:
-            return _Verdict(True)
-        if work.kind == "unknown":
-            return _Verdict(False, "it is not known what this op computes")
-        if kernel.parts:
-            verdicts = map(self.verdict, kernel.parts)
-            refusals = ["" if part.supported else part.reason for part in verdicts]
-        else:
-            refusals = [self._refusal(step, (step.dtype,)) for step in _formula_parts(work)]
-        if not refusals:
-            return _Verdict(False, whole)
-        if part := next(filter(None, refusals), ""):
-            return _Verdict(False, f"{whole}; of its parts, {part}")
-        return _Verdict(True, f"as its parts, since {whole}", by_parts=True)
-
-    def _refusal(self, work: Work, dtypes: tuple[str, ...]) -> str:
-        return refusal(self._rules.get(work.kind, ()), work, dtypes)
+def _by_lowering(kernel: Kernel, answer: Support) -> Placed:
+    if kernel.lowered:
+        reason = "" if answer.supported else f"lowered, although {answer.reason}"
+        return Placed(kernel, True, reason, answer.supported, bool(kernel.parts), "lowered")
+    reason = _beside("not lowered", answer)
+    return Placed(kernel, False, reason, answer.supported, answer.by_parts, "lowered")
 
 
-def _formula_parts(work: Work) -> list[Work]:
-    """A single op as the elementwise kernels and reductions that it would be lowered to."""
-    if work.gemms or not (work.group in _GROUPS_WITH_A_FORMULA or work.kind == "rope"):
-        return []
-    ops = dict.fromkeys(step.op for step in work.formula)
-    return [
-        replace(work, kind="reduction", formula=(Step(op),))
-        if op in REDUCING_STEPS
-        else replace(work, kind="elementwise", formula=(Step(op),), reduced=1)
-        for op in ops
-        if op not in FREE_STEPS and op not in MOVING_STEPS
-    ]
+def _beside(decision: str, answer: Support) -> str:
+    """Return the compiler's decision to leave a kernel on the host, and the target's answer."""
+    if answer.supported:
+        return f"{decision}, although the target could take it"
+    return f"{decision}, and {answer.reason}"

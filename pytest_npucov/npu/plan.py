@@ -1,14 +1,15 @@
 """Which kernels to build next, by the simulated time that each would save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pytest_npucov.graph.kernel import Graph, Kernel, input_dtypes
-from pytest_npucov.npu.cost.analytical import Costs
+from pytest_npucov.graph.kernel import Graph, Kernel, input_dtypes, leaves
+from pytest_npucov.npu.cost.analytical import AnalyticalModel
+from pytest_npucov.npu.cost.protocol import CostModel
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.placement import Placed, place
-from pytest_npucov.npu.simulate import Simulation, Timed, time_kernels
+from pytest_npucov.npu.simulate import Simulation, Timed, count_partitions, time_kernels
 from pytest_npucov.npu.target.kernel_rules import KernelRule
 from pytest_npucov.npu.target.loading import Target
 
@@ -49,13 +50,13 @@ def plan(
     simulation: Simulation, steps: int = 10, progress: Callable[[int, int], None] | None = None
 ) -> list[PlanStep]:
     """Return the steps, each the best after those before it, up to the lowest latency."""
-    graph, costs = simulation.graph, Costs(simulation.target, simulation.state)
+    graph, model = simulation.graph, AnalyticalModel(simulation.target, simulation.state)
     state = _State(simulation.target, simulation.placed, simulation.kernels, simulation.cycles)
     cycles_per_ms = simulation.state.mhz * 1e3
     found: list[PlanStep] = []
     totals = [state.cycles]
     while len(found) < steps and (reasons := _missing(state.timed)):
-        missing, after = _best(sorted(reasons), state, graph, costs)
+        missing, after = _best(sorted(reasons), state, graph, model)
         moved = zip(state.timed, after.timed, strict=True)
         found.append(
             PlanStep(
@@ -69,7 +70,7 @@ def plan(
                 saved_ms=(state.cycles - after.cycles) / cycles_per_ms,
                 latency_ms=after.cycles / cycles_per_ms,
                 percent=Coverage(after.placed).percent,
-                partitions=len({timed.partition for timed in after.timed} - {None}),
+                partitions=count_partitions(after.timed),
                 transfer_bytes=sum(timed.transfer_bytes for timed in after.timed),
             )
         )
@@ -85,23 +86,31 @@ def _key(kernel: Kernel) -> _Missing:
 
 
 def _missing(timed: Sequence[Timed]) -> dict[_Missing, str]:
-    on_host = sorted((t for t in timed if not t.placed.on_npu), key=lambda t: t.cycles)
-    return {_key(t.placed.kernel): t.placed.reason for t in on_host}
+    """Return what could be built. A kernel that only shares a dispatch with those needs nothing."""
+    on_host = (t.placed for t in sorted(timed, key=lambda t: t.cycles) if not t.placed.on_npu)
+    return {_key(p.kernel): p.reason for p in on_host if p.basis != "rules" or not p.supported}
+
+
+def _lowered(missing: _Missing, on_host: Collection[Kernel]) -> dict[Kernel, Placed]:
+    """Return the placements once the compiler moves these kernels, each with its dispatch."""
+    moved = {part.dispatch or k for k in on_host if _key(k) == missing for part in leaves([k])}
+    return {k: Placed(k, True, "", True) for k in on_host if (k.dispatch or k) in moved}
 
 
 def _best(
-    candidates: Sequence[_Missing], state: _State, graph: Graph, costs: Costs
+    candidates: Sequence[_Missing], state: _State, graph: Graph, model: CostModel
 ) -> tuple[_Missing, _State]:
-    compiled = any(entry.kernel.lowered for entry in state.placed)
+    compiled = any(entry.basis != "rules" for entry in state.placed)
     on_host = {t.placed.kernel: t.cycles for t in state.timed if not t.placed.on_npu}
+    unsettled = [entry.kernel for entry in state.placed if entry.strays or not entry.on_npu]
     options = []
     for missing in candidates:
         target = replace(state.target, rules=(*state.target.rules, KernelRule(*missing)))
         if compiled:  # what is merely supported stays where the compiler left it
-            placed = {k: Placed(k, True, "", True) for k in on_host if _key(k) == missing}
+            placed = _lowered(missing, on_host)
         else:
-            placed = {entry.kernel: entry for entry in place(on_host, target)}
-        at_stake = sum(on_host[kernel] for kernel, entry in placed.items() if entry.on_npu)
+            placed = {entry.kernel: entry for entry in place(unsettled, target)}
+        at_stake = sum(on_host.get(kernel, 0) for kernel, entry in placed.items() if entry.on_npu)
         options.append((at_stake, missing, target, placed))
     tried: list[tuple[_Missing, _State]] = []
     for at_stake, missing, target, placed in sorted(options, key=lambda option: -option[0]):
@@ -109,6 +118,6 @@ def _best(
         if any(state.cycles - after.cycles > _MARGIN * at_stake for _, after in tried):
             break
         whole = [placed.get(entry.kernel, entry) for entry in state.placed]
-        timed = time_kernels(graph, whole, costs)
+        timed = time_kernels(graph, whole, target, model)
         tried.append((missing, _State(target, whole, timed, sum(t.cycles for t in timed))))
     return min(tried, key=lambda attempt: attempt[1].cycles)

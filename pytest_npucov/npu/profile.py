@@ -94,10 +94,20 @@ class Profile(Generic[Traces]):
 
     @property
     def peak_memory_bytes(self) -> int:
-        """Of the whole model, also in a part's profile: a layer shares the memory."""
+        """Return the whole model's peak, also in a layer's profile, since they share the memory."""
         remedy = "Give input_shapes or a rule for the op, or set allow_uncosted = true."
         KernelTable(self.simulation.uncosted).checked(self._partial, "npu_profile", remedy)
         return self.simulation.peak_memory_bytes
+
+    @property
+    def peak_activation_bytes(self) -> int:
+        """Return the part of `peak_memory_bytes` that is neither weights nor state."""
+        return self.peak_memory_bytes - self.simulation.resident_bytes
+
+    @property
+    def fusion(self) -> str:
+        """Return `compiler` if the launches are the dump's dispatches, and else `assumed`."""
+        return self.simulation.fusion
 
     @property
     def gemm_percent(self) -> float | None:
@@ -107,7 +117,7 @@ class Profile(Generic[Traces]):
 
     @cached_property
     def events(self) -> tuple[Event, ...]:
-        """One for each kernel with all its trips, and one for the transfers that it causes."""
+        """Return an event for each kernel with all its trips, and one for its transfers."""
         mhz, events, clock = self.simulation.state.mhz, [], 0
         npu_watts, host_watts = self.simulation.state.watts, self.simulation.target.host.watts
         for timed in self.simulation.kernels:
@@ -121,13 +131,18 @@ class Profile(Generic[Traces]):
                 where = (TRANSFER, TRANSFER, kernel.layer, "link")
                 label = f"{timed.transfer_bytes} bytes for {name}"
                 events.append(Event(label, start / mhz, link / mhz, 0, host_watts, *where))
+            own = timed.cycles - link
+            on_its_side = timed.npu_cycles == (own if on_npu else 0)
+            watts = npu_watts if on_npu else host_watts
+            if not on_its_side:  # a composite whose dispatches are on both sides
+                watts = host_watts + (npu_watts - host_watts) * timed.npu_cycles / own
             events.append(
                 Event(
                     name,
                     (start + link) / mhz,
-                    (timed.cycles - link) / mhz,
+                    own / mhz,
                     KernelTable([kernel]).flops,
-                    npu_watts if on_npu else host_watts,
+                    watts,
                     work.kind,
                     work.group,
                     kernel.layer,
@@ -149,7 +164,7 @@ class Profile(Generic[Traces]):
         return self._by(lambda event: event.kind)
 
     def by_group(self) -> dict[str, ProfileReport]:
-        """GEMM against the groups of other kernels, and transfers."""
+        """Return the time of GEMMs, of each other group of kernels, and of transfers."""
         return self._by(lambda event: event.group)
 
     def cycles_by_bound(self) -> dict[str, int]:
@@ -169,7 +184,7 @@ class Profile(Generic[Traces]):
         return sorted(totals, key=lambda total: (-total.cycles, total.name))[:count]
 
     def throughput_of(self, timed: Timed) -> Throughput:
-        """One of `kernels`, as it runs in the model."""
+        """Return the figures of one of `kernels`, as it runs in the model."""
         return self._sum(_name(timed.placed.kernel), [timed])
 
     def within(self, pattern: str) -> Self:
@@ -184,13 +199,13 @@ class Profile(Generic[Traces]):
         return part
 
     def at(self, power_state: str) -> Self:
-        """The same kernels in another of the target's power states."""
+        """Return the profile of the same kernels in another of the target's power states."""
         old, other = self.simulation, self._copy()
         other.simulation = simulate(old.graph, old.target, power_state, old.placed)
         return other
 
     def write_timeline(self, path: str | Path) -> None:
-        """A Chrome trace, which ui.perfetto.dev opens."""
+        """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
         title = f"simulated on {self.simulation.target.name} at {self.power_state}"
         left_out = f", {len(self.uncosted)} uncosted kernels left out" if self.uncosted else ""
         write_text(Path(path), timeline_json(self.events, title + left_out))
@@ -214,7 +229,7 @@ class Profile(Generic[Traces]):
 
     def _sum(self, name: str, kernels: Sequence[Timed]) -> Throughput:
         cycles, peak_cycles = sum(t.cycles for t in kernels), sum(t.peak_cycles for t in kernels)
-        npu_cycles = sum(t.cycles - t.transfer_cycles for t in kernels if t.placed.on_npu)
+        npu_cycles = sum(timed.npu_cycles for timed in kernels)
         ops = KernelTable(timed.placed.kernel for timed in kernels).flops
         if not cycles:
             return Throughput(name, 0, 0.0, ops, 0.0, 0.0)
@@ -224,7 +239,7 @@ class Profile(Generic[Traces]):
 
 
 def kernel_throughput(kernel: Kernel, target: Target, power_state: str | None = None) -> Throughput:
-    """One execution of a kernel on its own, from DRAM to DRAM, wherever the target puts it."""
+    """Simulate one trip of a kernel alone, from DRAM to DRAM, wherever the target puts it."""
     if why := kernel.uncosted:
         raise NpucovError(f"{kernel.op} on line {kernel.line}", f"is uncosted: {why}", _NO_TIME)
     graph = Graph([_once(kernel)], outputs=list(kernel.outputs))
@@ -233,7 +248,9 @@ def kernel_throughput(kernel: Kernel, target: Target, power_state: str | None = 
 
 
 def _once(kernel: Kernel) -> Kernel:
-    return replace(kernel, trips=1, load_time=False, parts=tuple(map(_once, kernel.parts)))
+    """Return the kernel as one trip outside any dispatch. Its load-time parts stay so."""
+    parts = tuple(p if p.load_time and not kernel.load_time else _once(p) for p in kernel.parts)
+    return replace(kernel, trips=1, load_time=False, parts=parts, dispatch=None, device="")
 
 
 def _name(kernel: Kernel) -> str:

@@ -1,35 +1,41 @@
 """One call of a model on a target, in cycles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from pytest_npucov.graph.kernel import Graph, Kernel
-from pytest_npucov.npu.cost.analytical import Bound, Cost, Costs
-from pytest_npucov.npu.dataflow import Dataflow
+from pytest_npucov.npu.cost.analytical import AnalyticalModel
+from pytest_npucov.npu.cost.protocol import Bound, CostModel
+from pytest_npucov.npu.dataflow import crossings, partitions
+from pytest_npucov.npu.launches import Launch, form_launches
+from pytest_npucov.npu.memory import Lifetimes
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
 
-COST_MODEL_VERSION = 1
+COST_MODEL_VERSION = 2
 """Raised whenever the same graph and target would give other cycles."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Timed:
     """A kernel's share of one call: all its trips, and the transfers that it causes."""
 
     placed: Placed
-    cycles: int
-    bound: Bound
-    peak_cycles: int
+    cycles: int = 0
+    bound: Bound = "compute"
+    peak_cycles: int = 0
     """What its arithmetic would take at the NPU's peak rate; 0 on the host."""
-    dram_bytes: int
-    transfer_cycles: int
-    transfer_bytes: int
-    fused: bool
-    """It runs as the tail of its producer."""
-    partition: int | None
+    dram_bytes: int = 0
+    transfer_cycles: int = 0
+    transfer_bytes: int = 0
+    fused: bool = False
+    """It runs in a launch that another kernel begins."""
+    partition: int | None = None
     """Which NPU partition it is in, from 0; None on the host."""
+    npu_cycles: int = 0
+    """The part of `cycles` in which the NPU works. A composite may run on both sides."""
 
     @property
     def utilisation(self) -> float:
@@ -38,7 +44,7 @@ class Timed:
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """Kernels run one after another, so the parts sum to the total."""
+    """One call. Launches run one after another, so the kernels' shares sum to the total."""
 
     graph: Graph = field(repr=False)
     target: Target
@@ -53,8 +59,21 @@ class Simulation:
     partitions: int
     """The fewest separate stays on the NPU that the dependencies allow."""
     transfer_bytes: int
-    peak_memory_bytes: int
-    """Of the NPU's DRAM, weights included."""
+    launches: int
+    """In one call, on either side. Commands are not counted."""
+    resident_bytes: int
+    """The weights and the state that the NPU uses."""
+    peak_activation_bytes: int
+    """The most that inputs, results and the values between launches take at once."""
+
+    @property
+    def fusion(self) -> Literal["compiler", "assumed"]:
+        """Return whether the launches are the dump's own dispatches, or this module's guess."""
+        return "compiler" if self.graph.all_dispatches else "assumed"
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        return self.resident_bytes + self.peak_activation_bytes
 
     @property
     def latency_ms(self) -> float:
@@ -75,77 +94,73 @@ def simulate(
     power_state: str | None = None,
     placed: Sequence[Placed] | None = None,
 ) -> Simulation:
-    """`placed` saves placing the graph's kernels again."""
-    costs = Costs(target, target.state(power_state))
+    """Return one simulated call. Without `placed`, the kernels are placed as by default."""
+    state = target.state(power_state)
     placed = place(graph.kernels, target) if placed is None else placed
     per_call = [entry for entry in placed if not entry.kernel.load_time]
-    flow = Dataflow(per_call, graph.outputs, target.vector.fuse)
-    kernels = _time(per_call, flow, costs)
+    launches, owners = form_launches(per_call, graph, target)
+    lifetimes = Lifetimes(launches, graph)
+    kernels = _time(per_call, graph, launches, owners, AnalyticalModel(target, state))
     return Simulation(
         graph=graph,
         target=target,
-        state=costs.state,
+        state=state,
         placed=tuple(placed),
         kernels=tuple(kernels),
         uncosted=tuple(entry.kernel for entry in per_call if entry.kernel.uncosted),
         cycles=sum(timed.cycles for timed in kernels),
-        partitions=len({timed.partition for timed in kernels} - {None}),
+        partitions=count_partitions(kernels),
         transfer_bytes=sum(timed.transfer_bytes for timed in kernels),
-        peak_memory_bytes=flow.peak_bytes(),
+        launches=sum(launch.trips for launch in launches if not launch.is_command),
+        resident_bytes=lifetimes.resident_bytes,
+        peak_activation_bytes=lifetimes.peak_activation_bytes,
     )
 
 
-def time_kernels(graph: Graph, placed: Sequence[Placed], costs: Costs) -> list[Timed]:
-    """Only the times, for trying many placements of one graph with one cost model."""
+def time_kernels(
+    graph: Graph, placed: Sequence[Placed], target: Target, model: CostModel
+) -> list[Timed]:
+    """Return only the times, for trying many placements of one graph with one cost model."""
     per_call = [entry for entry in placed if not entry.kernel.load_time]
-    return _time(per_call, Dataflow(per_call, graph.outputs, costs.target.vector.fuse), costs)
+    return _time(per_call, graph, *form_launches(per_call, graph, target), model)
 
 
-def _time(placed: Sequence[Placed], flow: Dataflow, costs: Costs) -> list[Timed]:
-    link_cycles, link_bytes = [0] * len(placed), [0] * len(placed)
-    for unit_index, size, times in flow.crossings:
-        link_cycles[flow.owner[unit_index]] += costs.transfer_cycles(size) * times
-        link_bytes[flow.owner[unit_index]] += size * times
-    timed: list[Timed] = []
-    columns = (flow.units, flow.owner, flow.on_npu, flow.spared_bytes, flow.fused, flow.stage)
-    previous = -1
-    for unit, owner, on_npu, spared, fused, stage in zip(*columns, strict=True):
-        entry = placed[owner]
-        if unit.uncosted or (entry.kernel is not unit and entry.kernel.uncosted):
-            continue
-        cost = costs.npu(unit, spared, fused) if on_npu else costs.host(unit)
-        if owner == previous:
-            timed[-1] = _with_part(timed[-1], cost, unit.trips, stage)
-            continue
-        previous, trips, link = owner, unit.trips, link_cycles[owner]
-        cycles = cost.cycles * trips
-        timed.append(
-            Timed(
-                entry,
-                cycles + link,
-                "transfer" if link > cycles else cost.bound,
-                cost.peak_cycles * trips,
-                cost.dram_bytes * trips,
-                link,
-                link_bytes[owner],
-                fused,
-                stage // 2 if on_npu else None,
-            )
-        )
-    return timed
+def count_partitions(kernels: Iterable[Timed]) -> int:
+    return len({timed.partition for timed in kernels} - {None})
 
 
-def _with_part(whole: Timed, cost: Cost, trips: int, stage: int) -> Timed:
-    """A composite that runs as its parts, with one more of them."""
-    cycles = cost.cycles * trips
-    return Timed(
-        whole.placed,
-        whole.cycles + cycles,
-        cost.bound if cycles > whole.cycles else whole.bound,
-        whole.peak_cycles + cost.peak_cycles * trips,
-        whole.dram_bytes + cost.dram_bytes * trips,
-        whole.transfer_cycles,
-        whole.transfer_bytes,
-        whole.fused,
-        stage // 2,
-    )
+def _time(
+    placed: Sequence[Placed],
+    graph: Graph,
+    launches: Sequence[Launch],
+    owners: dict[Kernel, int],
+    model: CostModel,
+) -> list[Timed]:
+    """Cost each launch, and add its kernels' shares to the placed kernels that they belong to."""
+    timed = [Timed(entry) for entry in placed]
+    longest = [-1] * len(placed)
+    for launch, partition in zip(launches, partitions(launches), strict=True):
+        trips, kernels = launch.trips, launch.kernels
+        for kernel, cost in zip(kernels, model.launch_costs(launch), strict=True):
+            owner, cycles = owners[kernel], cost.cycles * trips
+            whole = timed[owner]
+            whole.cycles += cycles
+            whole.peak_cycles += cost.peak_cycles * trips
+            whole.dram_bytes += cost.dram_bytes * trips
+            if partition is not None:
+                whole.npu_cycles += cycles
+                whole.partition = max(whole.partition or 0, partition)
+            if cycles > longest[owner]:
+                longest[owner], whole.bound = cycles, cost.bound
+                whole.fused = owner != owners[kernels[0]]
+    chosen = all(entry.basis == "devices" for entry in placed)
+    # Once the compiler has allocated memory, it has also written every transfer that it needs.
+    infer = not chosen or graph.transient_bytes is None
+    for payer, size, times in crossings(launches, graph.transfers if chosen else (), infer=infer):
+        whole, cycles = timed[owners[payer]], model.transfer_cycles(size) * times
+        whole.cycles += cycles
+        whole.transfer_cycles += cycles
+        whole.transfer_bytes += size * times
+        if 2 * whole.transfer_cycles > whole.cycles:
+            whole.bound = "transfer"
+    return [whole for whole in timed if not whole.placed.kernel.uncosted]

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from pytest_npucov.graph.tensor import spell_shape
-from pytest_npucov.npu.cost.analytical import Bound, Costs
+from pytest_npucov.npu.cost.analytical import AnalyticalModel
+from pytest_npucov.npu.cost.loads import Product
+from pytest_npucov.npu.cost.problems import problems_of
+from pytest_npucov.npu.cost.protocol import Bound
 from pytest_npucov.npu.cost.tiling import Problem, Schedule, Tiler, divide_up
 from pytest_npucov.npu.events import Throughput
 from pytest_npucov.npu.target.loading import Target
@@ -150,6 +153,7 @@ def dispatch_throughput(
 
 
 def _problem(operation: Operation, target: Target) -> Problem:
-    kernel = operation.kernel()
-    (problem,) = Costs(target, target.state()).problems(kernel, kernel.work.bytes)
-    return problem
+    work = operation.kernel().work
+    (problem,) = problems_of([Product(work)], work.kind)
+    vector_cycles = AnalyticalModel(target, target.state()).vector_cycles(work)
+    return replace(problem, once_bytes=work.bytes, vector_cycles=vector_cycles)

@@ -55,7 +55,7 @@ def test_an_elementwise_chain_costs_only_its_arithmetic(net, toy, toy_with):
     net.map("elementwise", "abs", net.map("elementwise", "neg", net.matmul(net.input(8, 8), 8)))
     fused = simulate(net.graph, toy)
     assert [timed.fused for timed in fused.kernels] == [False, True, True]
-    assert fused.cycles == MATMUL + 8 + 8 + 2
+    assert fused.cycles == MATMUL + 8 + 8
     assert simulate(net.graph, toy_with("vector.fuse = false")).cycles == MATMUL + 2 * UNARY
 
 

@@ -83,7 +83,7 @@ def test_ee194_is_close_to_its_own_simulator(tmp_path, built_in):
         assert timed.dram_bytes == row["dma_read_bytes"] + row["dma_write_bytes"], row
         errors.append(abs(timed.cycles / row["total_cycles"] - 1))
     stated = f"{statistics.mean(errors):.1%} on average, {max(errors):.1%} at worst"
-    assert stated in (Path(__file__).parents[3] / "docs/targets.md").read_text()
+    assert stated in (Path(__file__).parents[3] / "docs/figures.md").read_text()
     assert statistics.mean(errors) < 0.1
 
 
