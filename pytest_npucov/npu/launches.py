@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
 from pytest_npucov.graph.work import Work
-from pytest_npucov.npu.placement import Placed, only_addresses
+from pytest_npucov.npu.placement import Placed
 from pytest_npucov.npu.target.loading import Target
 
 _POINTWISE_KINDS = ("elementwise", "cast", "quantize", "dequantize", "batch_norm")
@@ -48,13 +48,24 @@ def form_launches(
     launches = list(groups.values())
     readers = _readers(launches)
     results = set(graph.outputs)
-    if graph.all_dispatches:
-        launches = _as_dispatched(launches, graph.all_dispatches, readers, results)
-    else:
-        if target.vector.fuse:
-            launches = _fuse_tails(launches, readers, results)
-        for launch in launches:
+    if target.vector.fuse:
+        launches = _fuse_tails(launches, readers, results)
+    real: dict[Dispatch, Launch] = {}
+    for launch in launches:
+        dispatch = launch.kernels[0].dispatch
+        if dispatch is not None and len(dispatch.kernels) == len(launch.kernels):
+            launch.kernels, launch.trips = dispatch.kernels, dispatch.trips
+            launch.reads, launch.writes = dispatch.reads, dispatch.writes
+            launch.is_command = dispatch.is_command
+            real[dispatch] = launch
+        else:
             _find_boundary(launch, readers, results)
+        first = launch.kernels[0].work
+        launch.is_command |= first.kind == "dma" or (first.is_free and len(launch.kernels) == 1)
+    if len(real) == len(launches):
+        launches = [real[dispatch] for dispatch in graph.all_dispatches if dispatch in real]
+    elif real:
+        launches = _producers_first(launches)
     _credit_dma(launches)
     return launches, owners
 
@@ -106,32 +117,6 @@ def _find_boundary(
         for buffer in [b for b in writes if b in readers and b not in results]:
             if members.issuperset(readers[buffer]):
                 del writes[buffer]
-    launch.is_command |= kernels[0].work.kind == "dma" or all(k.work.is_free for k in kernels)
-
-
-def _as_dispatched(
-    launches: list[Launch],
-    dispatches: Sequence[Dispatch],
-    readers: dict[Buffer, list[Kernel]],
-    results: set[Buffer],
-) -> list[Launch]:
-    """Give each launch the boundary of its dispatch, and put them in the compiler's order."""
-    real: dict[Dispatch, Launch] = {}
-    loose = []
-    for launch in launches:
-        dispatch = launch.kernels[0].dispatch
-        if dispatch is not None and len(dispatch.kernels) == len(launch.kernels):
-            launch.kernels, launch.trips = dispatch.kernels, dispatch.trips
-            launch.reads, launch.writes = dispatch.reads, dispatch.writes
-            launch.is_command = dispatch.is_command or launch.kernels[0].work.kind == "dma"
-            real[dispatch] = launch
-        else:
-            # A copy or a fill outside any dispatch becomes a command at a later level.
-            launch.is_command = dispatch is None and all(map(only_addresses, launch.kernels))
-            _find_boundary(launch, readers, results)
-            loose.append(launch)
-    ordered = [real[dispatch] for dispatch in dispatches if dispatch in real]
-    return _producers_first([*ordered, *loose]) if loose else ordered
 
 
 def _producers_first(launches: list[Launch]) -> list[Launch]:
@@ -164,7 +149,7 @@ def _fuse_tails(
     kept: dict[Launch, None] = {}
     for launch in launches:
         kernel = launch.kernels[-1]
-        if launch.on_npu and not (kernel.lowered or kernel.uncosted):
+        if launch.on_npu and not (kernel.dispatch or kernel.lowered or kernel.uncosted):
             work = kernel.work
             if work not in pointwise:
                 pointwise[work] = _pointwise_inputs(work)

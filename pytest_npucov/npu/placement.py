@@ -68,7 +68,7 @@ def place(
     return tuple(_by_rules(kernel, answer, blame) for kernel, answer in pairs)
 
 
-def only_addresses(kernel: Kernel) -> bool:
+def _only_addresses(kernel: Kernel) -> bool:
     """Return whether a kernel only moves or casts data, or works out positions in it."""
     work = kernel.work
     is_position = work.kind == "elementwise" and (work.dtype == "index" or not work.inputs)
@@ -85,7 +85,7 @@ def _obstacles(
             dispatch = part.dispatch
             if dispatch is None:
                 continue
-            if not only_addresses(part) or all(map(only_addresses, dispatch.kernels)):
+            if not _only_addresses(part) or all(map(_only_addresses, dispatch.kernels)):
                 found.setdefault(dispatch, {})[part] = reason
     return found
 

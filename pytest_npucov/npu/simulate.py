@@ -69,7 +69,7 @@ class Simulation:
     @property
     def fusion(self) -> Literal["compiler", "assumed"]:
         """Return whether the launches are the dump's own dispatches, or this module's guess."""
-        return "compiler" if self.graph.all_dispatches else "assumed"
+        return "compiler" if self.graph.is_dispatched else "assumed"
 
     @property
     def peak_memory_bytes(self) -> int:

@@ -32,9 +32,19 @@ def test_baselines_open_with_all_that_they_hold(released):
     assert len(written) == 6
 
 
+def as_far_as(read, written):
+    """Return what was read, without the keys that later releases added with a default."""
+    if isinstance(written, dict):
+        return {key: as_far_as(read[key], value) for key, value in written.items()}
+    if isinstance(written, list):
+        return [as_far_as(*pair) for pair in zip(read, written, strict=True)]
+    return read
+
+
 def test_a_manifest_opens_and_agrees_with_its_baselines(released, npucov):
     text = (released.path / "manifest.json").read_text()
-    assert to_builtins(parse_manifest(text, "manifest.json")) == json.loads(text)
+    written = json.loads(text)
+    assert as_far_as(to_builtins(parse_manifest(text, "manifest.json")), written) == written
     assert npucov("diff", "baselines/net", "manifest.json")[:2] == (0, "manifest.json: no drift\n")
 
 
