@@ -6,6 +6,7 @@ from functools import cache
 from typing import TypeAlias
 
 from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.attribution import attribute
 from pytest_npucov.layers.nameless import name_layers
 from pytest_npucov.layers.quantisation import mark_quantised_weights
@@ -38,7 +39,18 @@ def analyse(
         if not (given or named):
             given = _renamed(name_layers(kernels), source_graph() if source_graph else None)
         attribute(kernels, graph.weights, given)
+        for dispatch in graph.all_dispatches:
+            dispatch.layer = _busiest_layer(dispatch.kernels)
     return replace(graph, kernels=kernels)
+
+
+def _busiest_layer(kernels: Sequence[Kernel]) -> str:
+    """Return the layer with most GEMM FLOPs, then most FLOPs, then most bytes, of these kernels."""
+    layers = {kernel.layer for kernel in kernels}
+    if len(layers) < 2:
+        return next(iter(layers), "")
+    tables = KernelTable(kernels).grouped(lambda kernel: kernel.layer)
+    return max((t.gemm_flops, t.flops, t.bytes, layer) for layer, t in tables.items())[-1]
 
 
 def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:

@@ -192,7 +192,8 @@ class Walker:
             look, used = self._captures.of(op)
         else:
             used = op.names[len(form.result_sizes) :]
-        values, keys = [], [look, rule, detail]
+        inside = self.body is not None
+        values, keys = [], [look, rule, detail, inside]
         for name in used:
             value = names.get(name, self.unknown)
             values.append(value)
@@ -201,11 +202,17 @@ class Walker:
         known = self._effects.get(key)
         if known is None:
             facts = tuple([value.facts for value in values])
-            site = Site(op, facts, tuple(used), resources=self.module.resources)
+            site = Site(op, facts, tuple(used), resources=self.module.resources, in_dispatch=inside)
             effect = registry.apply(rule, site)
             known = self._effects[key] = effect, tuple(map(self.value, effect.results))
         effect, results = known
-        if effect.work and not self.rehearsing:
+        if effect.split and not self.rehearsing:
+            for part in effect.split:
+                if part.work:
+                    own = [self.value(facts) for facts in part.results]
+                    values += self._perform(part, part.work, own, op, values)
+            made = self._view(effect, results, values)
+        elif effect.work and not self.rehearsing:
             made = self._perform(effect, effect.work, results, op, values)
         elif effect.views:
             made = self._view(effect, results, values)

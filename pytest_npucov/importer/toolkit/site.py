@@ -31,6 +31,9 @@ class Effect:
     writes: tuple[int, ...] = ()
     """The operands behind `work.outputs`, for an op that writes into memory it is given."""
     lowered: bool = False
+    split: tuple["Effect", ...] = ()
+    """The kernels of an op that is several, of which `work` is the largest. The results of each
+    count as further operands, which later ones may read and `views` picks the op's from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,8 @@ class Site:
     doubts_scalars: bool = False
     """Whether a result that is declared without axes is taken to be of unknown rank."""
     resources: Mapping[str, bytes] = field(default_factory=dict)
+    in_dispatch: bool = False
+    """The op is in the body of a dispatch that has been cut off from the ops around it."""
 
     @cached_property
     def results(self) -> tuple[Tensor | None, ...]:

@@ -7,6 +7,7 @@ from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Window
 from pytest_npucov.importer.dialects.linalg.extensions import reduced_axis
+from pytest_npucov.importer.dialects.linalg.splitting import classify_fused
 from pytest_npucov.importer.dialects.tensor import pack
 from pytest_npucov.importer.toolkit import computing, effects
 from pytest_npucov.importer.toolkit.facts import Unknown, refined
@@ -69,7 +70,7 @@ def _generic(site: Site) -> Effect:
     if len(kinds) != len(nest.sizes):
         raise Unknown("its iterator types do not fit its indexing maps")
     body = read_body(site, nest.operands)
-    return on_sizes(nest) or classify(nest, body)
+    return on_sizes(nest) or classify_fused(nest, body)
 
 
 def _nest(site: Site, maps: Sequence[AffineMap]) -> Nest:
