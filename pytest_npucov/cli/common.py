@@ -38,7 +38,12 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
     add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
-    add("--coverage-level", choices=LEVELS, metavar="LEVEL", help="by default global-opt")
+    add(
+        "--coverage-level",
+        choices=LEVELS,
+        metavar="LEVEL",
+        help="by default the last with dispatches, or else global-opt",
+    )
     add_config_argument(parser, "take the model's settings, or else the top-level ones, from here")
     parser.set_defaults(modules=None)
 

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from pytest_npucov.cli.common import add_model_arguments, model_from
 from pytest_npucov.layers.decomposition import Branch, build_tree
 from pytest_npucov.project.layers import LayerDecomposition, Layers
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.project.model import Model, layer_level, manifest_of
 from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_text, variants_text
 from pytest_npucov.support.errors import NpucovError, suggest
 
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view("--class", dest="class_name", metavar="NAME", help="the same for a class of modules")
     view("--family", help="the same for a family of blocks, such as mlp")
     view("--lowering", action="store_true", help="show what became of each source op and FLOP")
-    parser.add_argument("--level", help="of the tree and the weights; by default that of coverage")
+    parser.add_argument("--level", help="of the tree and the weights; by default global-opt")
     parser.add_argument("--format", choices=("term", "json"), default="term")
 
 
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.depth is not None and arguments.depth < 0:
         raise NpucovError("--depth", f"is {arguments.depth}", "Give 0 or more.")
     model = model_from(arguments)
-    level = arguments.level or model.level
+    level = arguments.level or layer_level(model)
     if level not in model.levels:
         raise NpucovError("--level", f"the model has no {level!r}", suggest(level, model.levels))
     layers = LayerDecomposition(model)

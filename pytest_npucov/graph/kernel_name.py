@@ -1,12 +1,19 @@
-"""Kernel names such as `matmul bf16->f32 24x64x64`. Baselines store them, so they are a format."""
+"""How baselines and findings tell kernels apart: by name, and by their traits.
 
+A name reads `matmul bf16->f32 24x64x64`. Baselines store both, so they are a format.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from pytest_npucov.graph.kernel import Kernel, input_dtypes
-from pytest_npucov.graph.tensor import bits_of, spell_shape
+from pytest_npucov.graph.kernel import Buffer, Kernel, input_dtypes
+from pytest_npucov.graph.tensor import Quantisation, bits_of, spell_shape
 from pytest_npucov.graph.work import Work
 
 _LOWERED = "npu."
+_REDUCING_GROUPS = ("softmax", "normalisation")
+_PREPARING_GROUPS = ("memory", "quantisation")
+_SYMMETRY = {True: "symmetric", False: "asymmetric", None: ""}
 
 
 class KernelName(NamedTuple):
@@ -57,3 +64,59 @@ def _shape(work: Work) -> str:
         ",".join(spell_shape(t.shape) for t in side) for side in (work.inputs, work.outputs)
     )
     return f"({inputs})->({outputs})"
+
+
+def traits_of(kernel: Kernel) -> dict[str, str]:
+    """Return a kernel's traits in words, such as `{"layout": "nhwc_hwcf"}`, without empty ones."""
+    work, traits = kernel.work, kernel.work.traits
+    is_attention = work.kind.endswith("attention")
+    ranks = [sum(size != 1 for size in tensor.shape or ()) for tensor in work.inputs[:3]]
+    has_bias = len(work.gemms) == 1 and not kernel.parts and work.other_flops > 0
+    words: dict[str, object] = {
+        "layout": traits.layout,
+        "dilation": traits.dilations and spell_shape(traits.dilations),
+        "padding": " ".join(f"{before}+{after}" for before, after in traits.padding),
+        "padding mode": traits.padding_mode,
+        "mask": traits.mask and "yes",
+        "causal": traits.causal and "yes",
+        "variant": traits.variant,
+        "mode": traits.mode,
+        "rank": is_attention and not work.uncosted and max(ranks, default=0),
+        "composite": kernel.wrapper,
+        "input encoding": _distinct(tensor.encoding for tensor in work.inputs),
+        "result encoding": _distinct(tensor.encoding for tensor in work.outputs),
+        "bias": has_bias and "yes",
+        "reduced length": work.group in _REDUCING_GROUPS and work.reduced > 1 and work.reduced,
+        "cost": kernel.uncosted and not work.uncosted and "unknown",
+        **_quantisation(kernel),
+        **{f"attribute {name}": value for name, value in traits.attributes},
+    }
+    return {name: str(value) for name, value in words.items() if value}
+
+
+def _quantisation(kernel: Kernel) -> dict[str, str]:
+    """Calibration moves an activation's zero point, so only that of weights is a trait."""
+    work = kernel.work
+    found: list[tuple[Quantisation | None, bool]] = [
+        (tensor.quantisation, is_weight(buffer))
+        for tensor, buffer in zip(work.inputs, kernel.inputs, strict=False)
+    ]
+    found.append((work.traits.quantisation, bool(work.gemms) or any(on for _, on in found[:1])))
+    known = [(each, of_weights) for each, of_weights in found if each]
+    symmetries = (each.symmetric for each, of_weights in known if of_weights)
+    return {
+        "quantisation": _distinct(each.granularity for each, _ in known),
+        "group size": _distinct(str(each.group_size or "") for each, _ in known),
+        "weights": _distinct(_SYMMETRY[symmetric] for symmetric in symmetries),
+    }
+
+
+def is_weight(buffer: Buffer) -> bool:
+    """Return whether a buffer is a weight, or a weight that was only moved or converted."""
+    while (maker := buffer.producer) and maker.inputs and maker.work.group in _PREPARING_GROUPS:
+        buffer = maker.inputs[0]
+    return buffer.role in ("weight", "constant")
+
+
+def _distinct(words: Iterable[str]) -> str:
+    return ", ".join(filter(None, dict.fromkeys(words)))

@@ -4,22 +4,29 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from pytest_npucov.graph.kernel import Graph, Kernel, leaves
-from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.dispatch import Dispatch
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.summary import LevelSummary
+from pytest_npucov.layers.tree import modules_of
 from pytest_npucov.manifest.schema import (
+    DispatchData,
     EntryData,
     KernelData,
     KindData,
     LevelData,
     PartData,
+    TransferData,
     UncostedData,
+    WeightData,
     WorkData,
 )
 from pytest_npucov.npu.coverage import share
 from pytest_npucov.npu.placement import Placed
+
+_ANCHORING_KINDS = ("pack", "scatter", "sort", "scan", "fft", "unknown")
 
 
 class _Works:
@@ -31,7 +38,10 @@ class _Works:
         self._by_content: dict[str, int] = {}
 
     def index(self, kernel: Kernel) -> int:
-        key = (kernel.work, kernel.lowered, kernel.uncosted)
+        work = kernel.work
+        quantised = work.traits.quantisation or any(tensor.quantisation for tensor in work.inputs)
+        weights = tuple(map(is_weight, kernel.inputs)) if quantised else ()
+        key = (work, kernel.lowered, kernel.uncosted, kernel.wrapper, weights)
         index = self._by_identity.get(key)
         if index is None:
             data = _work_data(kernel)
@@ -44,10 +54,10 @@ class _Works:
     def name(self, kernel: Kernel) -> str:
         return self.records[self.index(kernel)].name
 
-    def row(self, kernel: Kernel) -> KernelData:
+    def row(self, kernel: Kernel, dispatch: int | None) -> KernelData:
         own = self.index(kernel), kernel.op, kernel.line, kernel.trips
         parts = [PartData(self.index(p), p.op, p.line, p.trips) for p in leaves(kernel.parts)]
-        return KernelData(*own, kernel.layer, kernel.load_time, parts)
+        return KernelData(*own, kernel.layer, kernel.load_time, parts, kernel.device, dispatch)
 
 
 def _work_data(kernel: Kernel) -> WorkData:
@@ -64,6 +74,8 @@ def _work_data(kernel: Kernel) -> WorkData:
         gemm_flops=work.gemm_flops if known else None,
         other_flops=work.other_flops if known else None,
         bytes=work.bytes if known else None,
+        traits=traits_of(kernel),
+        is_free=work.is_free,
     )
 
 
@@ -76,7 +88,9 @@ def describe_level(
 ) -> LevelData:
     op_counts, wrapped_counts = census
     works, table = _Works(), KernelTable(graph.kernels)
-    rows, per_call = list(map(works.row, table)), table.per_call
+    numbers: dict[Dispatch | None, int] = {each: n for n, each in enumerate(graph.all_dispatches)}
+    rows, per_call = [works.row(k, numbers.get(k.dispatch)) for k in table], table.per_call
+    state = [buffer.tensor.bytes for buffer in graph.state]
     by_entry = per_call.grouped(lambda kernel: kernel.entry)
     has_dispatches = bool(graph.dispatches or graph.load_time_dispatches)
 
@@ -107,7 +121,57 @@ def describe_level(
             target: [None if entry.on_npu else entry.reason for entry in placed]
             for target, placed in placements.items()
         },
+        is_dispatched=graph.is_dispatched,
+        transient_bytes=graph.transient_bytes,
+        state_bytes=None if None in state else sum(filter(None, state)),
+        all_dispatches=_dispatches(graph, works),
+        transfers=[
+            TransferData(t.line, t.source, t.destination, t.bytes, t.trips, t.load_time)
+            for t in graph.transfers
+        ],
+        weights=_weights(graph),
     )
+
+
+def _dispatches(graph: Graph, works: _Works) -> list[DispatchData]:
+    if not graph.all_dispatches:
+        return []
+    whole = {part: at for at, kernel in enumerate(graph.kernels) for part in leaves([kernel])}
+
+    def rank(part: Kernel) -> tuple[bool, int, bool, bool, int, str]:
+        """The kernel that others are fused into comes first, whatever the order of the ops."""
+        work, name = part.work, works.name(graph.kernels[whole[part]])
+        anchors = work.reduced > 1 or work.kind in _ANCHORING_KINDS
+        return work.is_free, -work.gemm_flops, not anchors, not work.flops, -work.bytes, name
+
+    found = []
+    for each in graph.all_dispatches:
+        parts = sorted((part for part in each.kernels if part in whole), key=rank)
+        known = each.bytes is not None
+        found.append(
+            DispatchData(
+                *(each.line, each.layer, each.device, each.trips, each.load_time, each.is_command),
+                kernels=list(dict.fromkeys(map(whole.__getitem__, parts))),
+                read_bytes=sum(each.reads.values()) if known else None,
+                written_bytes=sum(each.writes.values()) if known else None,
+            )
+        )
+    return found
+
+
+def _weights(graph: Graph) -> list[WeightData]:
+    """Return the weights that a call reads, be it through load-time work."""
+    layer_of: dict[Buffer, str] = {}
+    for kernel in reversed(leaves(graph.kernels)):
+        if not kernel.load_time or any(buffer in layer_of for buffer in kernel.outputs):
+            for buffer in kernel.inputs:
+                layer_of[buffer] = min(layer_of.get(buffer, kernel.layer), kernel.layer)
+    modules = modules_of(weight.name for weight in graph.weights)
+    return [
+        WeightData(w.name, modules.get(w.name, layer_of[w]), w.tensor.dtype, w.tensor.elements)
+        for w in graph.weights
+        if w in layer_of and (w.name or w.tensor.elements != 1)
+    ]
 
 
 def _rank_kinds(table: KernelTable[Kernel], works: _Works) -> list[KindData]:

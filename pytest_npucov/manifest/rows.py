@@ -20,6 +20,8 @@ class StoredKernel:
     load_time: bool
     uncosted: str | None
     parts: "list[StoredKernel]"
+    device: str = ""
+    dispatch: int | None = None
     host_reason: str | None = None
     """Why the target does not take it; None on the NPU."""
     cycles: int | None = None
@@ -59,7 +61,7 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
             StoredKernel(level.works[part.work], part.op, part.line, part.trips, *shared, [])
             for part in (kernel, *kernel.parts)
         )
-        whole.parts = parts
+        whole.parts, whole.device, whole.dispatch = parts, kernel.device, kernel.dispatch
         rows.append(whole)
     return KernelTable(rows)
 

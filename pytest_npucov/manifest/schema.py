@@ -8,7 +8,7 @@ from pytest_npucov.manifest.targets import CoverageData, ProfileData, TargetData
 from pytest_npucov.traces.stored import MeasuredData
 
 
-class WorkData(Struct):
+class WorkData(Struct, omit_defaults=True):
     """What one execution of a kernel does. The figures are null when they are unknown."""
 
     name: str
@@ -23,6 +23,10 @@ class WorkData(Struct):
     gemm_flops: int | None
     other_flops: int | None
     bytes: int | None
+    traits: dict[str, str] = field(default_factory=dict)
+    """What else a back end matches on, such as `layout` or `mask`."""
+    is_free: bool = False
+    """It only says where data lies. It costs nothing, and is not guarded."""
 
     @property
     def flops(self) -> int | None:
@@ -45,6 +49,48 @@ class KernelData(PartData, omit_defaults=True):
     """It runs once when the model is loaded, and is in no figure for one call."""
     parts: list[PartData] = field(default_factory=list)
     """The ops that a composite stands for."""
+    device: str = ""
+    """The device that the compiler chose, where the dump names one."""
+    dispatch: int | None = None
+    """An index into the level's `all_dispatches`. A composite has that of its main part."""
+
+
+class DispatchData(Struct):
+    """One launch on a device, as the compiler formed it."""
+
+    line: int
+    layer: str
+    device: str
+    trips: int
+    load_time: bool
+    is_command: bool
+    """It is a copy or a fill that the runtime does, and is not counted as a dispatch."""
+    kernels: list[int]
+    """Indices into the level's `kernels`, with the one that does most of its work first."""
+    read_bytes: int | None
+    written_bytes: int | None
+    """What crosses its boundary in one trip; null if one of its kernels is uncosted."""
+
+
+class TransferData(Struct):
+    """A buffer that the compiler moves from one device to another."""
+
+    line: int
+    source: str
+    destination: str
+    bytes: int | None
+    trips: int
+    load_time: bool
+
+
+class WeightData(Struct):
+    """A weight, as it is stored, whose values reach a call."""
+
+    name: str
+    """Empty for a constant that the dump does not name."""
+    layer: str
+    dtype: str
+    elements: int | None
 
 
 class UncostedData(Struct):
@@ -96,6 +142,15 @@ class LevelData(LevelSummary):
     kernels: list[KernelData]
     fallback_reasons: dict[str, list[str | None]]
     """By target, for each of `kernels`: why it is on the host, or null on the NPU."""
+    is_dispatched: bool = False
+    """The compiler has put all the work into dispatches, so the fusion here is its own."""
+    transient_bytes: int | None = None
+    """The sum of the compiler's transient allocations in one call; null before there are any."""
+    state_bytes: int | None = 0
+    """The size of the mutable globals, such as a KV cache; null if one of them is dynamic."""
+    all_dispatches: list[DispatchData] = field(default_factory=list)
+    transfers: list[TransferData] = field(default_factory=list)
+    weights: list[WeightData] = field(default_factory=list)
 
 
 class Manifest(Struct):

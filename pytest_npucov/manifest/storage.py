@@ -46,6 +46,12 @@ def _hangs_together(manifest: Manifest) -> bool:
             for part in (row, *row.parts)
         )
         and all(
+            0 <= at < len(level.kernels)
+            for level in levels.values()
+            for dispatch in level.all_dispatches
+            for at in dispatch.kernels
+        )
+        and all(
             target.level in levels
             and len(target.kernel_cycles) == len(levels[target.level].kernels)
             and all(

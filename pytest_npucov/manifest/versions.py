@@ -3,5 +3,5 @@
 FORMAT = 1
 """Of baselines and manifests. A new one comes with a migration from every older one."""
 
-ANALYSIS = 1
+ANALYSIS = 2
 """Raised whenever the same dump would give other kernels, layers or placement."""

@@ -35,6 +35,8 @@ _SHARED_KEYS = (
     "targets",
     "levels",
     "coverage_level",
+    "npu_devices",
+    "lowered_only",
     "newer_than",
     "benchmark_kernels",
     *policy.KEYS,
@@ -176,11 +178,12 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
     """Apply the keys that may stand both at the top and in a model's table."""
     if "target" in table and "targets" in table:
         raise table.error("targets", "is given beside target", "Keep one of them.")
-    for key in ("target", "targets", "levels"):
+    for key in ("target", "targets", "levels", "npu_devices"):
         if table.texts(key) == ():
             raise table.error(key, "is empty", "List at least one, or leave the key out.")
     targets = table.texts("target") or table.texts("targets")
     _check_target_names(targets or (), table.place("target" if "target" in table else "targets"))
+    devices, lowered_only = table.texts("npu_devices") or (), table.flag("lowered_only")
     kernels = table.integer("benchmark_kernels")
     if kernels is not None and kernels > _MOST_BENCHMARKS:
         raise table.error("benchmark_kernels", f"is {kernels}", f"Give at most {_MOST_BENCHMARKS}.")
@@ -189,6 +192,8 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
         targets=targets or settings.targets,
         levels=table.texts("levels", LEVELS) or settings.levels,
         coverage_level=table.text("coverage_level", LEVELS) or settings.coverage_level,
+        npu_devices=tuple(name.removeprefix("@") for name in devices) or settings.npu_devices,
+        lowered_only=settings.lowered_only if lowered_only is None else lowered_only,
         newer_than=(*settings.newer_than, *(table.texts("newer_than") or ())),
         benchmark_kernels=settings.benchmark_kernels if kernels is None else kernels,
         policy=settings.policy.refined_by(table, is_global=is_global),

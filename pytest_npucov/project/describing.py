@@ -1,12 +1,13 @@
 """Puts a model's manifest together, reading its levels side by side where that pays."""
 
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 
 from pytest_npucov import __version__
 from pytest_npucov.layers.lowering import trace_levels
 from pytest_npucov.manifest.build_target import describe_target
-from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.project.measured import Measured
@@ -41,7 +42,7 @@ def describe(
         described |= zip(apart, results(), strict=True)
     first = next(iter(targets.values()))
     return Manifest(
-        *(FORMAT, ANALYSIS, __version__, model, []),
+        *(FORMAT, ANALYSIS, __version__, model, _device_notes(levels, described[simulated][0])),
         levels={name: described[name][0] for name in names},
         lowering=trace_levels({name: described[name][1] for name in names}),
         targets=targets,
@@ -49,3 +50,20 @@ def describe(
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
     )
+
+
+def _device_notes(levels: Levels, level: LevelData) -> list[str]:
+    """Say where `npu_devices` is needed to tell the NPU from the host, or tells nothing."""
+    devices, globs = (
+        sorted({row.device for row in level.kernels} - {""}),
+        levels.settings.npu_devices,
+    )
+    named = ", ".join(f"@{device}" for device in devices)
+    if not globs:
+        remedy = "Name the NPU's in npu_devices, so that coverage is what the compiler chose."
+        return [f"The dump has the devices {named}. {remedy}"] if len(devices) > 1 else []
+    if not devices:
+        return ["The dump names no device, so npu_devices is not used and the target's rules are."]
+    if not any(fnmatchcase(device, glob) for device in devices for glob in globs):
+        return [f"No kernel is on a device that npu_devices names; they are on {named}."]
+    return []

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_npucov.manifest.levels import LEVELS, SOURCE_LEVELS, in_order
+from pytest_npucov.manifest.levels import (
+    DISPATCH_LEVELS,
+    LEVELS,
+    SOURCE_LEVELS,
+    in_order,
+    nearest_to_usual,
+)
 from pytest_npucov.mlir.reading.source import read_start
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError, some
@@ -99,8 +105,21 @@ def find_dumps(settings: Settings) -> Dumps:
     return Dumps(files, tuple(notes))
 
 
-def guarded_levels(settings: Settings, found: Iterable[str]) -> list[str]:
-    """The source level, input and global-opt, unless the settings say otherwise."""
+@dataclass(frozen=True)
+class Guarded:
+    """The levels that are guarded, and the part that some of them play."""
+
+    levels: tuple[str, ...]
+    coverage: str
+    """Where coverage and the profile are taken: the last level with dispatches, if there is one."""
+    layers: str
+    """Where layers are shown unless another level is asked for."""
+    notes: tuple[str, ...]
+    """What is not guarded."""
+
+
+def guarded_levels(settings: Settings, found: Iterable[str]) -> Guarded:
+    """Choose the levels that the settings list, or else the usual ones and the last."""
     found = list(found)
     wanted = [*(settings.levels or ()), *filter(None, [settings.coverage_level])]
     for level in wanted:
@@ -111,7 +130,21 @@ def guarded_levels(settings: Settings, found: Iterable[str]) -> list[str]:
             )
     usual = [n for n in found if n in (*SOURCE_LEVELS, "input", "global-opt", *settings.files)]
     chosen = settings.levels or (found if settings.every_level else usual or found)
-    return in_order([*chosen, *wanted])
+    early = in_order([*chosen, *wanted])
+    last = [] if settings.levels else [name for name in found if name in DISPATCH_LEVELS][-1:]
+    levels = in_order([*early, *last])
+    layers = settings.coverage_level or nearest_to_usual(early)
+    dispatched = [name for name in levels if name in DISPATCH_LEVELS]
+    coverage = settings.coverage_level or (dispatched[-1] if dispatched else layers)
+    return Guarded(tuple(levels), coverage, layers, _unguarded(levels, found))
+
+
+def _unguarded(levels: list[str], found: list[str]) -> tuple[str, ...]:
+    if "stream" in levels:
+        return ()
+    what = "Allocated memory is" if levels[-1] in DISPATCH_LEVELS else "Fusion and memory are"
+    how = 'add "stream" to levels' if "stream" in found else "compile with --compile-to=stream"
+    return (f"{what} not guarded: {how}.",)
 
 
 def _only(level: str, files: list[Path]) -> Path:

@@ -15,7 +15,7 @@ from pytest_npucov.layers.selection import modules_matching
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.layers.weights import Weight, trace_weights
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.project.model import Model, layer_level, manifest_of
 from pytest_npucov.support.errors import NpucovError, some, suggest
 
 
@@ -89,7 +89,7 @@ class LayerDecomposition:
         if not paths:
             place = f"{self._model.name}.of_family({family!r})"
             raise NpucovError(place, "matches no block", suggest(family, {f for f, _ in blocks}))
-        return Layers(self, paths, self._model.level, frozenset(families))
+        return Layers(self, paths, layer_level(self._model), frozenset(families))
 
     @property
     def lowering(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class LayerDecomposition:
 
     @property
     def fusion_candidates(self) -> list[dict[str, Any]]:
-        return list(self._model.manifest["levels"][self._model.level]["fusion_candidates"])
+        return list(self._model.manifest["levels"][layer_level(self._model)]["fusion_candidates"])
 
     @cached_property
     def _modules(self) -> set[str]:
@@ -107,7 +107,7 @@ class LayerDecomposition:
 
     def _chosen(self, paths: set[str]) -> "Layers":
         outermost = {path for path in paths if paths.isdisjoint(lineage(path)[:-1])}
-        return Layers(self, outermost, self._model.level)
+        return Layers(self, outermost, layer_level(self._model))
 
 
 class Layers:

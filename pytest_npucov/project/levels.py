@@ -43,6 +43,7 @@ class Levels:
     targets: Mapping[str, Target]
     dialect: Dialect
     classes: Mapping[str, str]
+    coverage_level: str
     _analysed: dict[str, Analysed] = field(default_factory=dict)
 
     _simulations: dict[tuple[str, str], Simulation] = field(default_factory=dict)
@@ -81,7 +82,11 @@ class Levels:
         del module
         sources = () if level in SOURCE_LEVELS else (self._source_layers, self._source_graph)
         graph = analyse(graph, settings.patterns, *sources)
-        placements = {name: place(graph.kernels, target) for name, target in self.targets.items()}
+        lowered_only = bool(settings.lowered_only) and level == self.coverage_level
+        placements = {
+            name: place(graph.kernels, target, settings.npu_devices, lowered_only=lowered_only)
+            for name, target in self.targets.items()
+        }
         return Analysed(counts, graph, placements)
 
     @property

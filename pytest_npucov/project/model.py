@@ -15,13 +15,12 @@ from typing import TYPE_CHECKING, Any
 from pytest_npucov.graph.table import Partial
 from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect
 from pytest_npucov.layers.classes import read_classes
-from pytest_npucov.manifest.levels import nearest_to_usual
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project import cache
 from pytest_npucov.project.census import Census, LevelCensus, census_at
-from pytest_npucov.project.discovery import Dumps, candidates, find_dumps, guarded_levels
+from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError, suggest
@@ -48,15 +47,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.name}>"
 
-    @cached_property
+    @property
     def levels(self) -> tuple[str, ...]:
         """The names of the levels that are guarded, in order."""
-        return tuple(guarded_levels(self._settings, self._dumps.files))
+        return self._guarded.levels
 
     @property
     def level(self) -> str:
         """The level at which coverage and the profile are taken."""
-        return self._settings.coverage_level or nearest_to_usual(self.levels)
+        return self._guarded.coverage
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -80,8 +79,8 @@ class Model:
     def coverage(self, target: str | None = None, level: str | None = None) -> Coverage:
         """Return what runs on the NPU of one of the model's targets, by default the first."""
         name, level = self.target(target).name, self._known_level(level)
-        simulation = self._levels.simulation(level, name) if level == self.level else None
-        return Coverage(self._levels.analysed(level).placements[name], simulation, self._partial)
+        simulation = self._levels.simulation(level, name)
+        return Coverage(simulation.placed, simulation, self._partial)
 
     def profile(self, target: str | None = None) -> Profile[Measured]:
         """Return the simulated run on one of the model's targets, by default the first."""
@@ -100,6 +99,10 @@ class Model:
     @cached_property
     def _dumps(self) -> Dumps:
         return find_dumps(self._settings)
+
+    @cached_property
+    def _guarded(self) -> Guarded:
+        return guarded_levels(self._settings, self._dumps.files)
 
     @cached_property
     def _targets(self) -> dict[str, Target]:
@@ -125,7 +128,14 @@ class Model:
     def _levels(self) -> Levels:
         from pytest_npucov.project.levels import Levels
 
-        return Levels(self._settings, self._dumps.files, self._targets, self._dialect, self.classes)
+        return Levels(
+            self._settings,
+            self._dumps.files,
+            self._targets,
+            self._dialect,
+            self.classes,
+            self.level,
+        )
 
     def _known_level(self, level: str | None) -> str:
         if level is not None and level not in self._dumps.files:
@@ -153,6 +163,7 @@ class Model:
         inputs = (
             [self.name, *map(shown, dumps), *settings.files],
             (settings.levels, settings.every_level, settings.coverage_level),
+            (settings.npu_devices, bool(settings.lowered_only)),
             (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
             [(name, target.fingerprint) for name, target in self._targets.items()],
         )
@@ -169,7 +180,7 @@ class Model:
                 made = describe(
                     self._levels, self.levels, self.level, self._measured, self._forking
                 )
-                made.notes += self._dumps.notes
+                made.notes += [*self._dumps.notes, *self._guarded.notes]
                 text = to_json(made)
             if key:
                 cache.store(key, text)
@@ -183,6 +194,11 @@ class Model:
 def manifest_of(model: Model) -> Manifest:
     """Return a model's manifest as typed records, from the cache if it is there."""
     return model._manifest
+
+
+def layer_level(model: Model) -> str:
+    """Return the level at which a model's layers are shown by default."""
+    return model._guarded.layers
 
 
 def manifest_json(model: Model) -> str:

@@ -38,6 +38,10 @@ class Settings:
     every_level: bool = False
     coverage_level: str | None = None
     targets: tuple[str | Target, ...] = (DEFAULT,)
+    npu_devices: tuple[str, ...] = ()
+    """Globs of the devices that are the NPU."""
+    lowered_only: bool | None = None
+    """Whether coverage counts only the NPU's own ops; None leaves it to the baselines."""
     entry: str | None = None
     input_shapes: tuple[tuple[int, ...], ...] = ()
     modules: Path | None = None

@@ -83,12 +83,15 @@ def test_without_a_suffix_the_content_decides_the_level(npucov, dumps, line, lev
 @pytest.mark.parametrize(
     ("files", "flags", "level"),
     [
-        (["m.1.input.mlir", "m.4.global-optimization.mlir", "m.6.flow.mlir"], [], "global-opt"),
+        (["m.1.input.mlir", "m.4.global-optimization.mlir", "m.6.flow.mlir"], [], "flow"),
+        (["m.1.input.mlir", "m.4.global-optimization.mlir"], [], "global-opt"),
         (["m.1.input.mlir", "m.6.flow.mlir"], [], "flow"),
         (["m.1.input.mlir", "m.6.flow.mlir"], ["--coverage-level", "input"], "input"),
     ],
 )
-def test_coverage_is_taken_at_global_opt_or_the_nearest_level(npucov, dumps, files, flags, level):
+def test_coverage_is_taken_at_the_last_level_with_dispatches_or_else_at_global_opt(
+    npucov, dumps, files, flags, level
+):
     assert manifest(npucov, dumps(*files), *flags)["targets"]["default"]["level"] == level
 
 
