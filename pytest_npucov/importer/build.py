@@ -5,11 +5,12 @@ from functools import partial
 
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.graph.tensor import Tensor, spell_shape
-from pytest_npucov.importer.interpret import calls, handlers
+from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Value
 from pytest_npucov.importer.interpret.walker import Walker
+from pytest_npucov.importer.toolkit.affinities import argument_devices
 from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
 from pytest_npucov.importer.toolkit.site import Rule
 from pytest_npucov.mlir.forms import Form
@@ -41,6 +42,7 @@ def build_graph(
             inputs = _inputs(walker, function, input_shapes)
             for value in calls.expand(walker, function.op, function, inputs).results:
                 walker.graph.outputs += value.buffers
+            state.end_call(walker)
             walker.graph.entries.append(name)
         if walker.symbols.loose:
             walker.entry, walker.frame.scope = "", walker.symbols.loose[0][0]
@@ -94,4 +96,8 @@ def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]])
                 )
             tensor = refined(tensor, shape)
         values.append(walker.value(Facts(tensor), tensor and Buffer(tensor, "input", str(at))))
+    for value, device in zip(values, argument_devices(function.op), strict=False):
+        value.device = device
+    for value in values:
+        value.device = (value.device or walker.symbols.default_device) if value.buffer else ""
     return values

@@ -56,8 +56,6 @@ _RULES: dict[str, Rule] = {
             "hal.tensor.transients",
             "hal.tensor.export",
             "flow.tensor.tie_shape",
-            "flow.tensor.barrier",
-            "flow.tensor.transfer",
             "flow.dispatch.tie_shape",
             "iree_tensor_ext.compute_barrier",
             "iree_tensor_ext.compute_barrier.start",

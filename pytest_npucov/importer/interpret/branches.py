@@ -69,8 +69,7 @@ HANDLERS: dict[str, Handler] = {
     "stablehlo.case": _conditional(_numbered),
     "scf.index_switch": _conditional(_switched),
     **dict.fromkeys(
-        "scf.execute_region scf.forall.in_parallel memref.alloca_scope stream.cmd.execute"
-        " stream.cmd.concurrent stream.cmd.serial stream.async.execute"
+        "scf.execute_region scf.forall.in_parallel memref.alloca_scope stream.async.execute"
         " stream.async.concurrent".split(),
         group,
     ),

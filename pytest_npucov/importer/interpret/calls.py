@@ -7,8 +7,10 @@ from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Frame, Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.affinities import running_device
 from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.syntax import String
 
 # Each call gets kernels of its own, so that it keeps its own layer and neighbours. Past this many
 # ops, calls that look the same share theirs, which keeps a tree of calls that fans out linear.
@@ -24,18 +26,27 @@ def expand(walker: Walker, op: Op, function: Function, values: Sequence[Value]) 
     shares = walker.walked > _OPS_EXPANDED_APART and walker.dispatch is None
     if shares:
         values = [walker.varying(value) for value in values]
-    key = (function, walker.doubt, walker.entry, walker.load_time, *(v.key for v in values))
+    key = (
+        function,
+        walker.doubt,
+        walker.entry,
+        walker.load_time,
+        walker.wrapper,
+        walker.device,
+        *((v.key, v.device) for v in values),
+    )
     frame = walker.expansions.get(key) if shares else None
     if frame is None:
         caller, trips, frame = walker.frame, walker.trips, Frame(function.scope)
-        walker.frame, walker.trips = frame, 1
+        outer = walker.device
+        walker.frame, walker.trips, walker.device = frame, 1, running_device(function.op) or outer
         walker.calling.append(path)
         names: Names = {}
         bind(walker, names, function.arguments, values)
         with walker.inside(op):
             frame.results = run_region(walker, function.op, function.op.regions[0], names, values)
         walker.calling.pop()
-        walker.frame, walker.trips = caller, trips
+        walker.frame, walker.trips, walker.device = caller, trips, outer
         walker.expansions[key] = frame
         walker.finished.append(frame)
     walker.frame.calls.append((frame, walker.trips))
@@ -70,10 +81,20 @@ def _call(walker: Walker, op: Op, names: Names) -> None:
         walker.define(op, names, expand(walker, op, function, walker.operands(op, names)).results)
 
 
+def _composite(walker: Walker, op: Op, names: Names) -> None:
+    """Walk a composite's decomposition. A back end matches the outermost name, so that is kept."""
+    written = [op.form.attributes.get("composite_name", op.form.attributes.get("name"))]
+    texts = [node.text for node in (*written, *op.form.items) if isinstance(node, String)]
+    outer = walker.wrapper
+    walker.wrapper = outer or next(iter(texts), "")
+    _call(walker, op, names)
+    walker.wrapper = outer
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(
         ["func.call", "util.call", "flow.call", "stream.cmd.call", "stream.async.call"], _call
     ),
-    "stablehlo.composite": _call,
+    **dict.fromkeys(["stablehlo.composite", "mhlo.composite", "ttcore.composite"], _composite),
     "func.call_indirect": lambda walker, op, names: walker.apply(_indirect, op, names),
 }

@@ -1,15 +1,13 @@
-"""Constants, weights, globals and lists: the values that no kernel computes."""
+"""Constants, weights and lists: the values that no kernel computes."""
 
 import re
 
-from pytest_npucov.importer.interpret.symbols import has_keyword
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
 from pytest_npucov.importer.toolkit.literals import number_of, resource_numbers
-from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op, label_text
-from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, String, integers, is_type, items_of
+from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, String, integers, items_of
 
 _VALUE_ATTRIBUTES = (
     "value values initial_value torch.onnx.value torch.onnx.value_int torch.onnx.value_ints"
@@ -20,7 +18,7 @@ _PREFIX = re.compile(r"^(?:__auto\.|_params\.|_)")
 _MADE_UP = re.compile(r"torch_tensor|constant_|_*hoisted|_*elided|_*parameter_|onnx__|_*constant|$")
 
 
-def content_of(op: Op) -> Node | None:
+def _content(op: Op) -> Node | None:
     attributes, items = op.form.attributes, op.form.items
     for name in _VALUE_ATTRIBUTES:
         if name in attributes:
@@ -52,8 +50,8 @@ def name_of(op: Op, content: Node | None) -> str:
     return ""
 
 
-def _value(walker: Walker, op: Op, type_: Node | None) -> Value:
-    content, tensor = content_of(op), tensor_of(type_)
+def constant_value(walker: Walker, op: Op, type_: Node | None) -> Value:
+    content, tensor = _content(op), tensor_of(type_)
     if tensor is None:  # a scalar, or a shape as TOSA writes one
         return walker.value(Facts(None, number_of(content, str(type_))))
     name, number = name_of(op, content), number_of(content, tensor.dtype)
@@ -70,40 +68,12 @@ def _value(walker: Walker, op: Op, type_: Node | None) -> Value:
 
 
 def _constant(walker: Walker, op: Op, names: Names) -> None:
-    value = walker.inlined.get(op) or _value(walker, op, next(iter(op.form.result_types), None))
+    value = walker.inlined.get(op) or constant_value(
+        walker, op, next(iter(op.form.result_types), None)
+    )
     if walker.body and not walker.rehearsing:
         walker.inlined[op] = value
     walker.define(op, names, [value])
-
-
-def _load(walker: Walker, op: Op, names: Names) -> None:
-    path = walker.symbols.find(walker.frame.scope, op.symbols[:1])
-    declaration = walker.symbols.globals.get(path or ())
-    if path is None or declaration is None:
-        walker.define(op, names)
-        return
-    value = walker.globals.get(path)
-    if value is None:
-        types = [declaration.form.attributes.get("type"), *op.form.result_types]
-        value = _value(walker, declaration, next((t for t in types if t and is_type(t)), None))
-        if not walker.rehearsing:
-            walker.globals[path] = value
-    is_variable = op.name == "memref.get_global" and not has_keyword(declaration, "constant")
-    if is_variable or has_keyword(declaration, "mutable"):
-        # An earlier call may have left other content there, and other sizes.
-        value = walker.alias(value, Facts(next(iter(Site(op, (), ()).results), None)))
-    walker.define(op, names, [value])
-
-
-def _store(walker: Walker, op: Op, names: Names) -> None:
-    path = walker.symbols.find(walker.frame.scope, op.symbols[:1])
-    operands = walker.operands(op, names)
-    if path is not None and operands and not walker.rehearsing:
-        value = operands[0]
-        is_opaque = value.facts.tensor or walker.doubt
-        walker.globals[path] = walker.varying(value) if is_opaque else value
-        if value.buffer and not walker.load_time:
-            walker.graph.outputs.append(value.buffer)
 
 
 def _list(walker: Walker, op: Op, names: Names) -> None:
@@ -128,8 +98,6 @@ _NAMES_BY_HANDLER = {
     _constant: "arith.constant index.constant flow.tensor.constant flow.tensor.dynamic_constant"
     " util.unfoldable_constant torch.vtensor.literal torch.tensor.literal stablehlo.constant"
     " chlo.constant tosa.const tosa.const_shape onnx.Constant",
-    _load: "util.global.load ml_program.global_load ml_program.global_load_const memref.get_global",
-    _store: "util.global.store ml_program.global_store",
     _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple",
     _tuple_element: "stablehlo.get_tuple_element",
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.importer.interpret.compiled import devices
 from pytest_npucov.importer.interpret.compiled.bodies import without_starting_values
 from pytest_npucov.importer.interpret.values import multiply
 from pytest_npucov.importer.interpret.walker import Walker
@@ -29,6 +30,9 @@ def finish(walker: Walker) -> None:
     is_stream = any(name.startswith("stream.") for name in walked)
     kept: set[Buffer | None] = {*graph.outputs}
     kept.update([buffer for dispatch in graph.all_dispatches for buffer in dispatch.writes])
+    kept.update(
+        [b for path in walker.state for b in walker.globals.get(path, walker.unknown).buffers]
+    )
     needed = without_starting_values(graph.kernels, kept)
     loose = [kernel.op for kernel in needed if kernel.dispatch is None]
     launches = is_stream or graph.all_dispatches or any(op.endswith(_LAUNCHES) for op in loose)
@@ -39,7 +43,8 @@ def finish(walker: Walker) -> None:
     else:
         graph.kernels = needed
     _fill_dispatches(graph)
-    if is_stream:
+    devices.settle(graph, walker.symbols.default_device, follows_readers=not is_stream)
+    if walker.preloaded or graph.state:
         _drop_unused_weights(graph, walker.preloaded)
     if is_stream and not any(name.startswith(_BEFORE_ALLOCATION) for name in walked):
         sizes = [each.size and each.size * each.trips for each in walker.allocations]
@@ -64,8 +69,9 @@ def _dispatch_the_rest(graph: Graph) -> None:
 def _fill_dispatches(graph: Graph) -> None:
     """List each dispatch's kernels, and find the boundaries that no loads and stores gave."""
     for kernel in graph.kernels:
-        if kernel.dispatch:
-            kernel.dispatch.kernels.append(kernel)
+        if dispatch := kernel.dispatch:
+            dispatch.kernels.append(kernel)
+            dispatch.device = dispatch.device or kernel.device
     open_ended = [each for each in graph.all_dispatches if not (each.reads or each.writes)]
     if not open_ended:
         return
@@ -98,5 +104,5 @@ def _find_boundary(dispatch: Dispatch, leaving: set[Buffer]) -> None:
 def _drop_unused_weights(graph: Graph, preloaded: Sequence[Buffer]) -> None:
     """Keep the weights that the walked entry points use, as the earlier levels do."""
     used = {buffer for kernel in graph.kernels for buffer in kernel.inputs}.union(graph.outputs)
-    unused = set(preloaded) - used
+    unused = (set(preloaded) - used).union(graph.state)
     graph.weights = [weight for weight in graph.weights if weight not in unused]

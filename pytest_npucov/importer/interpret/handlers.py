@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from pytest_npucov.importer import registry
-from pytest_npucov.importer.interpret import branches, calls, constants, loops
+from pytest_npucov.importer.interpret import branches, calls, constants, loops, state
 from pytest_npucov.importer.interpret.compiled import (
     bodies,
     commands,
+    devices,
     dispatches,
     parameters,
     resources,
@@ -19,7 +20,10 @@ from pytest_npucov.mlir.census import has_scalar_body, is_terminator
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
 
-_MODULES = (branches, calls, constants, loops, bodies, commands, dispatches, parameters, resources)
+_MODULES = (
+    *(branches, calls, constants, state, loops),
+    *(bodies, commands, devices, dispatches, parameters, resources),
+)
 HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
 BLOCK_ENDS = (
     "cf.br",
@@ -32,6 +36,11 @@ BLOCK_ENDS = (
 
 
 def find(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Handler | Value:
+    found = _unplaced(own_rule, walker, op)
+    return found if isinstance(found, Value) else devices.placed(found, op)
+
+
+def _unplaced(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Handler | Value:
     form = op.form
     handler = HANDLERS.get(registry.name_of(form))
     ends_block = is_terminator(form.name) or form.name in BLOCK_ENDS

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pytest_npucov.importer.toolkit.affinities import device_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.syntax import Node, String, items_of
+from pytest_npucov.support.speed import cached_property
 
 Scope = tuple[str, ...]
 
@@ -20,6 +22,8 @@ _FUNCTIONS = (
     "stream.async.func",
 )
 _GLOBALS = ("util.global", "ml_program.global", "memref.global")
+_DEFAULT_DEVICE = "stream.affinity.default"
+_WRITING = ("util.global.store", "ml_program.global_store", "util.global.address")
 DEFINITIONS = (*_CONTAINERS, *_FUNCTIONS, *_GLOBALS, "util.initializer")
 
 
@@ -48,6 +52,7 @@ class Symbols:
     initializers: list[Function] = field(default_factory=list)
     loose: list[tuple[Scope, Op]] = field(default_factory=list)
     """Ops outside any function, as a fragment of IR has them."""
+    default_device: str = ""
 
     @classmethod
     def of(cls, module: Module) -> "Symbols":
@@ -60,6 +65,7 @@ class Symbols:
         for op in ops:
             name = op.symbol_name or ""
             if op.name in _CONTAINERS:
+                self.default_device = self.default_device or device_of(op, _DEFAULT_DEVICE)
                 # An executable's inner module and variants are transparent to a dispatch.
                 inner = scope if in_executable else (*scope, name or f"#{op.line}")
                 for region in op.regions[:1]:
@@ -86,6 +92,22 @@ class Symbols:
                 if path in self.functions or path in self.globals:
                     return path
         return None
+
+    @cached_property
+    def written(self) -> set[str]:
+        """Return the names of the globals that a call of some entry point may write."""
+        reached = [f for f in self.functions.values() if f.is_public and not f.in_executable]
+        reached += [function for function in self.entries() if function not in reached]
+        written = {name for _, op in self.loose if op.name in _WRITING for name in op.symbols}
+        for function in reached:  # grows as it goes
+            for op in graph_level_ops([function.op])[1:]:
+                if op.name in _WRITING:
+                    written.update(op.symbols)
+                elif op.labels:
+                    paths = [self.find(function.scope, [name]) for name in op.symbols]
+                    called = filter(None, [self.functions.get(path or ()) for path in paths])
+                    reached += [callee for callee in called if callee not in reached]
+        return written
 
     def entries(self) -> list[Function]:
         """Return the functions that nothing calls; only the public ones, if there are any."""

@@ -54,6 +54,10 @@ class Walker:
         """A loop is being tried out to find its trips: constants are followed, and nothing else."""
         self.walked = 0
         self.globals: dict[Scope, Value] = {}
+        self.state: dict[Scope, Value] = {}
+        """What each global that is state holds when a call starts."""
+        self.current: dict[Scope, Value] = {}
+        """What those hold now that this call has used."""
         self.weights: dict[str, Buffer] = {}
         self.expansions: dict[Hashable, Frame] = {}
         self.calling: list[Scope] = []
@@ -67,6 +71,8 @@ class Walker:
         """The buffers in resources of which only the size is known so far."""
         self.preloaded: list[Buffer] = []
         """The weights that initializers put into resources, whether or not a call uses them."""
+        self.ways: dict[Op, tuple[str, str]] = {}
+        """The two devices of each copy that says where it comes from or goes to."""
         self._depth = 0
         self._answers: dict[Hashable, Any] = {}
         self._find = find
@@ -95,6 +101,9 @@ class Walker:
 
     def overwrite(self, target: Value, facts: Facts, buffer: Buffer | None) -> None:
         """Change what a piece of memory holds, under every name that it has."""
+        if (old := target.buffer) and old.role == "weight" and not self.load_time:
+            old.role = "state"
+            self.graph.state.append(old)
         target.facts, target.key, target.buffer = facts, self.value(facts).key, buffer
 
     def weight(self, tensor: Tensor, name: str) -> Buffer:
@@ -257,14 +266,20 @@ class Walker:
             for item in values[at].items or (values[at],):
                 if item.facts.tensor and (buffer := item.buffer or item.materialised()):
                     inputs.append(buffer)
-        outputs = self.emit(work, op, inputs, effect.lowered).outputs
+        kernel = self.emit(work, op, inputs, effect.lowered)
+        outputs, device = kernel.outputs, kernel.device
+        if not device:
+            device = kernel.device = next((value.device for value in values if value.device), "")
         if effect.writes:
             for at, buffer in zip(effect.writes, outputs, strict=False):
                 self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)
         if len(results) == 1 == len(outputs) and results[0].facts.tensor:  # as nearly all have
-            return [Value(results[0].facts, results[0].key, outputs[0])]
+            return [Value(results[0].facts, results[0].key, outputs[0], (), None, device)]
         supply = iter(outputs)
-        return [Value(r.facts, r.key, next(supply, None)) if r.facts.tensor else r for r in results]
+        return [
+            Value(r.facts, r.key, next(supply, None), device=device) if r.facts.tensor else r
+            for r in results
+        ]
 
     def _view(self, effect: Effect, results: Sequence[Value], values: list[Value]) -> list[Value]:
         made = []
@@ -272,5 +287,6 @@ class Walker:
             source = values[at] if at < len(values) else self.unknown
             if (buffer := source.buffer) and buffer.tensor.dtype == "handle":
                 buffer.tensor = result.facts.tensor or buffer.tensor  # now its type is known
-            made.append(Value(result.facts, result.key, buffer, source.items, source.place))
+            device = self.device or source.device
+            made.append(Value(result.facts, result.key, buffer, source.items, source.place, device))
         return made

@@ -6,18 +6,23 @@ ops that come before them return a new resource.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Step, Work
-from pytest_npucov.importer.interpret.compiled import resources
+from pytest_npucov.importer.interpret.branches import group
+from pytest_npucov.importer.interpret.compiled import devices, resources
 from pytest_npucov.importer.interpret.memory import Extent, Place
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.affinities import device_of
 from pytest_npucov.importer.toolkit.operands import Order
 from pytest_npucov.mlir.ir import Op
 
+_SOURCE_AND_SIZE = Order("source ... size")
+_TARGET_AFFINITIES = ("target_affinity", "result_affinity")  # the second is the older name
 # An op without a target makes one, and an offset that it lacks is 0.
 _COPIES = {
     "stream.cmd.copy": Order(
@@ -28,8 +33,8 @@ _COPIES = {
     ),
     "stream.async.update": Order("source target offset _ size", "target _ offset _ source size"),
     "stream.async.slice": Order("source start ... size", "source _ start ... size"),
-    "stream.async.clone": Order("source ... size"),
-    "stream.tensor.clone": Order("source ... size"),
+    "stream.async.clone": _SOURCE_AND_SIZE,
+    "stream.tensor.clone": _SOURCE_AND_SIZE,
 }
 _FILLS = {
     "stream.cmd.fill": Order("value target offset size", "target _ offset size value"),
@@ -57,11 +62,50 @@ def _copy(walker: Walker, op: Op, names: Names) -> None:
     if walker.rehearsing:
         return
     pieces = resources.read(walker, start, Tensor((size,), "i8"), is_typed=False)
+    way = walker.ways.get(op) or [place.memory.device for place in (start, target) if place]
+    if len(set(way)) == 2 and (op in walker.ways or all(way)):
+        _transfer(walker, op, way, pieces, size)
+        if start and target:
+            start.copy_to(target, size)
+        return
     tensors = [_seen(piece, size) for piece in pieces]
     made = tensors[0] if len(pieces) == 1 else Tensor((size,), "i8")
     buffer = _emit(walker, op, effects.movement("copy", tensors, [made]), pieces)
     if target:
         target.write(size, buffer)
+
+
+def _transfer(
+    walker: Walker, op: Op, way: Sequence[str], pieces: Sequence[Extent], size: int | None
+) -> None:
+    for piece in pieces:
+        devices.transfer(walker, op, way, piece.buffer, size and (piece.size or size))
+
+
+def _async_transfer(walker: Walker, op: Op, names: Names) -> None:
+    """On one device this only changes the lifetime of a resource."""
+    given = walker.named(_SOURCE_AND_SIZE, op, names)
+    source, size = given["source"], given["size"].integer
+    way = device_of(op, "from", "source_affinity"), device_of(op, "to", *_TARGET_AFFINITIES)
+    if all(way) and way[0] != way[1] and not walker.rehearsing:
+        pieces = resources.read(walker, source.place, Tensor((size,), "i8"), is_typed=False)
+        _transfer(walker, op, way, pieces, size)
+    walker.define(op, names, [source])
+
+
+def _commands(walker: Walker, op: Op, names: Names) -> None:
+    """Walk a list of commands, after finding the copies in it that go between devices.
+
+    IREE writes such a copy after an `invalidate from(device)`, or before a `flush to(device)`.
+    """
+    here = walker.device or walker.symbols.default_device
+    for first, second in pairwise(op.regions[0][0].ops if op.regions else ()):
+        if (first.name, second.name) == ("stream.cmd.invalidate", "stream.cmd.copy"):
+            walker.ways[second] = device_of(first, "from", "source_affinity") or here, here
+        elif (first.name, second.name) == ("stream.cmd.copy", "stream.cmd.flush"):
+            source = walker.ways.get(first, (here,))[0]
+            walker.ways[first] = source, device_of(second, "to", "source_affinity") or here
+    group(walker, op, names)
 
 
 def _seen(piece: Extent, size: int | None) -> Tensor:
@@ -111,5 +155,8 @@ HANDLERS: dict[str, Handler] = {
     "stream.tensor.update": _on_tensors(
         "insert", Order("update target", "target _ _ _ update"), "update", "target"
     ),
-    "stream.async.transfer": resources.HANDLERS["stream.async.cast"],
+    "stream.async.transfer": _async_transfer,
+    **dict.fromkeys(
+        ["stream.cmd.execute", "stream.cmd.concurrent", "stream.cmd.serial"], _commands
+    ),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from operator import attrgetter
 
 from pytest_npucov.graph.dispatch import Dispatch
@@ -44,10 +44,12 @@ def launched(walker: Walker, op: Op) -> Iterator[Dispatch]:
     walker.dispatch = outer
 
 
-def _launch(walker: Walker, op: Op, function: Function, values: Sequence[Value]) -> list[Value]:
+def _launch(
+    walker: Walker, op: Op, function: Function, values: Sequence[Value], device: str
+) -> list[Value]:
     """Run a body on tensors or resources. Return the arguments as they are afterwards."""
     with launched(walker, op) as dispatch:
-        dispatch.device = dispatch.device or next((v.device for v in values if v.device), "")
+        dispatch.device = device
         body, after = body_of(walker, function, values), list(values)
         after += [walker.unknown] * (len(function.arguments) - len(values))
         real = _bind_reads(walker, op, dispatch, body, after)
@@ -60,7 +62,7 @@ def _launch(walker: Walker, op: Op, function: Function, values: Sequence[Value])
                 place.shifted(port.offset).write(port.tensor.bytes, buffer)
             else:
                 after[port.argument] = walker.value(Facts(port.tensor), buffer)
-    return [replace(value, device=dispatch.device) for value in after] if dispatch.device else after
+    return after
 
 
 def _bind_reads(
@@ -154,11 +156,13 @@ def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> N
             values.append(resources.allocated(walker) if is_stream else walker.unknown)
         else:
             values[homes[-1]] = resources.updatable(values[homes[-1]])
-    after, results = _launch(walker, op, function, values), []
+    device = walker.device or next((v.device for v in values if v.facts.tensor and v.device), "")
+    after, results = _launch(walker, op, function, values, device), []
     for at, declared in zip(homes, Site(op, (), ()).results, strict=True):
         result = after[at]
         if result.place is None:
             result = walker.alias(result, Facts(result.facts.tensor).typed(declared))
+            result.device = device
         elif at < len(listed):
             result = resources.unranged(result, given[listed[at].value])
         results.append(result)
@@ -203,7 +207,7 @@ def _command(walker: Walker, op: Op, names: Names) -> None:
             next(bound if type_ == "!stream.binding" else scalars, walker.unknown)
             for _, type_ in function.arguments
         ]
-        _launch(walker, op, function, values)
+        _launch(walker, op, function, values, walker.device)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -161,7 +161,7 @@ def _import(walker: Walker, op: Op, names: Names) -> None:
     if tensor and source.buffer:
         source.buffer.tensor = refined(tensor, source.buffer.tensor.shape)
         place.write(source.buffer.tensor.bytes, source.buffer)
-    walker.define(op, names, [replace(at(walker, place), device=walker.device)])
+    walker.define(op, names, [at(walker, place)])
 
 
 def _export(walker: Walker, op: Op, names: Names) -> None:
