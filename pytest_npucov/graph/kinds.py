@@ -42,7 +42,7 @@ KINDS_BY_GROUP: dict[str, tuple[str, ...]] = {
     "embedding": ("embedding",),
     "roi": ("roi",),
     "quantisation": ("quantize", "dequantize"),
-    "other": ("sort", "fft", "unknown"),
+    "other": ("sort", "fft", "collective", "unknown"),
 }
 
 GROUPS = tuple(KINDS_BY_GROUP)

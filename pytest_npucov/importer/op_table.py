@@ -1,8 +1,15 @@
-"""A front end's ops by name, each with its rule and the kind of kernel that it is."""
+"""A front end's ops by name, each with its rule and the kind of kernel that it is.
 
-from collections.abc import Mapping
+Also two ways to show a rule other tensors than those that its op declares.
+"""
 
-from pytest_npucov.importer.toolkit.site import Rule
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.toolkit.facts import Facts
+from pytest_npucov.importer.toolkit.site import Rule, Site
+from pytest_npucov.support.speed import cached_property
 
 VIEW = "view"
 """Stands for the kind of an op that is no kernel."""
@@ -20,3 +27,23 @@ class Ops:
         for names, rule in {**(rules or {}), **more}.items():
             for name in names.split():
                 self.rules[name], self.kinds[name] = rule, kind
+
+
+@dataclass(frozen=True, eq=False)
+class Retyped(Site):
+    """A site whose results are given, because its op declares none that can be trusted."""
+
+    returns: tuple[Tensor | None, ...] = ()
+
+    @cached_property
+    def results(self) -> tuple[Tensor | None, ...]:
+        return self.returns
+
+
+def seen_as(site: Site, shapes: Mapping[int, Sequence[int | None]]) -> Site:
+    """Return the site with some operands cut to the part that is read, such as rows of a table."""
+    operands = [
+        Facts(tensor.with_shape(tuple(shapes[at])) if tensor and at in shapes else tensor, const)
+        for at, (tensor, const) in enumerate(site.operands)
+    ]
+    return replace(site, operands=tuple(operands))

@@ -6,16 +6,14 @@ time of such a call is still good.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import cast
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.dialects.torch.ops import OPS as TORCH
+from pytest_npucov.importer.op_table import Retyped
 from pytest_npucov.importer.toolkit.facts import Facts, Unknown
-from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
-from pytest_npucov.support.speed import cached_property
 
 KnownShape = tuple[int, ...]
 
@@ -52,20 +50,10 @@ def plain(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Wor
     return Work(kind, tuple(inputs), tuple(outputs), tensors[0].dtype) if tensors else None
 
 
-@dataclass(frozen=True, eq=False)
-class _Call(Site):
-    """The site of a profiled call. It has no op, so its rule may look only at the operands."""
-
-    returns: Tensor | None = None
-
-    @cached_property
-    def results(self) -> tuple[Tensor | None, ...]:
-        return (self.returns,)
-
-
 def by_rule(op: str, operands: Sequence[Facts], result: Tensor) -> Work | None:
     """Return the work that the ATen op of this name would be in a dump."""
-    site = _Call(cast(Op, None), tuple(operands), (), returns=result)
+    # A profiled call has no op. The rules that are asked here look only at the operands.
+    site = Retyped(cast(Op, None), tuple(operands), (), returns=(result,))
     try:
         work = TORCH.rules[op](site).work if op in TORCH.rules else None
     except (Unknown, LookupError, ValueError, ArithmeticError):

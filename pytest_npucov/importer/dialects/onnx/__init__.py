@@ -1,1 +1,1 @@
-"""The rules for ONNX ops, as torch-mlir imports them."""
+"""The rules for ONNX ops, as torch-mlir imports them and as onnx-mlir's `onnx` dialect has them."""

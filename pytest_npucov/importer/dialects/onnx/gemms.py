@@ -1,156 +1,170 @@
-"""ONNX's products, convolutions, attention and recurrent layers, with ONNX Runtime's own."""
+"""ONNX's matrix products and recurrent layers, with ONNX Runtime's own."""
 
 import math
 from collections.abc import Sequence
 
-from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.tensor import Quantisation, Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm
-from pytest_npucov.importer.dialects.onnx.shapes import number, numbers, slid
-from pytest_npucov.importer.op_table import Ops
+from pytest_npucov.importer.dialects.onnx.attributes import (
+    count,
+    number,
+    op_name,
+    present,
+    ranked,
+    word,
+)
+from pytest_npucov.importer.op_table import Ops, seen_as
 from pytest_npucov.importer.toolkit import gemms
+from pytest_npucov.importer.toolkit.effects import with_traits
 from pytest_npucov.importer.toolkit.einsum import einsum
-from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined
+from pytest_npucov.importer.toolkit.facts import refined
 from pytest_npucov.importer.toolkit.recurrent import recurrence
-from pytest_npucov.importer.toolkit.shapes import result_by
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.importer.toolkit.traits import quantisation_by
 
 
-def _product(right: int, others: Sequence[int] = (), bias: int | None = None) -> Rule:
-    """By where the op has its second matrix, its scales and zero points, and its bias."""
-
-    def matrix(site: Site, at: int, flag: str) -> tuple[int, ...]:
-        shape = site.shape(at)
-        return (*shape[:-2], *reversed(shape[-2:])) if number(site, flag, 0) else shape
-
-    def rule(site: Site) -> Effect:
-        if number(site, "transBatchA", 0) or number(site, "transBatchB", 0):
-            raise Unknown("its batch axes are transposed")
-        gemm, shape = gemms.broadcast_gemm(matrix(site, 0, "transA"), matrix(site, right, "transB"))
-        reads = [at for at in (0, right, *others, bias) if at is not None and at in site.tensors]
-        result = refined(site.result, shape)
-        return gemms.matmul(site, reads, gemm, [result], bias=bias in site.tensors)
-
-    return rule
-
-
-def _packed_product(site: Site) -> Effect:
-    *rows, depth = site.shape(0)
-    gemm = Gemm(1, math.prod(rows), (numbers(site, "N"))[0], depth)
-    result = refined(site.result, (*rows, gemm.n))
-    return gemms.matmul(site, site.tensors, gemm, [result], bias=5 in site.tensors, scaled=True)
-
-
-def _spread(site: Site) -> Shape | None:
-    """The result of a transposed convolution."""
-    (batch, _, *spatial), (_, filters, *taps) = site.shape(0), site.shape(1)
-    rank, pads = len(taps), numbers(site, "pads")
-    strides, gaps = (numbers(site, name) or (1,) * rank for name in ("strides", "dilations"))
-    extra = numbers(site, "output_padding") or (0,) * rank
-    if site.word("torch.onnx.auto_pad").startswith("SAME") or numbers(site, "output_shape"):
-        return None
-    sizes = [
-        (size - 1) * strides[n] + extra[n] + (taps[n] - 1) * gaps[n] + 1 - sum(pads[n::rank])
-        for n, size in enumerate(spatial)
-    ]
-    return batch, filters * number(site, "group", 1), *sizes
-
-
-def _convolution(filters: int, bias: int | None = None, transposed: bool = False) -> Rule:
-    def shape(site: Site) -> Shape | None:
-        count, _, *taps = site.shape(filters)
-        return _spread(site) if transposed else slid(site, taps, count)
-
-    return lambda site: gemms.channels_first_convolution(
-        site,
-        [0, filters, *([] if bias is None else [bias])],
-        result_by(site, shape),
-        numbers(site, "strides"),
-        number(site, "group", 1),
-        transposed,
-    )
-
-
-def _by_heads(site: Site, at: int, heads: int) -> tuple[int, ...]:
-    """Batch, heads, length and depth, from those or from batch, length and heads x depth."""
+def _matrix(site: Site, at: int, side: str) -> tuple[int, ...]:
+    """Return an operand's shape after the transposes that the op does itself."""
     shape = site.shape(at)
-    return shape if len(shape) == 4 else (shape[0], heads, shape[1], shape[2] // heads)
+    if number(site, f"transBatch{side}", 0):  # the first axis moves to just before the last
+        shape = (*shape[1:-1], *shape[:1], *shape[-1:])
+    return (*shape[:-2], *reversed(shape[-2:])) if number(site, f"trans{side}", 0) else shape
 
 
-def _attention(past: int) -> Rule:
-    """`past` is the operand that holds the cached keys."""
+def _product(
+    right: int,
+    others: Sequence[int] = (),
+    bias: int | None = None,
+    scales: tuple[int, int] | None = None,
+) -> Rule:
+    """Return a product's rule, from the positions of its operands.
+
+    `others` are all its scales and zero points, and `scales` are those two of the second matrix.
+    """
 
     def rule(site: Site) -> Effect:
-        if site.tensors[:3] != (0, 1, 2) or site.attribute("torch.onnx.qkv_hidden_sizes"):
-            raise Unknown("its query, key and value are packed together")
-        heads = number(site, "q_num_heads", number(site, "num_heads", 0))
-        shared = number(site, "kv_num_heads", heads)
-        batch, heads, queries, depth = _by_heads(site, 0, heads)
-        _, shared, keys, value_size = _by_heads(site, 2, shared)
-        if site.op.form.wrapped_name == "onnx.GroupQueryAttention":
-            # Its cache may be a buffer of fixed size, so it is told the length that counts.
-            keys = _total_length(site)
-        elif past in site.tensors:
-            keys += site.shape(past)[2]
-        flat, split = (batch, queries, heads * value_size), (batch, heads, queries, value_size)
-        caches = [refined(t, (batch, shared, keys, depth)) for t in site.results[1:3] if t]
-        outputs = [refined(site.result, split if len(site.shape(0)) == 4 else flat), *caches]
-        scores = Gemm(batch * heads, queries, keys, depth)
-        return gemms.attention(site, site.tensors, scores, value_size, outputs)
+        gemm, shape = gemms.broadcast_gemm(_matrix(site, 0, "A"), _matrix(site, right, "B"))
+        reads, result = present(site, 0, right, *others, bias), refined(site.result, shape)
+        effect = gemms.matmul(site, reads, gemm, [result], bias=bias in site.tensors)
+        fused = "gelu" if op_name(site) == "GemmFastGelu" else word(site, "activation").lower()
+        found = Traits(variant=fused, quantisation=scales and quantisation_by(site, *scales))
+        return with_traits(effect, found)
 
     return rule
 
 
-def _total_length(site: Site) -> int:
-    length = site.integer(6)
-    if length is None and 3 in site.tensors:
-        raise Unknown("how much of its cache is used is only known at run time")
-    return site.shape(1)[1] if length is None else length
+def blockwise(site: Site, depth: int, zero_points: int | None, default: int = 0) -> Traits:
+    """Return the traits of weights that have a scale for each block of `block_size`."""
+    size, symmetric = number(site, "block_size", default), not present(site, zero_points)
+    found = Quantisation("per-group", size, symmetric)
+    if not 0 < size < depth:
+        found = Quantisation("per-channel", None, symmetric)
+    bits = number(site, "bits", number(site, "expert_weight_bits", 0))
+    return Traits(variant=f"{bits}-bit" if bits else "", quantisation=found)
 
 
-def _standard_or_fused(site: Site) -> Effect:
-    """ONNX Runtime has an older `Attention` of its own, which also projects its input."""
-    if site.attribute("torch.onnx.num_heads") is None:
-        return _attention(4)(site)
-    (batch, length, width), heads = site.shape(0), number(site, "num_heads", 1)
-    sizes = numbers(site, "qkv_hidden_sizes") or (site.shape(1)[1] // 3,) * 3
-    keys = length + (site.shape(4)[3] if 4 in site.tensors else 0)
-    scores = Gemm(batch * heads, length, keys, sizes[0] // heads)
-    outputs = [refined(site.result, (batch, length, sizes[2]))]
-    effect = gemms.attention(site, site.tensors, scores, sizes[2] // heads, outputs)
-    return gemms.with_more(effect, [Gemm(1, batch * length, sum(sizes), width)])
+def _packed_product(bias: int | None, zero_points: int | None = None, block: int = 0) -> Rule:
+    """Return the rule of a product whose weights are packed in blocks, a row for each column."""
+
+    def rule(site: Site) -> Effect:
+        *rows, depth = site.shape(0) or (1,)
+        columns = number(site, "N", 0) or ranked(site, 1, 2)[0]
+        gemm, result = Gemm(1, math.prod(rows), columns, depth), (*rows, columns)
+        outputs, has_bias = [refined(site.result, result)], bias in site.tensors
+        effect = gemms.matmul(site, site.tensors, gemm, outputs, bias=has_bias, scaled=True)
+        return with_traits(effect, blockwise(site, depth, zero_points, block))
+
+    return rule
+
+
+def _packed_products(columns: Sequence[str], results: Sequence[str]) -> Rule:
+    """Return the rule of several packed products of one input, given their widths' attributes."""
+
+    def rule(site: Site) -> Effect:
+        *rows, depth = site.shape(0) or (1,)
+        first, *others = (Gemm(1, math.prod(rows), count(site, n), depth) for n in columns)
+        widths = [*(count(site, name) for name in results), depth]
+        outputs = [refined(t, (*rows, n)) for t, n in zip(site.results, widths, strict=False) if t]
+        weights = [0, *range(3, 3 * len(columns) + 1, 3)]
+        reads = [*weights, *(at for at in site.tensors if at not in weights)]
+        effect = gemms.with_more(gemms.matmul(site, reads, first, outputs, scaled=True), others)
+        return with_traits(effect, blockwise(site, depth, None))
+
+    return rule
+
+
+def _grouped(site: Site) -> Effect:
+    """Each row is multiplied by the matrices that it picks. No other matrix is read."""
+    (rows, depth), picks = ranked(site, 0, 2), ranked(site, 2, 2)[1]
+    groups, *matrix = ranked(site, 1, 3)
+    columns = matrix[0 if number(site, "transB", 0) else 1]
+    site = seen_as(site, {1: (min(groups, rows * picks), *matrix)})
+    gemm, result = Gemm(1, rows * picks, columns, depth), (rows, picks, columns)
+    outputs = [refined(site.result, result)]
+    effect = gemms.matmul(site, site.tensors, gemm, outputs, bias=3 in site.tensors)
+    return with_traits(effect, Traits(variant="grouped"))
+
+
+def _experts(matrices: Sequence[int], zero_points: int | None = None) -> Rule:
+    """Return the rule of a mixture of experts, in which each token passes through `k` MLPs."""
+
+    def rule(site: Site) -> Effect:
+        shape, experts = ranked(site, 0, 2, 3), ranked(site, matrices[0], 3)[0]
+        rows, width = math.prod(shape[:-1]) * count(site, "k", 1), shape[-1]
+        is_packed = zero_points is not None
+        each = 8 // min(count(site, "expert_weight_bits", 4), 8) if is_packed else 1
+        weights, products = present(site, *matrices), []
+        for at in weights:
+            inner = math.prod(site.shape(at)[1:]) * each // max(width, 1)
+            products.append(
+                Gemm(1, rows, *((width, inner) if at == matrices[1] else (inner, width)))
+            )
+        others = [at for at in site.tensors[1:] if at not in weights]
+        stacks = {at: site.shape(at) for at in site.tensors[2:]}
+        used = {at: (min(experts, rows), *s[1:]) for at, s in stacks.items() if s[:1] == (experts,)}
+        outputs = [refined(site.result, shape)]
+        effect = gemms.matmul(seen_as(site, used), [0, *weights, *others], products[0], outputs)
+        found = blockwise(site, width, zero_points) if is_packed else Traits()
+        return with_traits(gemms.with_more(effect, products[1:]), found._replace(variant="grouped"))
+
+    return rule
 
 
 def _recurrent(site: Site) -> Effect:
-    steps, batch, _ = site.shape(0)
-    directions, _, hidden = site.shape(2)
-    weights = [site.shape(at)[1:] for at in (1, 2)] * directions
+    steps, batch, _ = ranked(site, 0, 3)
+    order = -1 if op_name(site) == "DynamicQuantizeLSTM" else 1  # its matrices are transposed
+    directions = ranked(site, 2, 3)[0]
+    weights = [ranked(site, at, 3)[1:][::order] for at in (1, 2)]
+    hidden = weights[1][1]
     shapes = [(steps, directions, batch, hidden), *[(directions, batch, hidden)] * 2]
     if number(site, "layout", 0):
         shapes = [(steps, batch, directions, hidden), *[(steps, directions, hidden)] * 2]
     pairs = zip(site.results, shapes, strict=False)
     outputs = [refined(tensor or Tensor((0,), "i8"), shape) for tensor, shape in pairs]
-    return recurrence(site, weights, steps * batch, outputs)
-
-
-def _einsum(site: Site) -> Effect:
-    return einsum(site, site.word("torch.onnx.equation"), list(site.tensors))
+    return recurrence(site, weights * directions, steps * batch, outputs)
 
 
 OPS = Ops()
-OPS.add("matmul", {"MatMul FusedMatMul": _product(1), "Gemm FusedGemm": _product(1, bias=2)})
-OPS.add("matmul", Einsum=_einsum)
+OPS.add("matmul", {"MatMul FusedMatMul FusedMatMulActivation TransposeMatMul": _product(1)})
+OPS.add("matmul", {"Gemm FusedGemm GemmFastGelu": _product(1, bias=2)})
+OPS.add("matmul", GemmFloat8=_product(1, (3, 4, 5), 2), GroupedMatMul=_grouped)
+OPS.add("matmul", Einsum=lambda site: einsum(site, word(site, "equation"), list(site.tensors)))
+OPS.add("matmul", MoE=_experts((2, 4, 6)))
 OPS.add(
     "quantized_matmul",
-    MatMulInteger=_product(1, (2, 3)),
-    MatMulIntegerToFloat=_product(1, (2, 3, 4, 5), 6),
-    DynamicQuantizeMatMul=_product(1, (2, 3), 4),
-    QLinearMatMul=_product(3, (1, 2, 4, 5, 6, 7)),
-    QGemm=_product(3, (1, 2, 4, 5, 7, 8), 6),
-    MatMulNBits=_packed_product,
+    MatMulInteger=_product(1, (2, 3), scales=(3, 3)),
+    MatMulInteger16=_product(1),
+    MatMulIntegerToFloat=_product(1, (2, 3, 4, 5), 6, (3, 5)),
+    DynamicQuantizeMatMul=_product(1, (2, 3), 4, (2, 3)),
+    QLinearMatMul=_product(3, (1, 2, 4, 5, 6, 7), scales=(4, 5)),
+    QGemm=_product(3, (1, 2, 4, 5, 7, 8), 6, (4, 5)),
+    MatMulNBits=_packed_product(5, 3),
+    MatMulBnb4=_packed_product(None),
+    MatMulBlockQuantizedFp4Weight=_packed_product(5, block=16),
+    MatMulBlockQuantizedFp8Weight=_packed_product(4, block=128),
+    MatMulNBitsMlp=_packed_products(["N", "N"], ["N"]),
+    MatMulNBitsQkv=_packed_products(["Nq", "Nkv", "Nkv"], ["Nq", "Nkv", "Nkv"]),
+    QMoE=_experts((2, 5, 8), zero_points=11),
 )
-OPS.add("conv", {"Conv FusedConv": _convolution(1, 2)})
-OPS.add("quantized_conv", ConvInteger=_convolution(1), QLinearConv=_convolution(3, 8))
-OPS.add("transposed_conv", ConvTranspose=_convolution(1, 2, transposed=True))
-OPS.add("attention", Attention=_standard_or_fused, MultiHeadAttention=_attention(6))
-OPS.add("attention", GroupQueryAttention=_attention(3))
-OPS.add("recurrent", {"LSTM GRU RNN": _recurrent})
+OPS.add("recurrent", {"LSTM GRU RNN DynamicQuantizeLSTM": _recurrent})

@@ -4,41 +4,23 @@ import math
 from collections.abc import Sequence
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
+from pytest_npucov.importer.dialects.onnx.attributes import (
+    axis_of,
+    count,
+    number,
+    numbers,
+    op_name,
+    ranked,
+    word,
+)
 from pytest_npucov.importer.op_table import VIEW, Ops
 from pytest_npucov.importer.toolkit import computing, effects, shapes
-from pytest_npucov.importer.toolkit.facts import Facts, Shape, broadcast, refined, static
+from pytest_npucov.importer.toolkit.facts import Facts, Shape, Unknown, broadcast, refined, static
 from pytest_npucov.importer.toolkit.literals import SHORT, number_of, resource_numbers
 from pytest_npucov.importer.toolkit.shapes import ShapeRule, result_by, source
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.mlir.syntax import Dense
-
-
-def number(site: Site, name: str, default: int) -> int:
-    return site.number(f"torch.onnx.{name}", default)
-
-
-def numbers(site: Site, name: str, operand: int | None = None) -> tuple[int, ...]:
-    """An attribute, or the operand that later opsets have in its place; () if it is left out."""
-    written = site.integers(f"torch.onnx.{name}")
-    if written is not None or operand is None or operand not in site.tensors:
-        return written or ()
-    return static(site.sizes(operand))
-
-
-def slid(site: Site, taps: Sequence[int], channels: int | None) -> Shape:
-    """Return the shape of the result of a convolution or a pool."""
-    batch, _, *spatial = source(site)
-    rank = len(taps)
-    strides, gaps = (numbers(site, name) or (1,) * rank for name in ("strides", "dilations"))
-    pads, rounds_up = numbers(site, "pads"), bool(number(site, "ceil_mode", 0))
-    if site.word("torch.onnx.auto_pad").startswith("SAME"):
-        sizes = [size and -(-size // strides[n]) for n, size in enumerate(spatial)]
-    else:
-        sizes = [
-            shapes.slid(size, taps[n], strides[n], sum(pads[n::rank]), gaps[n], rounds_up)
-            for n, size in enumerate(spatial)
-        ]
-    return batch, channels, *sizes
 
 
 def _reshaped(site: Site) -> Shape | None:
@@ -104,7 +86,7 @@ def _slice(site: Site) -> Effect:
 
 
 def _gather(site: Site) -> Effect:
-    table, axis = source(site), number(site, "axis", 0)
+    table, axis = source(site), axis_of(site)
     result = result_by(site, lambda site: shapes.replaced(table, axis, source(site, 1)))
     indices = shapes.contents(site, 1)
     if indices and None not in indices:
@@ -123,20 +105,25 @@ def _gathered_nd(site: Site) -> Shape:
 
 
 def _concat(site: Site) -> Effect:
-    parts, axis = [*map(site.tensor, site.tensors)], number(site, "axis", 0)
+    # QLinearConcat has the scale and zero point of its result, and then those after each part.
+    reads = site.tensors[2::3] if op_name(site) == "QLinearConcat" else site.tensors
+    parts, axis = [*map(site.tensor, reads)], number(site, "axis", 0)
     result = result_by(site, lambda site: shapes.joined(parts, axis))
-    return shapes.chained(site, result) or effects.moved(site, "concat", site.tensors, [result])
+    sizes = shapes.chained(site, result) if reads == site.tensors else None
+    return sizes or effects.moved(site, "concat", reads, [result])
 
 
 def _split(site: Site) -> Effect:
-    shape, axis, count = source(site), number(site, "axis", 0), len(site.results)
-    lengths = site.integers("torch.onnx.split") or site.sizes(1) or (None,) * count
+    shape, axis, parts = source(site), axis_of(site), len(site.results)
+    lengths = site.integers("torch.onnx.split", "split") or site.sizes(1) or (None,) * parts
+    if len(lengths) != parts:
+        raise Unknown("it has not one result for each part")
     if lengths[0] is None and 1 not in site.tensors and (whole := shape[axis]) is not None:
-        each = -(-whole // count)
-        lengths = (*[each] * (count - 1), whole - each * (count - 1))
+        each = -(-whole // parts)
+        lengths = (*[each] * (parts - 1), whole - each * (parts - 1))
     pairs = zip(site.results, lengths, strict=True)
-    parts = [refined(part, shapes.replaced(shape, axis, [n])) for part, n in pairs if part]
-    return effects.moved(site, "slice", [0], parts)
+    made = [refined(part, shapes.replaced(shape, axis, [n])) for part, n in pairs if part]
+    return effects.moved(site, "slice", [0], made)
 
 
 def _expand(site: Site) -> Effect:
@@ -159,14 +146,14 @@ def _padded(site: Site) -> Shape:
 
 def _regrouped(site: Site) -> Shape:
     """Return the shape of the result of DepthToSpace or SpaceToDepth."""
-    (batch, channels, *spatial), block = site.shape(0), number(site, "blocksize", 1)
-    if site.op.form.wrapped_name == "onnx.DepthToSpace":
+    (batch, channels, *spatial), block = ranked(site, 0, 4), count(site, "blocksize", 1)
+    if op_name(site) == "DepthToSpace":
         return batch, channels // block**2, *(size * block for size in spatial)
     return batch, channels * block**2, *(size // block for size in spatial)
 
 
 def _constant_of_shape(site: Site) -> Effect:
-    result, written = result_by(site, shapes.given(0)), site.attribute("torch.onnx.value")
+    result, written = result_by(site, shapes.given(0)), site.attribute("torch.onnx.value", "value")
     value = 0 if written is None else number_of(written, result.dtype)
     if isinstance(written, Dense) and written.is_resource:
         value = resource_numbers(written, Tensor((1,), result.dtype), site.resources)
@@ -188,26 +175,90 @@ def _movement(kind: str, shape: ShapeRule, reads: Sequence[int]) -> Rule:
     return lambda site: effects.moved(site, kind, reads, [result_by(site, shape)])
 
 
+def _pad(site: Site) -> Effect:
+    found = Traits(padding_mode=word(site, "mode") or "constant")
+    return effects.with_traits(_movement("pad", _padded, [0])(site), found)
+
+
+def _size_along(site: Site) -> Effect:
+    """onnx-mlir's `Dim` is a vector that holds one size."""
+    return shapes.holding(refined(site.result, [1]), [source(site)[axis_of(site)]])
+
+
+def _one_hot(site: Site) -> Shape:
+    sizes, depth = list(source(site)), site.const(1)
+    sizes.insert(
+        number(site, "axis", -1) % (len(sizes) + 1),
+        int(depth) if isinstance(depth, int | float) and 0 <= depth < 2**48 else None,
+    )
+    return tuple(sizes)
+
+
+def _cropped(site: Site) -> Shape:
+    shape = source(site)
+    axes = [axis % max(len(shape), 1) for axis in numbers(site, "axes") or range(len(shape))]
+    sizes = dict(zip(axes, static(site.sizes(1)), strict=False))
+    return tuple(sizes.get(axis, size) for axis, size in enumerate(shape))
+
+
+def _folded(site: Site) -> Shape:
+    """Return the shape of the image that Col2Im puts together from its blocks."""
+    (batch, values, _), block = ranked(site, 0, 3), math.prod(static(site.sizes(2)))
+    return batch, values // max(block, 1), *static(site.sizes(1))
+
+
+def _unpooled(site: Site) -> Shape | None:
+    if 2 in site.tensors:
+        return site.sizes(2)
+    shape, taps = site.shape(0), numbers(site, "kernel_shape")
+    strides, pads = numbers(site, "strides") or (1,) * len(taps), numbers(site, "pads")
+    along = enumerate(zip(shape[2:], strides, taps, strict=False))
+    return *shape[:2], *(
+        (size - 1) * s + t - sum(pads[n :: len(taps)]) for n, (size, s, t) in along
+    )
+
+
+def _unfolded(site: Site) -> Shape:
+    axis, size = number(site, "dim", -1), count(site, "size")
+    windows = (computing.axis_size(site, 0, axis) - size) // count(site, "step", 1) + 1
+    return *shapes.replaced(source(site), axis, [windows]), size
+
+
+def _relative_positions(site: Site) -> Shape:
+    return 1, ranked(site, 0, 2)[1], site.integer(1), site.integer(2)
+
+
 _MOVEMENTS: dict[str, tuple[str, ShapeRule, Sequence[int]]] = {
     "DepthToSpace SpaceToDepth": ("transpose", _regrouped, [0]),
     "ScatterND ScatterElements Scatter TensorScatter": ("scatter", source, [0, 1, 2]),
     "GatherElements": ("gather", lambda site: source(site, 1), [0, 1]),
     "GatherND": ("gather", _gathered_nd, [0, 1]),
     "ReverseSequence": ("gather", source, [0, 1]),
-    "OneHot": ("gather", lambda site: None, [0]),
+    "OneHot": ("gather", _one_hot, [0]),
+    "UnfoldTensor": ("gather", _unfolded, [0]),
+    "RelativePositionBias": ("gather", _relative_positions, [0]),
+    "TorchEmbedding": ("embedding", lambda site: (*source(site, 1), *source(site)[1:]), [0, 1]),
+    "Col2Im": ("scatter", _folded, [0]),
+    "MaxUnpool": ("scatter", _unpooled, [0, 1]),
+    "CenterCropPad": ("pad", _cropped, [0]),
     "Tile": ("broadcast", _tiled, [0]),
-    "Pad": ("pad", _padded, [0]),
+    "Pack Unpack LayoutTransform": ("pack", lambda site: None, [0]),
+    "Im2Col": ("gather", lambda site: None, [0]),
+    "UpsampleAndPad": ("pad", lambda site: None, [0]),
 }
 
 OPS = Ops()
-OPS.add(VIEW, {"Identity Dropout": _view(source)}, Reshape=_view(_reshaped), Shape=_shape)
+OPS.add(VIEW, {"Identity Dropout BitCast": _view(source)}, Reshape=_view(_reshaped))
+OPS.add(VIEW, Shape=_shape)
 OPS.add(VIEW, Flatten=_view(_flattened), Squeeze=_view(_squeezed), Unsqueeze=_view(_unsqueezed))
 OPS.add(VIEW, Size=lambda site: shapes.holding(refined(site.result, ()), [site.tensor(0).elements]))
 OPS.add("cast", Cast=_cast, CastLike=_cast)
 OPS.add("transpose", Transpose=_transpose)
 OPS.add("slice", Slice=_slice, Split=_split)
 OPS.add("gather", Gather=_gather)
-OPS.add("concat", Concat=_concat)
+OPS.add(VIEW, Dim=_size_along, ExpandDims=_view(_unsqueezed))
+OPS.add("concat", {"Concat QLinearConcat": _concat})
+OPS.add("pad", Pad=_pad)
 OPS.add("broadcast", Expand=_expand)
 OPS.add("fill", ConstantOfShape=_constant_of_shape)
 OPS.add("elementwise", Range=_range)

@@ -1,16 +1,18 @@
-"""The torch dialect's elementwise ops, reductions, norms and pools."""
+"""The torch dialect's elementwise ops, reductions and norms."""
 
 import math
 from collections.abc import Sequence
 
 from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE
-from pytest_npucov.graph.work import Window
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.op_table import Ops
 from pytest_npucov.importer.toolkit import computing
-from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined, static
-from pytest_npucov.importer.toolkit.shapes import replaced, result_by, source
+from pytest_npucov.importer.toolkit.effects import with_traits
+from pytest_npucov.importer.toolkit.facts import Unknown, refined, static
+from pytest_npucov.importer.toolkit.shapes import replaced, result_by
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.importer.toolkit.traits import axes_from_end
 
 _NAMES_BY_FORMULA = {
     "a + b": "add",
@@ -58,7 +60,8 @@ _NAMES_BY_FORMULA = {
     "erf(a)": "erf erfc",
     "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle sinc i0",
     "(min(max(round(a / k) + k, k), k) - k) * k": "fake_quantize_per_tensor_affine"
-    " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask",
+    " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask"
+    " fake_quantize_per_channel_affine_cachemask fake_quant_per_channel",
     **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
 }
 _ACTIVATIONS = {
@@ -99,8 +102,6 @@ _NORMS = {
         (0, 1, 2, 3, 4),
     ),
 }
-# The arithmetic for one element of the result: 2, 4 or 8 neighbours, or 16 for bicubic.
-_INTERPOLATIONS = {"nearest": 0, "linear": 2, "bilinear": 4, "trilinear": 8, "bicubic": 16}
 
 
 def _gelu(site: Site) -> Effect:
@@ -110,19 +111,27 @@ def _gelu(site: Site) -> Effect:
 
 
 def _softmax(text: str) -> Rule:
-    return lambda site: computing.computed(
-        site, "softmax", text, [0], reduced=computing.axis_size(site, 0, site.integer(1))
-    )
+    def rule(site: Site) -> Effect:
+        axis = site.integer(1)
+        length = computing.axis_size(site, 0, axis)
+        effect = computing.computed(site, "softmax", text, [0], reduced=length)
+        return with_traits(effect, Traits(axes=axes_from_end(site.shape(0), [axis or 0])))
+
+    return rule
 
 
-def _reduction(text: str) -> Rule:
+def _reduction(name: str, text: str) -> Rule:
     def rule(site: Site) -> Effect:
         if site.tensors == (0, 1):  # max.other and min.other compare two tensors
             return computing.computed(
                 site, "elementwise", "max(a, b)" if "max" in text else "min(a, b)"
             )
-        first = result_by(site, torch_shapes.reduced)
-        return computing.reduction(site, text, [refined(t, first.shape) for t in site.results if t])
+        first, shape = result_by(site, torch_shapes.reduced), site.shape(0)
+        outputs = [refined(tensor, first.shape) for tensor in site.results if tensor]
+        given = range(len(shape)) if first.elements == 1 else torch_shapes.reduced_axes(site)
+        axes = axes_from_end(shape, [axis for axis in given or () if axis is not None])
+        found = Traits(axes=axes, variant=name if name.startswith("arg") else "")
+        return with_traits(computing.reduction(site, text, outputs), found)
 
     return rule
 
@@ -147,58 +156,6 @@ def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
         return computing.computed(site, kind, text, operands, outputs, reduced=reduced)
 
     return rule
-
-
-def _pool(text: str, rank: int, dilated: bool) -> Rule:
-    def rule(site: Site) -> Effect:
-        taps = (static(site.sizes(1)) * rank)[:rank]
-        strides = ((static(site.sizes(2) or ()) or taps) * rank)[:rank]
-        where = (2, 3, 4) if dilated else (2, 3)
-        rounds_up = bool(site.const(where[-1] + 1))
-        channels = source(site)[-rank - 1]
-        result = result_by(
-            site, lambda site: torch_shapes.slid(site, channels, taps, where, rounds_up)
-        )
-        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
-        return computing.pooled(site, text, Window(taps, strides), outputs)
-
-    return rule
-
-
-def _adaptive_pool(text: str, rank: int) -> Rule:
-    def rule(site: Site) -> Effect:
-        shape = site.shape(0)
-        result = refined(site.result, (*shape[:-rank], *(site.sizes(1) or ())))
-        pairs = list(zip(shape[-rank:], static(result.shape)[-rank:], strict=True))
-        taps = tuple(-(-old // max(new, 1)) for old, new in pairs)
-        strides = tuple(max(old // max(new, 1), 1) for old, new in pairs)
-        outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
-        return computing.pooled(site, text, Window(taps, strides), outputs)
-
-    return rule
-
-
-def _resampled(site: Site) -> Shape | None:
-    """By sizes, or in the `vec` overloads by the scale factors that come last."""
-    batch, channels, *spatial = source(site)
-    factors = site.const(len(site.operands) - 1)
-    if sizes := site.sizes(1):
-        return batch, channels, *sizes
-    if not isinstance(factors, tuple) or None in factors:
-        return None
-    scaled = zip(static(spatial), factors, strict=False)
-    return batch, channels, *(int(size * factor) for size, factor in scaled)
-
-
-def _interpolate(neighbours: int) -> Rule:
-    return lambda site: computing.interpolated(
-        site, "interpolate", neighbours, result_by(site, _resampled)
-    )
-
-
-def _interpolate_by_mode(site: Site) -> Effect:
-    neighbours = _INTERPOLATIONS[str(site.const(3)).removesuffix("-exact")]
-    return computing.interpolated(site, "interpolate", neighbours, site.result)
 
 
 def _distances(site: Site) -> Effect:
@@ -231,19 +188,6 @@ def _sort(site: Site) -> Effect:
     return computing.sorted_along(site, [0], site.integer(1))
 
 
-def _dequantize(site: Site) -> Effect:
-    return computing.computed(site, "dequantize", "cast(a - k) * k", [0])
-
-
-def _sampled(kind: str) -> Rule:
-    return lambda site: computing.interpolated(site, kind, 4, site.result)
-
-
-def _quantize(site: Site) -> Effect:
-    outputs = [refined(site.result, site.tensor(0).shape)]
-    return computing.computed(site, "quantize", WHOLE["quantize"], [0, 1, 2], outputs)
-
-
 def _cosine_similarity(site: Site) -> Effect:
     text, depth = "sum(a * b) / sqrt(sum(a * a) * sum(b * b))", site.integer(2)
     reduced = computing.axis_size(site, 0, depth)
@@ -262,27 +206,14 @@ OPS.add("activation", {n: computing.applying("activation", f) for n, f in _ACTIV
 OPS.add("activation", glu=_narrowing("activation", WHOLE["sigmoid"]))
 OPS.add("gelu", gelu=_gelu)
 OPS.add("scan", computing.formulas("scan", _NAMES_BY_SCAN))
-OPS.add("reduction", {n: _reduction(f) for n, f in computing.by_name(_NAMES_BY_REDUCTION).items()})
 OPS.add("reduction", {"cdist _cdist_forward": _distances}, cosine_similarity=_cosine_similarity)
 OPS.add("softmax", {"softmax _softmax _safe_softmax": _softmax(WHOLE["softmax"])})
 OPS.add("softmax", {"log_softmax _log_softmax": _softmax(WHOLE["log_softmax"])})
-OPS.add("interpolate", {"__interpolate": _interpolate_by_mode})
-OPS.add("interpolate", {"grid_sampler grid_sampler_2d": _sampled("interpolate")})
-OPS.add("roi", {"roi_align roi_pool": _sampled("roi")})
-OPS.add("quantize", {"quantize_per_tensor quantize_per_channel": _quantize})
-OPS.add("dequantize", {"dequantize dequantize_per_tensor dequantize_per_channel": _dequantize})
 OPS.add("fft", {"_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft": _fourier})
 OPS.add("sort", {"sort argsort": _sort}, topk=_top_k)
+for _name, _text in computing.by_name(_NAMES_BY_REDUCTION).items():
+    OPS.add("reduction", {_name: _reduction(_name, _text)})
 for _kind in ("silu", "sigmoid", "relu"):
     OPS.add(_kind, {_kind: computing.applying(_kind, WHOLE[_kind])})
 for _names, (_kind, _operands) in _NORMS.items():
     OPS.add(_kind, {name: _norm(name, _kind, _operands) for name in _names.split()})
-for _rank in (1, 2, 3):
-    for _name, _text in (("max", "reduce_max(a)"), ("avg", "sum(a) / k")):
-        for _op in (f"{_name}_pool{_rank}d", f"{_name}_pool{_rank}d_with_indices"):
-            OPS.add("pool", {_op: _pool(_text, _rank, _name == "max")})
-            OPS.add("pool", {f"adaptive_{_op} _adaptive_{_op}": _adaptive_pool(_text, _rank)})
-    for _mode, _neighbours in _INTERPOLATIONS.items():
-        _op = f"upsample_{_mode}{_rank}d"
-        OPS.add("interpolate", {f"{_op} _{_op}_aa": _interpolate(_neighbours)})
-    OPS.add("interpolate", {f"_upsample_nearest_exact{_rank}d": _interpolate(0)})

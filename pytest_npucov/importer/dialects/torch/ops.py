@@ -1,20 +1,24 @@
 """The torch dialect: finds an op's rule, and holds those for views, scalars and data movement."""
 
+import math
 from collections.abc import Callable
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.dialects.tensor import size_along
 from pytest_npucov.importer.dialects.torch import arithmetic as torch_math
 from pytest_npucov.importer.dialects.torch import gemms as torch_gemms
+from pytest_npucov.importer.dialects.torch import quantisation, windows
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
-from pytest_npucov.importer.op_table import VIEW, Ops
+from pytest_npucov.importer.op_table import VIEW, Ops, seen_as
 from pytest_npucov.importer.toolkit import computing, effects
-from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
+from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown, refined
 from pytest_npucov.importer.toolkit.integers import calculate
 from pytest_npucov.importer.toolkit.shapes import ShapeRule, given, holding, result_by, source
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
 
-_NAMESPACES = ("aten", "prims", "prim", "torchvision", "quantized_decomposed")
+_NAMESPACES = """aten prims prim torchvision quantized_decomposed torchao quant pt2e_quant
+    _c10d_functional c10d_functional transformers""".split()
 _CONSTANTS = ("int", "float", "bool", "str", "none", "device", "number")
 _SCALAR_OPERATIONS = {
     **{name: name for name in "add sub mul neg floordiv max min eq ne lt le gt ge".split()},
@@ -27,7 +31,7 @@ _SCALAR_OPERATIONS = {
 }
 _UNCHANGED = (
     "alias alias_copy detach detach_copy clone contiguous lift_fresh lift_fresh_copy resolve_conj"
-    " resolve_neg int_repr _make_per_tensor_quantized_tensor _make_per_channel_quantized_tensor"
+    " resolve_neg int_repr wait_tensor"
     " dropout native_dropout feature_dropout alpha_dropout view_of cpu cuda"
 )
 _RESHAPES: dict[str, ShapeRule] = {
@@ -51,17 +55,20 @@ _NAMES_BY_MOVEMENT = {
 _SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
     "cat concat concatenate": ("concat", torch_shapes.concatenated),
     "repeat tile": ("broadcast", torch_shapes.repeated),
-    "pad constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d"
-    " replication_pad2d replication_pad3d": ("pad", torch_shapes.padded),
     "index _unsafe_index": ("gather", torch_shapes.indexed),
     "flip fliplr flipud roll": ("gather", source),
-    "scatter scatter_add scatter_reduce index_put _index_put_impl _unsafe_index_put index_add"
-    " index_copy index_fill masked_scatter": ("scatter", source),
     "stack": ("concat", torch_shapes.stacked),
     "pixel_shuffle": ("transpose", torch_shapes.shuffled),
     "embedding": ("embedding", torch_shapes.looked_up),
     "index_select": ("gather", torch_shapes.selected),
     "gather": ("gather", lambda site: site.tensor(2).shape),
+}
+# Updates in place, each with the shape of the part that it writes.
+_SCATTERS: dict[str, ShapeRule] = {
+    "scatter scatter_add scatter_reduce": lambda site: source(site, 2),
+    "index_put _index_put_impl _unsafe_index_put": torch_shapes.indexed,
+    "index_add index_copy index_fill index_reduce": torch_shapes.selected,
+    "masked_scatter": lambda site: None,
 }
 # Where the shape comes from, and the value: a number, or the operand that holds it in a list.
 _FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
@@ -187,15 +194,75 @@ def _elements(of: Callable[[Tensor], int | None]) -> Rule:
     return lambda site: effects.scalar(of(site.tensor(0)))
 
 
+def _scatter(written: ShapeRule) -> Rule:
+    """Return the rule of an update in place, which costs the part that it writes.
+
+    The last tensor is seen as that part. It holds the new values, which may be broadcast or only
+    partly used, or else the indices at which one number is written.
+    """
+
+    def rule(site: Site) -> Effect:
+        result, last = result_by(site, source), site.tensors[-1]
+        try:
+            part = written(site)
+        except Unknown:
+            part = None
+        if part is None and site.items(last)[0].elements == 1:  # a mask may pick every element
+            part = result.shape
+        seen = site if part is None or None in part else seen_as(site, {last: part})
+        return effects.moved(seen, "scatter", site.tensors, [result])
+
+    return rule
+
+
+def _pad(mode: str) -> Rule:
+    """Return the rule of a pad. Without a mode, the op has it as its third operand."""
+
+    def rule(site: Site) -> Effect:
+        found = Traits(padding_mode=mode or _PADDING_MODES.get(site.const(2), ""))
+        return effects.with_traits(_movement("pad", torch_shapes.padded)(site), found)
+
+    return rule
+
+
+def _collective(variant: str, shape: ShapeRule) -> Rule:
+    """Return the rule of an exchange between devices. It counts the bytes of this device."""
+    exchange = _movement("collective", shape)
+    return lambda site: effects.with_traits(exchange(site), Traits(variant=variant))
+
+
+def _embedding_bag(site: Site) -> Effect:
+    """The rows that the indices pick are read, and are summed into a row for each bag."""
+    rows, width = math.prod(site.shape(1)), site.shape(0)[-1:]
+    outputs = [refined(site.result, (None, *width))]
+    picked = seen_as(site, {0: (rows, *width)})
+    count = rows * math.prod(width)
+    return computing.computed(picked, "embedding", "load(a) + k", [0, 1], outputs, elements=count)
+
+
 def _unchanged(site: Site) -> Effect:
     return effects.view(site, refined(site.result, site.tensor(0).shape))
 
 
 _FREE = """_assert_tensor_metadata _assert_scalar _assert_async dtype device layout stride
-    sym_stride is_floating_point"""
+    sym_stride is_floating_point is_contiguous sym_is_contiguous storage_offset sym_storage_offset
+    _functional_assert_async _functional_assert_scalar _functional_sym_constrain_range
+    _functional_sym_constrain_range_for_size _make_dep_token _linalg_check_errors"""
+_PADDING_MODES: dict[object, str] = {
+    "constant": "constant",
+    "reflect": "reflect",
+    "replicate": "edge",
+    "circular": "wrap",
+}
+_COLLECTIVES: dict[str, tuple[str, ShapeRule]] = {
+    "all_reduce": ("all_reduce", source),
+    "all_gather_into_tensor": ("all_gather", torch_shapes.gathered),
+    "reduce_scatter_tensor": ("reduce_scatter", torch_shapes.scattered),
+    "all_to_all_single": ("all_to_all", lambda site: None),
+}
 _SPLITS = "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk"
 
-OPS = Ops(torch_gemms.OPS, torch_math.OPS)
+OPS = Ops(torch_gemms.OPS, torch_math.OPS, quantisation.OPS, windows.OPS)
 OPS.add(VIEW, {names: _reshape(shape) for names, shape in _RESHAPES.items()})
 OPS.add(VIEW, {_UNCHANGED: _unchanged, _FREE: effects.free, "size sym_size": _size})
 OPS.add(VIEW, {"empty empty_strided": _empty(given(0))}, empty_like=_empty(source))
@@ -216,6 +283,13 @@ OPS.add("slice", {_SPLITS: _split}, slice=_rearranging("slice", torch_shapes.sli
 OPS.add("slice", narrow=_rearranging("slice", torch_shapes.narrowed))
 OPS.add("slice", select=_rearranging("slice", torch_shapes.without_axis))
 OPS.add("insert", {"slice_scatter select_scatter diagonal_scatter as_strided_scatter": _insert})
+OPS.add("scatter", {names: _scatter(written) for names, written in _SCATTERS.items()})
+OPS.add("collective", {name: _collective(*how) for name, how in _COLLECTIVES.items()})
+OPS.add("embedding", {"embedding_bag _embedding_bag _embedding_bag_forward_only": _embedding_bag})
+OPS.add("pad", pad=_pad(""), constant_pad_nd=_pad("constant"))
+for _rank in (1, 2, 3):
+    OPS.add("pad", {f"reflection_pad{_rank}d": _pad("reflect")})
+    OPS.add("pad", {f"replication_pad{_rank}d": _pad("edge")})
 for _kind, _names in _NAMES_BY_MOVEMENT.items():
     OPS.add(_kind, {_names: effects.moves(_kind)})
 for _names, (_kind, _shape) in _SHAPED_MOVEMENTS.items():
@@ -258,6 +332,7 @@ _WHOLE_NAMES: dict[str, Rule] = {
         ],
         effects.same,
     ),
+    "torch._c10d_functional.broadcast": _collective("broadcast", source),
     **dict.fromkeys(["torch.prim.ListUnpack", "torch.aten.__getitem__.t"], _unpack),
     **dict.fromkeys(["torch.bind_symbolic_shape", "torch.overwrite.tensor.contents"], effects.free),
 }

@@ -108,10 +108,14 @@ def shuffled(site: Site) -> Shape:
     return *batch, channels // factor**2, height * factor, width * factor
 
 
-def reduced(site: Site) -> Shape:
-    """The axes are the list among the operands, or else the second operand."""
+def reduced_axes(site: Site) -> Shape | None:
+    """Return the axes of a reduction: the list among its operands, or else the second operand."""
     lists = [at for at in range(len(site.operands)) if type(site.const(at)) is tuple]
-    sizes, axes = source(site), static(site.sizes(lists[-1] if lists else 1))
+    return site.sizes(lists[-1] if lists else 1)
+
+
+def reduced(site: Site) -> Shape:
+    sizes, axes = source(site), static(reduced_axes(site))
     keep = len(site.result.shape or ()) == len(sizes)
     return shapes.reduced(sizes, axes or range(len(sizes)), keep)
 
@@ -124,6 +128,16 @@ def selected(site: Site) -> Shape:
     sizes = list(source(site))
     sizes[_constant(site, 1)] = site.tensor(2).elements
     return tuple(sizes)
+
+
+def gathered(site: Site) -> Shape:
+    """Return the shape after `all_gather`, which joins every device's tensor along axis 0."""
+    return replaced(source(site), 0, [site.shape(0)[0] * _constant(site, 1)])
+
+
+def scattered(site: Site) -> Shape:
+    """Return the shape after `reduce_scatter`, which leaves each device a share of axis 0."""
+    return replaced(source(site), 0, [site.shape(0)[0] // _constant(site, 2)])
 
 
 def padded(site: Site) -> Shape:
