@@ -20,6 +20,8 @@ from pytest_npucov.layers.tree import (
 )
 
 ATTENTION_KINDS = ("attention", "unfused_attention")
+DATA_ROLES = ("input", "state")
+"""State, such as a KV cache, is data like an input: its name says nothing of any layer."""
 _LONGEST_BRANCH = 12
 """The most anchors on a branch. Data from further back is a side input, such as a mask."""
 _PREPARING_KINDS = ("pad", "pack", "gather", "quantize")
@@ -65,7 +67,7 @@ class _Attribution:
                     owners.append(parameters[buffer])
                 elif buffer in trails:
                     data.append(buffer)
-                elif buffer.role == "input":
+                elif buffer.role in DATA_ROLES:
                     trails[buffer] = _Trail()
                     data.append(buffer)
             if kernel in self._given:

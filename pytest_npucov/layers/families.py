@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
-from pytest_npucov.layers.attribution import ATTENTION_KINDS
+from pytest_npucov.layers.attribution import ATTENTION_KINDS, DATA_ROLES
 from pytest_npucov.layers.paths import path_order
 from pytest_npucov.layers.tree import enclosing, lineage, parent, repeated
 
@@ -156,7 +156,7 @@ def _follow(kernels: Sequence[Kernel]) -> tuple[dict[Buffer, _Flow], dict[Kernel
         work, flow, streams = kernel.work, None, 0
         for buffer in kernel.inputs:
             other = flows.get(buffer)
-            if other is None and buffer.role == "input":
+            if other is None and buffer.role in DATA_ROLES:
                 other = flows[buffer] = _Flow()
             if other:
                 streams += other.progress > 0

@@ -15,6 +15,7 @@ from msgspec import Struct
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
 from pytest_npucov.layers.outlines import Outline, Piece, outline
 from pytest_npucov.layers.paths import fold_paths
+from pytest_npucov.support.figures import flops as spell_flops
 
 __all__ = [
     "GemmChange",
@@ -22,6 +23,7 @@ __all__ = [
     "Lowering",
     "LoweringLink",
     "Outline",
+    "lost_gemm_notes",
     "outline",
     "trace_levels",
 ]
@@ -72,7 +74,7 @@ class Lowering(Struct):
 
 
 def trace_levels(outlines: Mapping[str, Outline]) -> Lowering:
-    """`outlines` are in the order of lowering."""
+    """Compare the levels, whose outlines are given in the order of lowering."""
     ordered = list(outlines.values())
     links = _links(ordered[0], ordered[-1]) if ordered else []
     return Lowering(
@@ -85,6 +87,23 @@ def trace_levels(outlines: Mapping[str, Outline]) -> Lowering:
             for change in _gemm_changes([before, after], outlines[before], outlines[after])
         ],
     )
+
+
+def lost_gemm_notes(lowering: Lowering) -> list[str]:
+    """Return a note for each level that has fewer GEMM FLOPs than the last, for no known reason."""
+    notes = []
+    for before, after in pairwise(lowering.levels):
+        changes = [change for change in lowering.gemm_changes if change.levels == [before, after]]
+        lost = sum(c.before - c.after for c in changes if c.cause in ("shrank", "grew"))
+        if lost > 0 and all(change.cause != "dead" for change in changes):
+            first = next(change for change in changes if change.cause == "shrank").layers[0]
+            notes.append(
+                f"{spell_flops(lost)} of GEMM work at {before} is gone at {after}, such as in "
+                f"{first or 'the root'}, and no layer is dead. Either the compiler saved it, or "
+                "it is in a form that npucov does not read as a GEMM. "
+                "`npucov layers --lowering` lists the layers."
+            )
+    return notes
 
 
 def _links(first: Outline, last: Outline) -> list[LoweringLink]:
@@ -136,14 +155,14 @@ def _pair(
 
 
 def _likest(piece: Piece, sources: Sequence[Piece]) -> list[Piece]:
-    """The source ops that have the best claim to a piece, if any has one."""
+    """Return the source ops that have the best claim to a piece, if any has one."""
     claims = [_claim(piece, source) for source in sources]
     best = max(claims, default=0)
     return [source for source, claim in zip(sources, claims, strict=True) if claim == best > 0]
 
 
 def _claim(piece: Piece, source: Piece) -> int:
-    """How sure it is that a piece came from a source op of its layer; 0 for not at all."""
+    """Return how sure it is that a piece came from a source op of its layer; 0 for not at all."""
     in_composite = piece.whole != piece.kind
     together = piece.whole == source.whole or (piece.load_time and not in_composite)
     product = GROUP_OF.get(source.kind) == GEMM
@@ -173,7 +192,7 @@ def _steps(detail: str) -> frozenset[str]:
 
 
 def _shared(total: int, weights: Sequence[int]) -> Iterator[int]:
-    """`total` in whole shares."""
+    """Yield whole numbers that add up to `total`, in proportion to the weights."""
     given, seen = 0, 0
     for weight in weights:
         seen += weight
@@ -222,21 +241,23 @@ def _fate(count: int, load_time: int, links: Sequence[LoweringLink], ops: set[st
 
 
 def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[GemmChange]:
-    alike: dict[tuple[int, int, int, bool], list[str]] = {}
+    alike: dict[tuple[int, int, int, bool, bool], list[str]] = {}
     totals = cache(_gemm_totals)
     for layer in {*before.layers, *after.layers}:
         old, new = totals(before.layers.get(layer, ())), totals(after.layers.get(layer, ()))
         if old[0] != new[0]:
-            alike.setdefault((old[0], new[0], new[1] - old[1], old[2] or new[2]), []).append(layer)
+            dead = not new[0] and layer not in after.in_use
+            key = old[0], new[0], new[1] - old[1], old[2] or new[2], dead
+            alike.setdefault(key, []).append(layer)
     balanced = not sum((new - old) * len(layers) for (old, new, *_), layers in alike.items())
     changes: list[GemmChange] = []
-    for (was, now, hoisted, uncosted), layers in alike.items():
-        change: GemmChange = GemmChange(
+    for (was, now, hoisted, uncosted, dead), layers in alike.items():
+        change = GemmChange(
             levels=levels,
             layers=fold_paths(layers),
             before=was * len(layers),
             after=now * len(layers),
-            cause="grew" if now > was else "shrank" if now else "dead",
+            cause="grew" if now > was else "dead" if dead else "shrank",
         )
         if uncosted or balanced:
             change.cause = "uncosted" if uncosted else "moved"
@@ -247,7 +268,7 @@ def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[Ge
 
 
 def _gemm_totals(pieces: Sequence[Piece]) -> tuple[int, int, bool]:
-    """For one call, at load time, and whether any cost is unknown."""
+    """Return the GEMM FLOPs of a call and of load time, and whether any cost is unknown."""
     return (
         sum(piece.gemm_flops for piece in pieces if not piece.load_time),
         sum(piece.gemm_flops for piece in pieces if piece.load_time),

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
-from pytest_npucov.layers.attribution import ATTENTION_KINDS
+from pytest_npucov.layers.attribution import ATTENTION_KINDS, DATA_ROLES
 
 _LONGEST_BLOCK = 64
 _ROLES = ("query", "key", "value")
@@ -54,7 +54,7 @@ def _ranks(kernels: Sequence[Kernel]) -> tuple[list[list[_Anchor]], dict[Kernel,
     for kernel in kernels:
         work = kernel.work
         seen = [(latest[b], products[b]) for b in kernel.inputs if b in latest]
-        if not seen and all(buffer.role != "input" for buffer in kernel.inputs):
+        if not seen and all(buffer.role not in DATA_ROLES for buffer in kernel.inputs):
             continue
         (depth, last), product = max(seen, key=lambda s: s[0][0], default=((0, None), None))
         if anchor := _anchor(kernel, latest):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Graph, Kernel, leaves
 from pytest_npucov.graph.work import Work
+from pytest_npucov.layers.tree import modules_of
 
 
 class Piece(NamedTuple):
@@ -30,13 +31,15 @@ class Outline(NamedTuple):
     layers: dict[str, tuple[Piece, ...]]
     lines: dict[int, tuple[str, str]]
     """The layer and op on each line, for the locations of later levels to point at."""
+    in_use: frozenset[str] = frozenset()
+    """The modules whose parameters some kernel reads."""
 
 
 _Key = tuple[str, str, str, str, bool, int, bool]
 
 
 def outline(graph: Graph) -> Outline:
-    """Of a graph that has been analysed."""
+    """Return the outline of a graph that has been analysed."""
     runs: dict[str, dict[object, int]] = {}
     samples: dict[object, Kernel] = {}
     for kernel in graph.kernels:
@@ -57,7 +60,9 @@ def outline(graph: Graph) -> Outline:
         part.line: places.setdefault(place := (part.layer, part.op), place)
         for part in leaves(graph.kernels)
     }
-    return Outline(layers, lines)
+    read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}
+    in_use = modules_of(weight.name for weight in graph.weights if weight in read)
+    return Outline(layers, lines, frozenset(in_use.values()))
 
 
 def _pieces(kernels: list[tuple[Kernel, int]]) -> tuple[Piece, ...]:

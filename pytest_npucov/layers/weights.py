@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
 from pytest_npucov.graph.tensor import bits_of
+from pytest_npucov.layers.attribution import DATA_ROLES
 from pytest_npucov.layers.tree import enclosing, modules_of
 
 
@@ -39,7 +40,7 @@ def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
         for buffer in kernel.inputs:
             weight = source.get(buffer)
             if weight is None:
-                varies = varies or buffer in data or buffer.role == "input"
+                varies = varies or buffer in data or buffer.role in DATA_ROLES
                 continue
             producer = buffer.producer
             if producer is None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.graph.work import Work
 from pytest_npucov.patterns.definitions import Pattern
@@ -89,6 +90,7 @@ class Matcher:
         self._symbols: dict[Buffer, int] = {}
         self._readings: dict[Kernel, _Reading] = {}
         self._tries = 0
+        self._dispatched = all(kernel.dispatch for kernel in kernels)
         self.producers: dict[Buffer, Kernel] = {}
         self.ends: list[Kernel] = []
         """The kernels at which a pattern may end, in program order."""
@@ -120,6 +122,11 @@ class Matcher:
                     reading.shapes.append(match.shape)
                     return match
         return None
+
+    def _takes_casts(self, pattern: Pattern) -> bool:
+        """An activation op may widen its data, and in a dispatch those casts are kernels."""
+        is_activation = GROUP_OF.get(pattern.kind, pattern.group) == "activation"
+        return pattern.with_casts or (self._dispatched and is_activation)
 
     def _source(self, buffer: Buffer) -> int:
         found = self._spellings.of_data(buffer.role in ("weight", "constant"), buffer.tensor.dtype)
@@ -158,7 +165,7 @@ class Matcher:
             for pattern, symbol in spellings.roots
             if outputs
             and symbol & result
-            and (steps.passes is None or (narrows and pattern.with_casts))
+            and (steps.passes is None or (narrows and self._takes_casts(pattern)))
         ]
         return _Reading(steps, tuple(symbols), outputs, tuple(ends), [])
 
@@ -246,7 +253,11 @@ class Matcher:
     def _data_way(self, pattern: Pattern, found: _Found) -> tuple[Buffer, ...]:
         """Return the buffer of the first name, and the one before if a cast widened it."""
         way = next((found.names[name] for name in pattern.names if name in found.names), ())
-        if pattern.with_casts and len(way) > 1 and not any(k.work.gemms for k in found.kernels):
+        if (
+            self._takes_casts(pattern)
+            and len(way) > 1
+            and not any(k.work.gemms for k in found.kernels)
+        ):
             work = self.producers[way[0]].work
             if work.kind == "cast" and _widening(work) > 0:
                 return way[:2]

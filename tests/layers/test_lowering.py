@@ -7,7 +7,7 @@ from msgspec import to_builtins
 
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
-from pytest_npucov.layers.lowering import outline, trace_levels
+from pytest_npucov.layers.lowering import lost_gemm_notes, outline, trace_levels
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.mlir.reading.reader import read_module
 
@@ -54,6 +54,23 @@ def test_a_product_of_weights_that_moves_to_load_time_is_hoisted(analysed):
     ]
     assert (change["layers"], change["before"], change["after"]) == (["lora"], 2048, 1024)
     assert change["cause"] == "hoisted"
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause", "noted"),
+    [
+        ("a mm x one.weight", "dead", False),
+        ("a mm x one.weight; b mul.Tensor a two.weight", "shrank", True),
+    ],
+)
+def test_gemm_flops_that_vanish_from_a_living_layer_get_a_note(analysed, lines, cause, noted):
+    before, after = analysed("a mm x one.weight; b mm a two.weight"), analysed(lines)
+    lowering = trace_levels({"early": outline(before), "late": outline(after)})
+    assert [(change.layers, change.cause) for change in lowering.gemm_changes] == [(["two"], cause)]
+    start = (
+        "1.02 kFLOP of GEMM work at early is gone at late, such as in two, and no layer is dead."
+    )
+    assert [note.startswith(start) for note in lost_gemm_notes(lowering)] == [True] * noted
 
 
 def test_a_linear_op_becomes_a_matmul_and_a_hoisted_transpose(lowering):

@@ -131,6 +131,20 @@ def test_producers_still_come_first(sample, model, level):
         made.update(kernel.outputs)
 
 
+def test_a_composite_does_not_cost_the_dequantisation_that_was_hoisted(sample):
+    def is_hoisted(linear):
+        return any(b.producer and b.producer.load_time for b in linear.inputs)
+
+    kernels = sample("smolvla_fp8", "global-opt").graph.kernels
+    linear = next(
+        k for k in kernels if k.layer.endswith("text_model.layers.0.self_attn.q_proj") and k.parts
+    )
+    tokens, width = 241, 960
+    assert (linear.work.kind, is_hoisted(linear)) == ("mx_fp8_linear", True)
+    assert linear.work.flops == 2 * tokens * width * width
+    assert linear.work.bytes == 2 * (2 * tokens * width + width * width)
+
+
 def test_what_the_compiler_lowered_only_in_part_stays_apart(sample):
     graph = sample("tiny_decoder", "input").build()
     next(kernel for kernel in graph.kernels if kernel.work.detail == "rsqrt").lowered = True

@@ -63,6 +63,15 @@ def test_a_composite_is_found_in_the_middle_of_a_dispatchs_body(generic):
     assert graph.outputs == [graph.kernels[-1].outputs[0]]
 
 
+@pytest.mark.parametrize("in_dispatch", [False, True])
+def test_an_activation_keeps_the_casts_of_its_own_body(generic, in_dispatch):
+    body = (
+        "%a = arith.extf %x : bf16 to f32; %b = arith.maximumf %a, %zero : f32;"
+        "%c = arith.truncf %b : f32 to bf16; linalg.yield %c : bf16"
+    )
+    assert names(generic("x=mn:bf16 -> o=mn:bf16", body, in_dispatch)) == ["relu bf16 3x5"]
+
+
 def test_only_the_generics_own_operands_cross_its_dispatch(generic):
     (dispatch,) = generic(*BIAS_SILU_GATE, in_dispatch=True).all_dispatches
     assert dispatch.bytes == 4 * (3 * M * N + N)
