@@ -5,6 +5,9 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
+QUANTISED_DTYPES = frozenset({"i4", "ui4", "i8", "ui8", "i16", "ui16"})
+"""The whole-number types in which quantised networks keep their activations and weights."""
+
 
 @cache
 def bits_of(dtype: str) -> int | None:

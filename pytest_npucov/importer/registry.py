@@ -18,8 +18,10 @@ _DIALECTS_BY_MODULE = {
     "iree": "util hal flow stream iree_tensor_ext iree_encoding",
     "torch.ops": "torch torch_c",
     "onnx.ops": "onnx",
-    "tosa": "tosa",
+    "tosa.ops": "tosa",
     "stablehlo.ops": "stablehlo chlo",
+    "stablehlo.sharding": "sdy",
+    "quant": "quant",
     "npu": "npu_isa npu_kernel npu_schedule",
 }
 _MODULE_OF = {name: module for module, text in _DIALECTS_BY_MODULE.items() for name in text.split()}

@@ -36,7 +36,7 @@ _BOOKKEEPING = {
     """,
     "barriers": r"""
         flow\.tensor\.(barrier|tie_shape) iree_tensor_ext\.compute_barrier.*
-        stablehlo\.optimization_barrier
+        stablehlo\.optimization_barrier sdy\.(mesh|propagation_barrier|data_flow_edge)
     """,
     "casts that move no data": r"""
         (tensor|memref)\.cast torch_c\..* torch\.(tensor_static_info_cast|derefine)
@@ -56,7 +56,8 @@ _BOOKKEEPING = {
     "the fill that starts an accumulator": r"linalg\.fill",
     "sizes": r"""
         (tensor|memref)\.(dim|rank) (index|shape)\..* affine\.(apply|min|max) onnx\.(Shape|Size)
-        stablehlo\.get_dimension_size torch\.prim\.(dtype|device|layout|min\.int|max\.int)
+        tosa\.(dim|\w+_shape) stablehlo\.[gs]et_dimension_size
+        torch\.prim\.(dtype|device|layout|min\.int|max\.int)
         torch\.aten\.(sym_)?(size|numel|dim|stride)(\.int)? torch\.aten\.(Int|Float|Bool)(\..*)?
         torch\.aten\.(item|_local_scalar_dense|__not__|(Int|Float|Scalar)Implicit|sym_(max|min))
         torch\.aten\.(add|sub|mul|div|floordiv|remainder|neg|eq|ne|lt|le|gt|ge)\.(int|float)\w*

@@ -41,7 +41,8 @@ DUMPS = {
 def test_a_small_case_has_the_figures_of_its_arithmetic(path):
     """The JSON file beside a case has its figures, each a number or a range, and says `why`."""
     expected = json.loads(path.with_suffix(".json").read_text())
-    kernels = build_graph(read_module(path)).kernels
+    shapes = [[*map(int, shape.split("x"))] for shape in expected.get("arguments", [])[1::2]]
+    kernels = build_graph(read_module(path), input_shapes=shapes).kernels
     uncosted = [kernel.uncosted for kernel in kernels if kernel.uncosted]
     if expected["gemm_flops"] is None:
         assert uncosted
@@ -135,4 +136,4 @@ print(*(name for name in sys.modules if ".dialects." in name and "declared" not 
     printed = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
-    assert printed.stdout.split() == ["pytest_npucov.importer.dialects.tosa"]
+    assert {name.split(".")[3] for name in printed.stdout.split()} == {"tosa"}

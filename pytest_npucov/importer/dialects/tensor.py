@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.toolkit import effects, shapes
+from pytest_npucov.importer.toolkit import effects, shapes, windows
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.literals import SHORT
 from pytest_npucov.importer.toolkit.scalars import read_body
@@ -79,11 +79,9 @@ def put(site: Site, part: int, whole: int) -> Effect:
 
 
 def _pad(site: Site) -> Effect:
-    source = site.tensor(0).shape or ()
     low = site.mixed(site.attribute("low", "static_low"), site.segment(1)) or ()
     high = site.mixed(site.attribute("high", "static_high"), site.segment(2)) or ()
-    sizes = [shapes.total(parts) for parts in zip(source, low, high, strict=False)]
-    return effects.moved(site, "pad", [0], [refined(site.result, sizes)])
+    return windows.padded(site, low, high)
 
 
 def _extract_slice(site: Site) -> Effect:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pytest_npucov.importer import registry
-from pytest_npucov.importer.interpret import branches, calls, constants, loops, state
+from pytest_npucov.importer.interpret import branches, calls, constants, loops, state, xla
 from pytest_npucov.importer.interpret.compiled import (
     bodies,
     commands,
@@ -21,7 +21,7 @@ from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
 
 _MODULES = (
-    *(branches, calls, constants, state, loops),
+    *(branches, calls, constants, state, loops, xla),
     *(bodies, commands, devices, dispatches, parameters, resources),
 )
 HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}

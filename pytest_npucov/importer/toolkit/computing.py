@@ -89,12 +89,14 @@ def generated(site: Site, text: str, result: Tensor) -> Effect:
     return computed(site, "elementwise", text, [], [result])
 
 
-def transformed(site: Site, length: int) -> Effect:
+def transformed(
+    site: Site, length: int, reads: Sequence[int] = (0,), outputs: Sequence[Tensor] | None = None
+) -> Effect:
     """Return the effect of Fourier transforms of this length, at 5 n log n real operations."""
     elements = max(math.prod(site.shape(0)), site.result.elements or 0)
     stages = elements * max((length - 1).bit_length(), 1)
     formula = (Step("input", value=0), Step("mul", (0,), 2 * stages), Step("add", (1,), 3 * stages))
-    return kernel(site, "fft", [0], formula=formula, reduced=length)
+    return kernel(site, "fft", reads, outputs, formula=formula, reduced=length)
 
 
 def formulas(kind: str, names_by_text: Mapping[str, str]) -> dict[str, Rule]:

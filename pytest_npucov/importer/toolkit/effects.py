@@ -7,7 +7,7 @@ from pytest_npucov.graph.formula import spell_steps
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm, Step, Window, Work
-from pytest_npucov.importer.toolkit.facts import DYNAMIC, Content, Facts, refined, reshaped
+from pytest_npucov.importer.toolkit.facts import DYNAMIC, Content, Facts, Unknown, refined, reshaped
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 
 
@@ -159,6 +159,8 @@ def transposed(site: Site, order: Sequence[int] | None) -> Effect:
     shape = site.tensor(0).shape
     if order is None or shape is None:
         return moved(site, "transpose", [0], [site.result])
+    if sorted(axis + len(shape) * (axis < 0) for axis in order) != list(range(len(shape))):
+        raise Unknown("its permutation does not fit its operand")
     result = refined(site.result, [shape[axis] for axis in order])
     moving = [axis % len(shape) for axis in order if shape[axis] != 1]
     if moving == sorted(moving):

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from pytest_npucov.graph.formula import WHOLE, bind_formula
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm, Step, Window
-from pytest_npucov.importer.toolkit.effects import kernel
+from pytest_npucov.importer.toolkit.effects import kernel, with_traits
 from pytest_npucov.importer.toolkit.facts import Unknown, broadcast, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.mlir.affine import AffineMap
@@ -47,11 +48,12 @@ def convolution(
 ) -> Effect:
     """Return a convolution's effect. `gemm` is groups, pixels, filters a group, channels x taps."""
     kind = "transposed_conv" if transposed else "conv"
-    if _whole_numbers(site, reads):
-        kind = "quantized_conv"
-    elif gemm.batch > 1 and not transposed:
+    variant = "transposed" * transposed
+    if gemm.batch > 1 and not transposed:
         kind = "depthwise_conv" if gemm.k == math.prod(window.taps) else "grouped_conv"
-    return kernel(
+    if _whole_numbers(site, reads):  # these are all of one kind, so the variant tells them apart
+        kind, variant = "quantized_conv", kind.removesuffix("conv").rstrip("_")
+    effect = kernel(
         site,
         kind,
         reads,
@@ -62,6 +64,7 @@ def convolution(
         loops=loops,
         writes=writes,
     )
+    return with_traits(effect, Traits(variant=variant)) if variant else effect
 
 
 def channels_first_convolution(

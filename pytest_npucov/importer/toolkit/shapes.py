@@ -27,11 +27,27 @@ def result_by(site: Site, rule: ShapeRule) -> Tensor:
         return site.result
 
 
-def source(site: Site, at: int = 0) -> Shape:
+def source(site: Site, at: int = 0, rank: int | None = None) -> Shape:
+    """Return an operand's shape, whose sizes may be open. It must have `rank` axes, if given."""
     shape = site.tensor(at).shape
     if shape is None:
         raise Unknown(DYNAMIC)
+    if rank not in (None, len(shape)):
+        raise Unknown(f"operand {at} does not have {rank} axes")
     return shape
+
+
+def along(site: Site, axis: int) -> int | None:
+    """Return the size of the first operand along an axis, if it is known."""
+    shape = site.tensor(0).shape
+    return None if shape is None else shape[from_end(shape, [axis])[0]]
+
+
+def from_end(shape: Sizes, axes: Sequence[int]) -> tuple[int, ...]:
+    """Return the axes in order and counted from the end, so that the last is -1."""
+    if any(not -len(shape) <= axis < len(shape) for axis in axes):
+        raise Unknown("it names an axis that its operand does not have")
+    return tuple(sorted(axis % len(shape) - len(shape) for axis in axes))
 
 
 def given(at: int) -> ShapeRule:
@@ -44,12 +60,12 @@ def total(sizes: Sizes) -> int | None:
 
 def replaced(shape: Sizes, axis: int, sizes: Sizes) -> Shape:
     """Return the shape with one axis, which may count from the end, replaced by `sizes`."""
-    axis %= len(shape)
+    axis = len(shape) + from_end(shape, [axis])[0]
     return *shape[:axis], *sizes, *shape[axis + 1 :]
 
 
 def reduced(shape: Sizes, axes: Sequence[int], keep: bool) -> Shape:
-    gone = {axis % len(shape) for axis in axes}
+    gone = {len(shape) + axis for axis in from_end(shape, axes)} if shape else set()
     return tuple(1 if n in gone else size for n, size in enumerate(shape) if keep or n not in gone)
 
 
@@ -60,14 +76,14 @@ def joined(parts: Sequence[Tensor], axis: int | None) -> Shape | None:
         return None
     columns = list(zip(*shapes, strict=False))
     sizes = [next((size for size in column if size is not None), None) for column in columns]
-    return replaced(sizes, axis, [total(columns[axis])])
+    return replaced(sizes, axis, [total(columns[from_end(sizes, [axis])[0]])])
 
 
 def slid(
     size: int | None, taps: int, stride: int, padding: int, dilation: int, rounds_up: bool = False
 ) -> int | None:
     """Return the number of places of a window along an axis. `padding` is the sum of both ends."""
-    if size is None:
+    if size is None or stride < 1:
         return None
     span = size + padding - dilation * (taps - 1) - 1
     if rounds_up and span % stride and padding:

@@ -1,20 +1,30 @@
 """StableHLO and CHLO."""
 
 import math
+import re
 
 from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Window
-from pytest_npucov.importer.dialects.stablehlo.gemms import convolution, dot_general, fields
-from pytest_npucov.importer.toolkit import computing, effects, gemms, shapes
+from pytest_npucov.importer.dialects import quant
+from pytest_npucov.importer.dialects.stablehlo import movement, sharding
+from pytest_npucov.importer.dialects.stablehlo.gemms import (
+    convolution,
+    dot_general,
+    paddings,
+    per_axis,
+)
+from pytest_npucov.importer.toolkit import computing, effects, gemms, shapes, windows
 from pytest_npucov.importer.toolkit.einsum import einsum
 from pytest_npucov.importer.toolkit.facts import Facts, Unknown, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
+from pytest_npucov.mlir.forms import Form
 
 _NAMES_BY_FORMULA = {
     "a + b": "add",
     "a - b": "subtract",
-    "a * b": "multiply",
+    "a * b": "multiply mulhi",
     "a / b": "divide",
     "a % b": "remainder",
     "a ** b": "power",
@@ -44,6 +54,7 @@ _ON_SIZES = {
     **{name: name for name in ("add", "select", "and", "or")},
     **{name: name[:3] for name in "subtract multiply divide maximum minimum negate".split()},
 }
+_WORD_EDGE = r"\b"
 _FOLDS = {
     "add": "sum(a)",
     "multiply": "prod(a)",
@@ -52,18 +63,39 @@ _FOLDS = {
     "or": "any(a)",
     "and": "all(a)",
 }
+# An average is written as a sum, which the next op divides.
+_POOLS = {"reduce_max(a)": "max", "reduce_min(a)": "min", "sum(a)": "average"}
+# By the rank, and the axes along which the window moves.
+_POOL_LAYOUTS = {
+    (3, 1): "nwc",
+    (3, 2): "ncw",
+    (4, 1, 2): "nhwc",
+    (4, 2, 3): "nchw",
+    (5, 1, 2, 3): "ndhwc",
+    (5, 2, 3, 4): "ncdhw",
+}
+
+
+def _direction(form: Form) -> str:
+    return word_of(
+        form.attributes.get("comparison_direction", next(iter(form.items), None))
+    ).lower()
 
 
 def _compare(site: Site) -> Effect:
-    direction = site.attribute("comparison_direction") or site.op.form.items[0]
-    return shapes.arithmetic("cmp(a, b)", word_of(direction).lower())(site)
+    return shapes.arithmetic("cmp(a, b)", _direction(site.op.form))(site)
+
+
+def _sort(site: Site) -> Effect:
+    outputs = [refined(result, site.tensor(0).shape) for result in site.results if result]
+    return computing.sorted_along(site, site.tensors, site.number("dimension", -1), outputs)
 
 
 def _fold_of(site: Site) -> str:
     """Return a reduction's formula, from its region or from `applies stablehlo.add`."""
     items = site.op.form.items
     inner = [op.name for region in site.op.regions for op in region[0].ops[:-1]]
-    names = [str(items[items.index("applies") + 1])] if "applies" in items else inner
+    names = [str(items[items.index("applies") + 1])] if "applies" in items[:-1] else inner
     is_plain = len(names) == 1
     return _FOLDS.get(names[0].partition(".")[2], "reduce(a)") if is_plain else "reduce(a)"
 
@@ -74,30 +106,43 @@ def _reduce(site: Site) -> Effect:
     inputs = range(count) if site.op.form.is_generic else range(0, 2 * count, 2)
     shape = site.shape(0)
     outputs = [refined(t, shapes.reduced(shape, axes, keep=False)) for t in site.results if t]
+    traits = Traits(variant=_searched(site), axes=shapes.from_end(shape, axes))
     reduced = gemms.product(shape, axes)
-    return computing.computed(site, "reduction", _fold_of(site), inputs, outputs, reduced=reduced)
+    effect = computing.computed(site, "reduction", _fold_of(site), inputs, outputs, reduced=reduced)
+    return effects.with_traits(effect, traits)
+
+
+def _searched(site: Site) -> str:
+    """Return `argmax` or `argmin` for a reduction of values and their indices, as JAX writes it."""
+    body = [op for region in site.op.regions for op in region[0].ops]
+    first = next((op for op in body if op.name == "stablehlo.compare"), None)
+    if first is None or len(site.results) != 2:
+        return ""
+    return {"g": "argmax", "l": "argmin"}.get(_direction(first.form)[:1], "")
 
 
 def _reduce_window(site: Site) -> Effect:
-    whole = Window.of(static(site.integers("window_dimensions")), site.integers("window_strides"))
-    moving = [axis for axis, pair in enumerate(zip(*whole, strict=True)) if pair != (1, 1)]
-    window = Window(*(tuple(sizes[axis] for axis in moving) for sizes in whole))
+    """Its attributes cover every axis. The window is that of the axes along which it moves."""
     shape, text = site.shape(0), _fold_of(site)
-    if len(moving) == 1 and window.taps[0] == shape[moving[0]] and site.result.shape == shape:
+    taps, strides, gaps, spread = (
+        per_axis(site, len(shape), name)
+        for name in ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
+    )
+    pads = paddings(site, len(shape))
+    sizes = [
+        shapes.slid((size - 1) * spread[n] + 1, taps[n], strides[n], sum(pads[n]), gaps[n])
+        for n, size in enumerate(shape)
+    ]
+    result = refined(site.result, sizes)
+    moving = [axis for axis in range(len(shape)) if (taps[axis], strides[axis]) != (1, 1)]
+    if len(moving) == 1 and taps[moving[0]] == shape[moving[0]] and result.shape == shape:
         return computing.computed(site, "scan", "a + k", [0])  # how JAX writes a cumulative sum
-    return computing.pooled(site, text, window)
-
-
-def _broadcast(site: Site) -> Effect:
-    """The dynamic form has the result's shape as its second operand."""
-    result = refined(site.result, site.sizes(1))
-    if isinstance(site.const(0), int | float):
-        return Effect((Facts(result, site.const(0)),))
-    axes = site.integers("dims", "broadcast_dimensions") or ()
-    moving = [axis for axis, size in zip(axes, shapes.source(site), strict=False) if size != 1]
-    if moving != sorted(moving) and result.elements == site.tensor(0).elements:
-        return effects.moved(site, "transpose", [0], [result])
-    return effects.rearranged(site, "broadcast", result)
+    window = Window(*(tuple(sizes[axis] for axis in moving) for sizes in (taps, strides)))
+    layout = _POOL_LAYOUTS.get((len(shape), *moving), "")
+    ends = [end for axis in moving for end in pads[axis]]
+    traits = windows.traits(layout, [gaps[axis] for axis in moving], ends, _POOLS.get(text, ""))
+    outputs = [result, *filter(None, site.results[1:])]
+    return effects.with_traits(computing.pooled(site, text, window, outputs), traits)
 
 
 def _convert(site: Site) -> Effect:
@@ -106,80 +151,111 @@ def _convert(site: Site) -> Effect:
     return shapes.calculated(site, "cast", [0]) or effects.converted(site)
 
 
-def _gather(site: Site) -> Effect:
-    """Picking whole rows of a matrix is an embedding lookup."""
-    table, sizes = site.tensor(0).shape or (), site.integers("slice_sizes")
-    by_rows = fields(site, "dimension_numbers").get("start_index_map") == (0,)
-    is_lookup = by_rows and len(table) == 2 and sizes == (1, table[1])
-    return effects.moved(site, "embedding" if is_lookup else "gather", [0, 1])
-
-
 def _fft(site: Site) -> Effect:
     length = math.prod(static(site.integers("length", "fft_length")))
     return computing.transformed(site, length)
-
-
-def _dimension(site: Site) -> Effect:
-    axis = (site.integers("dim", "dimension") or (0,))[0]
-    return shapes.holding(site.result, [shapes.source(site)[axis]])
-
-
-def _custom_call(site: Site) -> Effect:
-    raise Unknown("it calls code that is not in the dump")
 
 
 def _constant_like(site: Site) -> Effect:
     return Effect((Facts(Tensor(site.tensor(0).shape, site.result.dtype), site.real("value")),))
 
 
+def _map(site: Site) -> Effect:
+    """The formula is those of the ops in the body, joined."""
+    if not site.op.regions:
+        raise Unknown("it has no body")
+    block = site.op.regions[0][0]
+    letters = {name: x for (name, _), x in zip(block.arguments, "abcdefgh", strict=False)}
+    lines, last = [], "move(a)"
+    for at, op in enumerate(block.ops[:-1]):
+        text = _IN_BODIES.get(op.name.partition(".")[2])
+        if text is None or len(op.operands) < computing.arity(text):
+            raise Unknown(f"its body holds {op.name}, which has no rule there")
+        given = {x: letters.get(name, "k") for x, name in zip("abc", op.operands, strict=False)}
+        last = f"v{at}"
+        letters |= dict.fromkeys(op.results, last)
+        lines.append(f"{last} = {''.join(given.get(w, w) for w in re.split(_WORD_EDGE, text))}")
+    operands = range(len(site.op.form.operands))
+    return computing.computed(site, "elementwise", "; ".join([*lines, last]), operands)
+
+
+def _batch_norm_training(site: Site) -> Effect:
+    """It normalises over all axes but one. With the rows as that axis, it is a layer norm."""
+    shape = site.shape(0)
+    (feature,) = shapes.from_end(shape, [site.number("feature_index", 0)])
+    kind = "layer_norm" if math.prod(shape[:feature]) == 1 else "batch_norm"
+    reduced = math.prod(shape) // max(shape[feature], 1)
+    return computing.computed(site, kind, WHOLE["layer_norm"], range(3), reduced=reduced)
+
+
+def _random_bits(site: Site) -> Effect:
+    """The results are the generator's next state and the bits."""
+    outputs = [result for result in site.results if result]
+    elements = outputs[-1].elements if outputs else 0
+    return computing.computed(site, "elementwise", "special(k)", [], outputs, elements=elements)
+
+
+def _top_k(site: Site) -> Effect:
+    *outer, _ = shapes.source(site) or (None,)
+    outputs = [refined(result, (*outer, None)) for result in site.results if result]
+    return computing.sorted_along(site, [0], -1, outputs)
+
+
+def _custom_call(site: Site) -> Effect:
+    target = site.word("call_target_name") or next(iter(site.op.symbols), "")
+    if target not in _CUSTOM_CALLS:
+        raise Unknown("it calls code that is not in the dump")
+    return _CUSTOM_CALLS[target](site)
+
+
+_FORMULAS = computing.by_name(_NAMES_BY_FORMULA)
+_IN_BODIES = _FORMULAS | {"compare": "cmp(a, b)", "convert": "cast(a)", "constant": "k"}
 _RULES: dict[str, Rule] = {
-    **{
-        name: shapes.arithmetic(text, _ON_SIZES.get(name, ""))
-        for name, text in computing.by_name(_NAMES_BY_FORMULA).items()
-    },
-    **dict.fromkeys(["broadcast_in_dim", "dynamic_broadcast_in_dim", "broadcast"], _broadcast),
-    **dict.fromkeys(
-        ["reshape", "dynamic_reshape"],
-        lambda site: effects.view(site, refined(site.result, site.sizes(1))),
-    ),
-    **dict.fromkeys(
-        ["slice", "dynamic_slice", "real_dynamic_slice"],
-        lambda site: effects.rearranged(site, "slice", site.result),
-    ),
+    **{name: shapes.arithmetic(text, _ON_SIZES.get(name, "")) for name, text in _FORMULAS.items()},
+    **movement.RULES,
+    **sharding.COLLECTIVES,
     **dict.fromkeys(
         ["iota", "dynamic_iota"],
         lambda site: computing.generated(site, "k * k + k", refined(site.result, site.sizes(0))),
     ),
-    **dict.fromkeys(["reverse", "torch_index_select"], effects.moves("gather")),
-    **dict.fromkeys(["real", "imag"], effects.moves("slice")),
+    **dict.fromkeys(["after_all", "create_token", "partition_id", "replica_id"], effects.free),
+    **dict.fromkeys(["dot_general", "ragged_dot"], dot_general),
+    **dict.fromkeys(["convolution", "dynamic_conv"], convolution),
+    **dict.fromkeys(
+        ["einsum", "unary_einsum"],
+        lambda site: einsum(site, site.word("config", "einsum_config"), site.tensors),
+    ),
     "compare": _compare,
-    "dot_general": dot_general,
     "dot": lambda site: gemms.broadcast_matmul(site, [0, 1]),
-    "einsum": lambda site: einsum(site, site.word("config", "einsum_config"), [0, 1]),
-    "convolution": convolution,
     "reduce": _reduce,
     "reduce_window": _reduce_window,
+    "map": _map,
     "logistic": computing.applying("sigmoid", WHOLE["sigmoid"]),
     "batch_norm_inference": computing.applying("batch_norm", WHOLE["batch_norm"]),
-    "uniform_quantize": computing.applying("quantize", "cast(min(max(round(a / k) + k, k), k))"),
-    "uniform_dequantize": computing.applying("dequantize", "cast(a - k) * k"),
+    "batch_norm_training": _batch_norm_training,
+    "uniform_quantize": quant.QUANTIZE,
+    "uniform_dequantize": quant.DEQUANTIZE,
     "convert": _convert,
-    "bitcast_convert": effects.view,
-    "optimization_barrier": effects.same,
-    "transpose": lambda site: effects.transposed(site, site.integers("dims", "permutation")),
-    "concatenate": shapes.concatenated,
-    "complex": effects.moves("concat"),
-    "pad": lambda site: effects.moved(site, "pad", [0]),
-    "dynamic_update_slice": lambda site: effects.moved(site, "insert", [1, 0], [site.tensor(0)]),
-    "gather": _gather,
-    "scatter": lambda site: effects.moved(site, "scatter", range(len(site.results) * 2 + 1)),
-    "sort": lambda site: computing.sorted_along(site, site.tensors, site.number("dimension", -1)),
-    "top_k": lambda site: computing.sorted_along(site, [0], -1),
+    "sort": _sort,
+    "top_k": _top_k,
     "fft": _fft,
     "rng": lambda site: computing.generated(site, "special(k)", site.result),
-    "get_dimension_size": _dimension,
+    "rng_bit_generator": _random_bits,
+    "get_dimension_size": lambda site: shapes.holding(
+        site.result, [shapes.along(site, (site.integers("dim", "dimension") or (0,))[0])]
+    ),
     "constant_like": _constant_like,
     "custom_call": _custom_call,
+}
+# The targets that exporters write for checks, for annotations, and for ops that StableHLO lacks.
+_CUSTOM_CALLS: dict[str, Rule] = {
+    "shape_assertion": effects.free,
+    **dict.fromkeys(
+        "Sharding LayoutConstraint annotate_device_placement xla.sdy.FuncResultSharding".split(),
+        effects.same,
+    ),
+    **dict.fromkeys(["mhlo.topk", "TopK"], _top_k),
+    **{f"mhlo.{name}": _RULES[name] for name in "erf tan acos acosh asin atanh cosh sinh".split()},
 }
 
 

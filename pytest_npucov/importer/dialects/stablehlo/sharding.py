@@ -1,0 +1,28 @@
+"""Programs for several devices: Shardy's `sdy` dialect, and the collectives of StableHLO."""
+
+from pytest_npucov.graph.traits import Traits
+from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.site import Rule
+
+_COLLECTIVES = """all_gather all_reduce all_to_all reduce_scatter collective_permute
+    collective_broadcast collective_reduce cross-replica-sum send recv reshard"""
+# These say where data should be, or take the part that a device already has.
+_ANNOTATIONS = """sharding_constraint propagation_barrier data_flow_edge all_slice
+    sharded_to_unreduced replicated_to_unreduced"""
+
+
+def _collective(name: str) -> Rule:
+    rule = effects.moves("collective")
+    return lambda site: effects.with_traits(rule(site), Traits(variant=name))
+
+
+COLLECTIVES = {name: _collective(name) for name in _COLLECTIVES.split()}
+_RULES: dict[str, Rule] = {
+    **COLLECTIVES,
+    **dict.fromkeys(_ANNOTATIONS.split(), effects.same),
+    **dict.fromkeys(["mesh", "sharding_group"], effects.free),
+}
+
+
+def rule_for(name: str) -> Rule | None:
+    return _RULES.get(name.removeprefix("sdy."))

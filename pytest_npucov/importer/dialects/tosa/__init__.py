@@ -1,0 +1,1 @@
+"""The rules for TOSA, before and since version 1.0."""
