@@ -6,8 +6,8 @@ import textwrap
 from typing import Any
 
 from pytest_npucov.cli import common
-from pytest_npucov.npu.target.kernel_rules import KernelRule
-from pytest_npucov.npu.target.loading import BUILT_IN, Target, load_target
+from pytest_npucov.npu.target.loading import Target, load_target, target_names
+from pytest_npucov.npu.target.rule_tables import rule_table
 from pytest_npucov.report.text import WIDTH, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import scaled
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     is_list = arguments.target is None
-    targets = list(map(load_target, BUILT_IN)) if is_list else [common.target_from(arguments)]
+    targets = list(map(load_target, target_names())) if is_list else [common.target_from(arguments)]
     if arguments.format == "json":
         records = [_record(target) for target in targets]
         print(json.dumps({"targets": records} if is_list else records[0], indent=2))
@@ -39,17 +39,9 @@ def _record(target: Target) -> dict[str, Any]:
         "description": target.description,
         "fingerprint": target.fingerprint,
         "files": [shown(path) for path in target.files],
-        "kernels": [_rule_record(rule) for rule in target.rules],
+        "kernels": [rule_table(rule) for rule in target.rules],
         "figures": {f.key: {"value": f.value, "origin": f.origin} for f in target.figures},
     }
-
-
-def _rule_record(rule: KernelRule) -> dict[str, Any]:
-    lists = {"dtypes": rule.dtypes, "accumulators": rule.accumulators, "steps": rule.steps}
-    record: dict[str, Any] = {"kind": rule.kind} | {k: names for k, names in lists.items() if names}
-    for test, size, value in rule.limits:
-        record.setdefault(test, {})[size] = value
-    return record
 
 
 def _listing(targets: list[Target]) -> str:

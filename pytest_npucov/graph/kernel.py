@@ -116,6 +116,12 @@ class Graph:
         return sum(d.trips for d in self.all_dispatches if d.load_time and not d.is_command)
 
 
+def is_constant(buffer: Buffer) -> bool:
+    """Return whether a buffer is known before any call, as weights and load-time results are."""
+    maker = buffer.producer
+    return buffer.role in ("weight", "constant") or (maker is not None and maker.load_time)
+
+
 def leaves(kernels: Iterable[Kernel]) -> list[Kernel]:
     """The kernels as the dump has them, with the parts in place of each composite."""
     found = []

@@ -51,7 +51,7 @@ def crossings(
     A buffer crosses once, however many kernels want it on the other side. The kernel on the host's
     side is charged for it.
     """
-    transfers = [t for t in transfers if not t.load_time and t.source != t.destination]
+    transfers = [t for t in transfers if not t.load_time and t.source not in ("", t.destination)]
     if not transfers and len({launch.on_npu for launch in launches}) < 2:
         return []
     makers: dict[Buffer, _Use] = {}

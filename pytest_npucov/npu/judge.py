@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from pytest_npucov.graph.kernel import Kernel, input_dtypes
+from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step, Work
 from pytest_npucov.npu.target.kernel_rules import KernelRule, refusal
 
@@ -29,17 +29,27 @@ class Judge:
         for rule in rules:
             self._rules.setdefault(rule.kind, []).append(rule)
         self._answers: dict[object, Support] = {}
+        self._by_place = {r.kind for own in self._rules.values() for r in own if r.looks_around}
 
     def support(self, kernel: Kernel) -> Support:
         key = (kernel.work, *[part.work for part in kernel.parts]) if kernel.parts else kernel.work
         answer = self._answers.get(key)
         if answer is None:
-            answer = self._answers[key] = self._decide(kernel)
+            answer = self._decide(kernel)
+            if not self._by_place or self._by_place.isdisjoint(_kinds(kernel)):
+                self._answers[key] = answer
         return answer
+
+    def takes_tail(self, head: Kernel, tail: Work) -> bool:
+        """Return whether a rule that takes `head` lets `tail` follow it in its launch."""
+        rules = self._rules.get(head.work.kind, ())
+        if all(rule.takes_tail(tail) for rule in rules):
+            return True
+        return not refusal([rule for rule in rules if rule.takes_tail(tail)], head)
 
     def _decide(self, kernel: Kernel) -> Support:
         work = kernel.work
-        whole = self._refusal(work, input_dtypes(kernel))
+        whole = self._refusal(kernel)
         if not whole or work.is_free:
             return Support(True)
         if work.kind == "unknown":
@@ -48,15 +58,21 @@ class Judge:
             answers = [self.support(part) for part in kernel.parts if not part.load_time]
             refusals = ["" if part.supported else part.reason for part in answers]
         else:
-            refusals = [self._refusal(step, (step.dtype,)) for step in _formula_parts(work)]
+            refusals = [self._refusal(replace(kernel, work=step)) for step in _formula_parts(work)]
         if not refusals:
             return Support(False, whole)
         if part := next(filter(None, refusals), ""):
             return Support(False, f"{whole}; of its parts, {part}")
         return Support(True, f"as its parts, since {whole}", by_parts=True)
 
-    def _refusal(self, work: Work, dtypes: tuple[str, ...]) -> str:
-        return refusal(self._rules.get(work.kind, ()), work, dtypes)
+    def _refusal(self, kernel: Kernel) -> str:
+        return refusal(self._rules.get(kernel.work.kind, ()), kernel)
+
+
+def _kinds(kernel: Kernel) -> set[str]:
+    """Return the kinds whose rules may decide about a kernel."""
+    own = {work.kind for work in (kernel.work, *_formula_parts(kernel.work))}
+    return own.union(*map(_kinds, kernel.parts))
 
 
 def _formula_parts(work: Work) -> list[Work]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
 from pytest_npucov.graph.work import Work
+from pytest_npucov.npu.judge import Judge
 from pytest_npucov.npu.placement import Placed
 from pytest_npucov.npu.target.loading import Target
 
@@ -49,7 +50,7 @@ def form_launches(
     readers = _readers(launches)
     results = set(graph.outputs)
     if target.vector.fuse:
-        launches = _fuse_tails(launches, readers, results)
+        launches = _fuse_tails(launches, readers, results, Judge(target.rules))
     real: dict[Dispatch, Launch] = {}
     for launch in launches:
         dispatch = launch.kernels[0].dispatch
@@ -137,7 +138,7 @@ def _producers_first(launches: list[Launch]) -> list[Launch]:
 
 
 def _fuse_tails(
-    launches: list[Launch], readers: dict[Buffer, list[Kernel]], results: set[Buffer]
+    launches: list[Launch], readers: dict[Buffer, list[Kernel]], results: set[Buffer], judge: Judge
 ) -> list[Launch]:
     """Join each pointwise kernel to the launch before it, if nothing else reads what it takes.
 
@@ -157,6 +158,7 @@ def _fuse_tails(
                 head
                 for position in pointwise[work]
                 if (head := open_ends.get(kernel.inputs[position])) and head.trips == launch.trips
+                if judge.takes_tail(head.kernels[0], work)
             ]
             if heads and len(launch.kernels) == 1:
                 head = max(heads, key=_weight) if len(heads) > 1 else heads[0]

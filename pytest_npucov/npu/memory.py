@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from pytest_npucov.graph.kernel import Buffer, Graph
+from pytest_npucov.graph.kernel import Buffer, Graph, is_constant
 from pytest_npucov.npu.launches import Launch
 
 
@@ -14,12 +14,6 @@ class _Span:
 
     first: int
     last: int
-
-
-def is_constant(buffer: Buffer) -> bool:
-    """Return whether a buffer is known before any call, as weights and load-time results are."""
-    maker = buffer.producer
-    return buffer.role in ("weight", "constant") or (maker is not None and maker.load_time)
 
 
 class Lifetimes:

@@ -13,15 +13,12 @@ from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.npu.judge import Judge, Support
+from pytest_npucov.npu.target.kernel_rules import only_addresses
 from pytest_npucov.npu.target.loading import Target
 
 Basis = Literal["devices", "lowered", "rules"]
 """What decided a placement: the compiler's devices, its lowered ops, or the target's rules."""
 
-# Beside other work in a dispatch, these become the addresses and types of its loads and stores.
-_ADDRESSING_KINDS = frozenset(
-    {"transpose", "broadcast", "copy", "slice", "insert", "concat", "pad", "pack", "fill", "cast"}
-)
 _GENERATED_NAME = "__"
 
 
@@ -68,13 +65,6 @@ def place(
     return tuple(_by_rules(kernel, answer, blame) for kernel, answer in pairs)
 
 
-def _only_addresses(kernel: Kernel) -> bool:
-    """Return whether a kernel only moves or casts data, or works out positions in it."""
-    work = kernel.work
-    is_position = work.kind == "elementwise" and (work.dtype == "index" or not work.inputs)
-    return not work.uncosted and (work.kind in _ADDRESSING_KINDS or is_position)
-
-
 def _obstacles(
     kernels: Sequence[Kernel], answers: Sequence[Support], judge: Judge
 ) -> dict[Dispatch, dict[Kernel, str]]:
@@ -85,7 +75,7 @@ def _obstacles(
             dispatch = part.dispatch
             if dispatch is None:
                 continue
-            if not _only_addresses(part) or all(map(_only_addresses, dispatch.kernels)):
+            if not only_addresses(part) or all(map(only_addresses, dispatch.kernels)):
                 found.setdefault(dispatch, {})[part] = reason
     return found
 

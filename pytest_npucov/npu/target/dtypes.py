@@ -37,7 +37,7 @@ _HINTS = {
 
 def dtype_remedy(name: str) -> str | None:
     """Return None for a dtype as MLIR spells it, and else a sentence that suggests one."""
-    if name in DTYPES or re.fullmatch(r"u?i(?:[1-9]|[1-5]\d|6[0-4])", name):
+    if name in DTYPES or re.fullmatch(r"u?i(?:[1-9]|[1-5]\d|6[0-4])|![\w.]+\S*", name):
         return None
     hint = {dtype.lower(): dtype for dtype in DTYPES}.get(name.lower()) or _HINTS.get(name.lower())
     return f"Did you mean {hint!r}?" if hint else suggest(name, DTYPES)

@@ -1,51 +1,29 @@
 """A target's `[[kernel]]` rules: what they accept, and why they refuse."""
 
-import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pytest_npucov.graph.kernel import Buffer, Kernel, gemm_parts, input_dtypes, is_constant, leaves
+from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, Work
-from pytest_npucov.npu.target.dtypes import STEPS, check_dtype
-from pytest_npucov.support.tables import Table
+from pytest_npucov.npu.target.choices import CHOICES
+from pytest_npucov.npu.target.sizes import SIZES, Values
+from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.hooks import Hook
 
-
-class _Size(NamedTuple):
-    words: str
-    of: Callable[[Work], Iterable[int | None]]
-
-
-def _ranks(work: Work) -> Iterable[int | None]:
-    # Unit dimensions come and go between levels, so they must not decide a placement.
-    shapes = (tensor.shape for tensor in (*work.inputs, *work.outputs))
-    return [None if shape is None else sum(size != 1 for size in shape) for shape in shapes]
-
-
-def _largest(values: Iterable[int | None]) -> list[int | None]:
-    values = list(values)
-    return [None] if None in values else [max((value or 0 for value in values), default=0)]
-
-
-_SIZES = {
-    "batch": _Size("a batch", lambda work: [gemm.batch for gemm in work.gemms]),
-    "m": _Size("m", lambda work: [gemm.m for gemm in work.gemms]),
-    "n": _Size("n", lambda work: [gemm.n for gemm in work.gemms]),
-    "k": _Size("k", lambda work: [gemm.k for gemm in work.gemms]),
-    "rank": _Size("a rank", lambda work: _largest(_ranks(work))),
-    "elements": _Size(
-        "a tensor size", lambda work: _largest(t.elements for t in (*work.inputs, *work.outputs))
-    ),
-    "reduced": _Size("a reduced length", lambda work: [work.reduced]),
-    "window": _Size("a window", lambda work: work.window.taps if work.window else ()),
-    "stride": _Size("a stride", lambda work: work.window.strides if work.window else ()),
-}
 _MOST_LISTED = 4
-_GEMM_SIZES = ("batch", "m", "n", "k")
-_TESTS: dict[str, tuple[str, Callable[[int, int], bool]]] = {
+TESTS: dict[str, tuple[str, Callable[[float, int], bool]]] = {
     "min": ("of at least", lambda size, limit: size >= limit),
     "max": ("of at most", lambda size, limit: size <= limit),
     "multiple_of": ("that is a multiple of", lambda size, limit: size % limit == 0),
 }
+FLAGS = {"constant_weights": "constant weights", "static_shapes": "static shapes"}
+# Beside other work in a dispatch, these become the addresses and types of its loads and stores.
+_ADDRESSING_KINDS = frozenset(
+    {"transpose", "broadcast", "copy", "slice", "insert", "concat", "pad", "pack", "fill", "cast"}
+)
+Names = tuple[str, ...]
 
 
 class Limit(NamedTuple):
@@ -56,95 +34,192 @@ class Limit(NamedTuple):
     value: int
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class KernelRule:
-    """One way in which the NPU takes one kind of kernel. An empty list allows anything."""
+    """One way in which the NPU takes one kind of kernel. What is left empty allows anything."""
 
     kind: str
-    dtypes: tuple[str, ...] = ()
-    accumulators: tuple[str, ...] = ()
-    steps: tuple[str, ...] = ()
+    dtypes: Names = ()
+    accumulators: Names = ()
+    steps: Names = ()
     limits: tuple[Limit, ...] = ()
+    one_of: tuple[tuple[str, Names], ...] = ()
+    """For a size, the values that it may have: `2` along any axis, or `3x3` as a whole."""
+    choices: tuple[tuple[str, Names], ...] = ()
+    """For a key of `CHOICES`, what is allowed."""
+    operand_dtypes: tuple[Names, ...] = ()
+    flags: Names = ()
+    """The keys of `FLAGS` that are true."""
+    epilogues: Names | None = None
+    """The kinds and steps that may follow it in its launch; None allows any."""
+    predicate: str = ""
+    hook: Hook | None = field(default=None, compare=False, repr=False)
+    """The function that `predicate` names."""
+
+    @property
+    def looks_around(self) -> bool:
+        """Return whether the answer depends on more than the kernel's work."""
+        return bool(self.hook) or self.epilogues is not None or "constant_weights" in self.flags
 
     def takes_dtypes(self, dtypes: Iterable[str]) -> bool:
         return not self.dtypes or all(dtype in self.dtypes for dtype in dtypes)
 
-    def objection(self, work: Work) -> str:
-        """What the rule needs of `work` besides its dtype, or "" if it is met."""
-        accumulator = work.accumulator
-        if self.accumulators and accumulator and accumulator not in self.accumulators:
-            return f"needs to accumulate in {either(self.accumulators)}, not {accumulator}"
-        if self.steps:
-            used = {step.op for step in work.formula} - FREE_STEPS - MOVING_STEPS
-            if missing := sorted(used.difference(self.steps)):
-                return f"cannot do {either(missing)}"
-        for test, size, value in self.limits:
-            words, holds = _TESTS[test]
-            found = list(_SIZES[size].of(work))
-            if work.uncosted and not found and size in _GEMM_SIZES:
-                found = [None]
-            for actual in found:
-                if actual is None:
-                    return "has sizes that are not known"
-                if not holds(actual, value):
-                    return f"needs {_SIZES[size].words} {words} {value}, not {actual}"
-        return ""
+    def takes_tail(self, work: Work) -> bool:
+        """Return whether `work` may follow this rule's kernel in its launch."""
+        if self.epilogues is None or work.kind in self.epilogues:
+            return True
+        return work.kind == "elementwise" and arithmetic(work).issubset(self.epilogues)
+
+    def objections(self, kernel: Kernel) -> list[str]:
+        """Return what the rule needs of a kernel besides its dtype, and does not find."""
+        work = kernel.work
+        found = [*self._of_choices(work), *self._of_dtypes(kernel), *self._of_sizes(work)]
+        found += self._of_surroundings(kernel)
+        return found or ([] if self.hook is None else _ask(self.hook, kernel))
 
     def conditions(self) -> list[str]:
-        """Everything but the dtypes, in words."""
-        said = [f"{_SIZES[s].words} {_TESTS[test][0]} {value}" for test, s, value in self.limits]
+        """Return everything that the rule demands but the dtypes, in words."""
+        said = [f"{SIZES[s].words} {TESTS[test][0]} {value}" for test, s, value in self.limits]
+        said += [f"{SIZES[size].words} of {either(values)}" for size, values in self.one_of]
+        said += [f"the {CHOICES[key].words} {either(values)}" for key, values in self.choices]
+        said += [
+            f"operand {n} in {either(names)}" for n, names in enumerate(self.operand_dtypes, 1)
+        ]
+        said += [FLAGS[flag] for flag in self.flags]
         said += [f"accumulates in {either(self.accumulators)}"] if self.accumulators else []
-        return said + ([f"steps {' '.join(self.steps)}"] if self.steps else [])
+        said += [f"steps {' '.join(self.steps)}"] if self.steps else []
+        if self.epilogues is not None:
+            said.append(
+                f"epilogues {' '.join(self.epilogues)}" if self.epilogues else "no epilogue"
+            )
+        return said + ([f"what {self.predicate} allows"] if self.predicate else [])
+
+    def _of_choices(self, work: Work) -> Iterator[str]:
+        for key, allowed in self.choices:
+            choice = CHOICES[key]
+            for actual in choice.of(work):
+                if actual is None or not any(choice.fits(actual, name) for name in allowed):
+                    found = "and its own is not known" if actual is None else f"not {actual}"
+                    yield f"needs the {choice.words} {either(allowed)}, {found}"
+                    break
+
+    def _of_dtypes(self, kernel: Kernel) -> Iterator[str]:
+        work = kernel.work
+        if self.accumulators and work.accumulator and work.accumulator not in self.accumulators:
+            yield f"needs to accumulate in {either(self.accumulators)}, not {work.accumulator}"
+        operands = [*gemm_parts(kernel), work][0].inputs if self.operand_dtypes else ()
+        for n, (tensor, allowed) in enumerate(zip(operands, self.operand_dtypes, strict=False), 1):
+            if tensor.dtype not in allowed:
+                yield f"needs operand {n} in {either(allowed)}, not {tensor.dtype}"
+        if self.steps and (missing := sorted(arithmetic(work).difference(self.steps))):
+            yield f"cannot do {either(missing)}"
+
+    def _of_sizes(self, work: Work) -> Iterator[str]:
+        for test, size, limit in self.limits:
+            words, holds = TESTS[test]
+            for actual in SIZES[size].of(work):
+                if actual is None:
+                    yield "has sizes that are not known"
+                elif not holds(actual, limit):
+                    yield f"needs {SIZES[size].words} {words} {limit}, not {_spell([actual])}"
+        for size, allowed in self.one_of:
+            values = SIZES[size].of(work)
+            if None in values:
+                yield "has sizes that are not known"
+            elif _spell(values) not in allowed and any(_spell([v]) not in allowed for v in values):
+                yield f"needs {SIZES[size].words} of {either(allowed)}, not {_spell(values)}"
+
+    def _of_surroundings(self, kernel: Kernel) -> Iterator[str]:
+        work = kernel.work
+        if "static_shapes" in self.flags:
+            for tensor in [t for t in (*work.inputs, *work.outputs) if t.elements is None][:1]:
+                yield f"needs static shapes, not {tensor}"
+        if "constant_weights" in self.flags and not has_constant_weights(kernel):
+            yield "needs constant weights, and these are worked out in each call"
+        if self.epilogues is not None:
+            refused = {tail.work.kind for tail in _tails(kernel) if not self.takes_tail(tail.work)}
+            if refused:
+                yield f"cannot be followed by {either(sorted(refused))} in its dispatch"
+
+
+def arithmetic(work: Work) -> set[str]:
+    """Return the scalar operations of a work, without casts and moves."""
+    return {step.op for step in work.formula} - FREE_STEPS - MOVING_STEPS
+
+
+def only_addresses(kernel: Kernel) -> bool:
+    """Return whether a kernel only moves or casts data, or works out positions in it."""
+    work = kernel.work
+    is_position = work.kind == "elementwise" and (work.dtype == "index" or not work.inputs)
+    return not work.uncosted and (work.kind in _ADDRESSING_KINDS or is_position)
+
+
+def has_constant_weights(kernel: Kernel) -> bool:
+    """Return whether a matrix operand is made from weights and constants alone."""
+    part = next((part for part in leaves([kernel]) if part.work.gemms), kernel)
+    return any(map(_comes_from_constants, part.inputs[:2]))
+
+
+def _comes_from_constants(operand: Buffer) -> bool:
+    """Return whether a buffer is constant, or is made from constants as a dequantised weight is."""
+    pending, seen = [operand], {operand}
+    while pending:
+        buffer = pending.pop()
+        if not is_constant(buffer):
+            if buffer.producer is None or buffer.producer.work.gemms:
+                return False
+            pending += [source for source in buffer.producer.inputs if source not in seen]
+            seen.update(buffer.producer.inputs)
+    return True
 
 
 def either(words: Sequence[str]) -> str:
-    """`a, b or c`."""
+    """Return the words as `a, b or c`."""
     return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
-def refusal(rules: Sequence[KernelRule], work: Work, dtypes: Sequence[str]) -> str:
-    """Why none of a kind's rules takes `work` with inputs of `dtypes`; "" if one does."""
+def refusal(rules: Sequence[KernelRule], kernel: Kernel) -> str:
+    """Return why none of a kind's rules takes a kernel, or "" if one does.
+
+    The reason is that of the rule which comes nearest, among those for the kernel's dtypes.
+    """
+    kind, dtypes = kernel.work.kind, input_dtypes(kernel)
     if not rules:
-        return f"the target has no {work.kind} kernel"
-    objections = [rule.objection(work) for rule in rules if rule.takes_dtypes(dtypes)]
-    if objections:
-        return "" if "" in objections else f"{work.kind} {objections[0]}"
+        return f"the target has no {kind} kernel"
+    if fitting := [rule for rule in rules if rule.takes_dtypes(dtypes)]:
+        nearest = min((rule.objections(kernel) for rule in fitting), key=_distance)
+        return f"{kind} {nearest[0]}" if nearest else ""
     allowed = sorted({dtype for rule in rules for dtype in rule.dtypes})
     if wrong := [dtype for dtype in dtypes if dtype not in allowed]:
         if len(allowed) > _MOST_LISTED:
-            return f"{work.kind} does not take {' or '.join(wrong)} inputs"
-        return f"{work.kind} needs {either(allowed)} inputs, not {' and '.join(wrong)}"
-    return f"{work.kind} cannot mix {' and '.join(dtypes)} inputs"
+            return f"{kind} does not take {' or '.join(wrong)} inputs"
+        return f"{kind} needs {either(allowed)} inputs, not {' and '.join(wrong)}"
+    return f"{kind} cannot mix {' and '.join(dtypes)} inputs"
 
 
-def read_rules(table: Table, kinds: Collection[str]) -> list[KernelRule]:
-    """The rules of one `[[kernel]]` table, one for each kind that it names."""
-    table.allow("kind", "dtypes", "accumulators", "steps", *_TESTS).require("kind")
-    dtypes, accumulators = _names(table, "dtypes"), _names(table, "accumulators")
-    for key, names in (("dtypes", dtypes), ("accumulators", accumulators)):
-        for name in names:
-            check_dtype(table, key, name)
-    steps, limits = _names(table, "steps", STEPS), _limits(table)
-    return [
-        KernelRule(k, dtypes, accumulators, steps, limits) for k in _names(table, "kind", kinds)
-    ]
+def _distance(objections: list[str]) -> tuple[bool, bool]:
+    """A rule for another variant explains least. Otherwise the first rule is as good as any."""
+    return bool(objections), any(text.startswith("needs the variant") for text in objections)
 
 
-def _names(table: Table, key: str, choices: Collection[str] | None = None) -> tuple[str, ...]:
-    names = table.texts(key, choices)
-    if names == ():
-        raise table.error(key, "is empty, so the rule takes nothing", "Name at least one.")
-    return tuple(sorted(set(names or ())))
+def _spell(values: Values) -> str:
+    return "x".join(f"{value:.10g}" if isinstance(value, float) else str(value) for value in values)
 
 
-def _limits(table: Table) -> tuple[Limit, ...]:
-    found: dict[tuple[str, str], int] = {}
-    for test in _TESTS:
-        # As keys of the rule itself, so that an error finds this rule's line and not the first's.
-        sizes = replace(table, data={f"{test}.{k}": v for k, v in table.table(test).data.items()})
-        for key in sizes.allow(*(f"{test}.{size}" for size in _SIZES)):
-            found[test, key.partition(".")[2]] = sizes.integer(key, least=1) or 1
-    for size in _SIZES:
-        if found.get(("min", size), 0) > found.get(("max", size), math.inf):
-            raise table.error("min", f"puts {size} above its max", "Make min the smaller one.")
-    return tuple(sorted(Limit(test, size, value) for (test, size), value in found.items()))
+def _tails(kernel: Kernel) -> Iterator[Kernel]:
+    """Yield the kernels that compute on a kernel's result inside its dispatch."""
+    own, results = set(leaves([kernel])), set(kernel.outputs)
+    for other in kernel.dispatch.kernels if kernel.dispatch else ():
+        if other not in own and not results.isdisjoint(other.inputs):
+            results.update(other.outputs)
+            if not only_addresses(other):
+                yield other
+
+
+def _ask(predicate: Hook, kernel: Kernel) -> list[str]:
+    name = str(KernelName.of(kernel))
+    remedy = "Return the reason as a string, or None to take the kernel."
+    answer = predicate.call(kernel, name, f"Mend the predicate. {remedy}")
+    if answer is not None and not isinstance(answer, str):
+        raise NpucovError(f"the answer of {predicate.name} for {name}", f"is {answer!r}", remedy)
+    return [f"is refused by the target's predicate: {printable(answer)}"] if answer else []

@@ -4,12 +4,13 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.importer.dialects.declared.dialect import read_dialect
 from pytest_npucov.npu.target import hardware
 from pytest_npucov.npu.target.hardware import (
     Dma,
@@ -21,13 +22,17 @@ from pytest_npucov.npu.target.hardware import (
     Vector,
     exact,
 )
-from pytest_npucov.npu.target.kernel_rules import KernelRule, read_rules
+from pytest_npucov.npu.target.kernel_rules import KernelRule
+from pytest_npucov.npu.target.rule_tables import later_keys, read_rules
+from pytest_npucov.support.entry_points import entry_points, installed_file
 from pytest_npucov.support.errors import NpucovError, suggest
-from pytest_npucov.support.files import shown
+from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.hooks import Hook
 from pytest_npucov.support.tables import Table, read_table
 
 DEFAULT = "default"
 BUILT_IN = (DEFAULT, "ee194", "edge-20tops")
+_INSTALLED = "npucov.targets"
 _FOLDER = Path(__file__).with_name("built_in")
 _KEYS = ("name", "description", "extends", "published", "without", "kernel", "dialect")
 
@@ -86,13 +91,17 @@ class _File(NamedTuple):
     built_in: bool
 
 
+def target_names() -> tuple[str, ...]:
+    """Return the targets that need no path: the built-in ones, and those that packages add."""
+    return tuple(dict.fromkeys((*BUILT_IN, *entry_points(_INSTALLED))))
+
+
 def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] = ()) -> Target:
-    """Load a built-in target, or a file relative to `base`. `kinds` are the user's own kinds."""
+    """Load a target by its name, or a file relative to `base`. `kinds` are the user's own kinds."""
     files = _chain(name_or_path, base)
     own = files[0]
     dialect = tuple(table for file in files for table in file.table.tables("dialect"))
-    named = [table.data.get("kind") for table in dialect]
-    known = {*GROUP_OF, *kinds, *(kind for kind in named if isinstance(kind, str))}
+    known = {*GROUP_OF, *kinds, *(read_dialect(dialect, Path()).kinds if dialect else ())}
     # What a chain of the user's files leaves out comes from the default target.
     fallback = [] if files[-1].built_in else _chain(DEFAULT, base)
     lists_kernels = any("kernel" in file.table for file in files)
@@ -106,10 +115,10 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
         section[key] = figure.value
     states = _power_states(values.get("power", {}), files)
     power_state = _power_state(values.get("power_state"), states, files)
-    resolved = [values | {"power_state": power_state}, [*map(astuple, rules)]]
+    resolved = [values | {"power_state": power_state}, [*map(_identity, rules)]]
     text = json.dumps([*resolved, [t.data for t in dialect]], sort_keys=True, default=str)
     return Target(
-        name=own.table.text("name") or own.path.stem,
+        name=own.table.text("name") or Path(name_or_path).stem,
         fingerprint=hashlib.sha256(text.encode()).hexdigest()[:16],
         description=" ".join((own.table.text("description") or "").split()),
         files=tuple(file.path for file in files if not file.built_in),
@@ -134,6 +143,8 @@ def _chain(name: str, base: Path) -> list[_File]:
     while True:
         built_in = name in BUILT_IN
         path = _FOLDER / f"{name}.toml" if built_in else (base / name).absolute()
+        if not built_in and not name.endswith(".toml") and name in entry_points(_INSTALLED):
+            path = installed_file(entry_points(_INSTALLED)[name])
         if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
             raise _not_found(name, path, files)
         if any(path.samefile(file.path) for file in files):
@@ -151,7 +162,7 @@ def _chain(name: str, base: Path) -> list[_File]:
 
 def _not_found(name: str, path: Path, files: list[_File]) -> NpucovError:
     cause = f"is neither a built-in target nor a file (looked for {shown(path)})"
-    remedy = "Check the path." if name.endswith(".toml") else suggest(name, BUILT_IN)
+    remedy = "Check the path." if name.endswith(".toml") else suggest(name, target_names())
     if files:
         return files[-1].table.error("extends", f"names {name!r}, which {cause}", remedy)
     return NpucovError(f"target {name!r}", cause, remedy)
@@ -164,7 +175,20 @@ def _rules(files: list[_File], kinds: Collection[str]) -> tuple[KernelRule, ...]
         dropped = table.texts("without", {rule.kind for rule in rules}) or ()
         replaced = {*dropped, *(rule.kind for rule in own)}
         rules = own | {rule for rule in rules if rule.kind not in replaced}
-    return tuple(sorted(rules))
+    return tuple(sorted(rules, key=_identity))
+
+
+def _identity(rule: KernelRule) -> tuple[object, ...]:
+    """Return a rule as the fingerprint sees it. A key that it does not use leaves no trace."""
+    later = later_keys(rule) | ({"predicate": _source_of(rule.hook)} if rule.hook else {})
+    first = rule.kind, rule.dtypes, rule.accumulators, rule.steps, rule.limits
+    return (*first, json.dumps(later, sort_keys=True)) if later else first
+
+
+def _source_of(hook: Hook) -> str:
+    """Return a hook's name with a hash of its file, so that an edit changes the fingerprint."""
+    text = read_text(hook.file) if hook.file and hook.file.suffix == ".py" else ""
+    return f"{hook.name.rpartition(':')[2]} {hashlib.sha256(text.encode()).hexdigest()}"
 
 
 def _figures(files: list[_File], fallback: list[_File]) -> dict[hardware.KeyPath, HardwareFigure]:

@@ -92,14 +92,22 @@ def test_the_fingerprint_ignores_spelling(target_of):
 
 
 def test_the_fingerprint_sees_figures_rules_and_dialects(toy_with):
-    changes = ["", "host.watts = 11", 'power_state = "slow"', MATMUL, '[[dialect]]\nop = "a.b"']
+    changes = ["", "host.watts = 11", 'power_state = "slow"', MATMUL, MATMUL + "epilogues = []"]
+    changes.append('[[dialect]]\nop = "a.b"\nkind = "relu"')
     assert len({toy_with(change).fingerprint for change in changes}) == len(changes)
 
 
+def test_a_target_without_later_keys_keeps_the_fingerprint_of_release_0_1(built_in, toy):
+    assert built_in("default").fingerprint == "c7d619f840b0954b"
+    assert toy.fingerprint == "f03332ae0d670fff"
+
+
 def test_dialect_tables_are_inherited_and_name_new_kinds(tmp_path):
-    (tmp_path / "base.toml").write_text('[[dialect]]\nop = "a.scan"\nkind = "mamba"')
+    (tmp_path / "base.toml").write_text(
+        '[[dialect]]\nop = "a.scan"\nkind = "mamba"\ngroup = "other"'
+    )
     (tmp_path / "top.toml").write_text(
-        'extends = "base.toml"\n[[dialect]]\nop = "a.mm"\n[[kernel]]\nkind = ["mamba", "swiglu"]'
+        'extends = "base.toml"\n[[dialect]]\nop = "a.mm"\nkind = "matmul"\n[[kernel]]\nkind = ["mamba", "swiglu"]'
     )
     target = load_target("top.toml", tmp_path, kinds=["swiglu"])
     assert [table.text("op") for table in target.dialect] == ["a.mm", "a.scan"]
@@ -133,6 +141,15 @@ def test_dialect_tables_are_inherited_and_name_new_kinds(tmp_path):
         (MATMUL + "max.k = 1\n" + MATMUL + "max.k = 0", r":6: kernel\.max\.k is 0"),
         (MATMUL + "max = { windw = 3 }", "Did you mean 'max.window'"),
         (MATMUL + "min.m = 9\nmax.m = 8", "puts m above its max"),
+        (MATMUL + 'layouts = "NHWC"', 'Write it as "nhwc"'),
+        (MATMUL + 'variants = ["avrage"]', "Did you mean 'average'"),
+        (MATMUL + "axes = [1]", "Count from the end"),
+        (MATMUL + "one_of = { window = [true] }", "holds 'True'"),
+        (MATMUL + "one_of = { stride = [] }", "takes nothing"),
+        (MATMUL + 'operand_dtypes = "i8"', "for each operand"),
+        (MATMUL + 'operand_dtypes = ["i8", ["int8"]]', "Did you mean 'i8'"),
+        (MATMUL + 'epilogues = ["rellu"]', "Did you mean 'relu'"),
+        (MATMUL + 'predicate = "gone.py:check"', "is not a file"),
         ('extends = "ee195"', "Did you mean 'ee194'"),
         ('extends = "ee194"\nwithout = "conv"', "cannot be 'conv'"),
         ("[matrix", "not valid TOML"),
