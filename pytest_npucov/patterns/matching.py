@@ -230,7 +230,7 @@ class Matcher:
                 yield found._replace(names={**found.names, operand.name: tuple(way)})
             elif before[0] is buffer:
                 yield found
-            elif before[-1] is way[-1]:
+            elif _is_same(before[-1], way[-1]):
                 apart = [b for b in (*way, *before) if b not in way or b not in before]
                 yield found._replace(detours=(*found.detours, *apart))
 
@@ -309,6 +309,14 @@ class Matcher:
         if len(set(buffers)) + len(shape.repeats) != len(buffers):
             return None
         return Match(shape, kernels, buffers)
+
+
+def _is_same(first: Buffer, second: Buffer) -> bool:
+    """At `stream`, each dispatch that reads parts lying side by side joins them for itself."""
+    one, other = first.producer, second.producer
+    if one and other and one.work.is_free and other.work.is_free:
+        return one.inputs == other.inputs
+    return first is second
 
 
 def _widening(cast: Work) -> int:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from pytest_npucov import __version__
-from pytest_npucov.layers.lowering import trace_levels
+from pytest_npucov.layers.lowering import lost_gemm_notes, trace_levels
 from pytest_npucov.manifest.build_target import describe_target
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
@@ -41,10 +41,12 @@ def describe(
         }
         described |= zip(apart, results(), strict=True)
     first = next(iter(targets.values()))
+    lowering = trace_levels({name: described[name][1] for name in names})
+    notes = [*_device_notes(levels, described[simulated][0]), *lost_gemm_notes(lowering)]
     return Manifest(
-        *(FORMAT, ANALYSIS, __version__, model, _device_notes(levels, described[simulated][0])),
+        *(FORMAT, ANALYSIS, __version__, model, notes),
         levels={name: described[name][0] for name in names},
-        lowering=trace_levels({name: described[name][1] for name in names}),
+        lowering=lowering,
         targets=targets,
         coverage=first.coverage,
         profile=first.profile,

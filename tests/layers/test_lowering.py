@@ -108,3 +108,14 @@ def test_a_location_settles_which_op_a_kernel_came_from(analysed):
         ("torch.aten.exp", None),
         ("torch.aten.sin", "elementwise"),
     ]
+
+
+def test_the_summary_tells_of_gemm_flops_that_vanished(project, mlp):
+
+    fewer = mlp().replace("linalg.matmul ins(%x1", "linalg.mul ins(%x1")
+    project.write("build/net/module.4.global-optimization.mlir", fewer)
+    summary = " ".join(project.update().stdout.str().split())
+    assert (
+        "65.5 kFLOP of GEMM work at input is gone at global-opt, such as in layers.1.proj"
+        in summary
+    )
