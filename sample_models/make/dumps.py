@@ -1,4 +1,4 @@
-"""Exports a model, compiles it to global-opt, and writes the sample's folder."""
+"""Exports a model, compiles it to stream, and writes the sample's folder."""
 
 import gzip
 import json
@@ -21,12 +21,13 @@ LEVELS = {
     "torch": "model.torch.mlir",
     "input": "module.1.input.mlir",
     "global-opt": "module.4.global-optimization.mlir",
+    "stream": "module.7.stream.mlir",
 }
 FLAGS = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
-    "--compile-to=global-optimization",
+    "--compile-to=stream",
     "--dump-compilation-phases-to=.",
 ]
 COMPRESS = {".gz": partial(gzip.compress, mtime=0), ".xz": lzma.compress}
@@ -56,6 +57,7 @@ def write_sample(name, model, inputs, packages=(), suffix=".gz", decompositions=
             }
             for level, text in texts.items()
         },
+        **count_decisions(texts["stream"]),
         "gemm_flops_by_module": dict(live.by_module),
         "dead_gemm_flops_by_module": dict(eager.by_module - live.by_module),
         "gemm_by_kind": live.kinds(),
@@ -74,6 +76,22 @@ def compile_levels(program):
         compiler = Path(sys.executable).with_name("iree-compile")
         subprocess.run([compiler, source.name, *FLAGS, "-o", os.devnull], cwd=scratch, check=True)
         return {level: Path(scratch, file).read_bytes() for level, file in LEVELS.items()}
+
+
+def count_decisions(text):
+    """Return the dispatches and transient bytes of one call, as MLIR's own parser sees them."""
+    found = {"dispatches": 0, "transient_bytes": 0}
+
+    def visit(op):
+        if op.name == "stream.cmd.dispatch":
+            found["dispatches"] += 1
+        elif op.name == "stream.resource.alloca" and "transient" in str(op.results[0].type):
+            found["transient_bytes"] += op.operands[0].owner.attributes["value"].value
+        return ir.WalkResult.SKIP if op.name == "util.initializer" else ir.WalkResult.ADVANCE
+
+    module = ir.Module.parse(text, ir.Context())
+    module.operation.walk(visit, walk_order=ir.WalkOrder.PRE_ORDER)
+    return found
 
 
 def count_ops(text):
