@@ -19,7 +19,7 @@ FORMS = {
 @pytest.mark.parametrize("model", ["small_cnn", "tiny_decoder", "smolvla_fp8"])
 def test_the_samples_count_as_their_truth_says(samples, model):
     levels = json.loads((samples / model / "truth.json").read_text())["levels"]
-    assert list(levels) == ["torch", "input", "global-opt"]
+    assert list(levels) == ["torch", "input", "global-opt", "stream"]
     for level in levels.values():
         assert census(read_module(samples / model / level["file"]))[0] == level["op_counts"]
 
