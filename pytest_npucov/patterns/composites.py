@@ -12,6 +12,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.patterns.definitions import Pattern, built_in_patterns
+from pytest_npucov.patterns.fixed_point import recompose
 from pytest_npucov.patterns.matching import Match, Matcher
 from pytest_npucov.patterns.spellings import Spellings
 from pytest_npucov.patterns.steps import Steps
@@ -28,7 +29,7 @@ class _Layout(NamedTuple):
 
 def form_composites(graph: Graph, patterns: Sequence[Pattern] = ()) -> list[Kernel]:
     """Return the graph's kernels with composites in place of their parts, producers first."""
-    kernels = graph.kernels
+    kernels = recompose(graph)
     steps: dict[tuple[Work, bool], Steps] = {}
     for spellings in rounds(tuple(patterns)):
         if not spellings.calls or not spellings.calls.isdisjoint({k.work.kind for k in kernels}):
@@ -171,7 +172,7 @@ def _joined(
     tensors = tuple(seen[buffer] for buffer in inputs)
     product = next((work for work in works if work.gemms), None)
     main = max(works, key=lambda work: (work.gemm_flops, work.reduced))
-    traits = main.traits
+    traits = main.traits if product else Traits(axes=main.traits.axes)
     if pattern.kind == "unfused_attention":  # all that it reads besides Q, K, V and a scale
         traits = Traits(mask=sum(b.number is None and b.tensor.elements != 1 for b in inputs) > 3)
     group = pattern.group or (GEMM if product else "arithmetic")

@@ -28,6 +28,10 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
     """Return a work's steps. A work whose kind is in `calls` is one step, named by that kind."""
     if work.kind in calls and work.inputs:
         return Steps((PlainStep("input", value=0), PlainStep(work.kind, (0,))), 1, None)
+    if work.traits.variant == "rescale":  # the same values on another scale
+        return Steps((PlainStep("input", value=0),), 0, 0)
+    if work.traits.variant == "table":  # only its contents would tell which function it is
+        return Steps((PlainStep("input", value=0), PlainStep("special", (0,))), 1, None)
     if not work.formula or work.group in _CLOSED_GROUPS or len(work.gemms) > 1:
         inputs = [PlainStep("input", value=at) for at in range(len(work.inputs))]
         return Steps((*inputs, PlainStep("?", tuple(range(len(inputs))))), len(inputs), None)
