@@ -7,9 +7,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pytest_npucov import __version__
 from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import os_errors_explained
 
 COMMANDS = {
     "init": "write a config for a folder of dumps",
@@ -44,13 +46,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
+        with os_errors_explained():
+            status: int = arguments.run(arguments)
+            sys.stdout.flush()
     except NpucovError as error:
-        print(f"npucov: {error}", file=sys.stderr)
+        with suppress(OSError):
+            print(f"npucov: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # `npucov ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         return 130
@@ -67,5 +70,10 @@ def script() -> int:
         # It multiplies no matrices, and idle BLAS threads spin on the cores that read the levels.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = main()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again on its way out, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()
     return status

@@ -1,8 +1,13 @@
 """Records simulated times with pytest-benchmark, as history. The profile baseline is the gate."""
 
+import inspect
+import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
+import pytest_benchmark.plugin
+from pytest_benchmark.fixture import BenchmarkFixture
 
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.plugin.project import project_of
@@ -12,6 +17,8 @@ from pytest_npucov.support.errors import NpucovError
 if TYPE_CHECKING:
     from pytest_npucov.npu.events import Throughput
     from pytest_npucov.npu.profile import Profile
+
+_RECORDED_BY_A_TEST = pytest.StashKey[bool]()
 
 
 class SimulatedClock:
@@ -34,12 +41,21 @@ def clock_marker() -> pytest.MarkDecorator:
     return pytest.mark.benchmark(timer=SimulatedClock(), warmup=False, disable_gc=False)
 
 
+def original_benchmark(request: pytest.FixtureRequest) -> Iterator[Any]:
+    """Run pytest-benchmark's own fixture, whichever one its name stands for in this project."""
+    yield from inspect.unwrap(pytest_benchmark.plugin.benchmark)(request)
+
+
 def record(
     request: pytest.FixtureRequest, group: str, figures: "Throughput", name: str = ""
 ) -> None:
     """Record the figures under `name`, or else the test's. The test needs `clock_marker`."""
     marker = request.node.get_closest_marker("benchmark")
-    benchmark = request.getfixturevalue("benchmark")
+    benchmark: Any = request.getfixturevalue("benchmark")
+    if not issubclass(type(benchmark), BenchmarkFixture):  # the project has a fixture of that name
+        made = original_benchmark(request)
+        benchmark = next(made)
+        request.addfinalizer(lambda: next(made, None))
     benchmark.group = f"simulated: {group}"
     if name:
         benchmark.name, benchmark.fullname = name, f"{request.node.parent.nodeid}::{name}"
@@ -57,13 +73,24 @@ def record(
     )
 
 
-def narrow_tables(config: pytest.Config) -> None:
-    """One exact round has no spread, so its ten columns of statistics would only be noise."""
+def trim_tables(config: pytest.Config) -> None:
+    """Keep pytest-benchmark's tables off the screen unless the user asked for benchmarks.
+
+    Tables of simulated times alone get one column, since one exact round has no spread.
+    """
     session = config.pluginmanager.get_plugin("pytest-benchmark")
-    if session is None or config.getoption("benchmark_columns", None):
+    if session is None or not all(
+        entry.extra_info.get("simulated") for entry in session.benchmarks
+    ):
         return
-    if all(entry.extra_info.get("simulated") for entry in session.benchmarks):
+    words = [*config.invocation_params.args, *config.getini("addopts")]
+    words += os.environ.get("PYTEST_ADDOPTS", "").split()
+    given = {str(word).lstrip("'\"").partition("=")[0] for word in words}
+    if "--benchmark-columns" not in given:
         session.columns = ["mean"]
+    asked = _RECORDED_BY_A_TEST in config.stash
+    if not asked and not any(word.startswith("--benchmark-") for word in given):
+        session.quiet = True
 
 
 class SimulatedBenchmark:
@@ -82,6 +109,7 @@ class SimulatedBenchmark:
                 "See npu_profile.uncosted.",
             )
         if self._request.config.pluginmanager.hasplugin("benchmark"):
+            self._request.config.stash[_RECORDED_BY_A_TEST] = True
             self._request.node.add_marker(clock_marker(), append=False)
             record(
                 self._request,

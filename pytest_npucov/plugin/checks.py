@@ -13,12 +13,12 @@ from pytest_npucov.plugin.benchmarks import record
 from pytest_npucov.plugin.junit import properties
 from pytest_npucov.plugin.messages import message_of, pack
 from pytest_npucov.plugin.project import Project, fail
-from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at
+from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at, store
 from pytest_npucov.project.guarded import Guard
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.text import wrapped
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import shown, unwritable
+from pytest_npucov.support.files import os_errors_explained, shown
 from pytest_npucov.support.records import to_json
 
 Request = pytest.FixtureRequest
@@ -87,7 +87,8 @@ class ModelChecks:
     def _guarded(self, request: Request) -> Iterator[Guard]:
         message = message_of(request.node)
         try:
-            guard = self.project.guard(self.name, request)
+            with os_errors_explained():
+                guard = self.project.guard(self.name, request)
             if not self._reported:
                 self._reported = True
                 message["manifest"], message["diagnosis"] = (
@@ -110,7 +111,12 @@ class ModelChecks:
         matches: bool = snapshot == guard.obtained[key]
         extension.accepts = None  # syrupy keeps its assertions, and this would keep the model
         if error := snapshot.executions[0].exception:
-            raise unwritable(guard.stored.path(key), error) if isinstance(error, OSError) else error
+            raise error
+        try:
+            store(request.node)
+        except NpucovError:
+            snapshot.executions.clear()  # or syrupy and the summary would count it as written
+            raise
         return matches
 
     def _fail_on_difference(self, request: Request, guard: Guard, key: Key) -> None:

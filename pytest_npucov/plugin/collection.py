@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_npucov.guard.baselines import MODEL_CHECKS, TARGET_CHECKS, Key
-from pytest_npucov.plugin.benchmarks import clock_marker
+from pytest_npucov.plugin.benchmarks import clock_marker, original_benchmark
 from pytest_npucov.plugin.checks import ModelChecks, check_rules
 from pytest_npucov.plugin.messages import message_of
 from pytest_npucov.plugin.project import CHECKED_MODEL, Project
@@ -58,9 +58,12 @@ class ConfigFile(pytest.Module):
         super().__init__(**arguments)
         self.obj = ModuleType("npucov_checks")
         self._children = children
+        # The nearest fixture of a name wins, so the checks never get a project's own `benchmark`.
+        self.obj.benchmark = pytest.fixture(name="benchmark")(original_benchmark)
 
     def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        return self._children(self)
+        yield from super().collect()  # this registers the fixture, and finds no tests
+        yield from self._children(self)
 
 
 class Collection:
@@ -160,6 +163,7 @@ def _benchmark(parent: pytest.Collector, name: str, model: str, body: _CheckBody
 def _item(parent: pytest.Collector, name: str, model: str, run: Callable[..., None]) -> CheckItem:
     run.__name__ = name  # syrupy relates a snapshot to its test by this
     item = CheckItem.from_parent(parent, name=name, callobj=run)
+    item.add_marker(pytest.mark.npucov(*[model] * bool(model)))
     if model:
         item.stash[CHECKED_MODEL] = model
     return item

@@ -1,6 +1,7 @@
 """The config and the models of one pytest process, shared by the checks and the fixtures."""
 
 import gc
+import hashlib
 import json
 import shlex
 from collections.abc import Callable, Generator
@@ -15,13 +16,13 @@ from pytest_npucov.guard.baselines import baselines_of
 from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.guard.store import Stored
-from pytest_npucov.project.config import Config, find_config, read_config
+from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
 from pytest_npucov.project.guarded import Guard
 from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import read_text, shown, write_text
+from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
 
 if TYPE_CHECKING:
     from pytest_npucov.npu.profile import Profile
@@ -73,8 +74,23 @@ class Project:
         floor = given_floor(option.npucov_fail_under, "--npucov-fail-under")
         here, root = self.pytest_config.invocation_params.dir, self.pytest_config.rootpath
         given = option.npucov_config
-        file = here / given if given else find_config([root, here, *here.parents, *root.parents])
-        return read_config(file).overridden(option.npucov_target, floor)
+        # From outside pytest's root, the working directory may be another project altogether.
+        folders = [root] * (not here.is_relative_to(root)) + [here, *here.parents, *root.parents]
+        with os_errors_explained():
+            file = here / given if given else find_config(folders)
+            return read_config(file).overridden(option.npucov_target, floor)
+
+    def configs_passed_over(self) -> list[Path]:
+        """Return the other configs that the user may have meant, and that this run leaves out."""
+        config, found = self.pytest_config, []
+        here = config.invocation_params.dir
+        given = [here / argument.partition("::")[0] for argument in config.args]
+        for folder in () if self.option.npucov_config else (here, config.rootpath, *given):
+            with suppress(NpucovError, OSError):
+                file = configured_in(folder)
+                if file and not file.samefile(self.config.file):
+                    found.append(file.resolve())
+        return list(dict.fromkeys(found))
 
     @cached_property
     def selected(self) -> list[str]:
@@ -86,12 +102,13 @@ class Project:
         model = self._models.setdefault(name, Model(settings))
         if name not in self._prepared:
             try:
-                if settings.command:
-                    self.notes[name] = _once_among_workers(
-                        request, name, lambda: run_command(settings)
-                    )
-                refuse_stale(settings, candidates(settings))
-                manifest_of(model)  # bad input shows here, not in the middle of a test
+                with os_errors_explained():
+                    if settings.command:
+                        self.notes[name] = _once_among_workers(
+                            request, name, lambda: run_command(settings)
+                        )
+                    refuse_stale(settings, candidates(settings))
+                    manifest_of(model)  # bad input shows here, not in the middle of a test
                 self._prepared[name] = None
             except NpucovError as error:
                 self._prepared[name] = error.with_traceback(None)
@@ -102,10 +119,10 @@ class Project:
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
             manifest = manifest_of(self.model(name, request))
-            self._guards[name] = Guard(self.config, name, manifest, self._repeated_flags())
+            self._guards[name] = Guard(self.config, name, manifest, self.repeated_flags())
         return self._guards[name]
 
-    def _repeated_flags(self) -> str:
+    def repeated_flags(self) -> str:
         """Return the flags that make the update command use this run's config and targets."""
         here, file = self.pytest_config.invocation_params.dir, self.config.file
         found_anyway = here.is_relative_to(file.parent) and not self.option.npucov_config
@@ -215,7 +232,7 @@ def _once_among_workers(
 
     shared: Path = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
     run = request.config.workerinput["testrunuid"]
-    record = shared / f"npucov-{run}-{name}"
+    record = shared / f"npucov-{run}-{hashlib.sha256(ascii(name).encode()).hexdigest()}"
     with FileLock(f"{record}.lock"):
         if not record.exists():
             try:

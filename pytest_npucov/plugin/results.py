@@ -1,8 +1,8 @@
 """Gathers what the checks said, prints the summary and writes the reports, on the controller."""
 
 import json
-import tempfile
-from collections.abc import Generator, Iterator
+import shlex
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,23 +12,24 @@ from msgspec import to_builtins
 
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.plugin.benchmarks import narrow_tables
+from pytest_npucov.plugin.benchmarks import trim_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
 from pytest_npucov.plugin.tally import Tally
-from pytest_npucov.project.guarded import orphans
+from pytest_npucov.project.orphans import orphans
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import Destination, render, write_report
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.terminal.run import run_text
+from pytest_npucov.report.terminal.run import main_cause_text, run_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.figures import counted
-from pytest_npucov.support.files import read_text, shown, write_text
+from pytest_npucov.support.files import Spool, os_errors_explained, shown, update_text, write_text
 from pytest_npucov.support.records import from_json
 
 _OBTAINED = "obtained"
 """The key that marks a manifest as one that a failed run left."""
+_MODELS_NAMED = 5
 
 
 class Results:
@@ -44,7 +45,7 @@ class Results:
             if path.resolve().is_relative_to(project.config.baselines.resolve()):
                 raise NpucovError(shown(path), "is among the baselines", "Write it somewhere else.")
         # Manifests wait on disk, so that a zoo's do not add up in memory.
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed when pytest ends
+        self._spool = Spool()
         project.pytest_config.add_cleanup(self._spool.close)
         self._tallies = {
             name: Tally(
@@ -60,6 +61,7 @@ class Results:
         self._problems: list[str] = []
         self._after_summary: list[str] = []
         self._run: Run | None = None
+        self._own_item_ran = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
@@ -73,14 +75,15 @@ class Results:
     def _take(self, tally: Tally, message: Message, report: pytest.TestReport) -> None:
         outcome, problems = tally.outcome, message.get("problems", [])
         if "manifest" in message:
-            outcome.load = partial(self._unspool, *self._spooled(message["manifest"]))
+            outcome.load = partial(_unspool, self._spool.put(message["manifest"].encode()))
             outcome.diagnosis, outcome.update_command = (
                 from_json(message["diagnosis"], Diagnosis),
                 message["update_command"],
             )
         try:
             for name, text in message["wrote"].items():
-                self._store(name, text)
+                # A worker on this machine has written it already, and one on another has not.
+                update_text(self._project.config.baselines / name, text)
                 tally.wrote.append(name.partition("/")[2])
         except NpucovError as error:
             report.outcome, report.longrepr, problems = "failed", str(error), [str(error)]
@@ -90,32 +93,15 @@ class Results:
         outcome.notes += message.get("notes", ())
         tally.seen |= not report.skipped
         tally.failed |= report.failed
+        self._own_item_ran |= "check" in message and not report.skipped
         if check := message.get("check"):
             tally.ran.add(check)
             tally.passed |= report.passed
 
-    def _store(self, name: str, text: str) -> None:
-        """Write a baseline that a worker updated, unless the worker shares our disk and has."""
-        path = self._project.config.baselines / name
-        try:
-            if read_text(path) == text:
-                return
-        except NpucovError:
-            pass
-        write_text(path, text)
-
-    def _spooled(self, packed: str) -> tuple[int, int]:
-        start = self._spool.seek(0, 2)
-        return start, self._spool.write(packed.encode())
-
-    def _unspool(self, start: int, size: int) -> Manifest:
-        self._spool.seek(start)
-        return unpack(self._spool.read(size).decode())
-
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if session.config.option.collectonly:
             return
-        narrow_tables(session.config)
+        trim_tables(session.config)
         config = self._project.config
         for name, tally in self._tallies.items():
             tally.outcome.verdict = tally.verdict
@@ -123,6 +109,9 @@ class Results:
             tally.outcome.notes += tally.notes(checks, shown(config.baselines / name))
         # --lf narrows a run to what failed last time, which need not be a check.
         idle = not any(tally.seen for tally in self._tallies.values())
+        # A marker is how CI chooses its tests, and one that leaves out every check guards nothing.
+        if session.config.option.markexpr and not self._project.updating:
+            idle = idle or not self._own_item_ran
         if idle and not (session.config.getoption("lf", False) or session.config.option.setuponly):
             self._after_summary.append(
                 "ERROR: --npucov checked nothing. Select a check, or add --no-npucov."
@@ -133,7 +122,8 @@ class Results:
         jobs = [partial(self._write, run, d.format, d.path) for d in self._destinations if d.path]
         for job in [*jobs, partial(self._leave_obtained, run)]:
             try:
-                self._after_summary += job()
+                with os_errors_explained():
+                    self._after_summary += job()
             except NpucovError as error:
                 self._after_summary.append(f"ERROR: {error}")
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
@@ -142,7 +132,15 @@ class Results:
         if not any(tally.ran for tally in self._tallies.values()):
             yield "No check ran, so nothing was compared with a baseline."
         config = self._project.config
-        unused = [] if self._project.option.npucov_target else orphans(config)
+        for other in self._project.configs_passed_over():
+            yield (
+                f"This run used {shown(config.file)}, and checked no model of {shown(other)}. "
+                "--npucov-config chooses one."
+            )
+        unused = []
+        if not self._project.option.npucov_target:
+            with suppress(OSError):  # the checks have told of a folder that cannot be read
+                unused = orphans(config)
         if unused:
             folders = sorted({path.relative_to(config.baselines).parts[0] for path in unused})
             yield (
@@ -169,8 +167,17 @@ class Results:
         said = f"Left {counted(left, 'manifest')} in {folder}. To accept: npucov accept {folder}"
         return [printable(said)] if left else []
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: "pytest.TerminalReporter"
+    ) -> Generator[None, None, None]:
+        """Print after pytest's list of failures, which would push the cause off the screen."""
+        try:
+            return (yield)
+        finally:
+            self._summarise(terminalreporter)
+
+    def _summarise(self, terminalreporter: "pytest.TerminalReporter") -> None:
         if self._run is None:
             return
         formats = {destination.format for destination in self._destinations}
@@ -192,3 +199,15 @@ class Results:
             colour=terminalreporter.hasmarkup,
         )
         terminalreporter.write_line("\n".join([text, *self._after_summary]))
+        if cause := main_cause_text(self._run, self._accepting):
+            terminalreporter.write_line(f"\n{cause}")
+
+    def _accepting(self, models: list[str]) -> str:
+        """Return the command that updates these models. For many, it updates all of this run's."""
+        chosen = models if len(models) <= _MODELS_NAMED else self._project.option.npucov_model
+        flags = "".join(f" --npucov-model {shlex.quote(name)}" for name in chosen)
+        return f"pytest --npucov --npucov-update{flags}{self._project.repeated_flags()}"
+
+
+def _unspool(read: Callable[[], bytes]) -> Manifest:
+    return unpack(read().decode())

@@ -1,24 +1,28 @@
 """Stores baselines as syrupy snapshots, without the parts of syrupy that could lose one."""
 
 import dataclasses
+import inspect
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
+import syrupy
 from syrupy.assertion import SnapshotAssertion
-from syrupy.data import SnapshotCollection, SnapshotCollections
+from syrupy.data import SnapshotCollections
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from syrupy.location import PyTestLocation
 from syrupy.types import SerializedData, SnapshotIndex
 
 from pytest_npucov.guard.store import SNAPSHOTS, baseline_text
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.plugin.project import project_of
+from pytest_npucov.plugin.project import fail, project_of
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import read_text, write_text
+from pytest_npucov.support.files import read_text, update_text
 
 _LONGEST_NAME = 150
 
@@ -36,7 +40,7 @@ _PLACE = pytest.StashKey[_Place]()
 class BaselineExtension(SingleFileSnapshotExtension):
     """Keeps each assertion in one JSON file, at the place that is stashed on its test."""
 
-    file_extension = "json"
+    file_extension = _file_extension = "json"  # syrupy 4 has the underscore, here and below
     _write_mode = WriteMode.TEXT
     accepts: Callable[[], bool] | None = None
     """Tells whether the policy lets a difference pass. It is None in a user's test."""
@@ -67,34 +71,51 @@ class BaselineExtension(SingleFileSnapshotExtension):
         return baseline_text(_plain(data, (), options.get("exclude"), options.get("include")))
 
     def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
-        return serialized_data == snapshot_data or (self.accepts is not None and self.accepts())
+        if serialized_data == snapshot_data:
+            return True
+        if self.accepts is not None:
+            return self.accepts()
+        return bool(serialized_data == _laid_out(snapshot_data))
 
     def diff_lines(
         self, serialized_data: SerializedData, snapshot_data: SerializedData
     ) -> Iterator[str]:
-        yield from super().diff_lines(serialized_data, snapshot_data)
+        yield from super().diff_lines(serialized_data, _laid_out(str(snapshot_data)))
         yield "Intended? Run this test again with --npucov-update."
 
     def read_snapshot_data_from_location(self, *, snapshot_location: str, **_: Any) -> str | None:
         path = Path(snapshot_location)
         try:
             return read_text(path).rstrip() + "\n" if path.exists() else None
-        except NpucovError:
+        except (NpucovError, OSError):
             return ""  # it matches nothing, and an update repairs it
 
+    _read_snapshot_data_from_location = read_snapshot_data_from_location
+
     @classmethod
-    def write_snapshot_collection(
-        cls, *, snapshot_collection: SnapshotCollection, **_: Any
-    ) -> None:
-        for snapshot in snapshot_collection:
-            write_text(Path(snapshot_collection.location), str(snapshot.data))
+    def write_snapshot(cls, *, snapshot_location: str, snapshots: Any, **_: Any) -> None:
+        """Older syrupy calls this after the last test, too late for an error. `store` tells it."""
+        for data, *_place in snapshots:
+            with suppress(NpucovError):
+                update_text(Path(snapshot_location), str(data))
 
 
-def snapshot_at(request: pytest.FixtureRequest, stem: str) -> SnapshotAssertion:
+def _laid_out(text: str) -> str:
+    """Return JSON as we write it, so that a file still matches after a formatter has been at it."""
+    try:
+        return baseline_text(json.loads(text))
+    except (ValueError, RecursionError):
+        return text
+
+
+def snapshot_at(
+    request: pytest.FixtureRequest, stem: str, like: object = None
+) -> SnapshotAssertion:
+    """Return an assertion on the file `stem`. It takes the options of `like`, if that is one."""
     project = project_of(request.config)
-    assertion: SnapshotAssertion = request.getfixturevalue("snapshot").use_extension(
-        BaselineExtension
-    )
+    if not isinstance(like, SnapshotAssertion):  # a project may have its own `snapshot` fixture
+        like = inspect.unwrap(syrupy.snapshot)(request)
+    assertion: SnapshotAssertion = like.use_extension(BaselineExtension)
     assertion.update_snapshots = project.updating
     request.node.stash[_PLACE] = _Place(project.config.baselines, stem, assertion)
     return assertion
@@ -107,7 +128,22 @@ def snapshot_for_test(request: pytest.FixtureRequest, model: str) -> SnapshotAss
     test = item.nodeid.partition("::")[2].partition("[")[0].replace("::", ".")
     case = item.name.removeprefix(item.originalname).replace(f"[{model}]", "")
     name = ".".join([*file.with_suffix("").parts, test + case])
-    return snapshot_at(request, f"{model}/{SNAPSHOTS}/{_file_name(name)}")
+    stem = f"{model}/{SNAPSHOTS}/{_file_name(name)}"
+
+    def finish() -> None:
+        try:
+            store(item)
+        except NpucovError as error:
+            fail(error)
+
+    request.addfinalizer(finish)
+    return snapshot_at(request, stem, request.getfixturevalue("snapshot"))
+
+
+def store(item: pytest.Item) -> None:
+    """Make sure that what a test's assertions updated is on the disk, or raise why it is not."""
+    for name, text in written_by(item).items():
+        update_text(project_of(item.config).config.baselines / name, text)
 
 
 def written_by(item: pytest.Item) -> dict[str, str]:

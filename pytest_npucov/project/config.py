@@ -23,7 +23,7 @@ from pytest_npucov.project.settings import (
 )
 from pytest_npucov.project.zoo import members_of
 from pytest_npucov.support.errors import NpucovError, suggest
-from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.files import folded, read_text, shown
 from pytest_npucov.support.tables import Table, read_table
 from pytest_npucov.traces.profile import ATTRIBUTIONS, Attribution
 
@@ -45,6 +45,7 @@ _MODEL_KEYS = ("path", "files", "entry", "input_shapes", "modules", "command", "
 _TRACE_KEYS = ("path", "attribution", "groups", "warmup", "layer_info", "step")
 # A name is a folder under baselines/ and a part of test ids.
 _UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\\[\]:*?"<>|]|^[. ]|[. ]$|^$')
+_LONGEST_NAME_BYTES = 240
 _MOST_BENCHMARKS = 10
 
 
@@ -58,16 +59,10 @@ class Config:
     zoos: list[list[str]]
     """The models of each glob."""
 
-    def vanished(self) -> set[str]:
-        """Return the models of a glob that have baselines and no dumps. They fail until pruned.
-
-        If a whole glob has none, nothing was built yet, and none has vanished.
-        """
-        gone: set[str] = set()
-        for zoo in self.zoos:
-            absent = {name for name in zoo if not (self.models[name].path or self.file).exists()}
-            gone |= absent if len(absent) < len(zoo) else set()
-        return gone
+    def unbuilt(self) -> list[str]:
+        """Return the models of a glob that have baselines and no dumps."""
+        members = (name for zoo in self.zoos for name in zoo)
+        return [name for name in members if not (self.models[name].path or self.file).exists()]
 
     def select(self, patterns: Sequence[str]) -> list[str]:
         """Return the models that these names or globs mean, or all of them if none is given."""
@@ -135,15 +130,17 @@ def read_config(file: Path) -> Config:
         )
     models: dict[str, Settings] = {}
     zoos: list[list[str]] = []
+    taken: set[str] = set()
     for name in entries:
         for model in _models(name, entries, shared, baselines, zoos):
             if _UNFIT_FOR_A_NAME.search(model.name):
                 remedy = "Use a name that can be a folder's, without any of []:/\\*?\"<>|."
                 raise entries.error(name, f"gives the model name {model.name!r}", remedy)
-            if model.name.casefold() in map(str.casefold, models):
-                raise entries.error(
-                    name, f"gives a second model named {model.name!r}", "Rename one."
-                )
+            _refuse_long(model.name, model.place)
+            if folded(model.name) in taken:
+                remedy = "Rename one. Names that differ only by case are one folder on some disks."
+                raise entries.error(name, f"gives a second model named {model.name!r}", remedy)
+            taken.add(folded(model.name))
             models[model.name] = model
     return Config(file.absolute(), baselines, shared, models, zoos)
 
@@ -203,8 +200,16 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
 def _check_target_names(targets: Sequence[str], place: str) -> None:
     names = [target_name(target) for target in targets]
     refuse_twins(names, place)
+    for name in names:
+        _refuse_long(name, place)
     for name in filter(_UNFIT_FOR_A_NAME.search, names):
         raise NpucovError(place, f"{name!r} cannot name a target", RENAME_TARGET)
+
+
+def _refuse_long(name: str, place: str) -> None:
+    if len(name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
+        cause = f"the name {name[:40]!r}... is too long for a file"
+        raise NpucovError(place, cause, f"Give a name of at most {_LONGEST_NAME_BYTES} bytes.")
 
 
 def _with_own(settings: Settings, table: Table, path: Path | None, member: str) -> Settings:

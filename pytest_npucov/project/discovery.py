@@ -61,7 +61,8 @@ def candidates(settings: Settings) -> list[Path]:
     if path is None:
         return found
     if not path.exists():
-        remedy = f"{_HOW_TO_DUMP} If it is gone for good, `npucov prune` removes its baselines."
+        remedy = f"{_HOW_TO_DUMP} If it is gone for good, take it out of the config and run "
+        remedy += f"`npucov prune`, or for a model of a glob `npucov prune {settings.name}`."
         raise NpucovError(
             shown(path),
             f"is not there{_asked_by(settings)}",

@@ -31,12 +31,17 @@ def run_command(settings: Settings) -> list[str]:
     ]
 
 
-def _stamps(settings: Settings) -> dict[Path, int]:
-    """Return the time at which each dump of a compiler phase was last written."""
+def _stamps(settings: Settings) -> dict[Path, tuple[int, int]]:
+    """Return the times at which each dump of a compiler phase was last written.
+
+    A copy that keeps the modification time moves only ctime. On Windows ctime is the time of
+    creation, and a file that is rewritten moves only the modification time.
+    """
     try:
-        return {file: file.stat().st_ctime_ns for file in candidates(settings) if phase_of(file)}
+        found = {file: file.stat() for file in candidates(settings) if phase_of(file)}
     except NpucovError:
         return {}
+    return {file: (status.st_mtime_ns, status.st_ctime_ns) for file, status in found.items()}
 
 
 def _run(settings: Settings, command: str | tuple[str, ...]) -> None:

@@ -2,13 +2,12 @@
 
 import shlex
 from functools import cached_property
-from pathlib import Path
 
 from pytest_npucov.guard.baselines import Baselines, Key, baselines_of, keys_for
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
-from pytest_npucov.guard.store import SNAPSHOTS, Stored, stored_keys
+from pytest_npucov.guard.store import Stored
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import NewerFormat
 from pytest_npucov.project.census import Census
@@ -80,16 +79,3 @@ class Guard:
 
 def keys_of(settings: Settings) -> list[Key]:
     return keys_for(settings.target_names, bool(settings.traces))
-
-
-def orphans(config: Config) -> list[Path]:
-    """Baselines of models, targets and traces that the config no longer has. No other file is."""
-    found: list[Path] = []
-    vanished = config.vanished()
-    for folder in sorted(config.baselines.glob("*/")):
-        model = None if folder.name in vanished else config.models.get(folder.name)
-        unused = [key for key in stored_keys(folder) if model is None or key not in keys_of(model)]
-        found += map(Stored(folder).path, unused)
-        if model is None and unused:
-            found += sorted(folder.glob(f"{SNAPSHOTS}/*.json"))
-    return found

@@ -8,6 +8,7 @@ from pytest_npucov.guard.policy import Expectation, Policy
 from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.patterns.definitions import Pattern
 from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import folded
 from pytest_npucov.traces.profile import Attribution
 
 RENAME_TARGET = "A target is named after its file; rename that."
@@ -73,9 +74,12 @@ def target_name(target: str | Target) -> str:
 
 def refuse_twins(names: Sequence[str], place: str) -> None:
     """Raise if two targets have one name, since only one of them would be checked."""
+    taken: dict[str, str] = {}
     for name in names:
-        if names.count(name) > 1:
-            raise NpucovError(place, f"two targets are named {name!r}", RENAME_TARGET)
+        if other := taken.get(folded(name)):
+            alike = f" and {name!r}, which are one file on some disks" * (name != other)
+            raise NpucovError(place, f"two targets are named {other!r}{alike}", RENAME_TARGET)
+        taken[folded(name)] = name
 
 
 def given_target(text: str) -> str:

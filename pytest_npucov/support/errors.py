@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+_LONGEST_PLACE = 400
+
 
 class NpucovError(Exception):
     """Bad input or usage: where it is, what is wrong and what to do about it."""
@@ -14,7 +16,10 @@ class NpucovError(Exception):
         self.excerpt = excerpt
 
     def __str__(self) -> str:
-        lines = [f"{self.place}: {self.cause}", *self.excerpt.splitlines(), self.remedy]
+        place = self.place
+        if len(place) > _LONGEST_PLACE:
+            place = f"{place[: _LONGEST_PLACE // 2]}...{place[-_LONGEST_PLACE // 2 :]}"
+        lines = [f"{place}: {self.cause}", *self.excerpt.splitlines(), self.remedy]
         return "\n  ".join(map(printable, lines))
 
 

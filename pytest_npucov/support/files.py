@@ -3,8 +3,12 @@
 import codecs
 import glob
 import os
-from contextlib import suppress
+import tempfile
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from pytest_npucov.support.errors import NpucovError
 
@@ -38,6 +42,24 @@ def shown(path: Path) -> str:
         return str(path)
 
 
+def folded(name: str) -> str:
+    """Return the same text for names that are one file on macOS or Windows."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+@contextmanager
+def os_errors_explained() -> Iterator[None]:
+    """Turn what the system refuses, such as a path that is too long, into an NpucovError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = shown(Path(os.fsdecode(error.filename))) if error.filename else "the output"
+        remedy = "Check the path, its rights and the free space."
+        raise NpucovError(place, f"cannot be used: {error.strerror or error}", remedy) from None
+
+
 def unreadable(path: Path, error: OSError) -> NpucovError:
     """Return the error for a file that the system would not let us read."""
     return NpucovError(
@@ -65,6 +87,14 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 
+def update_text(path: Path, text: str) -> None:
+    """Write a file unless it holds this text already."""
+    with suppress(NpucovError):
+        if read_text(path) == text:
+            return
+    write_text(path, text)
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """Replace a file in one step: a reader, a crash or a full disk sees the old or the new."""
     try:
@@ -87,7 +117,8 @@ def unwritable(path: Path, error: OSError) -> NpucovError:
 
 def _replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}-{os.urandom(6).hex()}.tmp")
+    stem = f".{path.name[:50]}"  # a draft's name must fit wherever the file's does
+    draft = path.with_name(f"{stem}.{os.getpid()}-{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as stream:
             stream.write(data)
@@ -96,7 +127,7 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    for left in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
+    for left in path.parent.glob(f"{glob.escape(stem)}.*.tmp"):
         with suppress(OSError):
             if not _is_running(left.name.split(".")[-2].partition("-")[0]):
                 left.unlink()  # a writer that was killed left it
@@ -110,3 +141,30 @@ def _is_running(process: str) -> bool:
     except ProcessLookupError:
         return False
     return True
+
+
+class Spool:
+    """Keeps data in a temporary file until it is wanted, or in memory if the disk is full."""
+
+    def __init__(self) -> None:
+        self._file: BinaryIO | None = None
+
+    def put(self, data: bytes) -> Callable[[], bytes]:
+        """Return a function that gives the data back."""
+        size = len(data)
+        try:
+            file = self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            start = file.seek(0, os.SEEK_END)
+            whole = file.write(data) == size
+        except OSError:
+            whole = False
+
+        def read() -> bytes:
+            file.seek(start)
+            return file.read(size)
+
+        return read if whole else lambda: data
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

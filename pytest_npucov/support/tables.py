@@ -12,6 +12,10 @@ from typing import Any
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import read_text, shown
 
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?m)(?:^|[\[{{,])(?:{_KEY_PART}\.){{100}}")
+_FLATTEN = "Flatten it: no setting is more than a few tables deep."
+
 
 @dataclass(frozen=True)
 class Table:
@@ -130,7 +134,10 @@ def read_table(path: Path) -> Table:
     """Return the top-level table of a TOML file."""
     source = read_text(path)
     try:
+        _refuse_deep_keys(source, path)
         return Table(tomllib.loads(source), shown(path), source=source)
+    except RecursionError:
+        raise NpucovError(shown(path), "is nested too deeply to read", _FLATTEN) from None
     except tomllib.TOMLDecodeError as error:
         cause, _, position = str(error).partition(" (at ")
         lines = source.split("\n")
@@ -142,3 +149,12 @@ def read_table(path: Path) -> Table:
             "Mend the syntax here.",
             f"{lines[line - 1].expandtabs(1)}\n{' ' * (column - 1)}^",
         ) from None
+    except ValueError:  # Python refuses to convert thousands of digits
+        raise NpucovError(shown(path), "holds a number that is too long", "Shorten it.") from None
+
+
+def _refuse_deep_keys(source: str, path: Path) -> None:
+    """tomllib takes quadratic time over a key of many parts, and no repr can show its tables."""
+    if found := _DEEP_KEY.search(source):
+        line = source.count("\n", 0, found.start()) + 1
+        raise NpucovError(f"{shown(path)}:{line}", "is nested too deeply to read", _FLATTEN)

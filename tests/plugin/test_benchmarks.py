@@ -37,8 +37,20 @@ def test_the_model_and_its_heaviest_kernels_are_recorded_the_same_each_time(guar
     )
 
 
-def test_the_tables_are_narrow_and_the_summary_comes_last(guarded):
+def test_tables_are_printed_only_for_a_user_who_wants_benchmarks(guarded, monkeypatch):
     result = run(guarded)
+    result.assert_outcomes(passed=7, skipped=2)
+    assert "simulated: net" not in result.stdout.str()
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--benchmark-sort=name")
+    assert "simulated: net" in run(guarded).stdout.str()
+    monkeypatch.delenv("PYTEST_ADDOPTS")
+    for test in ("(npu_benchmark): npu_benchmark()", "(benchmark): benchmark.pedantic(int)"):
+        guarded.pytester.makepyfile(f"def test_own{test}")
+        assert "simulated: net" in run(guarded).stdout.str()
+
+
+def test_the_tables_are_narrow_and_the_summary_comes_last(guarded):
+    result = run(guarded, "--benchmark-sort=name")
     result.stdout.fnmatch_lines(["*simulated: net on npu*", "*= npucov =*"])
     assert "StdDev" not in result.stdout.str()
     assert "StdDev" in run(guarded, "--benchmark-columns=mean,stddev").stdout.str()

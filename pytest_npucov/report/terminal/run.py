@@ -1,12 +1,17 @@
 """A run as tables for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
+from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
+from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
 from pytest_npucov.report.text import some_layers, table, wrapped
+from pytest_npucov.support.errors import some
 from pytest_npucov.support.figures import (
     counted,
     flops,
@@ -19,6 +24,7 @@ from pytest_npucov.support.figures import (
 
 LEVEL_HEADERS = ("ops", "kernels", "GEMM", "other", "at load time", "dispatches")
 _LAYERS, _UNCOSTED = 2, 5
+_CAUSE_LINES, _PROBLEM_LINES, _OTHERS = 14, 4, 6
 _COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
 
 
@@ -44,6 +50,46 @@ def run_text(
     return "\n\n".join(
         filter(None, [*sections, _coloured(summary) if colour else summary, "\n".join(notes)])
     )
+
+
+def main_cause_text(run: Run, accepting: Callable[[list[str]], str]) -> str:
+    """Return the last words of a failed run: why it failed, and the command that accepts drift.
+
+    `accepting` gives that command for some models. A problem, such as a broken limit, comes before
+    drift, because an update does not mend it.
+    """
+    failed = [outcome for outcome in run.outcomes if outcome.verdict == "failed"]
+    problems = [*run.problems, *(problem for outcome in failed for problem in outcome.problems)]
+    drifted = {
+        outcome.name: outcome.diagnosis
+        for outcome in failed
+        if outcome.diagnosis and outcome.diagnosis.failed
+    }
+    lines = []
+    if problems:
+        owner = next((o.name for o in failed if problems[0] in o.problems), "")
+        first, *rest = problems[0].split("\n")
+        lines = wrapped(f"{owner}: {first}" if owner not in first else first)
+        # What lies between is an excerpt, and the last line is the remedy.
+        lines += rest if len(rest) <= _PROBLEM_LINES else ["  ...", *rest[-_PROBLEM_LINES:]]
+        lines += [f"And {counted(len(problems) - 1, 'more problem')}, above."] * (len(problems) > 1)
+    if drifted:
+        name, *others = sorted(drifted, key=lambda name: -_slowdown(drifted[name]))
+        main = replace(drifted[name], findings=drifted[name].findings[:1])
+        story = diagnosis_text(name, main).partition("\n\n")[0].splitlines()
+        room = _CAUSE_LINES - len(lines)
+        lines += story if len(story) <= room else [*story[: max(room - 1, 3)], "  ..."]
+        more = len(drifted[name].findings) - 1
+        lines += [f"  and {counted(more, 'more finding')}, above"] * (more > 0)
+        lines += wrapped(f"Also drifted: {some(others, _OTHERS)}") if others else []
+        lines.append(f"Intended? {accepting(list(drifted))}")
+    return "\n".join(lines)
+
+
+def _slowdown(diagnosis: Diagnosis) -> float:
+    """Return the largest factor by which a simulated latency grew."""
+    latencies = (figure for figure in diagnosis.figures if figure.quantity == "latency")
+    return max((f.new / f.old for f in latencies if f.old and f.new), default=1)
 
 
 def _coloured(summary: str) -> str:
