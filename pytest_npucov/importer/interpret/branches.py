@@ -64,13 +64,14 @@ _IF = _conditional(lambda site, flag: 0 if flag else 1)
 
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(["scf.if", "torch.prim.If", "stablehlo.if", "tosa.cond_if"], _IF),
-    "onnx.If": _conditional(lambda site, flag: 1 if flag else 0),  # the else branch comes first
+    # torch-mlir's importer puts the else branch first, and onnx-mlir the then branch.
+    "onnx.If": _conditional(lambda site, flag: int(bool(flag) == bool(site.op.form.wrapped_name))),
     "affine.if": _conditional(lambda site, value: None),
     "stablehlo.case": _conditional(_numbered),
     "scf.index_switch": _conditional(_switched),
     **dict.fromkeys(
         "scf.execute_region scf.forall.in_parallel memref.alloca_scope stream.async.execute"
-        " stream.async.concurrent".split(),
+        " stream.async.concurrent onnx.Fused".split(),
         group,
     ),
 }

@@ -11,7 +11,7 @@ from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, String, integer
 
 _VALUE_ATTRIBUTES = (
     "value values initial_value torch.onnx.value torch.onnx.value_int torch.onnx.value_ints"
-    " torch.onnx.value_float".split()
+    " torch.onnx.value_float value_int value_ints value_float".split()
 )
 _PREFIX = re.compile(r"^(?:__auto\.|_params\.|_)")
 # What exporters and the compiler call data that has no name in the model.
@@ -55,7 +55,8 @@ def constant_value(walker: Walker, op: Op, type_: Node | None) -> Value:
     if tensor is None:  # a scalar, or a shape as TOSA writes one
         return walker.value(Facts(None, number_of(content, str(type_))))
     name, number = name_of(op, content), number_of(content, tensor.dtype)
-    if op.form.wrapped_name:  # ONNX keeps even its axes and sizes in resources
+    if op.form.wrapped_name or op.name == "onnx.Constant":
+        # ONNX keeps even its axes and sizes in resources, or in plain lists.
         if isinstance(content, Dense) and content.is_resource:
             number = resource_numbers(content, tensor, walker.module.resources)
         elif items_of(content, "["):
@@ -98,7 +99,8 @@ _NAMES_BY_HANDLER = {
     _constant: "arith.constant index.constant flow.tensor.constant flow.tensor.dynamic_constant"
     " util.unfoldable_constant torch.vtensor.literal torch.tensor.literal stablehlo.constant"
     " chlo.constant tosa.const tosa.const_shape onnx.Constant",
-    _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple",
+    _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple"
+    " onnx.SequenceConstruct",
     _tuple_element: "stablehlo.get_tuple_element",
 }
 HANDLERS: dict[str, Handler] = {

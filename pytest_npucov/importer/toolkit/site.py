@@ -45,8 +45,6 @@ class Site:
     """The name of each of `operands` at this op."""
     open_size: int | None = None
     """What stands in for the sizes that the results leave open."""
-    doubts_scalars: bool = False
-    """Whether a result that is declared without axes is taken to be of unknown rank."""
     resources: Mapping[str, bytes] = field(default_factory=dict)
     in_dispatch: bool = False
     """The op is in the body of a dispatch that has been cut off from the ops around it."""
@@ -56,8 +54,6 @@ class Site:
         """Return the results as the op declares them, with None for one that is no tensor."""
         form = self.op.form
         declared = [tensor_of(type_) for type_ in form.result_types]
-        if self.doubts_scalars:
-            declared = [t and t.with_shape(t.shape or None) for t in declared]
         if size := self.open_size:
             declared = [t and refined(t, [size] * len(t.shape or ())) for t in declared]
         return (*declared, *[None] * (form.result_count - len(declared)))

@@ -13,7 +13,7 @@ from pytest_npucov.importer.dialects.onnx import (
     shapes,
     windows,
 )
-from pytest_npucov.importer.dialects.onnx.attributes import number, op_name, plain_name, present
+from pytest_npucov.importer.dialects.onnx.attributes import number, op_name, plain_name
 from pytest_npucov.importer.op_table import Ops, Retyped
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.computing import by_name
@@ -29,15 +29,17 @@ _RESULT_DTYPES = by_name(
     {
         "i1": "Equal Less LessOrEqual Greater GreaterOrEqual IsNaN IsInf",
         "i32": "MatMulInteger MatMulInteger16 ConvInteger MulInteger ReduceSumInteger",
-        "i64": "Shape Size ArgMax ArgMin NonZero NonMaxSuppression SequenceLength",
-        "f32": "HannWindow HammingWindow BlackmanWindow MelWeightMatrix RandomNormal RandomUniform",
+        "i64": "Shape Size ArgMax ArgMin NonZero SequenceLength",
+        "f32": "HannWindow HammingWindow BlackmanWindow MelWeightMatrix RandomNormal RandomUniform"
+        " DequantizePacked",
         "1": "Where CastLike DequantizeLinear QLinearConcat QLinearWhere",
         "2": "OneHot MatMulIntegerToFloat GatherBlockQuantized QAttention",
         "2|ui8": "QuantizeLinear",
         "7": "QLinearMatMul QLinearConv",
         "8|f32": "QGemm",
-        "?": "ConstantOfShape Pack Unpack Multinomial",
-        "0 0": "CausalConvWithState LinearAttention GRU RNN SkipGroupNorm",
+        "?": "ConstantOfShape Pack Unpack",
+        "0 0": "CausalConvWithState GRU RNN SkipGroupNorm",
+        "0 3|0": "LinearAttention",
         "0 0 0": "LSTM DynamicQuantizeLSTM MatMulNBitsQkv GroupQueryAttention MultiHeadAttention",
         "0 i64": "TopK",
         "2 i32": "EmbedLayerNormalization",
@@ -60,7 +62,7 @@ def _custom(site: Site) -> Effect:
 _ONNX_MLIR: dict[str, Rule] = {
     "Custom": _custom,
     "NoValue": lambda site: effects.scalar(Content.NONE),
-    **dict.fromkeys(["EntryPoint", "DimGroup", "PrintSignature"], effects.free),
+    **dict.fromkeys("Return Yield EntryPoint DimGroup PrintSignature".split(), effects.free),
 }
 
 
@@ -101,7 +103,8 @@ def _dtypes(site: Site) -> list[str]:
         first, _, otherwise = choices.partition("|")
         if not first.isdecimal():
             return first
-        return site.items(int(first))[0].dtype if present(site, int(first)) else otherwise or "?"
+        given = site.items(int(first))
+        return given[0].dtype if given else dtype(otherwise or "?")
 
     spelt = ["0"] * len(site.results) if name == "Split" else _RESULT_DTYPES.get(name, "0").split()
     return list(map(dtype, spelt))

@@ -162,9 +162,16 @@ def _constant_of_shape(site: Site) -> Effect:
     return effects.filled(site, value, result)
 
 
+def _counted(site: Site) -> Shape | None:
+    """Return the shape of `Range`, whose start, limit and step may be real numbers."""
+    known = [n for n in map(site.const, range(3)) if isinstance(n, int | float) and abs(n) < 2**63]
+    if len(known) < 3 or not known[2]:
+        return None
+    return (max(int(-((known[0] - known[1]) // known[2])), 0),)
+
+
 def _range(site: Site) -> Effect:
-    result = result_by(site, lambda site: [len(range(*static([*map(site.integer, range(3))])))])
-    return computing.generated(site, "k * k + k", result)
+    return computing.generated(site, "k * k + k", result_by(site, _counted))
 
 
 def _cast(site: Site) -> Effect:
