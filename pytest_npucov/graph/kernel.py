@@ -56,6 +56,8 @@ class Kernel:
     """The device that the compiler chose, without its `@`; empty where the dump names none."""
     wrapper: str = ""
     """The name of the `stablehlo.composite`, or a like op, that it is inside."""
+    on_host: bool = False
+    """The description of its dialect says that the compiler left it to the host."""
 
     @classmethod
     def composite(
@@ -73,7 +75,7 @@ class Kernel:
         return cls(
             *(work, work.kind, last.line, inputs, outputs, *when, uncosted),
             *(all(part.lowered for part in parts), last.origin, "", parts),
-            *(main.dispatch, main.device, main.wrapper),
+            *(main.dispatch, main.device, main.wrapper, main.on_host),
         )
 
 

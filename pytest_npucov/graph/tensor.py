@@ -17,7 +17,8 @@ def bits_of(dtype: str) -> int | None:
         return part and 2 * part
     if dtype in ("index", "tf32"):
         return 64 if dtype == "index" else 32
-    width = re.fullmatch(r"(?:bf|f|ui|i)(\d{1,5})(?:E\w+)?", dtype)
+    # A dialect's own type carries the width that its description gives it: `!acme.fp4:4`.
+    width = re.fullmatch(r"(?:bf|f|ui|i|!.*:)(\d{1,5})(?:E\w+)?", dtype)
     return int(width[1]) if width else None
 
 

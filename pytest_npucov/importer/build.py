@@ -1,20 +1,22 @@
 """Turns a module into the dataflow graph of its kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.graph.tensor import Tensor, spell_shape
+from pytest_npucov.importer.dialects.declared.attributes import argument_values
+from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Value
 from pytest_npucov.importer.interpret.walker import Walker
 from pytest_npucov.importer.toolkit.affinities import argument_devices
-from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
-from pytest_npucov.importer.toolkit.site import Rule
-from pytest_npucov.mlir.forms import Form
+from pytest_npucov.importer.toolkit.facts import Facts, element_widths, refined, tensor_of
+from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module
+from pytest_npucov.mlir.locations import as_weight_name
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.speed import collector_paused
 
@@ -24,22 +26,22 @@ def build_graph(
     *,
     entry: str | None = None,
     input_shapes: Sequence[Sequence[int]] = (),
-    own_rule: Callable[[Form], Rule | None] = lambda form: None,
+    dialect: Dialect = BUILT_IN,
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
-    `own_rule` gives a user's rule for an op, which comes before any built-in one.
+    What `dialect` says of an op comes before any built-in rule.
     """
-    with collector_paused():
-        walker = Walker(module, partial(handlers.find, own_rule))
+    with collector_paused(), element_widths(dialect.width_of):
+        walker = Walker(module, partial(handlers.find, dialect))
         walker.load_time = True
         for initializer in walker.symbols.initializers:
             if initializer.op.regions:
                 calls.expand(walker, initializer.op, initializer, ())
         walker.load_time = False
-        for function, name in _entries(walker, entry):
+        for function, name in _entries(walker, entry, dialect):
             walker.entry = name
-            inputs = _inputs(walker, function, input_shapes)
+            inputs = _inputs(walker, function, input_shapes, dialect)
             for value in calls.expand(walker, function.op, function, inputs).results:
                 walker.graph.outputs += value.buffers
             state.end_call(walker)
@@ -51,9 +53,13 @@ def build_graph(
     return walker.graph
 
 
-def _entries(walker: Walker, wanted: str | None) -> list[tuple[Function, str]]:
+def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple[Function, str]]:
     if wanted is None:
         found = walker.symbols.entries()
+        if len(found) > 1:  # a described op may launch a public function
+            ops = (op for op in graph_level_ops([each.op for each in found]) if op.labels)
+            launched = {name for op in ops if dialect.knows(op.name) for name in op.symbols}
+            found = [function for function in found if function.name not in launched] or found
     else:
         defined = [
             function for function in walker.symbols.functions.values() if function.op.regions
@@ -72,7 +78,9 @@ def _entries(walker: Walker, wanted: str | None) -> list[tuple[Function, str]]:
     return named
 
 
-def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]]) -> list[Value]:
+def _inputs(
+    walker: Walker, function: Function, shapes: Sequence[Sequence[int]], dialect: Dialect
+) -> list[Value]:
     tensors = [
         Tensor(None, "handle") if type_ == "!hal.buffer_view" else tensor_of(type_)
         for _, type_ in function.arguments
@@ -84,7 +92,7 @@ def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]])
             f"@{function.name} takes {count} tensors, but {len(shapes)} input shapes are given",
             "Give one shape for each, in order. With several entry points, choose one as well.",
         )
-    supply, values = iter(shapes), []
+    supply, values, marks = iter(shapes), [], argument_values(function.op)
     for at, tensor in enumerate(tensors):
         shape = next(supply, None) if tensor else None
         if tensor and shape is not None:
@@ -95,7 +103,10 @@ def _inputs(walker: Walker, function: Function, shapes: Sequence[Sequence[int]])
                     "Give input shapes that agree with the sizes that the dump fixes.",
                 )
             tensor = refined(tensor, shape)
-        values.append(walker.value(Facts(tensor), tensor and Buffer(tensor, "input", str(at))))
+        buffer = tensor and Buffer(tensor, "input", str(at))
+        if tensor and at in marks and (name := dialect.weight_name(marks[at])) is not None:
+            buffer = walker.weight(tensor, as_weight_name(name))
+        values.append(walker.value(Facts(tensor), buffer))
     for value, device in zip(values, argument_devices(function.op), strict=False):
         value.device = device
     for value in values:

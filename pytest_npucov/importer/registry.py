@@ -22,7 +22,6 @@ _DIALECTS_BY_MODULE = {
     "stablehlo.ops": "stablehlo chlo",
     "stablehlo.sharding": "sdy",
     "quant": "quant",
-    "npu": "npu_isa npu_kernel npu_schedule",
 }
 _MODULE_OF = {name: module for module, text in _DIALECTS_BY_MODULE.items() for name in text.split()}
 

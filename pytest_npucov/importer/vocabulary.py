@@ -10,10 +10,12 @@ _BOOKKEEPING = {
         torch\.constant\..* torch\.v?tensor\.literal flow\.tensor\.(dynamic_)?constant ub\.poison
         torch\.(aten\.(tensor(\..*)?|scalar_tensor)|prim\.NumToTensor\..*) chlo\.constant_like
         stream\.(tensor|async)\.constant io_parameters\..* flow\.parameter\.load
+        top\.(Weight|None) (ttir|ttnn)\.constant
     """,
     "memory that holds nothing yet": r"""
         tensor\.empty memref\.(alloca?|dealloc) bufferization\.alloc_tensor
         flow\.tensor\.(empty|alloca) torch\.aten\.(new_)?empty(_like|_strided|\..*)?
+        tpu\.(Out)?Buffer (ttir|ttnn)\.(empty|alloc)
     """,
     "lists": r"""
         torch\.prim\.(List|Tuple)(Construct|Unpack|Index) torch\.aten\.(__getitem__|len|append)\.t
@@ -25,7 +27,8 @@ _BOOKKEEPING = {
     """,
     "functions, globals and what holds them": r"""
         (builtin|func|ml_program|util|hal)\..* memref\.(get_)?global flow\.(func|call|return)
-        (flow|stream)\.executable(\..*)?
+        (flow|stream)\.executable(\..*)? ttcore\.(device(_module)?|cpu_module|global)
+        ttnn\.get_device (top|tpu)\.Yield top\.Input
     """,
     "plumbing": r"""
         stream\.(resource|timepoint|binding|context|file|parameter|channel)\..*
@@ -50,7 +53,8 @@ _BOOKKEEPING = {
         (stablehlo|mhlo)\.(dynamic_)?reshape onnx\.(Reshape|Flatten|Squeeze|Unsqueeze|Identity)
         torch\.aten\.(_unsafe_view|_reshape_alias|(view|reshape)(_as|_copy)?|ravel|atleast_\dd)
         torch\.aten\.((un)?(squeeze|flatten)|alias|detach|lift_fresh)(_copy)?(\..*)?
-        torch\.prims\.(collapse|split_dim|squeeze|view_of)
+        torch\.prims\.(collapse|split_dim|squeeze|view_of) (ttir|ttnn)\.(reshape|(un)?squeeze)
+        (top|tpu)\.(Reshape|Squeeze|Unsqueeze|Flatten|View)
     """,
     # Where its result is read as data, it is also a kernel, and is guarded as one.
     "the fill that starts an accumulator": r"linalg\.fill",
@@ -78,7 +82,9 @@ def is_known_op(op_name: str) -> bool:
     """Tell whether the op has a rule, so that its name is not misspelt."""
     # Imported late, because a run that is answered from the cache needs no parser.
     from pytest_npucov.importer import registry
+    from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN
     from pytest_npucov.importer.interpret import handlers, symbols
 
     listed = (handlers.HANDLERS, handlers.BLOCK_ENDS, symbols.DEFINITIONS)
-    return any(op_name in names for names in listed) or registry.rule_named(op_name) is not None
+    is_listed = any(op_name in names for names in listed) or BUILT_IN.knows(op_name)
+    return is_listed or registry.rule_named(op_name) is not None

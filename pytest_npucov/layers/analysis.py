@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
-from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.graph.kernel import Graph, Kernel, leaves
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.attribution import attribute
 from pytest_npucov.layers.nameless import name_layers
 from pytest_npucov.layers.quantisation import mark_quantised_weights
+from pytest_npucov.layers.tree import enclosing
 from pytest_npucov.patterns.composites import form_composites
 from pytest_npucov.patterns.definitions import Pattern
 from pytest_npucov.support.speed import collector_paused
@@ -33,8 +34,8 @@ def analyse(
         mark_quantised_weights(graph.kernels)
         kernels = form_composites(graph, patterns)
         named = any(weight.name for weight in graph.weights)
-        given: dict[Kernel, str] = {}
-        if source_layers and not _mostly_named(graph):
+        given = _described(kernels) if any(kernel.layer for kernel in graph.kernels) else {}
+        if source_layers and not (given or _mostly_named(graph)):
             given = _located(kernels, source_layers)
         if not (given or named):
             given = _renamed(name_layers(kernels), source_graph() if source_graph else None)
@@ -51,6 +52,12 @@ def _busiest_layer(kernels: Sequence[Kernel]) -> str:
         return next(iter(layers), "")
     tables = KernelTable(kernels).grouped(lambda kernel: kernel.layer)
     return max((t.gemm_flops, t.flops, t.bytes, layer) for layer, t in tables.items())[-1]
+
+
+def _described(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
+    """Return the layers that the dump itself names. A composite is in the one around its parts."""
+    named = {k: {part.layer for part in leaves([k]) if part.layer} for k in kernels}
+    return {kernel: enclosing(layers) for kernel, layers in named.items() if layers}
 
 
 def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:

@@ -38,3 +38,17 @@ def parts_of(
                 pending.append((aliases.location(name), 0))
             case Group(bracket, inner), _ if bracket != "<":
                 pending.append((inner, 0))
+
+
+def as_layer(name: str) -> str:
+    """Return a location's name as a layer's path: `/block/conv;/block/relu` is `block.conv`.
+
+    Converters separate modules with `/`, and join the names of the ops that they fuse with `;`.
+    """
+    return ".".join(re.findall(r"[^/.\s]+", name.partition(";")[0]))
+
+
+def as_weight_name(name: str) -> str:
+    """Return a weight's name if it is a path, and "" for one that a compiler made up."""
+    path = as_layer(name)
+    return path if "." in path else ""

@@ -32,6 +32,8 @@ class Judge:
         self._by_place = {r.kind for own in self._rules.values() for r in own if r.looks_around}
 
     def support(self, kernel: Kernel) -> Support:
+        if kernel.on_host:
+            return Support(False, "the compiler left it to the host")
         key = (kernel.work, *[part.work for part in kernel.parts]) if kernel.parts else kernel.work
         answer = self._answers.get(key)
         if answer is None:

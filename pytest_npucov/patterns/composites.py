@@ -128,7 +128,8 @@ class _Round:
 
 def _when(kernel: Kernel) -> tuple[object, ...]:
     """Return what all the parts of a composite must have in common."""
-    return kernel.load_time, kernel.trips, kernel.lowered, not kernel.uncosted, kernel.entry
+    where = kernel.lowered, kernel.on_host
+    return kernel.load_time, kernel.trips, where, not kernel.uncosted, kernel.entry
 
 
 def _weight_names(match: Match) -> list[str]:

@@ -77,7 +77,7 @@ class Levels:
             module,
             entry=settings.entry,
             input_shapes=settings.input_shapes,
-            own_rule=self.dialect.rule_for,
+            dialect=self.dialect,
         )
         del module
         sources = () if level in SOURCE_LEVELS else (self._source_layers, self._source_graph)

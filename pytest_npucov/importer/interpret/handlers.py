@@ -1,8 +1,7 @@
-"""Chooses how each op is walked: by a user's rule, by a handler, or by a built-in rule."""
-
-from collections.abc import Callable
+"""Chooses how each op is walked: by its description, by a handler, or by a built-in rule."""
 
 from pytest_npucov.importer import registry
+from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.interpret import branches, calls, constants, loops, state, xla
 from pytest_npucov.importer.interpret.compiled import (
     bodies,
@@ -15,9 +14,8 @@ from pytest_npucov.importer.interpret.compiled import (
 from pytest_npucov.importer.interpret.regions import bind, run_region
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
-from pytest_npucov.importer.toolkit.site import Declined, Rule, Site
+from pytest_npucov.importer.toolkit.site import Rule, Site
 from pytest_npucov.mlir.census import has_scalar_body, is_terminator
-from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
 
 _MODULES = (
@@ -35,19 +33,22 @@ BLOCK_ENDS = (
 )
 
 
-def find(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Handler | Value:
-    found = _unplaced(own_rule, walker, op)
+def find(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
+    found = _unplaced(dialect, walker, op)
     return found if isinstance(found, Value) else devices.placed(found, op)
 
 
-def _unplaced(own_rule: Callable[[Form], Rule | None], walker: Walker, op: Op) -> Handler | Value:
+def _unplaced(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
     form = op.form
     handler = HANDLERS.get(registry.name_of(form))
     ends_block = is_terminator(form.name) or form.name in BLOCK_ENDS
     if handler is None and ends_block and not op.regions and not form.result_count:
         return _nothing
-    if own := own_rule(form):
-        return _trying(own, handler or _applying(registry.rule_for(form), op))
+    if own := dialect.rule_for(form):
+        from pytest_npucov.importer.interpret import described  # most dumps have no such op
+
+        otherwise = handler or _applying(registry.rule_for(form), op)
+        return described.handler_for(dialect, own, otherwise, handler is not None)
     return handler or _constant(walker, op) or _applying(registry.rule_for(form), op)
 
 
@@ -75,16 +76,6 @@ def _applying(rule: Rule, first: Op) -> Handler:
     if first.regions and not is_whole:
         return with_regions
     return lambda walker, op, names: walker.apply(rule, op, names)
-
-
-def _trying(own: Rule, otherwise: Handler) -> Handler:
-    def handler(walker: Walker, op: Op, names: Names) -> None:
-        try:
-            walker.apply(own, op, names, tuple(op.symbols))
-        except Declined:
-            otherwise(walker, op, names)
-
-    return handler
 
 
 def _nothing(walker: Walker, op: Op, names: Names) -> None:

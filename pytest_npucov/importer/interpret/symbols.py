@@ -64,7 +64,7 @@ class Symbols:
     def _collect(self, ops: Sequence[Op], scope: Scope, in_executable: bool) -> None:
         for op in ops:
             name = op.symbol_name or ""
-            if op.name in _CONTAINERS:
+            if op.name in _CONTAINERS or _wraps_functions(op):
                 self.default_device = self.default_device or device_of(op, _DEFAULT_DEVICE)
                 # An executable's inner module and variants are transparent to a dispatch.
                 inner = scope if in_executable else (*scope, name or f"#{op.line}")
@@ -125,6 +125,14 @@ class Symbols:
         hosts = [function for function in defined if not function.in_executable] or defined
         roots = [function for function in hosts if function.name not in called] or hosts
         return [function for function in roots if function.is_public] or roots
+
+
+def _wraps_functions(op: Op) -> bool:
+    """Return whether an op of any dialect holds modules or functions, as a module does."""
+    if op.name in DEFINITIONS or "executable" in op.name or len(op.regions) != 1:
+        return False
+    inside = [each.name for block in op.regions[0][:1] for each in block.ops]
+    return not {*_FUNCTIONS, "builtin.module"}.isdisjoint(inside)
 
 
 def has_keyword(op: Op, *words: str) -> bool:

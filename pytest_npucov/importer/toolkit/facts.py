@@ -1,6 +1,8 @@
 """What is known about a value before the program runs: its type and, at times, its content."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import Enum
 from itertools import zip_longest
 from typing import NamedTuple
@@ -22,6 +24,7 @@ _DTYPES = {
     "unk": "?",
 }
 _TORCH_TENSORS = ("!torch.vtensor", "!torch.tensor")
+_WIDTH_OF: ContextVar[Callable[[str], int | None]] = ContextVar("widths", default=lambda _: None)
 
 
 class Content(Enum):
@@ -70,7 +73,21 @@ def tensor_of(type_: Node | None) -> Tensor | None:
     return tensor.annotated(spell(type_.items[4:])) if len(type_.items) > 4 else tensor
 
 
+@contextmanager
+def element_widths(width_of: Callable[[str], int | None]) -> Iterator[None]:
+    """Meanwhile, let a dialect's own element types have widths, as in the dtype `!acme.fp4:4`."""
+    token = _WIDTH_OF.set(width_of)
+    try:
+        yield
+    finally:
+        _WIDTH_OF.reset(token)
+
+
 def dtype_of(type_: Node | None) -> str:
+    name = type_.name if isinstance(type_, Group) else type_
+    is_own = isinstance(name, str) and name[:1] == "!" and not name.startswith("!quant.")
+    if type_ and is_own and (bits := _WIDTH_OF.get()(whole := spell([type_]).replace(" ", ""))):
+        return f"{whole}:{bits}"
     if isinstance(type_, str):
         return _DTYPES.get(type_, type_[1:] if type_.startswith("si") else type_)
     if isinstance(type_, Group) and type_.items and type_.name == "complex":

@@ -1,8 +1,9 @@
-"""What an op of an accelerator's dialect does, as a target file or a hook tells it."""
+"""What an op of a compiler's own dialect does, as a `[[dialect]]` table or a hook tells it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from pytest_npucov.graph.formula import parse_formula
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF, GROUPS
@@ -11,23 +12,34 @@ from pytest_npucov.graph.work import STEPS, Gemm
 from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
-KEYS = ("kind", "operands", "layout", "formula", "group", "bytes", "gemms")
-NO_WORK = ("free", "view")
+KEYS = ("kind", "operands", "layout", "formula", "group", "bytes", "gemms", "sizes", "trips")
+SHARED_KEYS = ("placement", "noise", "layer", "epilogue", "defaults")
+PLACEMENTS = ("npu", "host", "source")
+LOCATION = "location"
+
+REGIONS = ("container", "dispatch", "loop")
+CALLS = ("call", "load_time_call")
+NO_WORK = ("free", "view", "empty", "constant", *REGIONS, *CALLS)
 
 MATMULS = ("matmul", "batch_matmul", "quantized_matmul", "mx_fp8_linear", "dynamic_int8_matmul")
-CONVOLUTIONS = ("conv", "depthwise_conv", "grouped_conv", "quantized_conv")
+CONVOLUTIONS = ("conv", "depthwise_conv", "grouped_conv", "quantized_conv", "transposed_conv")
 ATTENTIONS = ("attention", "unfused_attention")
+LETTERS = "abcdefgh"
+"""The names of an op's inputs, in formulas and in sizes."""
 
 _ANY_ROLES = ("input", "output", "ignore")
 _MATMUL_ROLES = ("lhs", "lhs_transposed", "rhs", "rhs_transposed", "bias", "scale")
-_ATTENTION_ROLES = ("query", "key", "key_transposed", "value", "value_transposed")
+_ATTENTION_ROLES = ("query", "key", "key_transposed", "value", "value_transposed", "mask")
 # The roles that a kind needs, in their default order, and all that it can have.
 _ROLES = {
     **dict.fromkeys(MATMULS, (("lhs", "rhs"), _MATMUL_ROLES)),
     **dict.fromkeys(CONVOLUTIONS, (("image", "filter"), ("image", "filter", "bias", "scale"))),
     **dict.fromkeys(ATTENTIONS, (("query", "key", "value"), _ATTENTION_ROLES)),
 }
+_SIZES = ("result", "window", "strides", "dilations", "padding", "axes", "reduced", "causal")
 _NEED_A_FORMULA = ("elementwise", "activation", "reduction", "pool", "scan", "fft", "sort", "roi")
+# These kinds need no formula if they have this size.
+_SIZED_BY = {"sort": "axes", "roi": "window"}
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,30 @@ class DialectOp:
 
 
 @dataclass(frozen=True)
+class Shared:
+    """The keys that a table without a kind may give to many ops at once. None is "not said"."""
+
+    placement: str | None = None
+    noise: tuple[str, ...] = ()
+    layer: tuple[str, ...] | None = None
+    """Where the op's layer is written: in its location, or in these attributes."""
+    epilogue: str | None = None
+    """A formula that is applied to the op's result, such as a fused ReLU."""
+    defaults: Mapping[str, object] = field(default_factory=dict)
+    """The values of attributes that the printer may leave out."""
+
+    def over(self, other: "Shared") -> "Shared":
+        """Return these keys, with those that they leave unsaid taken from `other`."""
+        return Shared(
+            self.placement or other.placement,
+            (*self.noise, *other.noise),
+            other.layer if self.layer is None else self.layer,
+            self.epilogue or other.epilogue,
+            {**other.defaults, **self.defaults},
+        )
+
+
+@dataclass(frozen=True)
 class Description:
     kind: str
     operands: tuple[str, ...] = ()
@@ -53,16 +89,75 @@ class Description:
     formula: str = ""
     group: str | None = None
     """The group of the kind, if the kind is not built in."""
-    bytes: int | str | None = None
-    """What a transfer moves, or the attribute that says so."""
-    gemms: tuple[Gemm, ...] = ()
+    bytes: str | None = None
+    """The attribute or the expression that tells what a transfer moves."""
+    gemms: tuple[tuple[str, ...], ...] = ()
+    """An expression for each size of each product."""
+    sizes: tuple[tuple[str, str], ...] = ()
+    """Names and their expressions, in the order in which they are worked out."""
+    trips: str | None = None
+    shared: Shared = field(default_factory=Shared)
+
+    @property
+    def does_work(self) -> bool:
+        return self.kind not in NO_WORK or self.group is not None
+
+
+def read_shared(table: Table) -> Shared:
+    defaults = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in dotted(table.table("defaults").data)
+    }
+    placement, noise = table.text("placement", PLACEMENTS), table.texts("noise") or ()
+    return Shared(placement, noise, table.texts("layer"), _formula(table, "epilogue"), defaults)
+
+
+def dotted(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the entries of nested tables with names such as `outer.inner`."""
+    for name, value in data.items():
+        if isinstance(value, dict):
+            yield from dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 def read_description(table: Table) -> Description:
     kind = table.require("kind").text("kind") or ""
-    formula, gemms = _formula(table), _gemms(table)
-    is_own = kind not in GROUP_OF and kind not in NO_WORK
-    if kind == "unknown" or (is_own and not (formula or gemms or "group" in table)):
+    formula, gemms = _formula(table, "formula") or "", _gemms(table)
+    group = _own_group(table, kind, bool(formula), bool(gemms))
+    needed, possible = ((), ()) if gemms else _ROLES.get(kind, ((), ()))
+    if (group or GROUP_OF.get(kind)) == GEMM and not (gemms or needed):
+        remedy = "Give its gemms, or a hook that returns them."
+        raise table.error("kind", f"is {kind}, whose sizes do not follow from roles", remedy)
+    sizes = _sizes(table, needed)
+    lacks = kind in _NEED_A_FORMULA and _SIZED_BY.get(kind) not in dict(sizes)
+    if not (formula or gemms) and (lacks or group not in (None, "memory")):
+        raise table.error("formula", "is missing", 'Say what is computed, as in "max(a + b, 0)".')
+    if formula and (needed or (kind in NO_WORK and not group) or kind == "dma"):
+        raise table.error("formula", f"does not apply to the kind {kind}", "Remove it.")
+    for key, only in (("bytes", "dma"), ("trips", "loop")):
+        if key in table and kind != only:
+            raise table.error(key, f'is only for the kind "{only}"', "Remove it.")
+    return Description(
+        kind,
+        _roles(table, needed, possible),
+        _layout(table, "image" in needed),
+        formula,
+        group,
+        _bytes(table),
+        gemms,
+        sizes,
+        _expression(table, "trips", table.data["trips"]) if "trips" in table else None,
+        read_shared(table),
+    )
+
+
+def _own_group(table: Table, kind: str, has_formula: bool, has_gemms: bool) -> str | None:
+    """Return the group of a kind that is not built in, and None for one that is."""
+    says_work = has_formula or has_gemms or "group" in table
+    # A name such as `loop` stays free for a user's own kind of work.
+    is_own = kind not in (*GROUP_OF, "free", "view") and (says_work or kind not in NO_WORK)
+    if kind == "unknown" or (is_own and not says_work):
         known = suggest(kind, {*GROUP_OF, *NO_WORK} - {"unknown"})
         raise table.error("kind", f"cannot be {kind!r}", f"{known} A new kind needs a formula.")
     if is_own and not re.fullmatch(r"[a-z][a-z0-9_]*", kind):
@@ -70,50 +165,83 @@ def read_description(table: Table) -> Description:
     group = table.text("group", GROUPS)
     if group and not is_own:
         raise table.error("group", f"is fixed for the kind {kind}", "Remove it.")
-    group = (group or (GEMM if gemms else "other")) if is_own else None
-    needed, possible = ((), ()) if gemms else _ROLES.get(kind, ((), ()))
-    if (group or GROUP_OF.get(kind)) == GEMM and not (gemms or needed):
-        remedy = "Describe the op with a hook that returns its gemms."
-        raise table.error("kind", f"is {kind}, whose sizes do not follow from roles", remedy)
-    if not (formula or gemms) and (kind in _NEED_A_FORMULA or (is_own and group != "memory")):
-        raise table.error("formula", "is missing", 'Say what is computed, as in "max(a + b, 0)".')
-    if formula and (needed or kind in NO_WORK or kind == "dma"):
-        raise table.error("formula", f"does not apply to the kind {kind}", "Remove it.")
-    roles = table.texts("operands", (*possible, *_ANY_ROLES)) or needed
+    return (group or (GEMM if has_gemms else "other")) if is_own else None
+
+
+def _roles(table: Table, needed: tuple[str, ...], possible: tuple[str, ...]) -> tuple[str, ...]:
+    choices = (*possible, *_ANY_ROLES)
+    roles = table.texts("operands") or needed
+    for role in roles:
+        if role.removesuffix("?") not in choices:
+            raise table.error("operands", f"cannot be {role!r}", suggest(role, choices))
     for role in needed:
         if [given.removesuffix("_transposed") for given in roles].count(role) != 1:
             raise table.error("operands", f"must name one {role}", "List each operand's role.")
-    layout = _layout(table, "image" in needed)
-    return Description(kind, roles, layout, formula, group, _bytes(table, kind), gemms)
+    return roles
 
 
-def _formula(table: Table) -> str:
-    text = table.text("formula")
+def _formula(table: Table, key: str) -> str | None:
+    text = table.text(key)
     if text is None:
-        return ""
+        return None
     try:
         terms = parse_formula(text)
     except (SyntaxError, ValueError, RecursionError) as error:
         cause = f"is no formula: {getattr(error, 'msg', error)}"
-        raise table.error("formula", cause, 'Write it as in "a / (1 + exp(-a))".') from None
+        raise table.error(key, cause, 'Write it as in "a / (1 + exp(-a))".') from None
     for term in terms:
         if term.args and term.op not in STEPS:
-            raise table.error("formula", f"calls {term.op}", suggest(term.op, STEPS))
+            raise table.error(key, f"calls {term.op}", suggest(term.op, STEPS))
     return text
 
 
-def _gemms(table: Table) -> tuple[Gemm, ...]:
+def _expression(table: Table, key: str, written: object) -> str:
+    """Return a size as an expression. It may be written as a number or a list of numbers too."""
+    # Imported late, because a run that is answered from the cache needs no parser.
+    from pytest_npucov.importer.dialects.declared.expressions import parse_expression
+
+    text = str(list(written) if isinstance(written, tuple) else written)
+    try:
+        parse_expression(str(int(written)) if isinstance(written, bool) else text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        cause = f"has {text!r}, which is no size: {getattr(error, 'msg', error)}"
+        raise table.error(key, cause, 'Write it as in "a[1] // group".') from None
+    return str(int(written)) if isinstance(written, bool) else text
+
+
+def _bytes(table: Table) -> str | None:
+    written = table.data.get("bytes")
+    if isinstance(written, str) and re.fullmatch(r"[\w$.]+", written):
+        return written  # an attribute may be called what Python keeps for itself, such as `in`
+    if isinstance(written, str):
+        return _expression(table, "bytes", written)
+    return None if written is None else str(table.integer("bytes"))
+
+
+def _gemms(table: Table) -> tuple[tuple[str, ...], ...]:
     listed = table.data.get("gemms", ())
 
     def is_gemm(sizes: object) -> bool:
         if not isinstance(sizes, list | tuple) or len(sizes) != len(Gemm._fields):
             return False
-        return all(type(size) is int and size >= 0 for size in sizes)
+        return all(isinstance(size, str) or (type(size) is int and size >= 0) for size in sizes)
 
     if not isinstance(listed, list | tuple) or not all(map(is_gemm, listed)):
-        remedy = "Give a list of [batch, m, n, k], all whole numbers."
+        remedy = "Give a list of [batch, m, n, k], each a whole number or an expression."
         raise table.error("gemms", f"is {listed!r}", remedy)
-    return tuple(Gemm(*sizes) for sizes in listed)
+    return tuple(tuple(_expression(table, "gemms", size) for size in sizes) for sizes in listed)
+
+
+def _sizes(table: Table, roles: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """Read `sizes`. A name that means nothing here must be used by another expression."""
+    own, known = table.table("sizes"), (*roles, *_SIZES)
+    sizes = {name: _expression(own, name, own.data[name]) for name in own}
+    elsewhere = [str(table.data.get(key, "")) for key in ("gemms", "bytes", "trips")]
+    for name in sizes:
+        others = [*elsewhere, *(text for other, text in sizes.items() if other != name)]
+        if name not in known and name not in re.findall(r"\w+", " ".join(others)):
+            raise own.error(name, "is no size of this kind, and is not used", suggest(name, known))
+    return tuple(sizes.items())
 
 
 def _layout(table: Table, wanted: bool) -> str:
@@ -130,10 +258,3 @@ def _layout(table: Table, wanted: bool) -> str:
         remedy = 'Name the axes of the image and the filter, as in "nhwc_hwcf" or "nchw_fchw".'
         raise table.error("layout", f"cannot be {layout!r}", remedy)
     return layout
-
-
-def _bytes(table: Table, kind: str) -> int | str | None:
-    if "bytes" in table and kind != "dma":
-        raise table.error("bytes", 'is only for the kind "dma"', "Remove it.")
-    is_name = isinstance(table.data.get("bytes"), str)
-    return table.text("bytes") if is_name else table.integer("bytes")

@@ -1,98 +1,251 @@
-"""A user's own dialect: the `[[dialect]]` tables of a target file, and the hooks that they name."""
+"""Described dialects: `[[dialect]]` tables, be they the user's, an installed package's or ours."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import glob
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_npucov.importer.dialects.declared.description import (
     KEYS,
+    SHARED_KEYS,
     Description,
     DialectOp,
+    Shared,
+    dotted,
     read_description,
+    read_shared,
 )
+from pytest_npucov.importer.dialects.declared.hooks import Describer
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.hooks import Hook, load_hook
-from pytest_npucov.support.tables import Table
+from pytest_npucov.support.hooks import load_hook
+from pytest_npucov.support.tables import Table, read_table
 
 if TYPE_CHECKING:
     from pytest_npucov.importer.toolkit.site import Rule
     from pytest_npucov.mlir.forms import Form
 
+# The files `built_in/VENDOR*.toml` are read when a dump first uses one of that vendor's dialects.
+_VENDOR_OF = {
+    **dict.fromkeys(["npu_isa", "npu_kernel", "npu_schedule", "gemmini"], "merlin"),
+    **dict.fromkeys(["top", "tpu"], "sophgo"),
+    **dict.fromkeys(["ttir", "ttnn", "ttcore"], "tenstorrent"),
+}
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_MOST_SPELLINGS = 10_000
+_MOST_BITS = 4096
+# Losing one of these loses no work and no synchronisation.
+_HOLD_DATA_ONLY = ("view", "empty", "constant")
 
-@dataclass(frozen=True)
-class _Hook:
-    hook: Hook
-    kinds: tuple[str, ...]
-
-    def describe(self, op: DialectOp) -> Description | None:
-        remedy = "Mend the hook. It may return None for an op that it cannot describe."
-        answer = self.hook.call(op, op.name, remedy)
-        if answer is None:
-            return None
-        place = f"the answer of {self.hook.name} for {op.name}"
-        if not isinstance(answer, Mapping):
-            remedy = 'Return a dict such as {"kind": "matmul"}, or None.'
-            raise NpucovError(place, f"is {answer!r}", remedy)
-        data = {str(key): list(v) if isinstance(v, tuple) else v for key, v in answer.items()}
-        found = read_description(Table(data, place).allow(*KEYS))
-        if found.group and found.kind not in self.kinds:
-            remedy = f'Add kind = "{found.kind}" to the [[dialect]] table that names the hook.'
-            raise NpucovError(place, f"has the new kind {found.kind!r}", remedy)
-        return found
+Values = Mapping[str, object]
+"""An op's attributes by their dotted names, and the `rank` and `encoding` of its result."""
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """One table. Without an answer, it only gives its shared keys to the ops that it fits."""
+
     ops: tuple[str, ...]
     symbol: str
-    answer: Description | _Hook
+    when: tuple[tuple[str, tuple[object, ...]], ...]
+    shared: Shared
+    answer: Description | Describer | None = None
+    argument: str | None = None
+    """For a table about arguments that are weights, the attribute that holds their name."""
+    is_guess: bool = False
+    is_built_in: bool = False
 
-    def describe(self, op: DialectOp) -> Description | None:
-        if not fnmatchcase(op.symbol, self.symbol):
-            return None
-        return self.answer.describe(op) if isinstance(self.answer, _Hook) else self.answer
+    def names(self, name: str) -> bool:
+        return name in self.ops or any(
+            fnmatchcase(name, op) for op in self.ops if glob.has_magic(op)
+        )
+
+    def holds_for(self, symbol: str, values: Values) -> bool:
+        return fnmatchcase(symbol, self.symbol) and all(
+            any(_is_like(values.get(name), wanted) for wanted in choices)
+            for name, choices in self.when
+        )
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The ops that a target describes. The first table that fits an op decides."""
+    """The ops that tables describe. The first table that fits decides, and ours come last."""
 
-    kinds: tuple[str, ...]
+    kinds: tuple[str, ...] = ()
     """The kinds that the tables add to the built-in ones."""
-    files: tuple[Path, ...]
+    files: tuple[Path, ...] = ()
     """The sources of the hooks."""
-    _entries: tuple[_Entry, ...]
+    widths: tuple[tuple[str, int], ...] = ()
+    """Globs of element types, each with its width in bits."""
+    _entries: tuple[_Entry, ...] = ()
+    _by_name: dict[str, list[_Entry]] = field(default_factory=dict, compare=False, repr=False)
 
     def rule_for(self, form: "Form") -> "Rule | None":
         """Return the rule that the tables give for ops of this form, or None if none fits."""
-        fitting = [e for e in self._entries if any(fnmatchcase(form.name, op) for op in e.ops)]
-        if not fitting:
+        if not self._fitting(form.name):
             return None
         # Imported late, because a run that is answered from the cache needs no parser.
         from pytest_npucov.importer.dialects.declared.rules import rule_by
 
-        return rule_by(lambda op: next(filter(None, (e.describe(op) for e in fitting)), None))
+        return rule_by(self)
+
+    def describe(self, op: DialectOp, values: Values) -> Description | None:
+        """Return what the first table that fits says, completed by the tables without a kind."""
+        for entry in self._fitting(op.name):
+            if entry.answer is None:
+                continue
+            shared = entry.shared.over(self.shared(op, values, entry.is_built_in))
+            if not entry.holds_for(op.symbol, {**shared.defaults, **values}):
+                continue
+            found = (
+                entry.answer.describe(op) if isinstance(entry.answer, Describer) else entry.answer
+            )
+            if found:
+                return replace(found, shared=found.shared.over(shared))
+        return None
+
+    def shared(self, op: DialectOp, values: Values, with_built_in: bool = True) -> Shared:
+        """Return what the tables without a kind say of an op.
+
+        A user's description takes nothing from the built-in tables, so that its meaning does not
+        change when a release learns its dialect.
+        """
+        found = Shared()
+        for entry in self._fitting(op.name):
+            applies = not (entry.answer or entry.is_guess) and with_built_in >= entry.is_built_in
+            if applies and entry.holds_for(op.symbol, {**found.defaults, **values}):
+                found = found.over(entry.shared)
+        return found
+
+    def has_guess(self, name: str) -> bool:
+        return any(entry.is_guess for entry in self._fitting(name))
+
+    def knows(self, name: str) -> bool:
+        """Return whether a table may describe ops of this name."""
+        return any(entry.answer for entry in self._fitting(name))
+
+    def is_npu_op(self, name: str) -> bool:
+        """Return whether ops of this name run on the NPU, even if they do no work, like a wait."""
+        op = DialectOp(name, "", (), (), {})
+        answering = [entry for entry in self._fitting(name) if entry.answer]
+        for entry in answering:
+            shared = entry.shared.over(self.shared(op, {}, entry.is_built_in))
+            holds_data = getattr(entry.answer, "kind", "") in _HOLD_DATA_ONLY
+            if shared.placement in (None, "npu") and not holds_data:
+                return True
+        return not answering and self.shared(op, {}).placement == "npu"
+
+    def weight_name(self, values: Values) -> str | None:
+        """Return the name of an argument with these attributes, or None if it is no weight."""
+        vendors = {_VENDOR_OF.get(name.partition(".")[0]) for name in values}
+        for dialect in (self, *map(_built_in, sorted(filter(None, vendors)))):
+            for entry in dialect._entries:
+                is_marked = entry.when or entry.argument in values
+                if entry.argument and is_marked and entry.holds_for("", values):
+                    return str(values.get(entry.argument, ""))
+        return None
+
+    def width_of(self, element: str) -> int | None:
+        """Return the bits of an element type of a dialect's own, if a table gives them."""
+        vendor = _VENDOR_OF.get(element.lstrip("!").partition(".")[0])
+        widths = (*self.widths, *(_built_in(vendor).widths if vendor else ()))
+        return next((bits for like, bits in widths if fnmatchcase(element, like)), None)
+
+    def _fitting(self, name: str) -> list[_Entry]:
+        if name not in self._by_name:
+            vendor = _VENDOR_OF.get(name.partition(".")[0])
+            entries = (*self._entries, *(_built_in(vendor)._entries if vendor else ()))
+            self._by_name[name] = [entry for entry in entries if entry.names(name)]
+        return self._by_name[name]
+
+
+BUILT_IN = Dialect()
+"""The dialects that are described without any table of the user's."""
+
+
+@cache
+def _built_in(vendor: str) -> Dialect:
+    folder = Path(__file__).with_name("built_in")
+    tables = [table for file in sorted(folder.glob(f"{vendor}*.toml")) for table in tables_in(file)]
+    found = read_dialect(tables, folder)
+    return replace(found, _entries=tuple(replace(e, is_built_in=True) for e in found._entries))
+
+
+def tables_in(file: Path) -> list[Table]:
+    """Return the tables of a file that describes a dialect and nothing else."""
+    tables = read_table(file).allow("dialect").tables("dialect")
+    if not tables:
+        remedy = "Add [[dialect]] tables, or let `npucov describe DUMP` write a start."
+        raise NpucovError(read_table(file).file, "describes no op", remedy)
+    return tables
 
 
 def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
-    """Hook files are beside their target file; hook modules are also looked for in `base`."""
-    entries = []
-    kinds: set[str] = set()
-    files: set[Path] = set()
-    for table in tables:
-        table.allow("op", "symbol", "hook", *(("kind",) if "hook" in table else KEYS))
-        answer: Description | _Hook
-        if "hook" in table:
-            answer = _Hook(load_hook(table, "hook", base), table.texts("kind") or ())
-            kinds.update(answer.kinds)
-            files.update([answer.hook.file] if answer.hook.file else [])
-        else:
-            answer = read_description(table)
-            kinds.update([answer.kind] if answer.group else [])
-        ops = table.require("op").texts("op") or ()
-        if not ops or not all("." in op for op in ops):
-            raise table.error("op", "names no dialect", 'Write it as "acme.gemm" or "acme.*".')
-        entries.append(_Entry(ops, table.text("symbol") or "*", answer))
-    return Dialect(tuple(sorted(kinds)), tuple(sorted(files)), tuple(entries))
+    """Check and join tables. `base` is where the modules of hooks are also looked for."""
+    widths = tuple(pair for table in tables for pair in _widths(table))
+    entries = tuple(_entry(table, base) for table in tables if set(table) != {"widths"})
+    answers = [entry.answer for entry in entries]
+    hooks = [answer for answer in answers if isinstance(answer, Describer)]
+    kinds = {answer.kind for answer in answers if isinstance(answer, Description) and answer.group}
+    kinds.update(kind for hook in hooks for kind in hook.kinds)
+    files = {each.hook.file for each in hooks if each.hook.file}
+    return Dialect(tuple(sorted(kinds)), tuple(sorted(files)), widths, entries)
+
+
+def _entry(table: Table, base: Path) -> _Entry:
+    when = tuple(
+        (name, tuple(value) if isinstance(value, list) else (value,))
+        for name, value in dotted(table.table("when").data)
+    )
+    if "argument" in table:
+        argument = table.allow("argument", "when").text("argument")
+        if not argument:
+            raise table.error("argument", "is empty", "Name the attribute that holds the name.")
+        return _Entry((), "*", when, Shared(), argument=argument)
+    own = ("kind",) if "hook" in table else KEYS
+    table.allow("op", "symbol", "when", "hook", "guess", "widths", *own, *SHARED_KEYS)
+    is_guess = bool(table.flag("guess"))
+    only_shares = not any(key in table for key in KEYS) and any(k in table for k in SHARED_KEYS)
+    answer: Description | Describer | None = None
+    if "hook" in table and not is_guess:
+        answer = Describer(load_hook(table, "hook", base), table.texts("kind") or ())
+    elif not (is_guess or only_shares):
+        answer = read_description(table)
+    ops = [name for op in table.require("op").texts("op") or () for name in _spellings(table, op)]
+    if not ops or not all("." in op for op in ops):
+        raise table.error("op", "names no dialect", 'Write it as "acme.gemm" or "acme.*".')
+    symbol = table.text("symbol") or "*"
+    return _Entry(tuple(ops), symbol, when, read_shared(table), answer, is_guess=is_guess)
+
+
+def _spellings(table: Table, op: str) -> list[str]:
+    """Return each name that braces stand for: `a.{b,c}` is `a.b` and `a.c`."""
+    found = [""]
+    for at, part in enumerate(_CHOICE.split(op)):
+        choices = [choice.strip() for choice in part.split(",")] if at % 2 else [part]
+        if len(found) * len(choices) > _MOST_SPELLINGS:
+            raise table.error("op", f"stands for over {_MOST_SPELLINGS} names", "Use a glob.")
+        found = [start + choice for start in found for choice in choices]
+    return found
+
+
+def _widths(table: Table) -> Iterator[tuple[str, int]]:
+    widths = table.table("widths")
+    for element in widths:
+        if not element.startswith("!") or isinstance(widths.data[element], dict):
+            remedy = 'Write the type in quotes, as in widths = { "!acme.fp4" = 4 }.'
+            raise widths.error(element, "is no element type of a dialect", remedy)
+        bits = widths.integer(element, least=1) or 0
+        if bits > _MOST_BITS:
+            raise widths.error(element, f"is {bits}", f"Give at most {_MOST_BITS} bits.")
+        yield "".join(element.split()), bits
+
+
+def _is_like(value: object, wanted: object) -> bool:
+    """Compare an attribute with what `when` asks for. A string there is a glob."""
+    if isinstance(wanted, str):
+        return value is not None and fnmatchcase(str(value), wanted)
+    return value == (tuple(wanted) if isinstance(wanted, list) else wanted)

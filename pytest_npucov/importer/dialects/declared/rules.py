@@ -1,254 +1,123 @@
-"""Costs an op of an accelerator's dialect from its description."""
+"""The rule for a described op: its description gives its effect, its placement and its traits."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING
 
-from pytest_npucov.graph.formula import WHOLE, parse_formula
-from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.graph.formula import bind_formula, spell_steps
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.work import REDUCING_STEPS, Gemm, Step, Window, Work
-from pytest_npucov.importer.dialects.declared.description import (
-    ATTENTIONS,
-    CONVOLUTIONS,
-    MATMULS,
-    Description,
-    DialectOp,
-)
-from pytest_npucov.importer.toolkit import computing, effects, gemms
-from pytest_npucov.importer.toolkit.facts import DYNAMIC, Unknown, broadcast, refined, static
-from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site, word_of
-from pytest_npucov.mlir.forms import entries
-from pytest_npucov.mlir.syntax import Node, String, integers, items_of
+from pytest_npucov.graph.traits import Traits
+from pytest_npucov.graph.work import Step, Work
+from pytest_npucov.importer import registry
+from pytest_npucov.importer.dialects.declared import attributes
+from pytest_npucov.importer.dialects.declared.costs import cost
+from pytest_npucov.importer.dialects.declared.description import Description
+from pytest_npucov.importer.dialects.declared.use import Use
+from pytest_npucov.importer.toolkit import effects
+from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown
+from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
 
-_FORMULAS = {
-    **WHOLE,
-    "group_norm": WHOLE["layer_norm"],
-    "rope": "a * b + move(a) * c",
-    "interpolate": "load(a)",
-}
+if TYPE_CHECKING:
+    from pytest_npucov.importer.dialects.declared.dialect import Dialect
+
+GUESSED = "its description is a guess that nobody has confirmed"
 
 
-def rule_by(describe: Callable[[DialectOp], Description | None]) -> Rule:
+@dataclass(frozen=True, slots=True)
+class Described(Effect):
+    """An effect with its description, which also tells how to walk the op's regions."""
+
+    description: Description = field(default_factory=lambda: Description("unknown"))
+    trips: int | None = None
+    """How often a loop runs its body, or None if that cannot be told."""
+
+
+def rule_by(dialect: "Dialect") -> Rule:
     def rule(site: Site) -> Effect:
-        description = describe(dialect_op(site))
-        if description is None:
+        op = attributes.dialect_op(site)
+        values = attributes.flat_values(site.op.form.attributes)
+        tensor = next(filter(None, (*op.results, *op.operands)), None)
+        values.setdefault("encoding", tensor.encoding if tensor else "")
+        values.setdefault("rank", len(tensor.shape or ()) if tensor else 0)
+        if description := dialect.describe(op, values):
+            return _described(site, description)
+        shared, is_guessed = dialect.shared(op, values), dialect.has_guess(op.name)
+        if registry.rule_named(op.name) or not (shared.placement or is_guessed):
             raise Declined
-        return described(site, description)
+        effect = effects.uncosted(site, GUESSED) if is_guessed else effects.no_rule(site)
+        shared = replace(shared, placement=shared.placement or "source")
+        return _completed(site, effect, Description("unknown", shared=shared))
 
     return rule
 
 
-def dialect_op(site: Site) -> DialectOp:
-    form = site.op.form
-    texts = [item.text for item in form.items[:1] if isinstance(item, String)]
-    symbol = form.wrapped_name or next(iter([*texts, *site.op.symbols]), "")
-    operands = tuple(t and t.for_hook() for t, _ in site.operands[: len(form.operands)])
-    results = tuple(t and t.for_hook() for t in site.results)
-    return DialectOp(form.name, symbol, operands, results, _plain_values(form.attributes))
-
-
-def _plain_values(attributes: Mapping[str, Node]) -> dict[str, object]:
-    values = {name: _plain(node) for name, node in attributes.items()}
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _plain(node: Node) -> object:
-    if isinstance(node, int | float):
-        return node
-    if (inside := items_of(node, "{")) is not None:
-        return _plain_values(dict(entries(inside)))
-    if (numbers := integers(node)) is not None:
-        return numbers
-    if node in ("true", "false", "unit"):
-        return node != "false"
-    return word_of(node) or None
-
-
-def described(site: Site, description: Description) -> Effect:
-    if description.kind == "free":
-        return effects.free(site)
-    if description.kind == "view":
-        return effects.view(site, source=site.tensors[0])
+def _described(site: Site, description: Description) -> Effect:
+    use = Use(site, description)
     try:
-        effect = _cost(_Use(site, description))
+        effect = cost(use) if description.does_work else _without_work(site, description.kind)
     except Unknown as reason:
-        effect = effects.uncosted(site, str(reason), description.kind)
-    work = effect.work and replace(effect.work, custom_group=description.group)
-    return replace(effect, work=work, lowered=True)
+        kind = description.kind if description.does_work else "unknown"
+        effect = effects.uncosted(site, str(reason), kind)
+    try:
+        trips = use.count(description.trips) if description.trips else None
+    except Unknown:
+        trips = None
+    return replace(_completed(site, effect, description), trips=trips)
 
 
-@dataclass(frozen=True)
-class _Use:
-    """An op together with the roles of its operands."""
-
-    site: Site
-    description: Description
-
-    @cached_property
-    def roles(self) -> dict[int, str]:
-        listed, tensors = self.description.operands, self.site.tensors
-        if len(listed) > len(tensors):
-            raise Unknown(f"it has {len(tensors)} tensor operands, but {len(listed)} roles")
-        outs = self.site.mentioned(self.site.attribute("outs"))
-        unlisted = {at: "output" if at in outs else "input" for at in tensors}
-        return unlisted | dict(zip(tensors, listed, strict=False))
-
-    def having(self, *roles: str) -> list[int]:
-        """Return the positions of the operands in these roles, in the order of the roles."""
-        return [
-            at
-            for wanted in roles
-            for at, role in self.roles.items()
-            if role.removesuffix("_transposed") == wanted
-        ]
-
-    def matrices(self, at: int) -> tuple[int, ...]:
-        shape = self.site.shape(at)
-        is_flipped = self.roles[at].endswith("_transposed")
-        return (*shape[:-2], *reversed(shape[-2:])) if is_flipped else shape
-
-    @cached_property
-    def outputs(self) -> list[Tensor]:
-        declared = [tensor for tensor in self.site.results if tensor]
-        outputs = declared or [self.site.tensor(at) for at in self.having("output")]
-        if not outputs:
-            raise Unknown('it has no tensor result, and no operand in the role "output"')
-        return outputs
-
-    @property
-    def writes(self) -> list[int]:
-        return [] if any(self.site.results) else self.having("output")
+def _without_work(site: Site, kind: str) -> Effect:
+    if kind == "view":
+        if not (site.tensors and site.results):
+            raise Unknown("it is described as a view, but lacks a tensor operand or a result")
+        if len(site.results) == 1:
+            return effects.view(site, source=site.tensors[0])
+        paired = len(site.tensors) == len(site.results)
+        sources = site.tensors if paired else site.tensors[:1] * len(site.results)
+        return Effect(tuple(map(Facts, site.results)), views=sources)
+    if site.op.form.result_types == ("none",):
+        return effects.scalar(Content.NONE)
+    content = Content.UNWRITTEN if kind == "empty" else None
+    return Effect(tuple(Facts(tensor, tensor and content) for tensor in site.results))
 
 
-def _cost(use: _Use) -> Effect:
-    site, description, kind = use.site, use.description, use.description.kind
-    if kind == "dma":
-        return _transfer(use)
-    if description.gemms:
-        return _given_gemms(use)
-    if kind in MATMULS:
-        return _matmul(use)
-    if kind in CONVOLUTIONS:
-        return _convolution(use)
-    if kind in ATTENTIONS:
-        return _attention(use)
-    text = description.formula or _FORMULAS.get(kind)
-    if text is None:
-        return effects.moved(site, kind, use.having("input"), use.outputs, use.writes)
-    return _computed(use, text)
+def _completed(site: Site, effect: Effect, description: Description) -> Described:
+    """Add what holds for every kind: the placement, the epilogue, and what is and is not noise."""
+    shared = description.shared
+    placement = shared.placement or "npu"
+    if work := effect.work:
+        work = replace(work, custom_group=description.group)
+        if shared.epilogue and not work.uncosted:
+            work = _with_epilogue(work, shared.epilogue)
+        if "encoding" in shared.noise:
+            inputs, outputs = (tuple(map(_unencoded, side)) for side in (work.inputs, work.outputs))
+            work = replace(work, inputs=inputs, outputs=outputs)
+        effect = replace(effect, work=work, lowered=placement == "npu")
+        if None in site.results and any(site.results):  # a result typed `none` takes no output
+            made = iter(work.outputs)
+            results = tuple(Facts(tensor and next(made, tensor)) for tensor in site.results)
+            effect = replace(effect, results=results)
+        if placement == "npu":
+            kept = attributes.kept(site, (*shared.noise, *(shared.layer or ())))
+            effect = effects.with_traits(effect, Traits(attributes=kept))
+    if "encoding" in shared.noise:
+        bare = (Facts(tensor and _unencoded(tensor), const) for tensor, const in effect.results)
+        effect = replace(effect, results=tuple(bare))
+    given = {member.name: getattr(effect, member.name) for member in fields(Effect)}
+    return Described(**given, description=description)
 
 
-def _transfer(use: _Use) -> Effect:
-    site, size = use.site, use.description.bytes
-    if isinstance(size, str):
-        given = site.integers(size)
-        if not given or given[0] < 0:
-            raise Unknown(f"it has no attribute {size} that counts bytes")
-        size = given[0]
-    if size is None:
-        sized = [*filter(None, site.results), *map(site.tensor, use.having("input", "output"))]
-        size = sized[0].bytes if sized else None
-    if size is None:
-        raise Unknown(DYNAMIC if site.tensors else "nothing says how many bytes it moves")
-    return transfer(site, size, use.having("input"), use.writes)
+def _unencoded(tensor: Tensor) -> Tensor:
+    return tensor.annotated("", tensor.quantisation)
 
 
-def transfer(
-    site: Site, size: int, reads: Sequence[int] = (), writes: Sequence[int] = ()
-) -> Effect:
-    """Return the effect of a DMA that moves `size` bytes."""
-    made = [*filter(None, site.results)] or [site.tensor(at) for at in writes]
-    effect = effects.kernel(site, "dma", reads, made, writes=writes)
-    inputs = effect.work.inputs if effect.work else ()
-    work = Work("dma", inputs, tuple(made), "i8", loops=(size,), transfer_bytes=size)
-    return replace(effect, results=effects.free(site).results, work=work, lowered=True)
-
-
-def _given_gemms(use: _Use) -> Effect:
-    description = use.description
-    reads, formula = use.having("input"), (Step("gemm"),)
-    scalar = _computed(use, description.formula).work if description.formula else None
-    return effects.kernel(
-        use.site,
-        description.kind,
-        reads,
-        use.outputs,
-        gemms=description.gemms,
-        formula=scalar.formula if scalar else formula,
-        writes=use.writes,
-    )
-
-
-def _matmul(use: _Use) -> Effect:
-    reads = use.having("lhs", "rhs", "scale", "input", "bias")
-    left, right = map(use.matrices, reads[:2])
-    if left[-1:] != right[-2:][:1]:
-        raise Unknown("the sizes of its matrices do not fit each other")
-    gemm, shape = gemms.broadcast_gemm(left, right)
-    result = refined(use.outputs[0], shape)
-    if result.elements != math.prod(shape):
-        raise Unknown(f"its result is {result}, which is not the product of its operands")
-    effect = gemms.matmul(
-        use.site,
-        reads,
-        gemm,
-        [result],
-        bias=bool(use.having("bias")),
-        scaled=bool(use.having("scale")),
-        writes=use.writes,
-    )
-    if use.description.kind in ("matmul", "batch_matmul") or effect.work is None:
-        return effect  # named by its sizes and types, like the op that it was lowered from
-    return replace(effect, work=replace(effect.work, kind=use.description.kind))
-
-
-def _convolution(use: _Use) -> Effect:
-    site, reads = use.site, use.having("image", "filter", "scale", "input", "bias")
-    image_axes, filter_axes = use.description.layout.split("_")
-    shapes = site.shape(reads[0]), site.shape(reads[1]), static(use.outputs[0].shape)
-    if [len(shape) for shape in shapes] != [len(image_axes), len(filter_axes), len(image_axes)]:
-        raise Unknown(f"its operands do not have the layout {use.description.layout}")
-    image, filters, result = (
-        dict(zip(axes, shape, strict=True))
-        for axes, shape in zip((image_axes, filter_axes, image_axes), shapes, strict=True)
-    )
-    spatial = [axis for axis in image_axes if axis not in "nc"]
-    channels = filters["c"] if "c" in filters and "f" in filters else 1
-    groups = image["c"] // max(channels, 1)
-    if result["c"] != filters.get("f", filters.get("c")) or not groups or result["c"] % groups:
-        raise Unknown(f"its operands do not have the layout {use.description.layout}")
-    taps = tuple(filters[axis] for axis in spatial)
-    pixels = math.prod(size for axis, size in result.items() if axis != "c")
-    gemm = Gemm(groups, pixels, result["c"] // groups, channels * math.prod(taps))
-    window = Window.of(taps, site.integers("strides", "stride"))
-    bias = bool(use.having("bias"))
-    return gemms.convolution(site, reads, gemm, window, use.outputs, bias=bias, writes=use.writes)
-
-
-def _attention(use: _Use) -> Effect:
-    reads = use.having("query", "key", "value", "input")
-    query, key, value = map(use.matrices, reads[:3])
-    if min(len(query), len(key), len(value)) < 2 or (query[-1], key[-2]) != (key[-1], value[-2]):
-        raise Unknown("its query, key and value do not fit each other")
-    scores = Gemm(math.prod(query[:-2]), query[-2], key[-2], query[-1])
-    outputs = [refined(use.outputs[0], (*query[:-1], value[-1])), *use.outputs[1:]]
-    return gemms.attention(use.site, reads, scores, value[-1], outputs, use.writes)
-
-
-def _computed(use: _Use, text: str) -> Effect:
-    """Cost a formula. One that reduces does so into a smaller result, or along the last axis."""
-    site, kind, reads = use.site, use.description.kind, use.having("input")
-    outputs, reduced, elements = use.outputs, 1, None
-    folds = any(term.op in REDUCING_STEPS for term in parse_formula(text))
-    if not folds or GROUP_OF.get(kind) in ("softmax", "normalisation"):
-        shape = broadcast([site.tensor(at).shape for at in reads])
-        outputs = [refined(outputs[0], shape), *outputs[1:]]
-    if folds:
-        shape = site.shape(reads[0])
-        elements, kept = math.prod(shape), math.prod(static(outputs[0].shape))
-        reduced = elements // kept if 0 < kept < elements else (shape or (1,))[-1]
-    return computing.computed(
-        site, kind, text, reads, outputs, reduced=reduced, elements=elements, writes=use.writes
-    )
+def _with_epilogue(work: Work, text: str) -> Work:
+    """Append a formula whose `a` is the result of the work so far."""
+    elements = (work.outputs[0].elements or 0) if work.outputs else 0
+    steps, places = list(work.formula), []
+    for step in bind_formula(text, {"a": (Step("input"), elements)}, elements):
+        if step.op == "input" and work.formula:
+            places.append(len(work.formula) - 1)
+        else:
+            places.append(len(steps))
+            steps.append(step._replace(args=tuple(places[at] for at in step.args)))
+    detail = spell_steps(steps) if work.kind == "elementwise" else work.detail
+    return replace(work, formula=tuple(steps), detail=detail)

@@ -1,0 +1,116 @@
+"""An op's attributes, as hooks and expressions read them and as baselines keep them."""
+
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from pytest_npucov.importer.dialects.declared.description import DialectOp
+from pytest_npucov.importer.toolkit.site import Site, word_of
+from pytest_npucov.mlir.forms import entries
+from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.spelling import spell
+from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, Slot, String, integers, items_of
+from pytest_npucov.mlir.syntax import split as runs_of
+
+# These only tell how the op's operands are grouped, and the custom form does not print them.
+_STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes")
+
+
+def dialect_op(site: Site) -> DialectOp:
+    form = site.op.form
+    texts = [item.text for item in form.items[:1] if isinstance(item, String)]
+    symbol = form.wrapped_name or next(iter([*texts, *site.op.symbols]), "")
+    given = site.operands[: len(form.operands)]
+    operands = tuple(tensor and tensor.for_hook() for tensor, _ in given)
+    results = tuple(tensor and tensor.for_hook() for tensor in site.results)
+    return DialectOp(form.name, symbol, operands, results, _plain_values(form.attributes))
+
+
+def _plain_values(attributes: Mapping[str, Node]) -> dict[str, object]:
+    values = {name: _plain(node) for name, node in attributes.items()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _plain(node: Node) -> object:
+    if isinstance(node, int | float):
+        return node
+    if (inside := items_of(node, "{")) is not None:
+        return _plain_values(dict(entries(inside)))
+    if (numbers := integers(node)) is not None:
+        return numbers
+    if node in ("true", "false", "unit"):
+        return node != "false"
+    return word_of(node) or None
+
+
+def flat_values(attributes: Mapping[str, Node]) -> dict[str, object]:
+    """Return the plain values, with the members of a dictionary or struct as `outer.inner`."""
+    return _plain_values(dict(_flattened(attributes)))
+
+
+def argument_values(function: Op) -> dict[int, dict[str, object]]:
+    """Return the attributes of each argument of a function that has any, by its position."""
+    form = function.form
+    if form.is_generic:
+        runs = runs_of(items_of(form.attributes.get("arg_attrs"), "[") or ())
+    else:
+        runs = runs_of(next(filter(None, (items_of(item, "(") for item in form.items)), ()))
+    found = (next(filter(None, (items_of(item, "{") for item in run)), ()) for run in runs)
+    return {at: flat_values(dict(entries(inside))) for at, inside in enumerate(found) if inside}
+
+
+def kept(site: Site, noise: Collection[str]) -> tuple[tuple[str, str], ...]:
+    """Return the attributes that a baseline keeps, as sorted names and values.
+
+    Left out are the noise, the op's symbol, and whatever holds names or a tensor's data.
+    """
+    form = site.op.form
+    globs = [glob for name in (*noise, *_STRUCTURAL) for glob in (name, f"{name}.*")]
+    found = [
+        (name, _text(node))
+        for name, node in _flattened(form.attributes)
+        if not any(fnmatchcase(name, glob) for glob in globs) and _is_setting(node)
+    ]
+    return tuple(sorted(pair for pair in found if pair[1] != form.wrapped_name))
+
+
+def _flattened(attributes: Mapping[str, Node], prefix: str = "") -> Iterator[tuple[str, Node]]:
+    for name, node in attributes.items():
+        if (members := _members(node)) is None:
+            yield prefix + name, node
+        else:
+            yield from _flattened(members, f"{prefix}{name}.")
+
+
+def _members(node: Node) -> dict[str, Node] | None:
+    """Return the entries of `{a = 1}` or of `#dialect.struct<a = 1>`; None for any other node."""
+    if not isinstance(node, Group) or node.bracket not in "{<":
+        return None
+    if node.bracket == "{":
+        return dict(entries(node.items))
+    runs = runs_of(node.items)
+    is_struct = runs and all(len(run) > 2 and run[1] == "=" for run in runs)
+    if not is_struct:
+        return None
+    # A value of several items, such as a grid of `8x8`, stays whole.
+    return {word_of(run[0]): run[2] if run[3:4] in ((), (":",)) else spell(run[2:]) for run in runs}
+
+
+def _is_setting(node: Node) -> bool:
+    if isinstance(node, Dense):
+        return integers(node) is not None
+    if isinstance(node, Group):
+        return all(map(_is_setting, node.items))
+    return not isinstance(node, Slot | Label)
+
+
+def _text(node: Node) -> str:
+    """Spell a value so that `[1, 2]`, `array<i32: 1, 2>` and `dense<[1, 2]>` are the same."""
+    if isinstance(node, String):
+        return node.text
+    if not isinstance(node, int) and (numbers := integers(node)) is not None:
+        return str(list(numbers))
+    words = node.items if isinstance(node, Group) and node.name.startswith("#") else ()
+    is_enumeration = 0 < len(words) <= 2 and all(
+        isinstance(word, str) and word.isidentifier() for word in words
+    )
+    return word_of(node) if is_enumeration else spell([node])

@@ -1,0 +1,1 @@
+"""The descriptions of the NPU compilers that are known without any config."""

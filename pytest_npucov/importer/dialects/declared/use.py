@@ -1,0 +1,116 @@
+"""One described op: the roles of its operands, and the sizes that its description works out."""
+
+from dataclasses import dataclass
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.dialects.declared import expressions
+from pytest_npucov.importer.dialects.declared.attributes import flat_values
+from pytest_npucov.importer.dialects.declared.description import LETTERS, Description
+from pytest_npucov.importer.toolkit.computing import arity
+from pytest_npucov.importer.toolkit.facts import Content, Unknown, static
+from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.support.speed import cached_property
+
+ABSENT = -1
+"""The position of an optional operand that is not there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    site: Site
+    description: Description
+
+    @cached_property
+    def roles(self) -> list[tuple[int, str]]:
+        """Return the position and role of each tensor operand, and of each absent optional one."""
+        site, listed = self.site, list(self.description.operands)
+        outs = site.mentioned(site.attribute("outs"))
+        needed = sum(not role.endswith("?") for role in listed)
+        least = max(needed, arity(self.description.formula or "a"))
+        found: list[tuple[int, str]] = []
+        for at in self._operands():
+            is_optional = bool(listed) and listed[0].endswith("?")
+            # Memory that holds nothing yet is for the result, or for the op's own use.
+            is_blank = at != ABSENT and site.const(at) is Content.UNWRITTEN and any(site.results)
+            if at == ABSENT or (is_blank and (is_optional or (not listed and len(found) >= least))):
+                found += [(ABSENT, listed.pop(0)[:-1])] if is_optional else []
+            elif listed:
+                found.append((at, listed.pop(0).removesuffix("?")))
+            else:
+                found.append((at, "output" if at in outs else "input"))
+        if any(not role.endswith("?") for role in listed):
+            raise Unknown(f"it has {len(site.tensors)} tensor operands, but {needed} roles")
+        return found + [(ABSENT, role[:-1]) for role in listed]
+
+    def _operands(self) -> list[int]:
+        """Return the tensor operands, with a gap for each `none` and each empty group."""
+        site, found = self.site, []
+        groups = site.integers("operandSegmentSizes", "operand_segment_sizes") or ()
+        empty = [sum(groups[:index]) for index, size in enumerate(groups) if not size]
+        for at in range(len(site.operands)):
+            found += [ABSENT] * empty.count(at)
+            if at in site.tensors or site.const(at) is Content.NONE:
+                found.append(at if at in site.tensors else ABSENT)
+        return found
+
+    def having(self, *roles: str) -> list[int]:
+        """Return the positions of the operands in these roles, in the order of the roles."""
+        return [at for role in roles for at in self.with_gaps(role) if at != ABSENT]
+
+    def with_gaps(self, role: str) -> list[int]:
+        return [at for at, given in self.roles if given.removesuffix("_transposed") == role]
+
+    @cached_property
+    def names(self) -> dict[str, object]:
+        """Return what an expression may name: attributes, shapes, and the description's sizes."""
+        site, description = self.site, self.description
+        names = {**description.shared.defaults, **flat_values(site.op.form.attributes)}
+        names["constants"] = tuple(map(site.integer, range(len(site.operands))))
+        lettered = zip(self.with_gaps("input"), LETTERS, strict=False)
+        for at, name in reversed([*self.roles, *lettered]):
+            if at == ABSENT and name in LETTERS:
+                names[name] = ()
+            elif at != ABSENT and name not in ("input", "ignore"):
+                shape = site.items(at)[0].shape
+                shape = (None,) if shape is None else shape
+                is_flipped = name.endswith("_transposed")
+                shape = (*shape[:-2], *reversed(shape[-2:])) if is_flipped else shape
+                names[name.removesuffix("_transposed")] = shape
+        if made := next(filter(None, site.results), None):
+            names["result"] = (None,) if made.shape is None else made.shape
+        elif "output" in names:
+            names["result"] = names["output"]
+        for name, text in description.sizes:
+            names[name] = expressions.value_of(text, names)
+        return names
+
+    def size(self, name: str) -> tuple[int, ...] | None:
+        """Return one of the description's `sizes`, or None if it does not give that one."""
+        is_given = any(name == given for given, _ in self.description.sizes)
+        return expressions.evaluate(name, self.names) if is_given else None
+
+    def shape(self, role: str) -> tuple[int, ...]:
+        """Return the shape in which the op takes an operand, which `sizes` may have changed."""
+        shape = expressions.evaluate(role, self.names)
+        if min(shape, default=0) < 0:
+            raise Unknown(f"its {role} has the sizes {list(shape)}")
+        return shape
+
+    def count(self, text: str) -> int:
+        return expressions.count(text, self.names)
+
+    @cached_property
+    def outputs(self) -> list[Tensor]:
+        """Return the results, or else the operands written. `sizes.result` mends a wrong type."""
+        declared = [tensor for tensor in self.site.results if tensor]
+        outputs = declared or [self.site.tensor(at) for at in self.having("output")]
+        if not outputs:
+            raise Unknown('it has no tensor result, and no operand in the role "output"')
+        if self.size("result") is not None:
+            mended = outputs[0].with_shape(static(self.shape("result")))
+            outputs[0] = outputs[0] if mended.elements == outputs[0].elements else mended
+        return outputs
+
+    @property
+    def writes(self) -> list[int]:
+        return [] if any(self.site.results) else self.having("output")

@@ -1,0 +1,79 @@
+import pytest
+
+from pytest_npucov.importer.build import build_graph
+from pytest_npucov.layers.analysis import analyse
+from pytest_npucov.mlir.reading.reader import read_module
+from pytest_npucov.npu.placement import place
+from pytest_npucov.npu.target.loading import load_target
+
+# The stem, four blocks at 56 x 56, three stages that halve the image, and the classifier.
+RESNET18_PRODUCTS = (
+    112**2 * 64 * 3 * 49
+    + 4 * 56**2 * 64 * 64 * 9
+    + sum(
+        side**2 * c * (c // 2 * 9 + c // 2 + 3 * c * 9)
+        for side, c in [(28, 128), (14, 256), (7, 512)]
+    )
+    + 512 * 1000
+)
+
+
+@pytest.fixture
+def resnet(repository):
+    folder = repository / "tests/data/sophgo_resnet18"
+    return lambda level: analyse(build_graph(read_module(folder / f"resnet18.{level}.mlir.xz")))
+
+
+@pytest.mark.parametrize("level", ["top", "tpu", "final"])
+def test_every_level_of_a_real_model_has_the_same_products_and_layers(level, resnet, flops):
+    graph = resnet(level)
+    assert flops(graph) == 2 * RESNET18_PRODUCTS
+    assert {kernel.lowered for kernel in graph.kernels} == {level != "top"}
+    layers = [kernel.layer for kernel in graph.kernels if kernel.work.gemms]
+    assert (layers[0], layers[2], layers[-1]) == ("conv1.relu", "layer1.0.conv2", "fc")
+
+
+def test_a_group_is_one_dispatch_and_each_op_outside_it_another(resnet):
+    # Two casts, the last pool and the classifier are outside the one group.
+    assert resnet("final").dispatches == {"main": 5}
+
+
+def test_addresses_and_calibration_are_noise_and_tiles_are_not(resnet):
+    kernels = resnet("final").kernels
+    assert not [t for k in kernels for t in (*k.work.inputs, *k.work.outputs) if t.encoding]
+    names = {name for kernel in kernels for name, _ in kernel.work.traits.attributes}
+    assert {"ginfo.h_slice", "use_3ic_optimize"} <= names
+    assert not names & {"ginfo.out_addr", "multiplier", "multipliers", "rshift", "rshifts"}
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "operands", "result", "kind", "expected"),
+    [
+        ("top.Conv", "kernel_shape = [3], strides = [1], pads = [0, 0]", "1x4x10xf32 6x4x3xf32 none", "1x6x8xf32", "conv", 2 * 8 * 6 * 12),
+        ("tpu.Conv2D", "kernel_shape = [3, 3], group = 4", "1x4x6x6xf16 1x4x1x64xf16 none", "1x4x4x4xf16", "depthwise_conv", 2 * 16 * 4 * 9),
+        ("top.Deconv", "kernel_shape = [2, 2], strides = [2, 2]", "1x4x5x5xf32 6x4x2x2xf32 none", "1x6x10x10xf32", "transposed_conv", 2 * 25 * 4 * 6 * 4),
+        ("top.MatMul", "", "1x8x2x2xf32 32x5xf32 5xf32", "1x5xf32", "matmul", 2 * 32 * 5 + 5),
+        ("top.MatMul", "do_relu = true", "3x4xf32 4x5xf32 none", "3x5xf32", "matmul", 2 * 60 + 15),
+        ("tpu.MatMul", "hdim_is_batch = true, right_transpose = true", "1x10x4x8xf16 1x12x4x8xf16 none none none", "1x10x4x12xf16", "batch_matmul", 2 * 4 * 10 * 12 * 8),
+        ("tpu.A16MatMul", "weight_bits = 4", "2x64xf16 32x32xui8 32x1xf16 32x1xui8 none", "2x32xf16", "quantized_matmul", 2 * 2 * 64 * 32),
+        ("tpu.FAttention", "batch = 1, q_head = 4, kv_head = 2, dim = 8, mq = 3, mk = 5", "1x3x32xf16 1x5x16xf16 1x5x16xf16 none none", "1x3x32xf16", "attention", (4 * 8 + 5) * 4 * 3 * 5),
+        ("tpu.Active", "mode = #tpu<active_mode SILU>", "4x8xf16", "4x8xf16", "silu", 4 * 32),
+        ("tpu.Pool2D", "kernel_shape = [2, 2], pool_mode = #tpu<pool_mode Max>", "1x3x4x4xf16", "1x3x2x2xf16", "pool", 48),
+        ("top.Add", "", "4xf32 4xf32 4xf32", "4xf32", "elementwise", 8),
+        ("top.Reduce", 'axes = [1], mode = "ReduceSum"', "2x5x3xf32", "2x3xf32", "reduction", 30),
+        ("tpu.TopK", "axis = 1, K = 2", "3x8xf32 none", "none 3x2xf32", "sort", 24 * 3),
+    ],
+)  # fmt: skip
+def test_an_op_costs_what_its_definition_says(
+    name, attributes, operands, result, kind, expected, generic
+):
+    kernel = generic(name, attributes, operands, result)
+    assert (kernel.uncosted, kernel.work.kind, kernel.work.flops) == (None, kind, expected)
+
+
+def test_an_op_that_the_compiler_left_to_the_host_is_not_lowered(generic):
+    kernel = generic("tpu.GenericCpu", 'cpu_op_name = "nms"', "9x4xf32", "3xf32")
+    assert (kernel.lowered, kernel.on_host) == (False, True)
+    kernel = generic("tpu.GenericCpu", 'cpu_op_name = "quant"', "9x4xf32", "9x4xi8")
+    (placed,) = place([kernel], load_target("default"))
+    assert (placed.on_npu, placed.reason) == (False, "the compiler left it to the host")
