@@ -17,7 +17,7 @@ from pytest_npucov.report.diagnosis import FIGURE_HEADERS
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.overview import FindingText, Story
 from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
-from pytest_npucov.report.text import shorten
+from pytest_npucov.report.text import layer_name, shorten
 from pytest_npucov.support.errors import printable, some
 from pytest_npucov.support.figures import counted, flops
 
@@ -122,7 +122,7 @@ def _story(story: Story) -> Iterator[_Part]:
 
 
 def _cause(cause: FindingText) -> str:
-    layers = some(list(map(_code, cause.layers)), _LAYERS)
+    layers = some([_code(layer_name(layer)) for layer in cause.layers], _LAYERS)
     title = f"**{_prose(cause.title)}**{f' in {layers}' * bool(layers)}"
     title += f" ({cause.cost})" * bool(cause.cost)
     lines = [line if line.startswith(("+", "-")) else f" {line}" for line in cause.kernels]

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pytest_npucov.guard.findings import Finding
 from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.report.text import layer_name
 from pytest_npucov.support.figures import counted
 
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
@@ -87,7 +86,7 @@ def _cause(finding: Finding, most_kernels: int) -> FindingText:
     return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
-        list(map(layer_name, finding.layers)),
+        finding.layers,
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
     )

@@ -96,7 +96,7 @@ def test_misuse_exits_with_2_and_its_cause(trace, words, message):
 
 
 def test_the_chart_names_the_extra_that_it_lacks(trace, monkeypatch):
-    monkeypatch.setitem(sys.modules, "plotly.io", None)
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
     assert "pytest-npucov[html]" in trace("engine.json", "--chart", "chart.html", status=2)
 
 
@@ -112,6 +112,10 @@ def test_the_chart_draws_offline_and_a_file_name_stays_text(trace):
         page.goto(Path("chart.html").resolve().as_uri())
         page.wait_for_selector(".bartext")
         assert "75.0%" in page.locator(".bartext").all_text_contents()
+        assert page.locator("tbody tr").last.inner_text().split("\t") == [
+            *("<b>engine.json", "TensorRT on the device, by layer", "2", "4 ms", "4 ms"),
+            *("unknown", "75.0%", "25.0%", "softmax, 15.0%"),
+        ]
         assert page.locator(".ytick").all_text_contents() == [
             "block.json.gzPyTorch, by self time",
             "<b>engine.jsonTensorRT on the device, by layer",

@@ -130,7 +130,7 @@ def opened(browser, tmp_path):
     """Opens a file or some outcomes. Any request, dialog or error in the page fails the test."""
     faults = []
 
-    def open_(what, **options):
+    def open_(what, address="", **options):
         path = what
         if isinstance(what, list):
             path = tmp_path / "report.html"
@@ -143,7 +143,7 @@ def opened(browser, tmp_path):
         page.on(
             "request", lambda r: r.url.startswith((path.as_uri(), "blob:")) or faults.append(r.url)
         )
-        page.goto(path.as_uri())
+        page.goto(path.as_uri() + address)
         return page
 
     with ExitStack() as stack:

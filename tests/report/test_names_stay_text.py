@@ -19,7 +19,7 @@ NAMES = [
     "`@someone",
 ]
 SHOWN = [name.replace("\x1b", "\\x1b") for name in NAMES]
-MARKUP = "a:not(.modebar-btn), b:not(.tiles b), script, img, iframe"
+MARKUP = 'a:not(.modebar-btn, [href^="#model="]), b:not(.tiles b), script, img, iframe'
 
 
 def dump(dtype, with_ops):
@@ -104,6 +104,10 @@ def test_html(folder, opened, chart):
     story = page.locator(".story").text_content()
     assert [name for name in SHOWN if name not in story] == []
     assert page.locator("main").locator(MARKUP).count() == 0
+    for name in SHOWN[-3:]:
+        folded = name.replace("{", "{{").replace("}", "}}")
+        page.locator(".story a").get_by_text(folded, exact=True).first.dispatch_event("click")
+        page.locator(".chosen").get_by_text(name, exact=True).wait_for()
 
 
 @pytest.mark.parametrize("name", ["sankey", "timeline"])

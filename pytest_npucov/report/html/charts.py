@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from pytest_npucov.manifest.rows import HOST, NPU, StoredKernel
 from pytest_npucov.manifest.schema import KindData
@@ -11,6 +10,7 @@ from pytest_npucov.manifest.targets import PeakData
 from pytest_npucov.npu.events import TRANSFER
 from pytest_npucov.report.html.colours import BLUE, GREEN, GREY, GROUP_COLOURS, ORANGE, translucent
 from pytest_npucov.report.html.embedding import Chart, label, tips
+from pytest_npucov.report.html.tables import Kernels, simulated_ms
 from pytest_npucov.support.figures import counted, flops, milliseconds, number, percent, scaled
 
 LEGEND = {"orientation": "h", "traceorder": "normal", "x": 0, "y": 1.02, "yanchor": "bottom"}
@@ -21,9 +21,8 @@ _TRACKS = (NPU, TRANSFER, HOST)
 
 def pareto(kinds: Sequence[KindData], rows: Sequence[StoredKernel]) -> Chart | None:
     """Chart the kinds by FLOPs, with time beside them, since a kind without FLOPs can be slow."""
-    times: dict[str, float] = {}
-    for row in rows:
-        times[row.work.kind] = times.get(row.work.kind, 0) + (row.simulated_ms or 0)
+    by_kind = Kernels(rows).grouped(lambda row: row.work.kind)
+    times = {kind: simulated_ms(own) for kind, own in by_kind.items()}
     if not (total_ms := sum(times.values())):
         return None
     unknown = [kind.uncosted == kind.count for kind in kinds]
@@ -54,8 +53,15 @@ def pareto(kinds: Sequence[KindData], rows: Sequence[StoredKernel]) -> Chart | N
         ],
         "layout": {
             "height": 380,
+            "meta": {"least_width": 90 + 17 * len(kinds)},
             "legend": LEGEND,
-            "xaxis": {"tickvals": places, "ticktext": names, "showgrid": False, "zeroline": False},
+            "xaxis": {
+                "tickvals": places,
+                "ticktext": names,
+                "autotickangles": [0, -40, -90],
+                "ticklabeloverflow": "allow",
+                **dict.fromkeys(("showgrid", "zeroline"), False),
+            },
             "yaxis": {"range": [0, 104], "ticksuffix": "%", "title": {"text": "share of one call"}},
         },
     }
@@ -67,24 +73,22 @@ def is_on_roofline(row: StoredKernel) -> bool:
 
 def roofline(peak: PeakData, rows: Sequence[StoredKernel]) -> Chart | None:
     """Chart a point for each distinct kernel, as large as its share of the time."""
-    alike: dict[str, list[StoredKernel]] = {}
-    for row in filter(is_on_roofline, rows):
-        alike.setdefault(row.work.name, []).append(row)
+    alike = Kernels(filter(is_on_roofline, rows)).grouped(lambda row: row.work.name)
     if not alike:
         return None
     longest = max(sum(row.own_ms for row in same) for same in alike.values())
     groups: dict[str, Chart] = {}
     for name, same in alike.items():
-        work, time_ms = sum(row.flops or 0 for row in same), sum(row.own_ms for row in same)
+        work, time_ms = same.flops, sum(row.own_ms for row in same)
         intensity, gops = work / sum(row.dram_bytes for row in same), work / time_ms / 1e6
-        group = same[0].work.group
+        group = same.rows[0].work.group
         points = groups.setdefault(group, _points(group))
         points["x"].append(intensity)
         points["y"].append(gops)
         points["marker"]["size"].append(round(7 + 22 * math.sqrt(time_ms / longest), 1))
         points["hovertext"].append(
             tips(
-                f"{sum(row.trips for row in same):,} x {name}",
+                f"{same.executions:,} x {name}",
                 f"{milliseconds(time_ms)} and {number(gops)} GOPS, simulated",
                 f"{number(intensity)} FLOPs for each byte",
             )
@@ -96,7 +100,7 @@ def roofline(peak: PeakData, rows: Sequence[StoredKernel]) -> Chart | None:
         "layout": {
             "height": 420,
             "legend": {"itemsizing": "constant"},
-            "xaxis": {**log, "title": {"text": "FLOPs for each byte of simulated DRAM traffic"}},
+            "xaxis": {**log, "title": {"text": "FLOPs for each simulated DRAM byte"}},
             "yaxis": {**log, "title": {"text": "simulated GOPS"}},
         },
     }
@@ -104,7 +108,7 @@ def roofline(peak: PeakData, rows: Sequence[StoredKernel]) -> Chart | None:
 
 def _points(group: str) -> Chart:
     marker = {"color": GROUP_COLOURS.get(group, GREY), "size": [], "opacity": 0.8}
-    empty: dict[str, Any] = {"x": [], "y": [], "hovertext": [], "hoverinfo": "text"}
+    empty: Chart = {"x": [], "y": [], "hovertext": [], "hoverinfo": "text"}
     return {"type": "scatter", "mode": "markers", "name": label(group), "marker": marker, **empty}
 
 

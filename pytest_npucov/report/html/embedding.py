@@ -3,14 +3,14 @@
 import base64
 import html
 import zlib
-from importlib import import_module
 from importlib.resources import files
-from types import ModuleType
 from typing import Any
+from urllib.parse import urlencode
 
 from pytest_npucov import __version__
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import NpucovError, printable
+from pytest_npucov.support.records import to_json
 
 Chart = dict[str, Any]
 """A Plotly figure as plain data. Every name in it has been through `label`."""
@@ -29,8 +29,13 @@ def tips(*lines: str) -> str:
 
 def packed(data: object) -> str:
     """Return data as compressed JSON in base 64, which is small and cannot end an HTML tag."""
-    text = _plotly("io").json.to_json_plotly(data, engine="json")
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+    return base64.b64encode(zlib.compress(to_json(data).encode())).decode()
+
+
+def address(**names: str) -> str:
+    """Return the link to a part of the page, such as `#model=net&layer=layers.2`."""
+    given = {key: printable(name) for key, name in names.items() if name}
+    return f"#{urlencode(given, safe='{,}')}"
 
 
 def page_html(template: str, **values: object) -> str:
@@ -52,15 +57,16 @@ def page_html(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    library = Markup(_plotly("offline").get_plotlyjs())
+    environment.globals["address"] = address
     return environment.get_template(template).render(
-        values, asset=asset, library=library, version=__version__
+        values, asset=asset, library=Markup(_plotly()), version=__version__
     )
 
 
-def _plotly(module: str) -> ModuleType:
+def _plotly() -> str:
     try:
-        return import_module(f"plotly.{module}")
+        from plotly.offline import get_plotlyjs
     except ImportError:
         remedy = "Install the extra, pytest-npucov[html], or the package: pip install plotly"
         raise NpucovError("HTML output", "needs Plotly, which is not installed", remedy) from None
+    return str(get_plotlyjs())

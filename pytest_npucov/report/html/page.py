@@ -14,13 +14,12 @@ _KERNELS_OF_A_FINDING = 12
 def run_html(run: Run) -> str:
     """Return the verdict, findings and summary, then a view of each model on each target."""
     views: list[View] = []
-    summary: list[tuple[int | None, tuple[str, ...]]] = []
+    summary: list[tuple[str, ...]] = []
     notes: list[tuple[str, str]] = []
     columns = summary_columns(run)
     for outcome in sorted(run.outcomes, key=lambda outcome: outcome.verdict != "failed"):
         manifest = outcome.load()
-        for at, row in enumerate(summary_rows(outcome, manifest), len(views)):
-            summary.append((at if manifest else None, row[:columns]))
+        summary += (row[:columns] for row in summary_rows(outcome, manifest))
         notes += ((outcome.name, note) for note in notes_of(outcome, manifest))
         if manifest:
             views += (view_of(outcome, manifest, target) for target in manifest.targets)
@@ -35,5 +34,5 @@ def run_html(run: Run) -> str:
         legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),
         notes=notes,
         views=views,
-        first_view={view.model: at for at, view in reversed(list(enumerate(views)))},
+        viewed={view.model for view in views},
     )

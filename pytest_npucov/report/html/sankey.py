@@ -56,7 +56,8 @@ def sankey(manifest: Manifest, target: str, *, by_flops: bool) -> Chart | None:
         "textfont": {"shadow": "none"},
     }
     tallest = max(Counter(column for column, _ in nodes).values())
-    return {"data": [diagram], "layout": {"height": 120 + 26 * tallest, "margin": {"t": 12}}}
+    layout = {"height": 120 + 26 * tallest, "margin": {"t": 12}, "meta": {"least_width": 720}}
+    return {"data": [diagram], "layout": layout}
 
 
 def _into_kinds(manifest: Manifest, by_flops: bool) -> Counter[tuple[_Node, _Node]]:

@@ -73,9 +73,12 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
         for group in dict.fromkeys([*GROUP_COLOURS, *present])
         if group in present
     ]
+    longest = max(len(text) for bar in bars for text in (bar.name, bar.method))
     layout = {
         "barmode": "stack",
         "height": 130 + 52 * len(bars),
+        "meta": {"least_width": 220 + 7 * min(longest, 44)},
+        "uniformtext": {"minsize": 10, "mode": "hide"},
         "showlegend": True,
         "legend": LEGEND,
         "xaxis": {

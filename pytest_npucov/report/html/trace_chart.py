@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping
 
+from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.report.html.embedding import Chart, packed, page_html
+from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.html.times import measured_breakdowns, shares_chart
+from pytest_npucov.report.terminal.traces import method_text
+from pytest_npucov.support.figures import milliseconds, number, share_text
 from pytest_npucov.traces.stored import MeasuredData
 
 
@@ -28,11 +32,32 @@ def chart_figure(profiles: Mapping[str, MeasuredData]) -> Chart:
         }
         for name, colour, values in lengths
     ]
+    chart["layout"]["meta"]["least_width"] += 300
     chart["layout"]["xaxis"]["domain"] = [0, 0.76]
     chart["layout"]["xaxis2"] = {"domain": [0.8, 1], "title": {"text": "ms in an iteration"}}
     return chart
 
 
 def chart_html(profiles: Mapping[str, MeasuredData]) -> str:
-    """Return the chart as a page that works offline."""
-    return page_html("traces.html", data=packed(chart_figure(profiles)))
+    """Return the table and the chart as a page that works offline."""
+    data = packed(chart_figure(profiles))
+    return page_html("traces.html", traces=_traces_table(profiles), data=data)
+
+
+def _traces_table(profiles: Mapping[str, MeasuredData]) -> PageTable:
+    rows = []
+    for name, data in profiles.items():
+        times = data.times
+        others = {group: us for group, us in times.groups_us.items() if group != GEMM and us}
+        top = max(others, key=others.__getitem__, default=None)
+        whole_us = sum(times.groups_us.values())
+        rows.append(
+            (
+                *(name, method_text(data), number(times.iterations)),
+                *map(milliseconds, (times.latency_ms, times.op_time_ms, times.unattributed_ms)),
+                *map(share_text, (times.gemm_share, 1 - times.gemm_share)),
+                f"{top}, {share_text(others[top] / whole_us)}" if top else "-",
+            )
+        )
+    headers = ("trace", "measured with", "iterations", "latency", "in ops", "in no op", "GEMM")
+    return PageTable((*headers, "non-GEMM", "largest non-GEMM group"), "clrrrrrrl", rows)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kinds import GEMM
-from pytest_npucov.manifest.rows import LOAD_TIME, StoredKernel, kernel_table
+from pytest_npucov.manifest.rows import StoredKernel, kernel_table
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.html import charts, tables, times
 from pytest_npucov.report.html.embedding import Chart, packed
+from pytest_npucov.report.html.layer_tree import tree_rows
 from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
@@ -22,8 +23,6 @@ from pytest_npucov.support.figures import (
     share_text,
 )
 from pytest_npucov.traces.stored import MeasuredData
-
-_MOST_OPENED_LAYERS = 12
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class View:
     off_roofline: int
     dram_gb_per_s: str
     levels: PageTable
+    host_kinds: PageTable
     fallbacks: PageTable
     uncosted: PageTable
     traces: list[TraceView]
@@ -63,7 +63,8 @@ class View:
 
 def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
     target = manifest.targets[name]
-    level, rows = manifest.levels[target.level], kernel_table(manifest, name).rows
+    level, kernels = manifest.levels[target.level], kernel_table(manifest, name)
+    rows = kernels.rows
     simulated = times.Breakdown(name, "simulated", times.simulated_groups_us(rows), True)
     bars = [simulated] * bool(simulated.groups_us) + times.measured_breakdowns(manifest.measured)
     drawn: dict[str, Chart | None] = {
@@ -74,11 +75,8 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         "groups": times.shares_chart(bars) if bars else None,
         "timeline": charts.timeline(rows),
     }
-    layers = tables.layer_records(
-        level, rows, set(outcome.diagnosis.layers if outcome.diagnosis else ())
-    )
-    if sum(layer["open"] for layer in layers) > _MOST_OPENED_LAYERS:
-        layers = [layer | {"open": False} for layer in layers]
+    layers = tree_rows(level, kernels, set(outcome.diagnosis.layers if outcome.diagnosis else ()))
+    records = {"kernels": tables.kernel_rows(kernels)}
     unknown = target.coverage.uncosted_count
     return View(
         model=outcome.name,
@@ -90,15 +88,14 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
         lowering=manifest.lowering.levels,
         gemm_share=share_text(simulated.share(GEMM)) * bool(simulated.groups_us),
-        off_roofline=sum(
-            row.trips for row in rows if row.place != LOAD_TIME and not charts.is_on_roofline(row)
-        ),
+        off_roofline=kernels.per_call.where(lambda row: not charts.is_on_roofline(row)).executions,
         dram_gb_per_s=number(target.peak.dram_gb_per_s),
         levels=tables.levels_table(manifest),
-        fallbacks=tables.fallbacks_table(target.coverage, rows),
-        uncosted=tables.uncosted_table(level),
+        host_kinds=tables.host_kinds_table(kernels),
+        fallbacks=tables.fallbacks_table(target.coverage, kernels),
+        uncosted=tables.uncosted_table(kernels),
         traces=[_trace(trace, data, rows) for trace, data in manifest.measured.items()],
-        data=packed({"charts": drawn, "layers": layers, "kernels": tables.kernel_records(rows)}),
+        data=packed({"charts": drawn, "layers": layers, "records": records}),
     )
 
 

@@ -20,7 +20,7 @@ def cells(page, selector):
 
 
 def test_without_plotly_the_error_names_the_extra(drifted, monkeypatch):
-    monkeypatch.setitem(sys.modules, "plotly.io", None)
+    monkeypatch.setitem(sys.modules, "plotly.offline", None)
     with pytest.raises(NpucovError, match=r"needs Plotly(.|\n)*pytest-npucov\[html\]"):
         run_html(Run([drifted]))
 
@@ -42,7 +42,7 @@ def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, re
     for name in CHARTS:
         assert chart(page, name).locator(".point, .sankey-link").count() > 3
     assert "torch.aten.linear" in chart(page, "sankey").locator(".node-label").all_text_contents()
-    page.select_option("[data-switch]", "sankey-flops")
+    page.select_option("[data-widths]", "flops")
     page.locator(".node-label", has_text="embedding").first.wait_for(state="detached")
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
 
@@ -55,7 +55,7 @@ def test_the_kernel_table_searches_filters_and_sorts(opened, drifted):
     page.fill("input", "MATMUL layers.3")
     assert [row[1] for row in cells(page, ".kernels")] == ["layers.3.proj"]
     page.select_option(".controls select", "host")
-    assert page.inner_text(".count") == "0 found"
+    assert page.inner_text(".count") == "0 kernels"
 
 
 def test_the_tree_opens_at_what_changed_and_leads_to_a_layers_kernels(opened, outcome_of, mlp):
@@ -68,8 +68,44 @@ def test_the_tree_opens_at_what_changed_and_leads_to_a_layers_kernels(opened, ou
     assert len(cells(page, ".kernels")) == 30
     page.click('.tree tr:has([title="layers.1"]) .branch')
     assert len(cells(page, ".tree")) == len(rows) + 1
-    page.click('.tree tr:has([title="layers.1"]) .link')
+    page.click('.tree tr:has([title="layers.1"]) a')
+    page.locator(".scope").wait_for()
     assert [row[1] for row in cells(page, ".kernels")] == ["layers.1.proj"]  # not layers.10
+
+    def found(search):
+        page.fill("input", search)
+        return sorted(int(row[1].split(".")[1]) for row in cells(page, ".kernels"))
+
+    page.click(".scope")
+    page.locator(".scope").wait_for(state="hidden")
+    assert found("layers.1") == [1]
+    assert found("layers.{0,9..11}.proj") == [0, 9, 10, 11]
+    assert found("layers.{1..3}.proj f32, layers.20") == [2, 20]
+
+
+LOOP = """
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c5 = arith.constant 5 : index
+  %looped = scf.for %i = %c0 to %c5 step %c1 iter_args(%a = $X) -> ($T) {
+    %b = linalg.exp ins(%a : $T) outs(%e0 : $T) -> $T
+    %c = "acme.magic"(%b) : ($T) -> $T
+    scf.yield %c : $T
+  }"""
+
+
+def test_every_count_has_the_trips_of_a_loop(opened, outcome_of, mlp):
+    page = opened([outcome_of(mlp(other={0: "f32"}, tail=LOOP))])
+    assert cells(page, ".tree")[0][1:3] == ["12", "11"]
+    assert page.inner_text(".count") == "12 kernels in 4 rows"
+    assert "11\nof 12" in page.inner_text(".tiles")
+    assert cells(page, '[data-part="uncosted"]')[0][2] == "5"
+    assert {row[0]: row[1:3] for row in cells(page, ".by-kind")} == {
+        "matmul": ["1", "65.5 kFLOP"],
+        "elementwise": ["5", "2.56 kFLOP"],  # 5 x 8 x 64
+        "unknown": ["5", "unknown"],
+        "all kinds": ["11", ">68.1 kFLOP"],
+    }
 
 
 def test_a_zoo_lists_every_model_and_draws_only_the_chosen(opened, chart, drifted, unread):

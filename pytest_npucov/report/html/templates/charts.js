@@ -1,6 +1,7 @@
 "use strict";
 
 const drawnCharts = new Map();
+const narrow = matchMedia("(max-width: 700px)");
 
 // From a blob, the library is compiled off the main thread, so the tables work meanwhile. The
 // comment asks V8 to compile it in one pass.
@@ -42,6 +43,15 @@ function theme() {
   };
 }
 
+/** On a narrow screen, a legend beside or above a chart would leave the chart no room. */
+function putLegendBelow(layout, data) {
+  const longest = Math.max(...data.map(({ name }) => name.length));
+  const columns = Math.max(1, Math.floor((innerWidth - 60) / (50 + 7 * longest)));
+  const below = { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom" };
+  layout.legend = { ...layout.legend, ...below, maxheight: 1 };
+  layout.height += 20 * Math.ceil(data.length / columns);
+}
+
 async function draw(element, figure) {
   drawnCharts.set(element, figure);
   await library;
@@ -50,6 +60,9 @@ async function draw(element, figure) {
   // Only buttons that stay on this machine.
   const modeBarButtons = [["toImage", "resetViews"]];
   const config = { responsive: true, displaylogo: false, showTips: false, modeBarButtons };
+  // A chart whose labels need more room than there is keeps that room, and scrolls sideways.
+  element.style.minWidth = `${layout.meta?.least_width ?? 0}px`;
+  if (narrow.matches && layout.legend) putLegendBelow(layout, data);
   element.style.height = element.style.minHeight = `${layout.height}px`;
   await Plotly.newPlot(element, data, { ...layout, template: theme() }, config);
   element.dataset.drawn = "";
@@ -63,6 +76,6 @@ function eraseCharts() {
   drawnCharts.clear();
 }
 
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-  drawnCharts.forEach((figure, element) => draw(element, figure));
-});
+for (const media of [narrow, matchMedia("(prefers-color-scheme: dark)")]) {
+  media.addEventListener("change", () => drawnCharts.forEach((figure, element) => draw(element, figure)));
+}

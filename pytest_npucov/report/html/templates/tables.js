@@ -1,8 +1,6 @@
-// The layer tree and the kernel table. Names only ever become text nodes.
+// The layer tree, and the tables that can be searched. Names only ever become text nodes.
 
 const PAGE_ROWS = 25;
-const WORD_COLUMNS = 4;
-const TIME_COLUMN = 6;
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -20,10 +18,12 @@ function breakable(path) {
   return path.split(/(?=\.)/).flatMap((part) => [part, make("wbr", "")]);
 }
 
-function layerTree(section, layers, listKernels) {
+/** Returns a function that opens the tree at the layers which the address names. */
+function layerTree(section, layers) {
   const children = layers.map(() => []);
   layers.forEach((layer, at) => at && children[layer.parent].push(at));
-  const open = new Set([...layers.keys()].filter((at) => layers[at].open));
+  const open = new Set([...layers.keys()].filter((at) => layers[at].is_open));
+  let chosen = new Set();
 
   // A child that is nearly all of its parent says nothing new, so opening goes on through it.
   function unfold(at) {
@@ -44,18 +44,22 @@ function layerTree(section, layers, listKernels) {
       name.dataset.at = at;
       name.setAttribute("aria-expanded", open.has(at));
     }
-    const first = make("td", "", name, " ", make("span", "muted", layer.class));
-    first.style.paddingLeft = `${0.5 + 1.1 * depth}rem`;
+    const first = make("td", "", name, " ", make("span", "muted", layer.module_class));
+    first.style.setProperty("--depth", depth);
     first.title = layer.path;
-    if (layer.changed) first.append(" ", make("span", "badge updated", "changed"));
+    if (layer.is_changed) first.append(" ", make("span", "badge updated", "changed"));
     const [kernels, host, ...figures] = layer.cells;
+    const listing = make("a", "", kernels);
+    const folded = layer.path.replace(/[{}]/g, "$&$&");
+    listing.href = `#${new URLSearchParams({ ...shownNames(), part: "kernels", layer: folded })}`;
+    listing.setAttribute("aria-label", `List the ${kernels} kernels of ${layer.path || layer.name}`);
     const bar = make("div", "bar");
     bar.style.width = `${100 * layer.share}%`;
     return make(
       "tr",
-      "",
+      chosen.has(at) ? "chosen" : "",
       first,
-      make("td", "r", button("link", kernels, () => listKernels(layer.path))),
+      make("td", "r", listing),
       make("td", "r host", host),
       ...figures.map((figure) => make("td", "r", figure)),
       make("td", "share", bar),
@@ -73,45 +77,58 @@ function layerTree(section, layers, listKernels) {
   }
 
   unfold(0);
-  render();
+  return () => {
+    const name = asked().get("layer");
+    const isNamed = name ? layerTest(name, false) : () => false;
+    chosen = new Set([...layers.keys()].filter((at) => isNamed(layers[at].path)));
+    for (let at of chosen) while ((at = layers[at].parent) !== null) open.add(at);
+    render();
+  };
 }
 
-/** Returns a function that narrows the table to a module. */
-function kernelTable(section, kernels) {
+/** Returns a function that sets the table's filters and order to those in the address. */
+function searchTable(section, records) {
   const find = (selector) => section.querySelector(selector);
   const [search, place, scope, further] = ["input", "select", ".scope", ".further"].map(find);
-  const headers = [...section.querySelectorAll("th")];
+  const { part, prefix, one, many } = section.dataset;
+  const headers = [...section.querySelectorAll("table.records th")];
+  const titles = headers.map((header) => header.textContent);
+  const words = headers.filter((header) => header.className !== "r").length;
   const collator = new Intl.Collator("en", { numeric: true });
-  const texts = kernels.map(({ cells, op }) => [...cells.slice(0, WORD_COLUMNS), op].join(" ").toLowerCase());
-  let [column, direction, shown, within] = [TIME_COLUMN, -1, PAGE_ROWS, ""];
+  const texts = records.map(({ cells, tip }) => [...cells.slice(0, words), tip].join(" ").toLowerCase());
+  let column, direction, shown, within;
 
   function compare(a, b) {
-    if (column < WORD_COLUMNS) return collator.compare(a.cells[column], b.cells[column]);
+    if (column < words) return collator.compare(a.cells[column], b.cells[column]);
     // What is unknown may be the largest, so it is not sorted as zero.
-    const [x, y] = [a, b].map(({ keys }) => keys[column - WORD_COLUMNS] ?? Number.MAX_VALUE);
+    const [x, y] = [a, b].map(({ figures }) => figures[column - words] ?? Number.MAX_VALUE);
     return x - y;
   }
 
-  function row({ cells, op }) {
-    const classes = ["c", "c", cells[2] === "host" ? "host" : "", "muted"];
-    const parts = (cell, at) => (at === 1 ? breakable(cell) : [cell]);
-    const element = make("tr", "", ...cells.map((cell, at) => make("td", classes[at] ?? "r", ...parts(cell, at))));
-    element.firstChild.title = op;
-    return element;
+  function row({ cells, tip }) {
+    const cell = (text, at) =>
+      headers[at].className === "c"
+        ? make("td", "c", ...breakable(text))
+        : make("td", text === "host" ? "host" : headers[at].className, text);
+    return Object.assign(make("tr", "", ...cells.map(cell)), { title: tip });
   }
 
   function render(rows = PAGE_ROWS) {
     shown = rows;
-    const words = search.value.toLowerCase().split(/\s+/);
-    const found = kernels.filter(
-      ({ cells, layer }, at) =>
-        (place.value === "call" ? cells[2] !== "load time" : cells[2] === place.value) &&
-        (!within || `${layer}.`.startsWith(`${within}.`)) &&
-        words.every((word) => texts[at].includes(word)),
+    const [isSought, isWithin] = [searchTest(search.value), within ? layerTest(within, true) : () => true];
+    const found = records.filter(
+      (record, at) =>
+        (place.value ? record.place === place.value : record.place !== "load time") &&
+        record.layers.some(isWithin) &&
+        isSought(texts[at]),
     );
     found.sort((a, b) => direction * compare(a, b));
-    find("tbody").replaceChildren(...found.slice(0, shown).map(row));
-    find(".count").textContent = `${found.length.toLocaleString("en")} found`;
+    find("table.records tbody").replaceChildren(...found.slice(0, shown).map(row));
+    // A row in a loop counts once for each trip, as it does in the summary.
+    const runs = found.reduce((sum, record) => sum + record.count, 0);
+    const counted = (count, one, many) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
+    const inRows = runs === found.length ? "" : ` in ${counted(found.length, "row", "rows")}`;
+    find(".count").textContent = counted(runs, one, many) + inRows;
     further.hidden = found.length <= shown;
     scope.hidden = !within;
     scope.textContent = `in ${within} ×`;
@@ -119,25 +136,35 @@ function kernelTable(section, kernels) {
     headers[column].setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
   }
 
-  function narrow(path) {
-    within = path;
+  function set(key, value) {
+    amend({ part, [prefix + key]: value });
     render();
   }
 
   headers.forEach((header, at) => {
     header.onclick = () => {
-      direction = at === column ? -direction : at < WORD_COLUMNS ? 1 : -1;
+      direction = at === column ? -direction : at < words ? 1 : -1;
       column = at;
-      render();
+      set("sort", (direction < 0 ? "-" : "") + titles[at]);
     };
   });
-  search.oninput = place.onchange = () => render();
-  further.onclick = () => render(shown * 4);
-  scope.onclick = () => narrow("");
-  render();
-  return (path) => {
-    [search.value, place.value] = ["", "call"];
-    narrow(path);
-    section.scrollIntoView();
+  search.oninput = () => set("search", search.value);
+  place.onchange = () => set("place", place.value);
+  further.onclick = () => {
+    const next = shown;
+    render(shown * 4);
+    if (further.hidden) jumpTo(find("table.records tbody").children[next], "nearest");
+  };
+  scope.onclick = () => go(address({ part, layer: "" }), scope);
+  return () => {
+    const keys = asked();
+    const sort = keys.get(`${prefix}sort`) ?? "";
+    within = keys.get("layer");
+    search.value = keys.get(`${prefix}search`) ?? "";
+    place.value = keys.get(`${prefix}place`) ?? "";
+    if (place.selectedIndex < 0) place.value = "";
+    [column, direction] = [titles.indexOf(sort.replace(/^-/, "")), sort[0] === "-" ? -1 : 1];
+    if (column < 0) [column, direction] = [titles.indexOf("simulated"), -1];
+    render();
   };
 }

@@ -1,0 +1,123 @@
+"""The address, the keyboard and narrow screens, in Chromium and where it is installed in Firefox."""
+
+import shutil
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from pytest_npucov.project.loading import settings_for
+from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.report.html.page import run_html
+from pytest_npucov.report.outcome import Outcome, Run
+
+VIEW = ".view:not([hidden])"
+KERNELS = f'{VIEW} [data-part="kernels"]'
+
+
+@pytest.fixture
+def models(drifted):
+    return [replace(drifted, name="first"), replace(drifted, name="a b&c")]
+
+
+def test_the_address_holds_the_view_and_the_filters_by_name(opened, models):
+    page = opened(models)
+    page.select_option("#chooser", "a b&c on npu")
+    page.click(f'{VIEW} .tree tr:has([title="layers"]) a')
+    page.fill(f"{KERNELS} input", "bf16")
+    page.select_option(f"{KERNELS} select", "NPU")
+    page.click(f"{KERNELS} th:has-text('line') button")
+    address = page.evaluate("location.hash")
+    assert address == (
+        "#model=a+b%26c&target=npu&part=kernels&layer=layers&search=bf16&place=NPU&sort=-line"
+    )
+
+    later = opened(models[::-1], address)  # the next run has its models in another order
+    later.locator(f"{KERNELS} .scope", has_text="in layers").wait_for()
+    assert later.inner_text("#chooser option:checked") == "a b&c on npu"
+    layers = later.locator(f"{KERNELS} td:nth-child(2)").all_inner_texts()
+    assert layers == ["layers.3.proj", "layers.1.proj", "layers.0.proj"]
+
+    later.evaluate("location.hash = 'model=gone'")
+    later.get_by_text("This report has no view of gone.").wait_for()
+
+
+def test_the_keyboard_goes_from_a_finding_to_its_layer_and_back(opened, models):
+    page = opened(models, permissions=["clipboard-read", "clipboard-write"])
+    link = page.locator(".cause a").last
+    link.press("Enter")
+    page.locator(f'{VIEW} .chosen:focus [title="layers.2.proj"]').wait_for()
+    page.reload()
+    page.locator(f'{VIEW} .chosen:focus [title="layers.2.proj"]').wait_for()
+    assert page.inner_text("#chooser option:checked") == "a b&c on npu"
+    page.go_back()
+    link.and_(page.locator(":focus")).wait_for()
+    assert 0 < link.bounding_box()["y"] < 800
+    page.keyboard.press("Tab")  # the changed figures
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    page.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == "pytest --store"
+
+
+# Slanted labels have boxes that overlap although their letters do not.
+LABELS = """chart => [...chart.querySelectorAll("text")]
+    .filter(text => text.textContent && !/rotate\\(-40/.test(text.getAttribute("transform")))
+    .map(text => ({ text: text.textContent, ...text.getBoundingClientRect().toJSON() }))"""
+
+
+def test_on_a_narrow_screen_nothing_covers_a_label_or_a_heading(opened, chart, repository):
+    manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
+    page = opened([Outcome("decoder", "analysed", lambda: manifest)])
+    for width in (600, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.reload()
+        for name in ("pareto", "sankey", "roofline", "groups", "timeline"):
+            labels = chart(page, name).evaluate(LABELS)
+            assert len(labels) > 5
+            assert [
+                (a["text"], b["text"])
+                for a, b in combinations(labels, 2)
+                if min(a["right"], b["right"]) - max(a["left"], b["left"]) > 1
+                and min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]) > 2
+            ] == []
+        page.click('[data-jump="layers"]')
+        heading, bar = page.locator("h2:focus"), page.locator("nav").bounding_box()
+        assert heading.inner_text() == "Layers"
+        assert 0 <= heading.bounding_box()["y"] - bar["y"] - bar["height"] < 40
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """Playwright drives only its own build of Firefox, and Marionette any."""
+    pytest.importorskip("plotly")
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("there is no firefox on PATH")
+    client = marionette.Marionette(bin=program, headless=True, port=0, workspace=str(tmp_path))
+    client.start_session()
+    client.timeout.implicit = 30
+    yield client
+    client.quit(in_app=False)
+    client.cleanup()
+
+
+def test_firefox_follows_a_finding_searches_draws_and_goes_back(firefox, models, tmp_path):
+    def find(selector):
+        return firefox.find_element("css selector", selector)
+
+    path = tmp_path / "report.html"
+    path.write_text(run_html(Run(models)), encoding="utf-8")
+    firefox.set_window_rect(width=600, height=800)
+    firefox.navigate(path.as_uri())
+    find(".story + .story .cause a").click()
+    assert find(f"{VIEW} .chosen .leaf").text == "proj"
+    firefox.refresh()
+    assert firefox.get_active_element() == find(f"{VIEW} .chosen[tabindex]")
+    firefox.go_back()
+    assert firefox.get_active_element() == find(".story + .story .cause a")
+    find(f"{KERNELS} input").send_keys("layers.{0,3}.proj")
+    assert find(f"{KERNELS} .count").text == "2 kernels"
+    find('[data-jump="timeline"]').click()
+    assert find(f'{VIEW} [data-chart="timeline"][data-drawn] .xtitle').text == "simulated ms"
