@@ -151,7 +151,8 @@ def only_addresses(kernel: Kernel) -> bool:
     """Return whether a kernel only moves or casts data, or works out positions in it."""
     work = kernel.work
     is_position = work.kind == "elementwise" and (work.dtype == "index" or not work.inputs)
-    return not work.uncosted and (work.kind in _ADDRESSING_KINDS or is_position)
+    has_no_indices = work.kind == "gather" and len(work.inputs) == 1 and not work.other_flops
+    return not work.uncosted and (work.kind in _ADDRESSING_KINDS or is_position or has_no_indices)
 
 
 def has_constant_weights(kernel: Kernel) -> bool:

@@ -104,7 +104,7 @@ def test_a_target_without_later_keys_keeps_the_fingerprint_of_release_0_1(built_
 
 def test_dialect_tables_are_inherited_and_name_new_kinds(tmp_path):
     (tmp_path / "base.toml").write_text(
-        '[[dialect]]\nop = "a.scan"\nkind = "mamba"\ngroup = "other"'
+        '[[dialect]]\nop = "a.scan"\nkind = "mamba"\ngroup = "other"\nformula = "a + k"'
     )
     (tmp_path / "top.toml").write_text(
         'extends = "base.toml"\n[[dialect]]\nop = "a.mm"\nkind = "matmul"\n[[kernel]]\nkind = ["mamba", "swiglu"]'
