@@ -15,13 +15,13 @@ from pytest_npucov.mlir.syntax import STRING, BadSyntax, Dense, Group, Node, Sha
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.
 _ATOM = re.compile(
     rf"""( {STRING}
-         | tensor (?<![\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
+         | tensor (?<![-\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
          | !torch\.vtensor <[^<>"%@({{!\#]*+>
-         | dense (?<![\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
+         | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
          | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
          | \[ (?: [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
          | [-\d] (?<=[ (].) (?:(?<=\d)|\d) [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])
-         | \#map\d*+ (?![\w$.<])
+         | \#map\d*+ (?![-\w$.<])
          )""",
     re.VERBOSE,
 )

@@ -135,3 +135,38 @@ def test_an_op_gives_the_names_in_its_location(location, expected, ops):
     aliases = '#loc1 = loc("a.py":3:1)\n#loc2 = loc("net/dense;bias:0"(#loc1))'
     (op,) = ops(f"acme.op loc({location})\n{aliases}")
     assert op.location_names == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a != b",
+        "5%",
+        "%x",
+        "%x + 1",
+        "a @ b",
+        "http://a.b",
+        "π ≈ 3",
+        "`a` \\ ^",
+        'f("%", [#]) -> !',
+    ],
+)
+@pytest.mark.parametrize("sigil", "#!")
+def test_a_dialect_may_write_any_balanced_text_in_its_attributes_and_types(sigil, body, ops):
+    odd = f"{sigil}a.b<{body}>"
+    first, second = ops(f"#alias = {odd}\n%r = x.y {{p = {odd}, q = #alias}} %a\nx.z @f {{n = 2}}")
+    expected = (String(body),)
+    assert [first.form.attributes[name].items for name in "pq"] == [expected, expected]
+    assert (first.operands, second.symbols, second.line) == (["a"], ["f"], 3)
+
+
+def test_only_the_attribute_at_fault_loses_its_structure(ops):
+    first, second = ops("x.y {p = #a.b<@device, 4, #c.d<1 !=\n 2>>}\nx.z")
+    *_, number, _, inner = first.form.attributes["p"].items
+    assert (first.symbols, number, inner.items) == (["device"], 4, (String("1 != 2"),))
+    assert second.line == 3
+
+
+def test_an_alias_may_have_a_dash_in_its_name(ops):
+    (op,) = ops("!my-a.b = tensor<4xf32>\n#map-2 = 7\n%r = x.y {n = #map-2} : (!my-a.b)->!my-a.b")
+    assert (op.form.attributes["n"], op.form.result_types[0].shape) == (7, (4,))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
 
 from pytest_npucov.mlir.grammar import parse_items
@@ -95,7 +94,7 @@ class Filler:
         self, aliases: Aliases, atoms: Iterator[Node], labels: Iterator[Node], first_slot: int = -1
     ) -> None:
         self._aliases, self._atoms, self._labels = aliases, atoms, labels
-        self._slots = count(first_slot) if first_slot >= 0 else None
+        self._next_slot = first_slot  # negative in an alias, which has no values
         self.alias_characters = self.deepest = 0
 
     def fill(self, items: Sequence[Node], depth: int = 0) -> tuple[Node, ...]:
@@ -105,16 +104,21 @@ class Filler:
             if isinstance(item, str):
                 if item == "§":
                     item = next(self._atoms)
-                if item == "%" and self._slots:
-                    item = Slot(next(self._slots))
+                if item == "%":
+                    if self._next_slot < 0:
+                        raise BadSyntax("an alias holds no value")
+                    item = Slot(self._next_slot)
+                    self._next_slot += 1
                 elif item == "@":
                     item = next(self._labels)
                 elif isinstance(item, str) and item[0] in "#!":
                     filled += self._expanded(item, depth + 1)
                     continue
             elif isinstance(item, Group):
-                inner = self.fill(item.items, depth + 1)
-                item = Group(item.bracket, inner, item.name, self._slots is not None)
+                before, inner = self._next_slot, self.fill(item.items, depth + 1)
+                if self._next_slot != before and item.name.startswith(("#", "!")):
+                    raise BadSyntax(f"{item.name} is an attribute or a type, and holds no value")
+                item = Group(item.bracket, inner, item.name, self._next_slot != before)
             elif isinstance(item, Shaped):
                 item = Shaped(item.name, item.shape, self.fill(item.items, depth + 1))
             filled.append(item)

@@ -17,6 +17,7 @@ _RESULT = r"%(?:\s*+:\s*+\d++)?+"
 _RESULTS = rf"{_RESULT}(?:\s*+,\s*+{_RESULT})*+\s*+=\s*+"
 _WORD = r"[A-Za-z_][\w$.]*+"
 _BARE = rf"(?:{'|'.join(QUALIFIED)}|yield)(?![\w$.])"
+_NAME = r"(?:[!#](?:[\w$.]++|-(?!>))++|\^?[\w$.]++)"
 _DOTTED = r"[A-Za-z_][\w$]*+\.[\w$.]++"
 _GENERIC = rf"{STRING}(?=\s*+\([\s%,]*+\))"
 _OP_NAME = rf"(?:{_DOTTED}|{_BARE}|{_GENERIC})"
@@ -33,7 +34,7 @@ _SURELY_AN_END = re.compile(rf"\s*+(?:{_RESULTS}{_OP_NAME}|\}})")
 _REGION = re.compile(rf"\s*+(?:\^|{_RESULTS}[A-Za-z_\"]|{_OP_NAME}\s*+(?![=,}}]))")
 _BARE_REGION = re.compile(rf"[^\S\n]*+\n\s*+{_WORD}\s*+(?![=,:]|\}}\s*+[:=])")
 _LONE_NAME = re.compile(rf"(\s*+)({_OP_NAME})?\s*+\}}\s*+([:=]|ins\b)?")
-_TOKEN = re.compile(rf"\s*+({STRING}|[!#^]?[\w$.]++(?:<[\w\s,.?*\[\]]*+>)?|[-=]>|[<>]=|\S)")
+_TOKEN = re.compile(rf"\s*+({STRING}|{_NAME}(?:<[\w\s,.?*\[\]]*+>)?|[-=]>|[<>]=|\S)")
 _BRACKET = re.compile(rf'(?:[^][(){{}}<>"=-]++|{STRING}|[-=]>?|[<>]=|<[\w\s,.?*]*+>)*+(.)', re.S)
 _PARENS = re.compile(rf'(?:[^()"]++|{STRING})*+([()])')
 

@@ -9,6 +9,7 @@ from pytest_npucov.mlir.ir import Block, FoldedRegion, Module, Op
 from pytest_npucov.mlir.reading.aliases import Aliases, BadAlias
 from pytest_npucov.mlir.reading.boundaries import Kind
 from pytest_npucov.mlir.reading.lifting import Lifted, lift, syntax_error
+from pytest_npucov.mlir.reading.opaque import with_odd_text_quoted
 from pytest_npucov.mlir.reading.scanner import Segment, scan
 from pytest_npucov.mlir.reading.source import read_source
 from pytest_npucov.mlir.reading.surroundings import pieces_of, short_resources
@@ -40,14 +41,22 @@ def parse_parts(text: str, file: str, first_line: int) -> list[list[Op]]:
     parts = []
     with collector_paused():
         for index, piece in pieces_of(text, file):
-            line = first_line + index
-            lifted = lift(piece, file, line)
             try:
-                parts.append(_Assembler().assemble(lifted, line))
-            except BadSyntax as error:
-                place = lifted.place(error.offset)
-                raise syntax_error(error.cause, piece, place, file, line) from None
+                parts.append(_parse_piece(piece, file, first_line + index))
+            except NpucovError:
+                if (quoted := with_odd_text_quoted(piece)) == piece:
+                    raise
+                parts.append(_parse_piece(quoted, file, first_line + index))
     return [part for part in parts if part]
+
+
+def _parse_piece(text: str, file: str, first_line: int) -> list[Op]:
+    lifted = lift(text, file, first_line)
+    try:
+        return _Assembler().assemble(lifted, first_line)
+    except BadSyntax as error:
+        place = lifted.place(error.offset)
+        raise syntax_error(error.cause, text, place, file, first_line) from None
 
 
 class _Unfinished(NamedTuple):
