@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+import json
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,9 @@ from pytest_npucov.traces.profile import CPU_PROVIDER, Attribution, MeasuredProf
 from pytest_npucov.traces.reading import read_trace
 
 _STEP = "iteration"
+# ONNX Runtime packs the filters of these ops, and then leaves their shapes out of a profile.
+_PACKING = ("QLinearConv", "ConvTranspose", "NhwcFusedConv")
+_INPUTS = "input_type_shape"
 
 
 def profile_torch(
@@ -87,19 +91,42 @@ def profile_onnx(
     content = (
         str(model) if is_file else model if type(model) is bytes else model.SerializeToString()
     )
-    with tempfile.TemporaryDirectory() as folder:
+
+    def profiled(folder: str, count: int, packs_weights: bool) -> Path:
         options = runtime.SessionOptions()
         options.enable_profiling = True
-        options.profile_file_prefix = str(Path(folder, "trace"))
+        options.profile_file_prefix = str(Path(folder, "trace" if packs_weights else "shapes"))
         options.intra_op_num_threads = threads or 0
+        if not packs_weights:
+            options.add_session_config_entry("session.disable_prepacking", "1")
         session = runtime.InferenceSession(content, options, providers=list(providers))
         try:
-            for _ in range(runs):
+            for _ in range(count):
                 session.run(None, dict(inputs))
         finally:
             trace = Path(session.end_profiling())
+        return trace
+
+    with tempfile.TemporaryDirectory() as folder:
+        trace = profiled(folder, runs, packs_weights=True)
+        if any(s.site.name in _PACKING and not s.site.work for s in read_trace(trace).stints):
+            _add_filter_shapes(trace, profiled(folder, 1, packs_weights=False))
         source = _saved(trace, save_to) or name
         return replace(read_trace(trace, groups=groups, warmup=warmup), source=source)
+
+
+def _add_filter_shapes(trace: Path, unpacked: Path) -> None:
+    """Give the trace's convolutions the shapes that they have in a run without packed filters."""
+    events, others = (json.loads(path.read_text("utf-8", "replace")) for path in (trace, unpacked))
+    shapes = {
+        event["name"]: event["args"][_INPUTS]
+        for event in others
+        if event["args"].get("op_name") in _PACKING and _INPUTS in event["args"]
+    }
+    for event in events:
+        if event["name"] in shapes and _INPUTS in event["args"]:
+            event["args"][_INPUTS][1:] = shapes[event["name"]][1:]
+    trace.write_text(json.dumps(events), "utf-8")
 
 
 def _imported(package: str, helper: str) -> Any:

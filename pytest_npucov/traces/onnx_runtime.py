@@ -1,16 +1,14 @@
 """Profiles from ONNX Runtime's `enable_profiling`."""
 
-import math
+from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.work import Work
-from pytest_npucov.importer.dialects.onnx.ops import OPS as ONNX
-from pytest_npucov.importer.op_table import VIEW
-from pytest_npucov.traces import shapes
-from pytest_npucov.traces.op_kinds import UNKNOWN, is_fused, is_gemm, kind_of
+from pytest_npucov.support.errors import some
+from pytest_npucov.traces import onnx_shapes
+from pytest_npucov.traces.op_kinds import UNKNOWN, is_fused, is_gemm, kernel_name, kind_of
 from pytest_npucov.traces.profile import CPU_PROVIDER, Attribution, CallOrigin
 from pytest_npucov.traces.recording import (
     MOST_SITES,
@@ -23,32 +21,31 @@ from pytest_npucov.traces.recording import (
     parents,
     self_times,
     total_by,
+    unread_notes,
     window_of,
 )
-from pytest_npucov.traces.shapes import DTYPES, KnownShape, shape_from, sizes
+from pytest_npucov.traces.shapes import DTYPES, shape_from
 from pytest_npucov.traces.source import Record
 
 CATEGORIES = ("Session", "Node")
 
 _RUN = "model_run"
 _SUFFIX = "_kernel_time"
+_FENCES = ("_fence_before", "_fence_after")
+_DEVICE = "gpu"
+"""Stands for the provider of a kernel that no node launched."""
 # Times are cut to microseconds, so a short node can seem to lie within its neighbour.
 # Only these run other nodes.
 _WITH_SUBGRAPHS = frozenset(
     {"If", "Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling"}
     | {"WhisperBeamSearch"}
 )
-_MATMULS = frozenset(
-    {"MatMul", "FusedMatMul", "TransposeMatMul", "MatMulInteger", "MatMulIntegerToFloat"}
-    | {"DynamicQuantizeMatMul", "QLinearMatMul", "MatMulNBits", "GemmFastGelu"}
-    | {"Gemm", "FusedGemm", "QGemm"}
-)
-_CONVOLUTIONS = frozenset({"Conv", "FusedConv", "ConvInteger", "ConvTranspose"})
 _QUEUEING_PROVIDERS = ("CUDA", "ROCM", "Dml", "WebGpu")
 
 
 def read(records: Iterable[Record], attribution: Attribution) -> Recording:
-    nodes, runs, kernels, sites = _collect(records)
+    events = _Events(records)
+    nodes, runs, kernels, sites = events.nodes, events.runs, events.kernels, events.sites
     if not len(nodes):
         raise BadTrace(
             "is an ONNX Runtime profile with no op events",
@@ -81,40 +78,61 @@ def read(records: Iterable[Record], attribution: Attribution) -> Recording:
         wall_ns=last - first,
         idle_ns=np.maximum(last - first - busy_ns, 0),
         step=step,
-        clock="device" if len(kernel_node) else "host",
-        notes=_notes(sites, step, has_kernels=bool(len(kernel_node))),
+        clock="device" if len(kernel_node) or events.orphans else "host",
+        notes=_notes(events, step, len(kernel_node) + events.orphans),
     )
 
 
-def _collect(records: Iterable[Record]) -> tuple[Spans, Spans, Spans, list[CallOrigin]]:
-    nodes, runs, kernels = Spans(), Spans(), Spans()
-    sites: list[CallOrigin] = []
-    numbers: dict[tuple[str, ...], int] = {}
-    threads: dict[str, int] = {}
-    latest: dict[str, int] = {}
-    for record in records:
+class _Events:
+    """The events that matter, as columns. A kernel without a node counts as a node itself."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self.nodes, self.runs, self.kernels = Spans(), Spans(), Spans()
+        self.sites: list[CallOrigin] = []
+        self.orphans = 0
+        self.unread: Counter[str] = Counter()
+        self.sizeless: set[str] = set()
+        """The GEMMs whose recorded shapes do not tell their FLOPs."""
+        self._numbers: dict[tuple[str, ...], int] = {}
+        self._threads: dict[str, int] = {}
+        self._latest: dict[str, int] = {}
+        for record in records:
+            self._add(record)
+
+    def _add(self, record: Record) -> None:
         category, name, args = record.get("cat"), str(record.get("name")), record.get("args")
         args = args if isinstance(args, dict) else {}
-        thread = threads.setdefault(str(record.get("tid")), len(threads))
-        if category == "Session" and name == _RUN:
-            runs.add(record, 0, thread)
-        elif (
-            category == "Kernel" and (node := latest.get(str(args.get("parent_name")))) is not None
-        ):
-            kernels.add(record, node, thread)  # the file has it right after its node
+        place = _DEVICE if category == "Kernel" else str(record.get("tid"))
+        thread = self._threads.setdefault(place, len(self._threads))
+        if category == "Session":  # its other events are the loading, or lie within a run
+            if name == _RUN:
+                self.runs.add(record, 0, thread)
+        elif category == "Kernel":
+            node = self._latest.get(str(args.get("parent_name")))
+            if node is None:
+                self.orphans += 1
+                self.nodes.add(record, self._site(kernel_name(name), "", _DEVICE, {}), thread)
+            else:
+                self.kernels.add(record, node, thread)  # the file has it right after its node
         elif category == "Node" and name.endswith(_SUFFIX):
             layer = name.removesuffix(_SUFFIX)
             op, provider = str(args.get("op_name", layer)), str(args.get("provider", "unknown"))
-            operands = args.get("input_type_shape"), args.get("output_type_shape")
-            key = (layer, op, provider, str(operands))
-            if key not in numbers and len(numbers) > MOST_SITES:
-                key, operands = (layer, op, provider, ""), (None, None)
-            if key not in numbers:
-                numbers[key] = len(sites)
-                sites.append(_site(op, layer, provider, *map(_tensors, operands)))
-            latest[name] = len(nodes)
-            nodes.add(record, numbers[key], thread)
-    return nodes, runs, kernels, sites
+            self._latest[name] = len(self.nodes)
+            self.nodes.add(record, self._site(op, layer, provider, args), thread)
+        elif not name.endswith(_FENCES):
+            self.unread[str(category)] += 1
+
+    def _site(self, op: str, layer: str, provider: str, args: Record) -> int:
+        operands = args.get("input_type_shape"), args.get("output_type_shape")
+        key = (layer, op, provider, str(operands))
+        if key not in self._numbers and len(self._numbers) > MOST_SITES:
+            key, operands = (layer, op, provider, ""), (None, None)
+        if key not in self._numbers:
+            self._numbers[key] = len(self.sites)
+            self.sites.append(site := _site(op, layer, provider, *map(_tensors, operands)))
+            if operands[0] and is_gemm(site.kind) and not site.work:
+                self.sizeless.add(op)
+        return self._numbers[key]
 
 
 def _iterations(
@@ -134,22 +152,28 @@ def _iterations(
     return _RUN, iteration, first, last
 
 
-def _notes(sites: list[CallOrigin], step: str, has_kernels: bool) -> tuple[str, ...]:
+def _notes(events: _Events, step: str, kernels: int) -> tuple[str, ...]:
+    sites = events.sites
     providers = {site.device for site in sites}
     queueing = any(provider.startswith(_QUEUEING_PROVIDERS) for provider in providers)
     facts = {
         f"There is no {_RUN} event, so the whole trace counts as one iteration.": not step,
         "There are no kernel events, so GPU nodes show the time to queue their work, not to "
-        "do it.": queueing and not has_kernels,
+        "do it.": queueing and not kernels,
+        f"{events.orphans} of {kernels} device events were launched by no node in the profile, "
+        "and go by their own names.": events.orphans,
+        f"The profile does not tell the FLOPs of every {some(sorted(events.sizeless), 5)}. It has "
+        "the shapes of packed weights only if session.disable_prepacking is set.": events.sizeless,
         "A provider compiled part of the graph into one node. The profile cannot tell what is "
         "in it, so it counts as other.": any(_compiled(s.name, s.device) for s in sites),
     }
-    return tuple(note for note, holds in facts.items() if holds)
+    return *filter(facts.get, facts), *unread_notes(events.unread, len(sites))
 
 
 def _compiled(op: str, provider: str) -> bool:
     """Operators have no digits after an underscore; the names made up for partitions do."""
-    return provider != CPU_PROVIDER and (op == "EPContext" or op.rpartition("_")[2].isdecimal())
+    is_provider = provider not in (CPU_PROVIDER, _DEVICE)
+    return is_provider and (op == "EPContext" or op.rpartition("_")[2].isdecimal())
 
 
 def _site(
@@ -158,13 +182,7 @@ def _site(
     if _compiled(op, provider):
         return CallOrigin(op, UNKNOWN, provider, fused=True, layer=layer)
     kind = kind_of(op)
-    work = None
-    if inputs and outputs and op in _MATMULS:
-        work = _matmul(inputs, sizes(outputs[0]))
-    elif len(inputs) > 1 and outputs and op in _CONVOLUTIONS:
-        work = _convolution(inputs, sizes(outputs[0]), transposed=op == "ConvTranspose")
-    elif not is_gemm(kind) and kind != UNKNOWN and ONNX.kinds.get(op) != VIEW:
-        work = shapes.plain(kind, inputs, outputs)
+    work = onnx_shapes.work_of(op, kind, inputs, outputs)
     return CallOrigin(op, kind, provider, is_fused(op), layer, work)
 
 
@@ -177,36 +195,3 @@ def _tensors(listed: object) -> list[Tensor]:
         for spelling, dims in entry.items()
         if (shape := shape_from(dims)) is not None
     ]
-
-
-def _matmul(inputs: list[Tensor], result: KnownShape) -> Work | None:
-    """From the left operand and the result: packed weights and transposes are not recorded."""
-    left = sizes(inputs[0])
-    right = sizes(inputs[1]) if len(inputs) > 1 else ()
-    if len(left) < 2 or len(result) < len(left) or not all(result):
-        return None
-    m, n = result[-2:]
-    k = left[-1] if left[-2] == m else math.prod(left) // math.prod(result[:-1])
-    # Quantised weights have three axes too, but they are blocks and no batch.
-    batch = right[:-2] if len(inputs) == 2 and inputs[1].dtype == inputs[0].dtype else ()
-    batch = result[:-2] if math.prod(batch) > 1 else ()
-    return shapes.matmul((*result[:-1], k), (*batch, k, n), inputs[0].dtype) if k else None
-
-
-def _convolution(inputs: list[Tensor], result: KnownShape, transposed: bool) -> Work | None:
-    image, weight = sizes(inputs[0]), sizes(inputs[1])
-    wide, narrow = (result, image) if transposed else (image, result)
-    strides = tuple(map(_stride, wide[2:], narrow[2:], weight[2:]))
-    return shapes.convolution(image, weight, result, strides, inputs[0].dtype, transposed)
-
-
-def _stride(before: int, after: int, taps: int) -> int:
-    """Attributes are not recorded. This is the stride that fits the sizes with usual padding."""
-    ratio = max(round(before / max(after, 1)), 1)
-    fitting = (
-        stride
-        for padding in ((taps - 1) // 2 * 2, 0)
-        for stride in (ratio, *range(1, min(taps, 64) + 1))
-        if (before + padding - taps) // stride + 1 == after
-    )
-    return next(fitting, ratio)

@@ -10,6 +10,8 @@ from pytest_npucov.importer.op_table import VIEW
 from pytest_npucov.importer.toolkit.computing import by_name
 
 UNKNOWN = "unknown"
+_LONGEST = 2000
+"""How much of a name is read for its words, so that a huge one takes no longer."""
 
 # Whole names that no dump has, in lower case and with underscores between words.
 _PROFILER_VIEWS = """resize_as set result_type item local_scalar_dense is_nonzero record_stream
@@ -83,8 +85,8 @@ _COMPILED = re.compile(r"(?:triton_(?:poi|red|per|for|spl)|(?:graph_\d+_)?cpp)_f
 
 
 def words_of(name: str) -> str:
-    """`aten::_log_softmax`, `LogSoftmax` and `log-softmax` as `log_softmax`."""
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    """Return `aten::_log_softmax`, `LogSoftmax` and `log-softmax` as `log_softmax`."""
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name[:_LONGEST])
     return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
 
 
@@ -115,6 +117,14 @@ def kind_of(name: str) -> str:
     # A namespace such as `quantized` or `fbgemm` says nothing about the op.
     words = whole if namespace in ("autograd", "c10d", "nccl") else bare
     return next((kind for kind, pattern in _WORDS if pattern.search(words)), UNKNOWN)
+
+
+def kernel_name(name: str) -> str:
+    """Return a C++ signature without its arguments, which run to thousands of characters."""
+    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+    # CUTLASS calls every kernel `Kernel`, and says what it does in the template's argument.
+    name = re.sub(r"^cutlass::\w*[Kk]ernel\d*<", "", name)
+    return re.split(r"[<>]|(?<=\w)\(", name, maxsplit=1)[0].strip() or name
 
 
 def vector_kind(name: str) -> str:

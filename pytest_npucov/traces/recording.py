@@ -6,6 +6,7 @@ timestamps needs exact comparisons.
 """
 
 from array import array
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -86,6 +87,17 @@ def nanoseconds(record: Mapping[str, object], key: str, unit_ns: int = 1000) -> 
         f"the {key} of {str(record.get('name'))[:60]!r} is {found}, which is not a time",
         "Use the file as the profiler wrote it.",
     )
+
+
+def unread_notes(unread: Counter[str], sites: int) -> list[str]:
+    """Return the notes on what a reader left out: events, by category, and shapes."""
+    named = unread.most_common(3)
+    notes = [f"{n} events of the category {category!r:.100} are not read." for category, n in named]
+    if rest := unread.total() - sum(n for _, n in named):
+        notes.append(f"{rest} events of other categories are not read.")
+    if sites > MOST_SITES:
+        notes.append(f"Shapes are kept for the first {MOST_SITES} different calls only.")
+    return notes
 
 
 def total_by(index: IntColumn, values: IntColumn, size: int) -> IntColumn:

@@ -44,14 +44,21 @@ def records(path: Path, key: str, wanted: str = WANTED) -> Generator[Any, None, 
 
     found = ijson.sendable_list()
     parser = ijson.items_coro(found, "item" if head[:1] == b"[" else f"{key}.item")
-    count = 0
+    count = unyielding = 0
+    waiting = bytearray()
     try:
-        for chunk in chain([head], chunks):
+        for chunk in chain([head], chunks, [b""]):
             steps = np.frombuffer(chunk.translate(_NESTING, _NOT_BRACKETS), np.int8)
             if steps.cumsum().max(initial=0) > _DEEPEST:
                 raise NpucovError(shown(path), "nests deeper than any profile does", wanted)
-            parser.send(chunk)
-            count += len(found)
+            waiting += chunk
+            # The parser reads an unfinished string again with each piece that it is sent. So the
+            # pieces grow while no record ends, which keeps the time linear.
+            if not waiting or (chunk and len(waiting) < unyielding // 4):
+                continue
+            parser.send(bytes(waiting))
+            count, unyielding = count + len(found), 0 if found else unyielding + len(waiting)
+            waiting.clear()
             yield from found
             found.clear()
     except (ijson.JSONError, ArithmeticError, ValueError) as error:

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.capture import profile_onnx, profile_torch
@@ -107,3 +107,22 @@ def test_no_iterations_is_refused(onnx_model):
     pytest.importorskip("onnxruntime")
     with pytest.raises(NpucovError, match="cannot run 0 iterations"):
         profile_onnx(onnx_model, {}, iterations=0)
+
+
+def test_convolutions_whose_filters_the_runtime_packs_still_have_their_flops(tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = parser.parse_model(
+        """<ir_version: 8, opset_import: ["" : 17]>
+        net (uint8[1,4,7,7] x) => (float[1,2,6,6] y) <float s = {1}, uint8 z = {0}> {
+            q = QLinearConv <strides = [2, 2]> (x, s, z, w, s, z, s, z)
+            f = Cast <to = 1> (q)
+            y = ConvTranspose <strides = [2, 2]> (f, t)
+        }"""
+    )
+    filters = {"w": np.ones((6, 4, 3, 3), np.uint8), "t": np.ones((6, 2, 2, 2), np.float32)}
+    model.graph.initializer.extend(numpy_helper.from_array(v, n) for n, v in filters.items())
+    inputs, saved = {"x": np.ones((1, 4, 7, 7), np.uint8)}, tmp_path / "trace.json"
+    profile = profile_onnx(model, inputs, iterations=3, threads=1, save_to=saved)
+    expected = 2 * 9 * 6 * 36 + 2 * 9 * 6 * 8
+    assert profile.by_group()["gemm"].total_ops == expected
+    assert read_trace(saved).by_group()["gemm"].total_ops == expected

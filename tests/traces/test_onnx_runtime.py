@@ -108,3 +108,57 @@ def test_gemm_shapes_do_without_packed_weights_and_attributes(
         assert event.shape == shape
     else:  # two strides fit these sizes, and the work is the same for both
         assert event.ops == 2 * 4 * 6 * 18
+
+
+def sized(node, op, inputs, outputs):
+    sides = {"input_type_shape": inputs, "output_type_shape": outputs}
+    return node("n", op, 0, 5, **{key: [{"float": d} for d in dims] for key, dims in sides.items()})
+
+
+PAST, PRESENT, BUFFER = [1, 2, 4, 8], [1, 2, 5, 8], [1, 2, 64, 8]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "outputs", "flops"),
+    [
+        ("QLinearConv", [[1, 7, 7, 4], [], [], [6, 4, 3, 3]], [[1, 3, 3, 6]], 2 * 9 * 6 * 36),
+        ("QLinearConv", [[1, 4, 7, 7], [], [], [4, 1, 3, 3]], [[1, 4, 5, 5]], 2 * 25 * 4 * 9),
+        ("ConvTranspose", [[1, 4, 5, 5], [4, 6, 3, 3]], [[1, 6, 11, 11]], 2 * 25 * 4 * 54),
+        ("Einsum", [[2, 3, 7], [2, 7, 5]], [[2, 3, 5]], 2 * 2 * 3 * 5 * 7),
+        ("Einsum", [[2, 9, 4, 8], [2, 9, 4, 8]], [[2, 4, 9, 9]], 2 * 2 * 4 * 9 * 9 * 8),
+        ("Einsum", [[6, 6], [6, 6]], [[6, 6]], 2 * 6 * 6 * 6),
+        ("Einsum", [[6, 6, 7], [6, 6, 7]], [[6, 6]], None),  # ijk,ijk->ij or ijk,jlk->il
+        ("MultiHeadAttention", [[1, 3, 16], [1, 5, 16], [1, 5, 8]], [[1, 3, 8]], 2 * 15 * 24),
+        ("MultiHeadAttention", [[1, 3, 2, 3, 8]], [[1, 3, 16]], 4 * 9 * 16),
+        ("MultiHeadAttention", [[1, 1, 16]] * 3 + [PAST] * 2, [[1, 1, 16], PRESENT], 4 * 5 * 16),
+        ("GroupQueryAttention", [[1, 5, 64], [1], []], [[1, 5, 32], PRESENT], 4 * 25 * 32),
+        ("Attention", [[1, 3, 8], [24]], [[1, 3, 8]], 2 * 3 * 8 * 24 + 4 * 9 * 8),
+        ("Attention", [[1, 4, 3, 8], PRESENT, PRESENT], [[1, 4, 3, 8]], 4 * 4 * 15 * 8),
+        ("GroupQueryAttention", [[1, 1, 64], BUFFER, BUFFER], [[1, 1, 32], BUFFER], None),
+        ("QLinearConv", [[1, 7, 7, 4], [], [], [], [], [], [], [6]], [[1, 3, 3, 6]], None),
+        ("ConvTranspose", [[1, 4, 5, 5], [6]], [[1, 6, 11, 11]], None),
+    ],
+)
+def test_a_gemm_has_its_flops_or_a_note_says_that_it_has_none(
+    write, node, op, inputs, outputs, flops
+):
+    profile = read_trace(write([sized(node, op, inputs, outputs)]))
+    assert profile.events[0].ops == flops
+    assert any(op in note for note in profile.notes) == (flops is None)
+
+
+def test_a_kernel_without_a_node_goes_by_its_own_name(write, span, node, run):
+    owned = span("relu", 9, 5, "Kernel", parent_name="r_kernel_time")
+    replayed = span("void ampere_sgemm_128<float>(float*)", 20, 70, "Kernel")
+    profile = read_trace(write([node("r", "Relu", 1, 2, CUDA), owned, replayed, run(0, 100)]))
+    assert {name: (op.group, op.self_us) for name, op in profile.ops.items()} == {
+        "ampere_sgemm_128": ("gemm", 70),
+        "Relu": ("activation", 5),
+    }
+    assert "1 of 2 device events were launched by no node" in profile.notes[0]
+
+
+def test_every_event_that_is_not_read_is_counted_in_a_note(write, span, node, run):
+    others = [span("call", 2, 1, category) for category in ("Api", "Api", "Node", "A", "B", "C")]
+    notes = read_trace(write([node("r", "Relu", 1, 2), *others, run(0, 9)])).notes
+    assert [int(note.split()[0]) for note in notes] == [2, 1, 1, 2]

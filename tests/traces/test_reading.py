@@ -1,6 +1,9 @@
 import gzip
 import json
+from itertools import accumulate
+from types import SimpleNamespace
 
+import ijson
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -128,3 +131,20 @@ def test_any_events_give_a_clear_error_or_parts_that_sum(write, events, as_onnx,
     assert sum(profile.group_shares.values()) == pytest.approx(1)
     assert 0 <= profile.unattributed_ms <= profile.latency_ms
     json.dumps(to_builtins(measured_data(profile)), allow_nan=False)
+
+
+def test_a_long_string_reaches_the_parser_in_few_pieces(tmp_path, monkeypatch):
+    """The parser reads an unfinished string again with each piece, so pieces must grow."""
+    pieces, parse = [], ijson.items_coro
+
+    def counting(*arguments):
+        parser = parse(*arguments)
+        send = lambda piece: (pieces.append(len(piece)), parser.send(piece))  # noqa: E731
+        return SimpleNamespace(send=send, close=parser.close)
+
+    monkeypatch.setattr(ijson, "items_coro", counting)
+    event = {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "ts": 0, "dur": 5}
+    path = tmp_path / "trace.json"
+    path.write_text(json.dumps({"note": "a" * 2**23, "traceEvents": [event]}))
+    assert read_trace(path).ops["aten::mm"].self_us == 5
+    assert sum(accumulate(pieces)) < 8 * 2**23

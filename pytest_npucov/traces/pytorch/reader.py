@@ -1,12 +1,11 @@
 """Chrome traces from PyTorch's profiler."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 
 import numpy as np
 
-from pytest_npucov.traces.op_kinds import is_fused, kind_of
+from pytest_npucov.traces.op_kinds import is_fused, kernel_name, kind_of
 from pytest_npucov.traces.profile import CallOrigin
 from pytest_npucov.traces.pytorch import shapes as pytorch_shapes
 from pytest_npucov.traces.pytorch.iterations import STEP, find_steps
@@ -21,6 +20,7 @@ from pytest_npucov.traces.recording import (
     covered,
     self_times,
     total_by,
+    unread_notes,
     window_of,
 )
 from pytest_npucov.traces.source import WANTED, Record
@@ -69,6 +69,8 @@ class _Events:
 
     def add(self, record: Record) -> None:
         if record.get("ph") != "X":
+            if record.get("ph") == "B":  # other phases are instants, arrows and names
+                self.unread[f"{record.get('cat')}, written as a begin and an end"] += 1
             return
         # The legacy profiler gives no categories.
         category = "cpu_op" if record.get("pid") == "CPU functions" else str(record.get("cat"))
@@ -92,16 +94,10 @@ class _Events:
         if role == "launch":
             self.host.add(record, LAUNCH, thread, link)
         else:
-            self.kernels.add(record, self._site(_kernel_name(name), role, {}), thread, link)
+            self.kernels.add(record, self._site(kernel_name(name), role, {}), thread, link)
 
     def notes(self) -> list[str]:
-        notes = [
-            f"{count} events of the category {category!r} are not read."
-            for category, count in self.unread.most_common(3)
-        ]
-        if len(self._numbers) > MOST_SITES:
-            notes.append(f"Shapes are kept for the first {MOST_SITES} different calls only.")
-        return notes
+        return unread_notes(self.unread, len(self._numbers))
 
     def _site(self, name: str, role: str, args: Record) -> int:
         kind = kind_of(name)
@@ -120,14 +116,6 @@ class _Events:
             work = pytorch_shapes.work_of(name, kind, args)
             self.sites.append(CallOrigin(name, kind, "cpu", is_fused(name), work=work))
         return self._numbers[key]
-
-
-def _kernel_name(name: str) -> str:
-    """A C++ signature without its arguments, which run to thousands of characters."""
-    name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
-    # CUTLASS calls every kernel `Kernel`, and says what it does in the template's argument.
-    name = re.sub(r"^cutlass::\w*[Kk]ernel\d*<", "", name)
-    return re.split(r"[<>]|(?<=\w)\(", name, maxsplit=1)[0].strip() or name
 
 
 def _host_recording(

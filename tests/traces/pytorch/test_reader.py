@@ -108,6 +108,7 @@ def test_an_annotation_around_each_layer_is_not_an_iteration(chrome, span):
 
 def test_shapes_that_never_repeat_are_dropped_and_their_time_is_kept(chrome, span, monkeypatch):
     monkeypatch.setattr(pytorch, "MOST_SITES", 2)
+    monkeypatch.setattr("pytest_npucov.traces.recording.MOST_SITES", 2)
     shapes = [
         {"Input Dims": [[m, 2], [2, 2]], "Input type": ["float", "float"]} for m in range(1, 9)
     ]
