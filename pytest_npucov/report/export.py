@@ -14,6 +14,7 @@ from pytest_npucov.support.records import to_json
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
     " layer_family phase count gemm_flops flops bytes target placement reason simulated_cycles"
+    " dispatch device placed_by"
 ).split()
 
 
@@ -43,6 +44,8 @@ def run_csv(run: Run) -> str:
 
 def _rows(manifest: Manifest) -> Iterator[tuple[object, ...]]:
     for (name, level), target in product(manifest.levels.items(), manifest.targets):
+        data = manifest.targets[target]
+        placed_by = data.coverage.basis if name == data.level else None
         for row in kernel_table(manifest, target, name):
             layer, whole = level.layers.get(row.layer), row.work.kind if row.parts else None
             for position, part in enumerate(row.parts or [row]):
@@ -56,4 +59,5 @@ def _rows(manifest: Manifest) -> Iterator[tuple[object, ...]]:
                     *(None if part.uncosted else figure for figure in figures),
                     *(target, "npu" if row.host_reason is None else "host", row.host_reason),
                     None if position else row.cycles,  # a composite's first row has all its time
+                    *(row.dispatch, row.device, placed_by),
                 )

@@ -16,7 +16,7 @@ from pytest_npucov.report import overview
 from pytest_npucov.report.diagnosis import FIGURE_HEADERS
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.overview import FindingText, Story
-from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.summary import Summary
 from pytest_npucov.report.text import layer_name, shorten
 from pytest_npucov.support.errors import printable, some
 from pytest_npucov.support.figures import counted, flops
@@ -58,21 +58,31 @@ def run_markdown(run: Run) -> str:
     """Return the report. If it is too long, what matters least is cut and counted."""
     before = [_Part("problem of the run", _fenced(text.splitlines())) for text in run.problems]
     before += (part for story in overview.stories(run, _KERNELS) for part in _story(story))
-    rows: list[_Part] = []
-    after = [_Part("note", f"Note: {_prose(note)}") for note in run.notes]
     fallbacks: list[_Part] = []
-    columns, has_uncosted = summary_columns(run), False
+    summary, has_uncosted = Summary(run), False
     for outcome in run.outcomes:
         manifest = outcome.load()
-        rank = "failed row" if outcome.verdict == "failed" else "row"
-        for model, target, *figures, verdict in summary_rows(outcome, manifest):
-            cells = [_code(model), _code(target) if manifest else "-", *figures]
-            rows.append(_Part(rank, _row([*cells, _MARKS[verdict] + verdict][:columns])))
-        notes = notes_of(outcome, manifest)
-        after += (_Part("note", f"{_code(outcome.name)}: {_prose(note)}") for note in notes)
+        summary.add(outcome, manifest)
         if manifest:
             fallbacks += _fallbacks(outcome.name, manifest)
             has_uncosted |= any(t.coverage.uncosted_count for t in manifest.targets.values())
+    rows = [
+        _Part(
+            "failed row" if "failed" in rest else "row",
+            _row(
+                [
+                    _code(model),
+                    target if target == "-" else _code(target),
+                    *[_MARKS.get(c, "") + c for c in rest],
+                ]
+            ),
+        )
+        for model, target, *rest in summary.rows
+    ]
+    after = [
+        _Part("note", f"{some(list(map(_code, models)), _LAYERS) or 'Note'}: {_prose(note)}")
+        for models, note in summary.bases + summary.notes
+    ]
     kept, cut = _fitted([*before, *rows, *after, *fallbacks])
 
     def texts(parts: Iterable[_Part]) -> list[str]:
@@ -81,7 +91,7 @@ def run_markdown(run: Run) -> str:
     blocks = [f"## {_MARKS[run.verdict]}npucov {run.verdict} ({overview.tally(run)})"]
     blocks += texts(before)
     if lines := texts(rows):
-        head = _head(SUMMARY_HEADERS[:columns], "llrrrrrl"[:columns])
+        head = _head(summary.headers, summary.align)
         blocks += ["### Summary"] * bool(before) + ["\n".join([head, *lines])]
         blocks += [overview.UNCOSTED_LEGEND] * has_uncosted
     blocks += texts([*after, *fallbacks])

@@ -3,40 +3,87 @@
 from collections.abc import Iterator
 
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.figures import counted, flops, milliseconds, number, percent, scaled
 
-SUMMARY_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU", "simulated", "result")
+Note = tuple[list[str], str]
+"""Some models, or none for the whole run, and what there is to say of them."""
+
+_HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU FLOPs", "NPU time", "simulated")
+_FUSION = {"compiler": "the compiler's", "assumed": "assumed"}
+_PLACEMENT = {
+    "devices": "the compiler's",
+    "lowered": "what the compiler lowered",
+    "rules": "assumed from the target's rules",
+}
+_COMPILER_CHOSE = {
+    "devices": "put {} of FLOPs on the NPU's devices",
+    "lowered": "lowered {} of FLOPs to the NPU's ops",
+}
 
 
-def summary_columns(run: Run) -> int:
-    """Return how many of SUMMARY_HEADERS apply. A mere analysis has no column of results."""
-    return len(SUMMARY_HEADERS) - all(outcome.verdict == "analysed" for outcome in run.outcomes)
+class Summary:
+    """Gathers the rows and the notes one model at a time, so that no manifest has to be kept."""
+
+    def __init__(self, run: Run) -> None:
+        # A mere analysis has no column of results.
+        self._has_results = any(outcome.verdict != "analysed" for outcome in run.outcomes)
+        self.headers = _HEADERS + ("result",) * self._has_results
+        self.align = "llrrrrrr" + "l" * self._has_results
+        self.rows: list[tuple[str, ...]] = []
+        self._run, self._read = run, 0
+        self._bases: dict[str, dict[str, None]] = {}
+        self._notes: dict[str, dict[str, None]] = {}
+
+    def add(self, outcome: Outcome, manifest: Manifest | None) -> None:
+        """Add a row for each of the model's targets, and its notes."""
+        name, result = outcome.name, (outcome.verdict,) * self._has_results
+        if manifest is None:
+            self.rows.append((name, *["-"] * (len(_HEADERS) - 1), *result))
+        else:
+            self._read += 1
+            for target, data in manifest.targets.items():
+                self.rows.append((name, target, *_cells(data, outcome.floor), *result))
+                self._bases.setdefault(basis_text(data), {})[name] = None
+        for note in [*(_caveats(manifest) if manifest else ()), *outcome.notes]:
+            self._notes.setdefault(note, {})[name] = None
+
+    @property
+    def bases(self) -> list[Note]:
+        """Return what the figures rest on. Models are named only where they differ in that."""
+        return [
+            ([*models] * (len(models) < self._read), text) for text, models in self._bases.items()
+        ]
+
+    @property
+    def notes(self) -> list[Note]:
+        """Return each note once, however many models it is about."""
+        of_models = [([*models], text) for text, models in self._notes.items()]
+        return [*of_models, *(([], text) for text in self._run.notes)]
 
 
-def notes_of(outcome: Outcome, manifest: Manifest | None) -> list[str]:
-    return list(dict.fromkeys([*(_caveats(manifest) if manifest else ()), *outcome.notes]))
+def basis_text(target: TargetData) -> str:
+    """Return a sentence that says whether figures rest on the compiler's decisions or on ours."""
+    fusion, placement = _FUSION[target.profile.fusion], _PLACEMENT[target.coverage.basis]
+    return f"At {target.level}, fusion is {fusion}, and placement is {placement}."
 
 
-def summary_rows(outcome: Outcome, manifest: Manifest | None) -> list[tuple[str, ...]]:
-    """Return a row under SUMMARY_HEADERS for each of the model's targets."""
-    if manifest is None:
-        return [(outcome.name, *["-"] * (len(SUMMARY_HEADERS) - 2), outcome.verdict)]
-    return [
-        (
-            outcome.name,
-            name,
-            number(coverage.kernel_count),
-            number(coverage.fallback_count),
-            flops(coverage.total_flops, coverage.uncosted_count),
-            percent(coverage.percent, outcome.floor)
-            + "?" * bool(coverage.uncosted_count and coverage.total_flops),
-            milliseconds(target.profile.latency_ms, coverage.uncosted_count),
-            outcome.verdict,
-        )
-        for name, target in manifest.targets.items()
-        for coverage in (target.coverage,)
-    ]
+def npu_share(share: float | None, uncosted: int, floor: float | None = None) -> str:
+    """Return a share of FLOPs or of time, with a question mark if it leaves out uncosted work."""
+    return percent(share, floor) + "?" * bool(uncosted and share is not None)
+
+
+def _cells(target: TargetData, floor: float | None) -> tuple[str, ...]:
+    coverage, unknown = target.coverage, target.coverage.uncosted_count
+    return (
+        number(coverage.kernel_count),
+        number(coverage.fallback_count),
+        flops(coverage.total_flops, unknown),
+        npu_share(coverage.percent, unknown, floor),
+        npu_share(coverage.time_percent, unknown),
+        milliseconds(target.profile.latency_ms, unknown),
+    )
 
 
 def _caveats(manifest: Manifest) -> Iterator[str]:
@@ -51,11 +98,9 @@ def _caveats(manifest: Manifest) -> Iterator[str]:
             )
     for name, target in manifest.targets.items():
         coverage, profile = target.coverage, target.profile
-        if coverage.lowered:
-            yield (
-                f"The compiler lowered {percent(coverage.percent)} of FLOPs to the NPU's ops; "
-                f"{name} could take {percent(coverage.supported_percent)}."
-            )
+        if coverage.basis in _COMPILER_CHOSE:
+            chose = _COMPILER_CHOSE[coverage.basis].format(percent(coverage.percent))
+            yield f"The compiler {chose}; {name} could take {percent(coverage.supported_percent)}."
         if profile.peak_memory_bytes > profile.device_memory_bytes:
             yield (
                 f"Simulated peak memory is {scaled(profile.peak_memory_bytes, 'B')}, and "

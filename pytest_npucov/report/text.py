@@ -44,8 +44,14 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) 
     from tabulate import tabulate
 
     cells = [[printable(str(cell)) for cell in row] for row in rows]
-    least = [len(header) + 2 for header in headers]  # tabulate pads headers by two
-    widths = [max([least[n], *(len(row[n]) for row in cells)]) for n in range(len(headers))]
+
+    def measured() -> tuple[list[int], list[int]]:
+        least = [max(map(len, h.split("\n"))) + 2 for h in headers]  # tabulate pads headers by two
+        return least, [max([pad, *(len(row[n]) for row in cells)]) for n, pad in enumerate(least)]
+
+    if sum(measured()[1]) + 2 * (len(headers) - 1) > WIDTH:  # rather two lines than cut names
+        headers = ["\n".join(header.rsplit(" ", 1)) for header in headers]
+    least, widths = measured()
     words = [n for n, side in enumerate(align) if side == "l"]
     while sum(widths) + 2 * (len(widths) - 1) > WIDTH:
         widest = max(words, key=lambda n: widths[n] - max(least[n], 12), default=None)

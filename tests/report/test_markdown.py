@@ -49,6 +49,17 @@ def test_the_table_has_a_row_for_each_model_and_target(outcome_of, mlp, unread, 
     assert [row[-1].split()[-1] for row in rows] == ["result", "passed", "passed", "failed"]
 
 
+def test_the_share_of_time_stands_beside_that_of_flops_and_both_are_called_assumed(drifted, github):
+    manifest = drifted.load()
+    cycles = manifest.targets["npu"].kernel_cycles
+    text = run_markdown(Run([drifted, replace(drifted, name="twin")]))
+    cells = dict(zip(*rows_of(github(text).find("table"))[:2], strict=True))
+    assert float(cells["NPU time"][:-1]) == pytest.approx(
+        100 - 100 * cycles[2] / sum(cycles), abs=1
+    )
+    assert text.count("fusion is assumed, and placement is assumed") == 1
+
+
 def test_a_model_that_was_not_read_has_its_cause_and_remedy(unread):
     text = run_markdown(Run([unread]))
     assert "is not there" in text
@@ -57,7 +68,7 @@ def test_a_model_that_was_not_read_has_its_cause_and_remedy(unread):
 
 def test_uncosted_work_is_marked_and_explained(uncosted):
     text = run_markdown(Run([uncosted]))
-    assert "| >131 kFLOP | 100.0%? | >" in text
+    assert "| >131 kFLOP | 100.0%? | 100.0%? | >" in text
     assert "leaves out kernels whose cost is unknown" in text
     assert "acme.magic" in text
 

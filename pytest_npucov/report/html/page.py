@@ -6,7 +6,7 @@ from pytest_npucov.report.html.embedding import page_html
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.html.views import View, view_of
 from pytest_npucov.report.outcome import Run
-from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.summary import Summary
 
 _KERNELS_OF_A_FINDING = 12
 
@@ -14,13 +14,10 @@ _KERNELS_OF_A_FINDING = 12
 def run_html(run: Run) -> str:
     """Return the verdict, findings and summary, then a view of each model on each target."""
     views: list[View] = []
-    summary: list[tuple[str, ...]] = []
-    notes: list[tuple[str, str]] = []
-    columns = summary_columns(run)
+    summary = Summary(run)
     for outcome in sorted(run.outcomes, key=lambda outcome: outcome.verdict != "failed"):
         manifest = outcome.load()
-        summary += (row[:columns] for row in summary_rows(outcome, manifest))
-        notes += ((outcome.name, note) for note in notes_of(outcome, manifest))
+        summary.add(outcome, manifest)
         if manifest:
             views += (view_of(outcome, manifest, target) for target in manifest.targets)
     return page_html(
@@ -29,10 +26,9 @@ def run_html(run: Run) -> str:
         tally=overview.tally(run),
         stories=overview.stories(run, _KERNELS_OF_A_FINDING),
         figures_table=lambda rows: PageTable(FIGURE_HEADERS, "lcrrr", rows),
-        headers=SUMMARY_HEADERS[:columns],
         summary=summary,
         legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),
-        notes=notes,
+        notes=summary.notes,
         views=views,
         viewed={view.model for view in views},
     )

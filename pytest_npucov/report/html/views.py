@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.manifest.rows import StoredKernel, kernel_table
-from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
-from pytest_npucov.report.html import charts, tables, times
+from pytest_npucov.report.html import charts, compiled, tables, times
 from pytest_npucov.report.html.embedding import Chart, packed
 from pytest_npucov.report.html.layer_tree import tree_rows
 from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
+from pytest_npucov.report.summary import basis_text, npu_share
 from pytest_npucov.support.figures import (
     counted,
     flops,
     milliseconds,
     number,
-    percent,
     scaled,
     share_text,
 )
@@ -44,6 +44,7 @@ class View:
     file: str
     tiles: list[tuple[str, str, str]]
     """The headline figures. Each is a title, a figure and a remark."""
+    basis: str
     left_out: str
     """The warning that stands under every total and chart when some kernels are uncosted."""
     heights: dict[str, int]
@@ -56,6 +57,9 @@ class View:
     host_kinds: PageTable
     fallbacks: PageTable
     uncosted: PageTable
+    memory: PageTable
+    transfers: PageTable
+    has_dispatches: bool
     traces: list[TraceView]
     data: str
     """Charts, layers and kernels, which the script unpacks when the view is chosen."""
@@ -77,13 +81,16 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
     }
     layers = tree_rows(level, kernels, set(outcome.diagnosis.layers if outcome.diagnosis else ()))
     records = {"kernels": tables.kernel_rows(kernels)}
+    if level.all_dispatches:
+        records["dispatches"] = compiled.dispatch_rows(level, kernels)
     unknown = target.coverage.uncosted_count
     return View(
         model=outcome.name,
         target=name,
         level=target.level,
         file=level.file,
-        tiles=_tiles(target, outcome.floor),
+        tiles=_tiles(target, level, outcome.floor),
+        basis=basis_text(target),
         left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." * bool(unknown),
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
         lowering=manifest.lowering.levels,
@@ -94,6 +101,9 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         host_kinds=tables.host_kinds_table(kernels),
         fallbacks=tables.fallbacks_table(target.coverage, kernels),
         uncosted=tables.uncosted_table(kernels),
+        memory=compiled.memory_table(level, target.profile),
+        transfers=compiled.transfers_table(level),
+        has_dispatches=bool(level.all_dispatches),
         traces=[_trace(trace, data, rows) for trace, data in manifest.measured.items()],
         data=packed({"charts": drawn, "layers": layers, "records": records}),
     )
@@ -108,15 +118,20 @@ def _trace(name: str, data: MeasuredData, rows: Sequence[StoredKernel]) -> Trace
     return TraceView(name, times.trace_summary(data), *beside, times.measured_ops(data), is_unlike)
 
 
-def _tiles(target: TargetData, floor: float | None) -> list[tuple[str, str, str]]:
+def _tiles(target: TargetData, level: LevelData, floor: float | None) -> list[tuple[str, str, str]]:
     coverage, profile = target.coverage, target.profile
     unknown, energy = coverage.uncosted_count, profile.energy_mj
     least = ">" * bool(unknown)
     return [
         (
             "FLOPs on the NPU",
-            percent(coverage.percent, floor) + "?" * bool(unknown and coverage.total_flops),
+            npu_share(coverage.percent, unknown, floor),
             f"of {flops(coverage.total_flops, unknown)}",
+        ),
+        (
+            "Time on the NPU",
+            npu_share(coverage.time_percent, unknown),
+            "of the simulated time",
         ),
         (
             "Kernels on the host",
@@ -124,14 +139,15 @@ def _tiles(target: TargetData, floor: float | None) -> list[tuple[str, str, str]
             f"of {coverage.kernel_count:,}; {counted(coverage.partitions, 'NPU partition')}",
         ),
         (
-            "Simulated latency",
-            milliseconds(profile.latency_ms, unknown),
-            f"{percent(coverage.time_percent)} on the NPU" * bool(profile.cycles),
+            "Dispatches",
+            number(level.dispatches if level.is_dispatched else profile.launches),
+            "the compiler's" if level.is_dispatched else "assumed",
         ),
         (
-            "Simulated energy",
-            number(energy) if energy is None else f"{least}{number(energy)} mJ",
-            f"{profile.power_state}, {number(profile.mhz, 5)} MHz",
+            "Simulated latency",
+            milliseconds(profile.latency_ms, unknown),
+            ("" if energy is None else f"{least}{number(energy)} mJ; ")
+            + f"{profile.power_state}, {number(profile.mhz, 5)} MHz",
         ),
         (
             "Simulated peak memory",

@@ -9,7 +9,7 @@ from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.outcome import Run
-from pytest_npucov.report.summary import SUMMARY_HEADERS, notes_of, summary_columns, summary_rows
+from pytest_npucov.report.summary import Summary
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.support.errors import some
 from pytest_npucov.support.figures import (
@@ -32,24 +32,20 @@ def run_text(
     run: Run, *, missing: bool = False, details: bool = False, colour: bool = False
 ) -> str:
     """Return the summary. `missing` adds each fallback, and `details` levels, kinds and times."""
-    rows: list[tuple[str, ...]] = []
-    sections: list[str] = []
-    notes: list[str] = []
+    summary, sections = Summary(run), list[str]()
     for outcome in run.outcomes:
         manifest = outcome.load()
-        rows += summary_rows(outcome, manifest)
-        told = notes_of(outcome, manifest)
-        notes += (line for note in told for line in wrapped(f"{outcome.name}: {note}"))
+        summary.add(outcome, manifest)
         if manifest:
             sections += _sections(manifest, missing, details)
-    notes += (line for note in run.notes for line in wrapped(note))
-    columns = summary_columns(run)
-    summary = table(
-        SUMMARY_HEADERS[:columns], [row[:columns] for row in rows], "llrrrrrl"[:columns]
-    )
-    return "\n\n".join(
-        filter(None, [*sections, _coloured(summary) if colour else summary, "\n".join(notes)])
-    )
+    notes = [
+        line
+        for models, note in summary.bases + summary.notes
+        for line in wrapped(f"{some(models, _OTHERS)}: {note}" if models else note)
+    ]
+    rows = table(summary.headers, summary.rows, summary.align)
+    parts = [*sections, _coloured(rows) if colour else rows, "\n".join(notes)]
+    return "\n\n".join(filter(None, parts))
 
 
 def main_cause_text(run: Run, accepting: Callable[[list[str]], str]) -> str:

@@ -1,3 +1,4 @@
+import json
 import sys
 from dataclasses import replace
 
@@ -45,6 +46,13 @@ def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, re
     page.select_option("[data-widths]", "flops")
     page.locator(".node-label", has_text="embedding").first.wait_for(state="detached")
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+    truth = json.loads((repository / "sample_models/tiny_decoder/truth.json").read_text())
+    counted = page.inner_text('[data-part="dispatches"] .count')
+    assert counted.startswith(f"{truth['dispatches']} dispatches")
+    transient = f"{truth['transient_bytes'] / 1000:.3g} kB"
+    assert cells(page, '[data-part="memory"]')[0][:2] == ["Transient", transient]
+    assert "fusion is the compiler's" in page.inner_text(".basis")
 
 
 def test_the_kernel_table_searches_filters_and_sorts(opened, drifted):
@@ -146,7 +154,7 @@ def test_uncosted_work_is_said_wherever_it_is_left_out(opened, uncosted):
 def test_a_model_of_only_uncosted_work_shows_no_zero(opened, outcome_of, mlp):
     page = opened([outcome_of(mlp(0, tail='  %y = "acme.magic"($X) : ($T) -> $T'))])
     tiles = page.locator(".tiles b").all_inner_texts()
-    assert [tiles[0], *tiles[2:4]] == ["unknown"] * 3
+    assert [*tiles[:2], tiles[4]] == ["unknown"] * 3
     assert cells(page, ".tree")[0][4:6] == ["unknown", "unknown"]
     assert page.locator('[data-chart="timeline"]').count() == 0
 
