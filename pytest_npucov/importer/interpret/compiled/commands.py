@@ -86,7 +86,8 @@ def _async_transfer(walker: Walker, op: Op, names: Names) -> None:
     """On one device this only changes the lifetime of a resource."""
     given = walker.named(_SOURCE_AND_SIZE, op, names)
     source, size = given["source"], given["size"].integer
-    way = device_of(op, "from", "source_affinity"), device_of(op, "to", *_TARGET_AFFINITIES)
+    ends = device_of(op, "from", "source_affinity"), device_of(op, "to", *_TARGET_AFFINITIES)
+    way = [device or walker.device for device in ends]
     if all(way) and way[0] != way[1] and not walker.rehearsing:
         pieces = resources.read(walker, source.place, Tensor((size,), "i8"), is_typed=False)
         _transfer(walker, op, way, pieces, size)

@@ -14,7 +14,7 @@ from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
 from pytest_npucov.importer.toolkit.literals import number_of
 from pytest_npucov.importer.toolkit.operands import Order
 from pytest_npucov.mlir.ir import Op, label_text
-from pytest_npucov.mlir.syntax import Group, Label, Node, Shaped, String
+from pytest_npucov.mlir.syntax import Group, Label, Node, Shaped, String, items_of
 
 _SOURCE = Order("source start")
 _FILE = Order("source start", "source _ start")
@@ -62,7 +62,7 @@ def _typed_values(items: Sequence[Node]) -> Iterator[tuple[Node, Shaped]]:
         is_composite = isinstance(item, Group) and item.name == "#util.composite"
         if isinstance(item, Group) and (is_composite or (not item.name and item.bracket != "(")):
             yield from _typed_values(item.items)
-        elif isinstance(type_, Shaped) and not isinstance(item, str):
+        elif isinstance(type_, Shaped) and not isinstance(item, str) and not items_of(item, "("):
             yield item, type_
 
 

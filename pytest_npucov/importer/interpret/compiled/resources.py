@@ -130,6 +130,15 @@ def _allocate(walker: Walker, op: Op, names: Names) -> None:
     walker.define(op, names, [allocated(walker, lifetime, size)])
 
 
+def _pack(walker: Walker, op: Op, names: Names) -> None:
+    """Give each slice an offset of its own. The compiler has yet to choose them and the total."""
+    count = op.form.result_count - 1
+    offsets: list[int | None] = [0]
+    for size in [value.integer for value in walker.operands(op, names)[-count:]]:
+        offsets.append(None if size is None or offsets[-1] is None else offsets[-1] + size)
+    walker.define(op, names, [walker.value(Facts(None, n)) for n in (None, *offsets[:count])])
+
+
 def _subview(walker: Walker, op: Op, names: Names) -> None:
     given = walker.named(_SUBVIEW, op, names)
     walker.define(op, names, [at(walker, shifted(given["source"], given["offset"]))])
@@ -177,6 +186,7 @@ HANDLERS: dict[str, Handler] = {
     "stream.resource.alloc": _allocate,
     "stream.resource.alloca": _allocate,
     "stream.resource.subview": _subview,
+    "stream.resource.pack": _pack,
     "stream.resource.size": _size,
     "stream.timepoint.await": _await,
     "stream.tensor.sizeof": _size_of,
