@@ -1,7 +1,8 @@
 """Turns a module into the dataflow graph of its kernels."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.graph.tensor import Tensor, spell_shape
@@ -10,13 +11,14 @@ from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function
-from pytest_npucov.importer.interpret.values import Value
+from pytest_npucov.importer.interpret.values import External, Value
 from pytest_npucov.importer.interpret.walker import Walker
-from pytest_npucov.importer.toolkit.affinities import argument_devices
 from pytest_npucov.importer.toolkit.facts import Facts, element_widths, refined, tensor_of
+from pytest_npucov.importer.toolkit.printed.affinities import argument_devices
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.mlir.locations import as_weight_name
+from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.speed import collector_paused
 
@@ -27,30 +29,51 @@ def build_graph(
     entry: str | None = None,
     input_shapes: Sequence[Sequence[int]] = (),
     dialect: Dialect = BUILT_IN,
+    earlier: Sequence[Path] = (),
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
-    What `dialect` says of an op comes before any built-in rule.
+    What `dialect` says of an op comes before any built-in rule. `earlier` are the model's dumps
+    before this one, in order. They are read only to find the types of an external kernel.
     """
     with collector_paused(), element_widths(dialect.width_of):
-        walker = Walker(module, partial(handlers.find, dialect))
-        walker.load_time = True
-        for initializer in walker.symbols.initializers:
-            if initializer.op.regions:
-                calls.expand(walker, initializer.op, initializer, ())
-        walker.load_time = False
-        for function, name in _entries(walker, entry, dialect):
-            walker.entry = name
-            inputs = _inputs(walker, function, input_shapes, dialect)
-            for value in calls.expand(walker, function.op, function, inputs).results:
-                walker.graph.outputs += value.buffers
-            state.end_call(walker)
-            walker.graph.entries.append(name)
-        if walker.symbols.loose:
-            walker.entry, walker.frame.scope = "", walker.symbols.loose[0][0]
-            walker.run([op for _, op in walker.symbols.loose], {})
+        walker = _walk(module, entry, input_shapes, dialect, earlier)
         finish(walker)
     return walker.graph
+
+
+def _walk(
+    module: Module,
+    entry: str | None,
+    input_shapes: Sequence[Sequence[int]],
+    dialect: Dialect,
+    earlier: Sequence[Path],
+) -> Walker:
+    walker = Walker(module, partial(handlers.find, dialect))
+
+    @cache
+    def external_kernels() -> list[External]:
+        if not earlier:
+            return []
+        return _walk(read_module(earlier[-1]), entry, input_shapes, dialect, earlier[:-1]).externals
+
+    walker.earlier = external_kernels
+    walker.load_time = True
+    for initializer in walker.symbols.initializers:
+        if initializer.op.regions:
+            calls.expand(walker, initializer.op, initializer, ())
+    walker.load_time = False
+    for function, name in _entries(walker, entry, dialect):
+        walker.entry = name
+        inputs = _inputs(walker, function, input_shapes, dialect)
+        for value in calls.expand(walker, function.op, function, inputs).results:
+            walker.graph.outputs += value.buffers
+        state.end_call(walker)
+        walker.graph.entries.append(name)
+    if walker.symbols.loose:
+        walker.entry, walker.frame.scope = "", walker.symbols.loose[0][0]
+        walker.run([op for _, op in walker.symbols.loose], {})
+    return walker
 
 
 def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple[Function, str]]:
@@ -61,9 +84,7 @@ def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple
             launched = {name for op in ops if dialect.knows(op.name) for name in op.symbols}
             found = [function for function in found if function.name not in launched] or found
     else:
-        defined = [
-            function for function in walker.symbols.functions.values() if function.op.regions
-        ]
+        defined = [function for function in walker.symbols.functions.values() if function.has_body]
         found = [function for function in defined if function.name == wanted]
         if not found:
             known = [function.name for function in walker.symbols.entries()]

@@ -78,6 +78,7 @@ class Levels:
             entry=settings.entry,
             input_shapes=settings.input_shapes,
             dialect=self.dialect,
+            earlier=list(self.files.values())[: list(self.files).index(level)],
         )
         del module
         sources = () if level in SOURCE_LEVELS else (self._source_layers, self._source_graph)

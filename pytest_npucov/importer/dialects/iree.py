@@ -5,8 +5,11 @@ from pytest_npucov.importer.dialects import tensor
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.integers import calculate
+from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.mlir.syntax import integers, items_of
+
+_UPDATE = Order("part whole", "whole _ _ part")
 
 
 def _with_last_sizes(site: Site) -> Tensor:
@@ -26,7 +29,7 @@ def _import(site: Site) -> Effect:
 
 def _view_dimension(site: Site) -> Effect:
     written = next((item for item in site.op.form.items if items_of(item, "[")), None)
-    axis = integers(site.attribute("index") if site.op.form.is_generic else written) or (None,)
+    axis = integers(written or site.attribute("index")) or (None,)
     return effects.scalar(tensor.size_along(site.operands[0].tensor, axis[0]))
 
 
@@ -38,9 +41,8 @@ def _load(site: Site) -> Effect:
 
 
 def _update(site: Site) -> Effect:
-    first, second = site.tensors[:2]
-    part, whole = (second, first) if site.op.form.is_generic else (first, second)
-    return tensor.put(site, part, whole)
+    at = _UPDATE(site.op)
+    return tensor.put(site, at["part"], at["whole"])
 
 
 _EXTENSIONS = ("flow", "iree_tensor_ext")

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from pytest_npucov.importer.interpret.regions import (
     BRANCH,
-    assigned,
     merged,
     run_region,
     with_regions,
 )
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.toolkit.printed.control import assigned, captured, switched_region
 from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
 
@@ -39,20 +39,10 @@ def _numbered(site: Site, index: int) -> int:
     return index if 0 <= index < last else last
 
 
-def _switched(site: Site, value: int) -> int:
-    """The default region is printed last, but comes first in the generic form."""
-    if site.op.form.is_generic:
-        cases = site.integers("cases") or ()
-        return cases.index(value) + 1 if value in cases else 0
-    written = [item for item in site.op.form.items if isinstance(item, int)]
-    return written.index(value) if value in written else len(written)
-
-
 def _group(walker: Walker, op: Op, names: Names) -> None:
-    outside = [names.get(name, walker.unknown) for name, _ in assigned(op, "as")]
-    names.update(zip([name for _, name in assigned(op, "as")], outside, strict=True))
+    passed = [names.get(name, walker.unknown) for name in captured(op)]
+    names.update(zip([name for _, name in assigned(op, "as")], passed, strict=False))
     with walker.inside(op):
-        passed = walker.operands(op, names) if op.form.is_generic else outside
         yielded = run_region(walker, op, op.regions[0], names, passed)
     walker.define(op, names, yielded[: op.form.result_count])
 
@@ -68,7 +58,7 @@ HANDLERS: dict[str, Handler] = {
     "onnx.If": _conditional(lambda site, flag: int(bool(flag) == bool(site.op.form.wrapped_name))),
     "affine.if": _conditional(lambda site, value: None),
     "stablehlo.case": _conditional(_numbered),
-    "scf.index_switch": _conditional(_switched),
+    "scf.index_switch": _conditional(switched_region),
     **dict.fromkeys(
         "scf.execute_region scf.forall.in_parallel memref.alloca_scope stream.async.execute"
         " stream.async.concurrent onnx.Fused".split(),

@@ -7,7 +7,7 @@ from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Frame, Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
-from pytest_npucov.importer.toolkit.affinities import running_device
+from pytest_npucov.importer.toolkit.printed.affinities import running_device
 from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import String
@@ -54,13 +54,20 @@ def expand(walker: Walker, op: Op, function: Function, values: Sequence[Value]) 
 
 
 def callee(walker: Walker, op: Op) -> Function | None:
-    symbols = op.symbols
+    """Return the function with a body that an op names, if there is one."""
+    key = (walker.frame.scope, *op.labels)
+    if key not in walker.callees:
+        walker.callees[key] = _named_function(walker, op.symbols)
+    return walker.callees[key]
+
+
+def _named_function(walker: Walker, symbols: Sequence[str]) -> Function | None:
     # The first symbols may be an affinity's; a reference may have up to three parts.
     for start in range(len(symbols)):
         for end in range(min(start + 3, len(symbols)), start, -1):
             path = walker.symbols.find(walker.frame.scope, symbols[start:end])
             function = walker.symbols.functions.get(path or ())
-            if function and function.op.regions:
+            if function and function.has_body:
                 return function
     return None
 

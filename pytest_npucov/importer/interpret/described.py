@@ -14,11 +14,12 @@ from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.dialects.declared.rules import Described
 from pytest_npucov.importer.interpret import calls, constants
 from pytest_npucov.importer.interpret.compiled.dispatches import launched
-from pytest_npucov.importer.interpret.regions import assigned, bind, run_region
+from pytest_npucov.importer.interpret.regions import bind, run_region
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
+from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
 from pytest_npucov.mlir.census import graph_level_ops, has_scalar_body
 from pytest_npucov.mlir.ir import Op

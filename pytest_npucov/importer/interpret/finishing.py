@@ -91,7 +91,8 @@ def _find_boundary(dispatch: Dispatch, leaving: set[Buffer]) -> None:
     inside = {buffer for kernel in dispatch.kernels for buffer in kernel.inputs}
     for kernel in dispatch.kernels:
         work, trips = kernel.work, kernel.trips // max(dispatch.trips, 1)
-        for buffer, size in zip(kernel.inputs, work.read_bytes, strict=False):
+        sizes = [t.bytes or 0 for t in work.inputs] if work.is_free else work.read_bytes
+        for buffer, size in zip(kernel.inputs, sizes, strict=False):
             if size and _dispatch_of(buffer) is not dispatch:
                 taken = max(min(size * trips, buffer.tensor.bytes or 0), size)
                 dispatch.reads[buffer] = max(dispatch.reads.get(buffer, 0), taken)

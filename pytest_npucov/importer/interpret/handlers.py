@@ -8,6 +8,7 @@ from pytest_npucov.importer.interpret.compiled import (
     commands,
     devices,
     dispatches,
+    external,
     parameters,
     resources,
 )
@@ -35,7 +36,9 @@ BLOCK_ENDS = (
 
 def find(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
     found = _unplaced(dialect, walker, op)
-    return found if isinstance(found, Value) else devices.placed(found, op)
+    if isinstance(found, Value):
+        return found
+    return devices.placed(external.followed(dialect, found, op), op)
 
 
 def _unplaced(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:

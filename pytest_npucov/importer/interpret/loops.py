@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from pytest_npucov.importer.interpret.regions import assigned, run_region, with_regions
+from pytest_npucov.importer.interpret.regions import run_region, with_regions
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.integers import LoopCounter, LoopTest, trip_count
+from pytest_npucov.importer.toolkit.printed import control
+from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Site
-from pytest_npucov.mlir.affine import AffineMap
 from pytest_npucov.mlir.ir import Op
-from pytest_npucov.mlir.syntax import Node, Slot, items_of
 
 _UNBOUNDED = "it is in a loop whose trip count is only known at run time"
 _GROWING = "it is in a loop whose sizes change from trip to trip"
@@ -61,78 +61,24 @@ def _repeat(
     return [walker.varying(value) for value in yielded] if is_steady else []
 
 
-def _initial(walker: Walker, op: Op, names: Names) -> list[Value]:
-    if op.form.is_generic:
-        return walker.operands(op, names)[len(op.operands) - op.form.result_count :]
-    return [names.get(outside, walker.unknown) for _, outside in assigned(op)]
+def _values(walker: Walker, listed: Sequence[str], names: Names) -> list[Value]:
+    return [names.get(name, walker.unknown) for name in listed]
 
 
-def _counted(walker: Walker, op: Op, names: Names, counts: Sequence[int | None]) -> None:
-    """Walk a loop that has one counter for each of `counts`."""
-    trips = None if None in counts else math.prod(count or 0 for count in counts)
-    counters = [walker.unknown] * len(counts)
-    if not op.form.is_generic:
-        names.update(zip(op.operands, counters, strict=False))
-    results = _repeat(walker, op, names, trips, counters, _initial(walker, op, names))
-    walker.define(op, names, results)
+def _counted(trips_of: Callable[[Site], Sequence[int | None]]) -> Handler:
+    """Return the handler of a loop with counters. `trips_of` gives the trips of each."""
 
+    def handler(walker: Walker, op: Op, names: Names) -> None:
+        counts = trips_of(walker.site(op, names))
+        trips = None if None in counts else math.prod(count or 0 for count in counts)
+        names.update(dict.fromkeys(control.counters(op, len(counts)), walker.unknown))
+        leading, initial = (
+            [walker.unknown] * len(counts),
+            _values(walker, control.carried(op), names),
+        )
+        walker.define(op, names, _repeat(walker, op, names, trips, leading, initial))
 
-def _scf_for(walker: Walker, op: Op, names: Names) -> None:
-    site, first = walker.site(op, names), 0 if op.form.is_generic else 1
-    start, limit, step = map(site.integer, range(first, first + 3))
-    _counted(walker, op, names, [trip_count(start, "lt", limit, step)])
-
-
-def _parallel(walker: Walker, op: Op, names: Names) -> None:
-    """Walk a loop written `(%i) in (8)`, `(%i) = (0) to (8)` or the latter with `step (2)`."""
-    site, items = walker.site(op, names), op.form.items
-
-    def bounds(index: int, attribute: str, *words: str) -> Sequence[int | None] | None:
-        if not op.form.is_generic:
-            written = next((items[at + 1 :] for at, x in enumerate(items) if x in words), ())
-            return site.mixed(written[0]) if written else None
-        operands = site.segment(index)
-        return site.mixed(site.attribute(attribute), operands) or [*map(site.integer, operands)]
-
-    limits = bounds(1, "staticUpperBound", "in", "to") or [None]
-    starts = bounds(0, "staticLowerBound", "=") or [0] * len(limits)
-    steps = bounds(2, "staticStep", "step") or [1] * len(limits)
-    ranges = zip(starts, limits, steps, strict=False)
-    _counted(walker, op, names, [trip_count(a, "lt", b, step) for a, b, step in ranges])
-
-
-def _affine_for(walker: Walker, op: Op, names: Names) -> None:
-    site = walker.site(op, names)
-    start = _affine_bound(site, "=", "lowerBoundMap", 0, max)
-    limit = _affine_bound(site, "to", "upperBoundMap", 1, min)
-    written = site.attribute("step") if op.form.is_generic else _after(op, "step")[0]
-    step = written if isinstance(written, int) else 1
-    _counted(walker, op, names, [trip_count(start, "lt", limit, step)])
-
-
-def _after(op: Op, word: str) -> list[Node | None]:
-    """Return the three items that follow a keyword."""
-    items = [item for item in op.form.items if item not in ("min", "max")]
-    return [*(items[items.index(word) + 1 :] if word in items else ()), None, None, None][:3]
-
-
-def _affine_bound(
-    site: Site, word: str, attribute: str, segment: int, choose: Callable[[Sequence[int]], int]
-) -> int | None:
-    """Return a loop's bound, which is written as a number, a value, or a map with operands."""
-    if site.op.form.is_generic:
-        bound, operands = site.attribute(attribute), site.segment(segment)
-    else:
-        bound, dimensions, symbols = _after(site.op, word)
-        operands = site.mentioned(dimensions)
-        operands += site.mentioned(symbols) if items_of(symbols, "[") else ()
-    if isinstance(bound, Slot):
-        return site.integer(site.mentioned(bound)[0])
-    if not isinstance(bound, AffineMap):
-        return bound if isinstance(bound, int) else None
-    known = [value for value in map(site.integer, operands) if value is not None]
-    results = bound.evaluate(known) if len(known) == len(operands) else None
-    return choose(results) if results else None
+    return with_regions(handler)
 
 
 def _limited(passes_flag: bool) -> Handler:
@@ -161,7 +107,7 @@ def _limited(passes_flag: bool) -> Handler:
 
 def _while(walker: Walker, op: Op, names: Names) -> None:
     """Walk a while loop. Two trial trips find the values that stay fixed, then the counter."""
-    initial = walker.operands(op, names) if op.form.is_generic else _initial(walker, op, names)
+    initial = _values(walker, control.carried(op, has_bounds=False), names)
     test, body = op.regions[:2]
 
     def trip(values: Sequence[Value], trips: int | None) -> tuple[list[Value], list[Value]]:
@@ -204,10 +150,12 @@ def _counted_trips(test: object, initial: Sequence[Value], yielded: Sequence[Val
 
 
 HANDLERS: dict[str, Handler] = {
-    "scf.for": with_regions(_scf_for),
-    "affine.for": with_regions(_affine_for),
+    "scf.for": _counted(control.for_trips),
+    "affine.for": _counted(control.affine_trips),
     "torch.prim.Loop": with_regions(_limited(passes_flag=False)),
     "onnx.Loop": with_regions(_limited(passes_flag=True)),
-    **dict.fromkeys(["scf.forall", "scf.parallel", "affine.parallel"], with_regions(_parallel)),
+    **dict.fromkeys(
+        ["scf.forall", "scf.parallel", "affine.parallel"], _counted(control.parallel_trips)
+    ),
     **dict.fromkeys(["scf.while", "stablehlo.while", "tosa.while_loop"], with_regions(_while, 2)),
 }

@@ -1,15 +1,14 @@
 """Walks a region's blocks. Those on every path count once; the others run or not at run time."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
-from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.importer.toolkit.printed.control import jumps_of
 from pytest_npucov.mlir.ir import Block, Op
-from pytest_npucov.mlir.syntax import Node, Slot, items_of, slots, split
+from pytest_npucov.mlir.syntax import Node
 
 BRANCH = "it is behind a branch that is decided at run time"
 
@@ -27,16 +26,6 @@ def with_regions(handler: Handler, count: int = 1) -> Handler:
             walker.define(op, names)
 
     return guarded
-
-
-def assigned(op: Op, mark: str = "=") -> list[tuple[str, str]]:
-    """Return the pairs of names in the custom form's `(%inside = %initial, ...)`."""
-    return [
-        (op.names[run[0].index], op.names[run[2].index])
-        for item in op.form.items
-        for run in split(items_of(item, "(") or ())
-        if len(run) > 2 and run[1] == mark and isinstance(run[0], Slot) and isinstance(run[2], Slot)
-    ]
 
 
 def bind(
@@ -77,7 +66,7 @@ def run_region(
         return walker.run(blocks[0].ops, names)
     index_of = {block.label.name: at for at, block in enumerate(blocks) if block.label}
     jumps = [
-        [(index_of[label], used) for label, used in _jumps(block) if label in index_of]
+        [(index_of[label], used) for label, used in jumps_of(block) if label in index_of]
         for block in blocks
     ]
     order = _reverse_postorder(jumps)
@@ -99,26 +88,6 @@ def run_region(
         if not jumps[at]:
             returns.append(yielded)
     return merged(walker, returns)
-
-
-def _jumps(block: Block) -> list[tuple[str, list[int]]]:
-    """Return the blocks that a block's last op may go to, with the slots of their arguments."""
-    found = []
-    pending = [block.ops[-1].form.items] if block.ops else []
-    for items in pending:
-        for item, following in pairwise([*items, None]):
-            if isinstance(item, str) and item.startswith("^"):
-                found.append((item, list(slots(items_of(following, "(") or ()))))
-            elif inside := items_of(item, "["):
-                pending.append(inside)
-    if not found or not block.ops[-1].form.is_generic:
-        return found
-    last = block.ops[-1]
-    if len(found) == 1:
-        return [(found[0][0], list(last.form.operands))]
-    site = Site(last, (), ())  # the first group of operands is the condition
-    two_way = [(to, list(site.segment(n))) for n, (to, _) in enumerate(found, 1)]
-    return two_way if last.name == "cf.cond_br" else found
 
 
 def _reverse_postorder(jumps: Sequence[Sequence[_Jump]]) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pytest_npucov.importer.toolkit.affinities import device_of
+from pytest_npucov.importer.toolkit.printed.affinities import device_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.syntax import Node, String, items_of
@@ -34,10 +34,15 @@ class Function:
     scope: Scope
     in_executable: bool
 
-    @property
+    @cached_property
     def arguments(self) -> list[tuple[str, Node]]:
         declared = self.op.regions[0][0].arguments
         return declared or [(self.op.names[slot], type_) for slot, type_ in self.op.form.arguments]
+
+    @property
+    def has_body(self) -> bool:
+        """Return whether it is defined here. A generic declaration has an empty region."""
+        return any(block.ops for region in self.op.regions for block in region)
 
     @property
     def is_public(self) -> bool:
@@ -111,7 +116,7 @@ class Symbols:
 
     def entries(self) -> list[Function]:
         """Return the functions that nothing calls; only the public ones, if there are any."""
-        defined = [function for function in self.functions.values() if function.op.regions]
+        defined = [function for function in self.functions.values() if function.has_body]
         if len(defined) < 2:
             return defined
         called = {

@@ -6,9 +6,11 @@ from typing import TypeAlias
 
 from pytest_npucov.graph.dispatch import Dispatch, Transfer
 from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.memory import Place
 from pytest_npucov.importer.interpret.symbols import Scope
 from pytest_npucov.importer.toolkit.facts import Content, Facts
+from pytest_npucov.mlir.ir import Op
 
 
 @dataclass(slots=True, eq=False)
@@ -45,6 +47,17 @@ class Value:
 
 
 Names: TypeAlias = dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class External:
+    """An op that runs an external kernel which a table describes, with its types."""
+
+    op: Op
+    facts: tuple[Facts, ...]
+    results: tuple[Tensor | None, ...]
+    weights: frozenset[str]
+    """The names of the weights that it is given."""
 
 
 @dataclass(slots=True, eq=False)

@@ -11,11 +11,12 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.interpret.captures import Captures
+from pytest_npucov.importer.interpret.compiled.offsets import Offsets
 from pytest_npucov.importer.interpret.compiled.ports import Body
-from pytest_npucov.importer.interpret.symbols import Scope, Symbols
-from pytest_npucov.importer.interpret.values import Allocation, Frame, Names, Value
+from pytest_npucov.importer.interpret.symbols import Function, Scope, Symbols
+from pytest_npucov.importer.interpret.values import Allocation, External, Frame, Names, Value
 from pytest_npucov.importer.toolkit.facts import Facts
-from pytest_npucov.importer.toolkit.operands import Order
+from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.mlir.census import has_scalar_body
 from pytest_npucov.mlir.forms import Form
@@ -60,8 +61,10 @@ class Walker:
         """What those hold now that this call has used."""
         self.weights: dict[str, Buffer] = {}
         self.expansions: dict[Hashable, Frame] = {}
+        self.callees: dict[Hashable, Function | None] = {}
         self.calling: list[Scope] = []
         self.bodies: dict[Hashable, Body] = {}
+        self.offsets: dict[Op, Offsets] = {}
         self.inlined: dict[Op, Value] = {}
         """The constants inside executables. Each is there once, however often it is launched."""
         self.allocations: list[Allocation] = []
@@ -73,6 +76,11 @@ class Walker:
         """The weights that initializers put into resources, whether or not a call uses them."""
         self.ways: dict[Op, tuple[str, str]] = {}
         """The two devices of each copy that says where it comes from or goes to."""
+        self.externals: list[External] = []
+        self.earlier: Callable[[], Sequence[External]] = tuple
+        """Returns the external kernels of the model's dump before this one."""
+        self.found: set[External] = set()
+        """Those of them that have been met here."""
         self._depth = 0
         self._answers: dict[Hashable, Any] = {}
         self._find = find

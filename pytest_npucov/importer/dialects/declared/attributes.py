@@ -17,7 +17,8 @@ _STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSiz
 
 def dialect_op(site: Site) -> DialectOp:
     form = site.op.form
-    texts = [item.text for item in form.items[:1] if isinstance(item, String)]
+    written = [*form.items[:1], site.attribute("export_name", "export")]  # of hal.dispatch.extern
+    texts = [item.text for item in written if isinstance(item, String)]
     symbol = form.wrapped_name or next(iter([*texts, *site.op.symbols]), "")
     given = site.operands[: len(form.operands)]
     operands = tuple(tensor and tensor.for_hook() for tensor, _ in given)

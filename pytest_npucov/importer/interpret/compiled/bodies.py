@@ -11,6 +11,7 @@ from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer import registry
+from pytest_npucov.importer.interpret.compiled.offsets import Offsets
 from pytest_npucov.importer.interpret.compiled.ports import Body, Port
 from pytest_npucov.importer.interpret.memory import Place, Resource
 from pytest_npucov.importer.interpret.regions import run_region
@@ -22,14 +23,44 @@ from pytest_npucov.importer.toolkit.facts import Content, Facts, tensor_of
 from pytest_npucov.mlir.ir import Op
 
 
-def body_of(walker: Walker, function: Function, passed: Sequence[Value]) -> Body:
-    """Return what a function does with these arguments. The content of tensors is left out."""
+def body_of(
+    walker: Walker, function: Function, passed: Sequence[Value]
+) -> tuple[Body, dict[Port, Value]]:
+    """Return what a function does with these arguments, and what each of its ports is given.
+
+    The content of tensors is left out of the body, since `stream` does not show it.
+    """
     known = [walker.value(Facts(v.facts.tensor)) if v.facts.tensor else v for v in passed]
+    offsets: dict[str, int | None] = {}
+    if any(value.place for value in passed):
+        known, offsets = _without_offsets(walker, function, known)
     key = (function.op, *[value.key for value in known])
     body = walker.bodies.get(key)
     if body is None:
         body = walker.bodies[key] = _walk(walker, function, known)
-    return body
+    given = {}
+    for port in body.ports.values():
+        value = passed[port.argument] if port.argument < len(passed) else walker.unknown
+        place = value.place and value.place.shifted(offsets.get(port.offset) if port.offset else 0)
+        given[port] = Value(value.facts, value.key, place=place) if place else value
+    return body, given
+
+
+def _without_offsets(
+    walker: Walker, function: Function, passed: list[Value]
+) -> tuple[list[Value], dict[str, int | None]]:
+    """Return the arguments with those that are only offsets unknown, and the offsets by name."""
+    found = walker.offsets.get(function.op)
+    if found is None:
+        ops = [op for block in function.op.regions[0] for op in block.ops]
+        found = walker.offsets[function.op] = Offsets.of(ops)
+    names = {name: value for (name, _), value in zip(function.arguments, passed, strict=False)}
+    rest = [value if name in found.needed else walker.unknown for name, value in names.items()]
+    key = tuple([value.key for value in passed])
+    if key not in found.known:
+        walker.run(found.ops, names)
+        found.known[key] = {name: value.integer for name, value in names.items()}
+    return rest, found.known[key]
 
 
 def _walk(walker: Walker, function: Function, passed: Sequence[Value]) -> Body:
@@ -38,7 +69,7 @@ def _walk(walker: Walker, function: Function, passed: Sequence[Value]) -> Body:
         given = passed[at] if at < len(passed) else walker.unknown
         value = walker.value(given.facts.typed(tensor_of(type_)))
         if value.facts.tensor:
-            body.open(at, 0, value)
+            body.open(at, "", value)
         elif type_ == "!stream.binding":
             value.place = Place(Resource())
             body.bindings[value.place.memory] = at
@@ -48,12 +79,30 @@ def _walk(walker: Walker, function: Function, passed: Sequence[Value]) -> Body:
     with walker.apart(body, frame), walker.inside(function.op):
         run_region(walker, function.op, function.op.regions[0], names, values)
         multiply([*walker.finished, frame])
+    _skip_widened_flags(body)
     for port in body.ports.values():
         if (written := port.cell.buffer) and written is not port.whole:  # a memref
             port.content, port.written = written, port.tensor.bytes or 0
     body.kernels = without_starting_values(body.kernels, {p.content for p in body.ports.values()})
     _count_reads(body)
     return body
+
+
+def _skip_widened_flags(body: Body) -> None:
+    """Leave out the casts between `i1` and `i8` that `stream` puts after loads and before stores.
+
+    They only say that a flag is stored in a byte, which is how it is counted at every level.
+    """
+    same: dict[Buffer | None, Buffer] = {}
+    for kernel in body.kernels[:]:
+        kernel.inputs = tuple([same.get(b, b) for b in kernel.inputs]) if same else kernel.inputs
+        if body.bindings and kernel.op in ("arith.trunci", "arith.extui") and kernel.inputs:
+            source, result = kernel.work.inputs[0], kernel.work.outputs[0]
+            if {source.dtype, result.dtype} == {"i1", "i8"}:
+                same[kernel.outputs[0]] = kernel.inputs[0]
+                body.kernels.remove(kernel)
+    for port in body.ports.values():
+        port.content = same.get(port.content, port.content)
 
 
 def without_starting_values(kernels: Sequence[Kernel], kept: set[Buffer | None]) -> list[Kernel]:
@@ -82,7 +131,7 @@ def _subspan(walker: Walker, op: Op, names: Names) -> None:
         return
     cell = walker.value(Facts(site.with_sizes(site.result, range(2, len(site.operands)))))
     if body and binding and binding.memory in body.bindings and not walker.rehearsing:
-        body.open(body.bindings[binding.memory], site.integer(1), cell)
+        body.open(body.bindings[binding.memory], "".join(op.operands[1:2]), cell)
     walker.define(op, names, [cell])
 
 

@@ -17,8 +17,8 @@ from pytest_npucov.importer.interpret.memory import Extent, Place
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
-from pytest_npucov.importer.toolkit.affinities import device_of
-from pytest_npucov.importer.toolkit.operands import Order
+from pytest_npucov.importer.toolkit.printed.affinities import device_of
+from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.mlir.ir import Op
 
 _SOURCE_AND_SIZE = Order("source ... size")

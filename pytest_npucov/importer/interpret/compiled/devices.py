@@ -12,7 +12,7 @@ from pytest_npucov.graph.dispatch import Transfer
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
-from pytest_npucov.importer.toolkit.affinities import running_device, target_device
+from pytest_npucov.importer.toolkit.printed.affinities import running_device, target_device
 from pytest_npucov.mlir.ir import Op
 
 

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.interpret.branches import group
 from pytest_npucov.importer.interpret.calls import callee, elsewhere
@@ -18,8 +19,9 @@ from pytest_npucov.importer.interpret.regions import with_regions
 from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
-from pytest_npucov.importer.toolkit import effects, operands
+from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Facts
+from pytest_npucov.importer.toolkit.printed import operands
 from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group
@@ -50,23 +52,23 @@ def _launch(
     """Run a body on tensors or resources. Return the arguments as they are afterwards."""
     with launched(walker, op) as dispatch:
         dispatch.device = device
-        body, after = body_of(walker, function, values), list(values)
-        after += [walker.unknown] * (len(function.arguments) - len(values))
-        real = _bind_reads(walker, op, dispatch, body, after)
+        body, given = body_of(walker, function, values)
+        real = _bind_reads(walker, op, dispatch, given)
         _copy_kernels(walker, dispatch, body, real)
-    for port in body.ports.values():
+    after = [*values, *[walker.unknown] * (len(function.arguments) - len(values))]
+    for port, value in given.items():
         if port.content:
-            buffer, place = real.get(port.content) or port.content, after[port.argument].place
+            buffer, place = real.get(port.content) or port.content, value.place
             dispatch.writes[buffer] = dispatch.writes.get(buffer, 0) + port.written
             if place:
-                place.shifted(port.offset).write(port.tensor.bytes, buffer)
+                place.write(port.tensor.bytes, buffer)
             else:
                 after[port.argument] = walker.value(Facts(port.tensor), buffer)
     return after
 
 
 def _bind_reads(
-    walker: Walker, op: Op, dispatch: Dispatch, body: Body, values: Sequence[Value]
+    walker: Walker, op: Op, dispatch: Dispatch, given: dict[Port, Value]
 ) -> dict[Buffer, Buffer | None]:
     """Set the dispatch's reads, and return the real buffer for each stand-in of its body.
 
@@ -74,12 +76,11 @@ def _bind_reads(
     """
     real: dict[Buffer, Buffer | None] = {}
     taken: dict[Hashable, int] = {}
-    for port in body.ports.values():
+    for port, value in given.items():
         if not port.reads:
             continue
-        value = values[port.argument]
         pieces = _pieces(walker, value, port)
-        real.update(dict.fromkeys(port.stand_ins, _joined(walker, op, port, pieces)))
+        real.update(dict.fromkeys(port.stand_ins, joined(walker, op, port.tensor, pieces)))
         total, size = sum(port.reads.values()), port.tensor.bytes or 0
         key = (*pieces[:1], size, *port.reads)  # a tensor that is passed twice is read once
         left = max(min(total, size) - taken.get(key, 0), 0)
@@ -95,20 +96,19 @@ def _pieces(walker: Walker, value: Value, port: Port) -> list[Extent]:
     """Return what a port holds when the dispatch starts."""
     is_read = port.is_loaded or any(port.reads.values())
     if value.place:
-        place = value.place.shifted(port.offset)
-        return (resources.read if is_read else resources.live)(walker, place, port.tensor)
+        return (resources.read if is_read else resources.live)(walker, value.place, port.tensor)
     buffer = value.buffer or (value.materialised() if is_read else None)
     if buffer is None and is_read:
         buffer = Buffer(port.tensor, "computed")
     return [Extent(0, port.tensor.bytes or 0, buffer)] if buffer else []
 
 
-def _joined(walker: Walker, op: Op, port: Port, pieces: Sequence[Extent]) -> Buffer | None:
+def joined(walker: Walker, op: Op, tensor: Tensor, pieces: Sequence[Extent]) -> Buffer | None:
     """Return one buffer for parts that were written side by side. Joining them costs nothing."""
     parts = list(dict.fromkeys([piece.buffer for piece in pieces]))
     if len(parts) < 2:
         return next(iter(parts), None)
-    work = effects.movement("concat", [part.tensor for part in parts], [port.tensor])
+    work = effects.movement("concat", [part.tensor for part in parts], [tensor])
     return walker.emit(addressing(work), op, parts).outputs[0]
 
 
@@ -197,17 +197,20 @@ def _dispatch(walker: Walker, op: Op, names: Names) -> None:
         _with_results(walker, op, names, function)
 
 
+def bound_arguments(walker: Walker, op: Op, names: Names, function: Function) -> list[Value]:
+    """Give a `stream.cmd.dispatch`'s resources to the bindings, and its scalars to the rest."""
+    given = walker.operands(op, names)
+    scalars = (given[argument.value] for argument in walker.once(operands.arguments, op))
+    bound = (resources.ranged(given, each) for each in walker.once(operands.bindings, op))
+    return [
+        next(bound if type_ == "!stream.binding" else scalars, walker.unknown)
+        for _, type_ in function.arguments
+    ]
+
+
 def _command(walker: Walker, op: Op, names: Names) -> None:
-    """Its resources go to the function's bindings, and its scalars to the other arguments."""
     if function := _executable(walker, op, names):
-        given = walker.operands(op, names)
-        scalars = (given[argument.value] for argument in walker.once(operands.arguments, op))
-        bound = (resources.ranged(given, each) for each in walker.once(operands.bindings, op))
-        values = [
-            next(bound if type_ == "!stream.binding" else scalars, walker.unknown)
-            for _, type_ in function.arguments
-        ]
-        _launch(walker, op, function, values, walker.device)
+        _launch(walker, op, function, bound_arguments(walker, op, names, function), walker.device)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -9,10 +9,10 @@ from pytest_npucov.importer.interpret.constants import name_of
 from pytest_npucov.importer.interpret.memory import Place, Resource
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
-from pytest_npucov.importer.toolkit import operands
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
 from pytest_npucov.importer.toolkit.literals import number_of
-from pytest_npucov.importer.toolkit.operands import Order
+from pytest_npucov.importer.toolkit.printed import operands
+from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.mlir.ir import Op, label_text
 from pytest_npucov.mlir.syntax import Group, Label, Node, Shaped, String, items_of
 

@@ -15,8 +15,8 @@ class Port:
     """A tensor outside a dispatch that its body loads from or stores to."""
 
     argument: int
-    offset: int | None
-    """Where it starts in that argument's bytes."""
+    offset: str
+    """The name of the value that says where it starts in that argument; empty for the start."""
     tensor: Tensor
     cell: Value
     """The value through which the body names it."""
@@ -47,7 +47,7 @@ class Body:
     bindings: dict[Resource, int] = field(default_factory=dict)
     """The position of each argument that is a `!stream.binding`."""
 
-    def open(self, argument: int, offset: int | None, cell: Value) -> None:
+    def open(self, argument: int, offset: str, cell: Value) -> None:
         """Make a port of a value that is a tensor."""
         tensor = cell.facts.tensor or Tensor(None, "?")
         whole = cell.buffer = Buffer(tensor, "computed")

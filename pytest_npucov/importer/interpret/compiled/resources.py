@@ -9,7 +9,7 @@ from pytest_npucov.importer.interpret.memory import Extent, Place, Resource
 from pytest_npucov.importer.interpret.values import Allocation, Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
-from pytest_npucov.importer.toolkit.operands import Argument, Order
+from pytest_npucov.importer.toolkit.printed.operands import Argument, Order
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group, Shaped, items_of
 
