@@ -31,8 +31,9 @@ _PREPARING_KINDS = ("pad", "pack", "gather", "quantize")
 class _Trail:
     """The module of the last anchor that data went through, linked to those before it."""
 
-    module: str | None = None
+    module: str = ""
     depth: int = 0
+    """How many anchors the data has been through. An input has been through none."""
     before: "_Trail | None" = None
 
 
@@ -90,7 +91,6 @@ class _Attribution:
                 varying.update(part.outputs)
         for buffer in composite.outputs[1:]:
             self._trails.pop(buffer, None)
-            self._parameters.pop(buffer, None)
             if buffer in varying:
                 self._trails[buffer] = self._trails[data[0]]
             elif composite in self._placed:
@@ -120,7 +120,7 @@ class _Attribution:
         self._anchors.add(kernel)
         main = self._main(data) if data else None
         trail = self._trails[main] if main else _Trail()
-        if main and trail.module == module:
+        if main and trail.depth and trail.module == module:
             self._adopt(main, module, trail)
         else:
             trail = _Trail(module, trail.depth + 1, trail)
@@ -161,9 +161,9 @@ class _Attribution:
             data = [b for b in kernel.inputs[: len(work.gemms) + 1] if b in trails] or data
         main = self._main(data)
         trail = trails[main]
-        if trail.module is not None:
+        if trail.depth:
             if work.gemms:
-                modules = tuple([m for b in data if (m := trails[b].module) is not None])
+                modules = tuple([trails[b].module for b in data if trails[b].depth])
                 module: str | None = self._around(self._enclosing(modules))
             else:
                 module = self._at_join(kernel, main, data) if len(data) > 1 else None
@@ -180,7 +180,7 @@ class _Attribution:
         ahead = [b for b in data if trails[b].depth >= furthest - (furthest > 2)]
         if len(ahead) == 1:
             return ahead[0]
-        first = max(ahead, key=lambda b: (trails[b].depth, trails[b].module or ""))
+        first = max(ahead, key=lambda b: (trails[b].depth, trails[b].module))
         apart = [b for b in ahead if b is first or _branches(trails[first], trails[b]) is None]
         return max(apart, key=lambda b: (b.tensor.elements or 0, b is first))
 
@@ -196,9 +196,9 @@ class _Attribution:
                 continue  # a mask or a table
             branches = _branches(trail, other)
             if branches is None and other.depth == trail.depth and _size(buffer) == _size(main):
-                branches = [trail.module or "", other.module or ""]
+                branches = [trail.module, other.module]
             if branches is None and other.depth > 1 and work.detail == "add":
-                branches = [repeated(parent(trail.module or "")) or parent(trail.module or "")]
+                branches = [repeated(parent(trail.module)) or parent(trail.module)]
             modules += branches or ()
         if not modules:
             return None
@@ -210,7 +210,7 @@ class _Attribution:
     def _after(self, kernel: Kernel, main: Buffer, data: list[Buffer]) -> str:
         """Return the module around the kernel before. A GEMM keeps its own bias and cast."""
         before, work = self._producers[main], kernel.work
-        module = self._placed.get(before, self._trails[main].module or "")
+        module = self._placed.get(before, self._trails[main].module)
         biases = work.detail == "add" and len(data) < len(kernel.inputs)
         if (biases or work.kind == "cast") and (before.work.gemms or before.work.kind == "cast"):
             return module
@@ -230,7 +230,7 @@ class _Attribution:
             layer = placed.get(kernel) if kernel.inputs or kernel.outputs else following
             after = readers.get(kernel, ())
             if layer is None:
-                layer = self._enclosing(tuple([k.layer for k in after])) if after else ""
+                layer = self._enclosing(tuple([k.layer for k in after]))
                 if prepared.issuperset(after):
                     prepared.add(kernel)
                 elif kernel.outputs[0] in self._trails:  # a mask, which any layer may stop using
@@ -288,7 +288,7 @@ def _branches(first: _Trail, second: _Trail) -> list[str] | None:
             return modules
         if first.depth < second.depth:
             first, second = second, first
-        if first.module is None or first.before is None:
+        if first.before is None:
             break
         modules.append(first.module)
         first = first.before

@@ -1,140 +1,109 @@
-from collections import Counter
+"""The rules of attribution, each on a small graph in `data/attribution.txt`."""
+
+import re
+from pathlib import Path
 
 import pytest
 
-from pytest_npucov.graph.kernel import leaves
-from pytest_npucov.layers.analysis import analyse
-from pytest_npucov.layers.tree import modules_of
+from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import Gemm, Step, Window, Work
+from pytest_npucov.layers.attribution import attribute
+
+GEMMS = {"matmul": 1, "conv": 1, "attention": 2, "unfused_attention": 2}
+STEPS = ("add", "mul", "sin", "cos")
+ROLES = {"x": "input", "y": "input", "ids": "input", "cache": "state", "table": "constant"}
+TEXT = (Path(__file__).parent / "data/attribution.txt").read_text()
+CASES = dict(re.findall(r"(?m)^# (.+)\n((?:[^#\n].*\n)+)", TEXT))
 
 
-def block(n, x, transposed=False):
-    return (
-        f"a{n} linear {x} layers.{n}.mlp.up.weight; b{n} relu a{n};"
-        f"c{n} linear b{n} layers.{n}.mlp.down.weight;"
-        + (f"t{n} t c{n}; r{n} add.Tensor {x} t{n}" if transposed else f"r{n} add.Tensor {x} c{n}")
+class Program:
+    def __init__(self, text):
+        self.buffers, self.kernels, self.given, self.expected = {}, [], {}, []
+        for line in text.splitlines():
+            written, _, layer = line.partition("|")
+            results, _, call = written.partition("=")
+            kind, *operands = call.split()
+            kernel = self.kernel(kind, [x for x in operands if x[0] != "@"], results.split())
+            self.given |= {kernel: x[1:] for x in operands if x[0] == "@"}
+            self.kernels.append(kernel)
+            self.expected.append(layer.strip())
+
+    def buffer(self, word):
+        name, _, sizes = word.partition("/")
+        shape = tuple(map(int, (sizes or "8x8").split("x")))
+        role = ROLES.get(name.rpartition(".")[2], "weight" if "." in name else "computed")
+        tensor = Tensor(shape, "i64" if name == "ids" else "f32")
+        return self.buffers.setdefault(name, Buffer(tensor, role, name if "." in name else ""))
+
+    def kernel(self, kind, operands, results):
+        inputs, outputs = (tuple(map(self.buffer, side)) for side in (operands, results))
+        work = Work(
+            "elementwise" if kind in STEPS else kind,
+            *(tuple(buffer.tensor for buffer in side) for side in (inputs, outputs)),
+            "f32",
+            gemms=(Gemm(1, 8, 8, 8),) * GEMMS.get(kind, 0),
+            window=Window((3,), (1,)) if kind == "conv" else None,
+            formula=(Step(kind),),
+            detail=kind if kind in STEPS else "",
+        )
+        return Kernel(work, kind, 1, inputs, outputs, layer="not set")
+
+    def compose(self, first, last, kind, operands, results):
+        """Make one composite of the kernels from `first` to `last`, and return it."""
+        whole = self.kernel(kind, operands.split(), results.split())
+        whole.parts = tuple(self.kernels[first : last + 1])
+        self.kernels[first : last + 1] = [whole]
+        return whole
+
+    def layers(self):
+        weights = [buffer for buffer in self.buffers.values() if buffer.role == "weight"]
+        attribute(self.kernels, weights, self.given)
+        return [kernel.layer for kernel in self.kernels]
+
+
+@pytest.mark.parametrize("text", CASES.values(), ids=CASES)
+def test_each_kernel_is_in_the_layer_written_beside_it(text):
+    program = Program(text)
+    assert program.layers() == program.expected
+
+
+def test_the_parts_of_a_composite_are_in_its_layer_however_deep():
+    program = Program("a = mul x x\nb = mul a a\nc = mul b net.norm.weight")
+    parts = list(program.kernels)
+    inner = program.compose(0, 1, "silu", "x", "b")
+    program.compose(0, 1, "rms_norm", "x net.norm.weight", "c")
+    assert program.layers() == ["net.norm"]
+    assert {kernel.layer for kernel in (inner, *parts)} == {"net.norm"}
+
+
+def test_data_that_a_composite_shares_has_not_been_through_its_module():
+    program = Program(
+        "a = matmul x net.first.fc.weight\nb = cast a\nc = quantize b\nd = matmul c net.q.weight\n"
+        "e = add c a"
     )
-
-
-def layers(graph):
-    return [kernel.layer for kernel in graph.kernels]
-
-
-def gemm_flops(graph):
-    found = Counter()
-    for kernel in graph.kernels:
-        found[kernel.layer] += kernel.work.gemm_flops * kernel.trips * (not kernel.load_time)
-    return +found
-
-
-def nameless(graph):
-    for weight in graph.weights:
-        weight.name = ""
-    return graph
-
-
-@pytest.mark.parametrize("model", ["tiny_decoder", "small_cnn"])
-def test_gemm_flops_are_in_the_modules_that_pytorch_names(sample, model, level):
-    found = sample(model, level)
-    assert gemm_flops(found.graph) == found.truth["gemm_flops_by_module"]
-
-
-def test_so_are_smolvlas_but_for_attention_that_its_wrapper_computes(sample, level):
-    found = sample("smolvla_fp8", level)
-    got, want = gemm_flops(found.graph), dict(found.truth["gemm_flops_by_module"])
-    del want["model.vlm_with_expert"]
-    assert {path: got[path] for path in want} == want
-    if level != "torch":  # which still has the dead layer
-        assert all(path.endswith(".self_attn") for path in got.keys() - want)
-
-
-def test_weightless_kernels_go_to_the_module_around_their_branch(analysed):
-    graph = analysed(f"{block(0, 'x')}; {block(1, 'r0')}")
-    assert layers(graph) == [
-        f"layers.{n}{below}" for n in (0, 1) for below in (".mlp.up", ".mlp", ".mlp.down", "")
-    ]
-
-
-def test_a_change_in_one_layer_moves_no_other_kernel(analysed):
-    before = analysed(f"{block(0, 'x')}; {block(1, 'r0')}")
-    after = analysed(f"{block(0, 'x', transposed=True)}; {block(1, 'r0')}")
-    assert Counter(layers(after)) == Counter([*layers(before), "layers.0.mlp"])
-
-
-def test_attention_on_one_fused_projection_is_its_parents(analysed):
-    graph = analysed(
-        "q linear x attn.qkv.weight; s mm q q; p softmax.int s; a mm p q; r linear a attn.out.weight"
+    program.compose(1, 3, "matmul", "a net.q.weight", "d c")
+    # The sum joins no branches, so it stands beside the kernel that made its operand.
+    assert program.layers() == ["net.first.fc", "net.q", "net"]
+    program = Program(
+        "a = matmul x net.first.weight\nb = cast a\nc = quantize b\nd = matmul c net.one.q.weight\n"
+        "e = matmul c net.two.k.weight\nf = matmul c net.two.v.weight\ng = add e f\nh = add d e"
     )
-    assert layers(graph) == ["attn.qkv", "attn", "attn.out"]
+    program.compose(1, 3, "matmul", "a net.one.q.weight", "d c")
+    assert program.layers()[-2:] == ["net.two", "net"]
 
 
-def test_what_lies_between_a_modules_own_parameters_is_its_own(analysed):
-    graph = analysed(
-        "a mm x net.experts.up; b relu a; c mm b net.experts.down; r linear c net.out.weight"
+def test_a_weight_that_a_composite_prepares_for_others_is_still_its_modules():
+    program = Program(
+        "w = cast net.fc.weight\na = matmul x w\nb = matmul a net.other.fc.weight\nc = matmul b w"
     )
-    assert layers(graph) == ["net.experts"] * 3 + ["net.out"]
+    program.compose(0, 1, "matmul", "x net.fc.weight", "a w")
+    assert program.layers() == ["net.fc", "net.other.fc", "net.fc"]
 
 
-def test_load_time_work_and_parts_are_in_their_layers(sample):
-    graph = sample("smolvla_fp8", "global-opt").graph
-    assert all(part.layer == kernel.layer for kernel in graph.kernels for part in leaves([kernel]))
-    readers = [(k, b) for k in graph.kernels if k.load_time for b in k.inputs if b.name]
-    assert readers
-    assert all(buffer.name.startswith(f"{kernel.layer}.") for kernel, buffer in readers)
-
-
-def test_parameters_that_pytorch_keeps_in_helper_modules():
-    names = [
-        "c.parametrizations.weight.original0",
-        "e.ws.3",
-        "a.in_proj_weight",
-        "a.out_proj.weight",
-        "b.out_proj.weight",
-    ]
-    assert list(modules_of(names).values()) == ["c", "e", "a", "a", "b.out_proj"]
-
-
-def test_without_names_the_repeating_blocks_are_named_alike_at_every_level(sample, level):
-    found = gemm_flops(analyse(nameless(sample("tiny_decoder", level).build())))
-    tokens, wide, narrow, inner = 24, 64, 32, 176
-    per_block = {
-        "attention_0.query": wide * wide,
-        "attention_0.key": wide * narrow,
-        "attention_0.value": wide * narrow,
-        "attention_0": 2 * tokens * wide,
-        "attention_0.output": wide * wide,
-        **{f"linear_{n}": wide * inner for n in range(3)},
-    }
-    want = {
-        f"blocks.{n}.{name}": 2 * tokens * size for n in (0, 1) for name, size in per_block.items()
-    }
-    assert found == {**want, "linear_0": 2 * tokens * wide * 100}
-
-
-def located(graph):
-    for kernel in graph.kernels:
-        kernel.origin = ("model.torch.mlir", kernel.line)
-    return graph
-
-
-def test_locations_give_the_layers_where_names_are_gone(sample):
-    named = sample("tiny_decoder", "global-opt")
-    lines = {"model.torch.mlir": {k.line: k.layer for k in leaves(named.graph.kernels)}}
-    assert layers(analyse(located(nameless(named.build())), (), lines.get)) == layers(named.graph)
-
-
-def test_locations_change_nothing_where_weights_have_names(sample):
-    named = sample("tiny_decoder", "global-opt")
-    lines = {"model.torch.mlir": {k.line: "elsewhere" for k in leaves(named.graph.kernels)}}
-    assert layers(analyse(located(named.build()), (), lines.get)) == layers(named.graph)
-
-
-def test_the_source_levels_layers_carry_over_to_a_level_without_names(sample):
-    source, lowered = sample("tiny_decoder", "torch"), sample("tiny_decoder", "global-opt")
-    graph = analyse(nameless(lowered.build()), source_graph=lambda: source.graph)
-    assert gemm_flops(graph) == source.truth["gemm_flops_by_module"]
-
-
-def test_but_not_from_a_model_of_another_structure(sample):
-    other, lowered = sample("small_cnn", "torch"), sample("tiny_decoder", "global-opt")
-    graph = analyse(nameless(lowered.build()), source_graph=lambda: other.graph)
-    assert "blocks.1.attention_0.query" in layers(graph)
+@pytest.mark.parametrize(("length", "layer"), [(11, "net"), (12, "net.branch.last")])
+def test_a_branch_of_a_dozen_modules_is_no_branch_of_what_it_joins(length, layer):
+    modules = ["first.fc", *(f"branch.fc{n}" for n in range(length - 2)), "branch.last.fc"]
+    lines = [f"a{n + 1} = matmul a{n} net.{name}.weight" for n, name in enumerate(modules)]
+    text = "\n".join(["a0 = matmul x stem.weight", *lines, f"r = mul a0 a{length}"])
+    assert Program(text).layers()[-1] == layer
