@@ -27,6 +27,13 @@ class _Stored(NamedTuple):
     """What a dequantising op has said itself."""
 
 
+class _Numbers(NamedTuple):
+    distinct: int
+    """How many different numbers a buffer can hold."""
+    value: float | None
+    """The one number, if it is known."""
+
+
 def mark_quantised_weights(kernels: Sequence[Kernel]) -> None:
     """Set the traits `quantisation` and `stored_dtype` of the GEMMs among these plain kernels.
 
@@ -36,24 +43,28 @@ def mark_quantised_weights(kernels: Sequence[Kernel]) -> None:
     and 512 are one for each group of 32.
     """
     stored: dict[Buffer, _Stored] = {}
-    marked = cache(_marked)
+    after, marked = cache(_after), cache(_marked)
     for kernel in kernels:
-        for buffer in kernel.inputs:
+        work, inputs = kernel.work, kernel.inputs
+        for buffer in inputs:
             if buffer.producer is None and (found := _source(buffer.role, buffer.tensor.dtype)):
                 stored[buffer] = found
-        work = kernel.work
-        if stored.keys().isdisjoint(kernel.inputs) or work.uncosted:
+        if stored.keys().isdisjoint(inputs) or work.uncosted:
             continue
         if len(work.gemms) == 1:
-            sides = [at for at, buffer in enumerate(kernel.inputs[:2]) if buffer in stored]
-            at = max(sides, key=lambda at: (stored[kernel.inputs[at]].is_weight, at), default=0)
-            if sides and (at or stored[kernel.inputs[at]].is_weight):
-                kernel.work = marked(work, at, _after(kernel, at, stored[kernel.inputs[at]]))
-        elif work.group == "memory" or work.kind in _CONVERTING_KINDS:
-            at = max(range(len(kernel.inputs)), key=lambda at: _count(kernel.inputs[at]))
-            if kernel.inputs[at] in stored and work.kind not in ("gather", "scatter"):
-                made = _after(kernel, at, stored[kernel.inputs[at]])
-                stored.update(dict.fromkeys(kernel.outputs, made))
+            sides = [(stored[b].is_weight, at) for at, b in enumerate(inputs[:2]) if b in stored]
+            is_weight, at = max(sides, default=(False, 0))
+            if is_weight or at:
+                seen = after(work, at, stored[inputs[at]], tuple(map(_numbers, inputs)))
+                kernel.work = marked(work, at, seen)
+        elif work.kind in _CONVERTING_KINDS:
+            numbers = tuple(map(_numbers, inputs))
+            at = max(range(len(inputs)), key=lambda at: numbers[at].distinct)
+            if inputs[at] in stored:
+                seen = after(work, at, stored[inputs[at]], numbers)
+                stored.update(dict.fromkeys(kernel.outputs, seen))
+        elif work.group == "memory" and inputs[0] in stored and work.kind != "scatter":
+            stored.update(dict.fromkeys(kernel.outputs, stored[inputs[0]]))
 
 
 @cache
@@ -66,40 +77,31 @@ def _source(role: str, dtype: str) -> _Stored | None:
     return None
 
 
-def _copies(buffer: Buffer) -> list[Buffer]:
-    """Return a buffer and those that it is a cast, a copy or a broadcast of."""
-    found = [buffer]
-    while (maker := found[-1].producer) and maker.work.kind in _COPYING_KINDS and maker.inputs:
-        found.append(maker.inputs[0])
-    return found
+def _numbers(buffer: Buffer) -> _Numbers:
+    """Return what a buffer holds, seen through the casts, copies and broadcasts that made it."""
+    while (maker := buffer.producer) and maker.work.kind in _COPYING_KINDS and maker.inputs:
+        buffer = maker.inputs[0]
+    return _Numbers(1 if buffer.number is not None else buffer.tensor.elements or 0, buffer.number)
 
 
-def _count(buffer: Buffer) -> int:
-    """Return how many different numbers a buffer can hold."""
-    return min(1 if b.number is not None else b.tensor.elements or 0 for b in _copies(buffer))
-
-
-def _after(kernel: Kernel, at: int, before: _Stored) -> _Stored:
-    """Return what has been done to the numbers of an input once the kernel's formula has run."""
-    formula, scales, shifted = kernel.work.formula, before.scales, before.shifted
+def _after(work: Work, at: int, before: _Stored, inputs: tuple[_Numbers, ...]) -> _Stored:
+    """Return what has been done to the numbers of input `at` once the work's formula has run."""
+    scales, shifted, multiplied = before.scales, before.shifted, False
     reads: list[set[int]] = []
-    multiplied = False
-    for step in formula:
+    for step in work.formula:
         own = [{int(step.value or 0)}] if step.op == "input" else [reads[n] for n in step.args]
         reads.append(set().union(*own))
         multiplied |= step.op == "gemm"
         others = [n for n in step.args if at not in reads[n]]
         if at not in reads[-1] or len(others) != 1:
             continue
-        buffers = [kernel.inputs[n] for n in reads[others[0]]]
+        constant = _Numbers(1, work.formula[others[0]].value)
+        operands = [inputs[n] for n in reads[others[0]]] or [constant]
         if step.op in ("mul", "div"):
-            scales = max(scales, 1, *map(_count, buffers))
+            scales = max(scales, *(operand.distinct for operand in operands))
         elif step.op in ("add", "sub") and not multiplied:  # after the product it is a bias
-            shifted |= any(
-                n != 0
-                for n in [_copies(b)[-1].number for b in buffers] or [formula[others[0]].value]
-            )
-    told = kernel.work.traits.quantisation or before.told
+            shifted |= any(operand.value != 0 for operand in operands)
+    told = work.traits.quantisation or before.told
     return before._replace(scales=scales, shifted=shifted, told=told)
 
 
