@@ -12,6 +12,7 @@ from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.work import Work
 from pytest_npucov.layers.tree import (
     enclosing,
+    holder_of,
     lineage,
     modules_of,
     outside_lists,
@@ -50,7 +51,7 @@ class _Attribution:
         self._given = given
         self._parameters = {w: modules[w.name] for w in weights if w.name}
         """The module of each parameter, and of what is made from it alone, such as a transpose."""
-        named = {*map(parent, modules), *given.values()}
+        named = {*map(holder_of, modules), *given.values()}
         self._parents = {path for module in {*map(parent, named)} for path in lineage(module)}
         self._trails: dict[Buffer, _Trail] = {}
         self._producers: dict[Buffer, Kernel] = {}

@@ -50,13 +50,18 @@ def enclosing(paths: Iterable[str]) -> str:
     return ".".join(shared)
 
 
+def holder_of(parameter: str) -> str:
+    """Return the layer that stores a parameter. It may not be the one that uses it."""
+    owner, cut, _ = f".{parameter}".partition(_PARAMETRISED)
+    return owner[1:] if cut else parent(parameter)
+
+
 def modules_of(parameters: Iterable[str]) -> dict[str, str]:
     """Return the module that uses each parameter, by the parameter's name."""
     found = {}
     for name in filter(None, parameters):
-        owner, cut, _ = f".{name}".partition(_PARAMETRISED)
-        module, _, last = name.rpartition(".")
-        found[name] = owner[1:] if cut else parent(module) if is_index(last) else module
+        holder, last = holder_of(name), name.rpartition(".")[2]
+        found[name] = parent(holder) if is_index(last) and holder == parent(name) else holder
     whole = {found[name] for name in found if name.endswith(_OWN_PROJECTIONS)}
     for name, module in found.items() if whole else ():
         if module.rpartition(".")[2] == "out_proj" and parent(module) in whole:

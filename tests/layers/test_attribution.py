@@ -25,7 +25,7 @@ class Program:
             results, _, call = written.partition("=")
             kind, *operands = call.split()
             kernel = self.kernel(kind, [x for x in operands if x[0] != "@"], results.split())
-            self.given |= {kernel: x[1:] for x in operands if x[0] == "@"}
+            self.given.update((kernel, x[1:]) for x in operands if x[0] == "@")
             self.kernels.append(kernel)
             self.expected.append(layer.strip())
 
