@@ -31,6 +31,7 @@ _BOOKKEEPING = {
         ttnn\.get_device (top|tpu)\.Yield top\.Input
     """,
     "plumbing": r"""
+        onnx\.(NoValue|Return|Yield|EntryPoint|Dim|DimGroup|(Unsqueeze|Squeeze)V11)
         stream\.(resource|timepoint|binding|context|file|parameter|channel)\..*
         stream\.tensor\.(import|export|sizeof) stream\.(yield|return|cmd\.(func|call))
         stream\.(cmd|async)\.(execute|concurrent|serial|flush|invalidate|discard|parameter\..*)

@@ -165,6 +165,15 @@ RUNS = [
         "embedding",
         0,
     ),
+    ("ms.LinearAttentionGate", "1x3x4xf32 4xf32 4xf32 1x3x4xf32", {}, 2, "activation", 0),
+    (
+        "ms.MRotaryEmbedding",
+        "1x3x24xf32 3x1x3xi64 99x6xf32 99x6xf32",
+        {"mrope_section": [2, 2, 2], "num_heads": 2},
+        1,
+        "rope",
+        0,
+    ),
     ("ms.GatedRMSNorm", "3x16xf32 8xf32 3x16xf32", {}, 1, "rms_norm", 0),
     ("ms.QLinearSoftmax", f"3x9xui8 {U8} {U8}", {"opset": 13}, 1, "softmax", 0),
     ("ms.QLinearConcat", f"{U8} 2x9xui8 {U8} 3x9xui8 {U8}", {"axis": 0}, 1, "concat", 0),
@@ -205,6 +214,56 @@ def test_an_op_without_types_gets_those_of_a_run(case, importer):
     assert found == [(None, kind, flops)] * bool(kind)
 
 
+PACKED = "6x2x16xui8 6x2xf32 -"
+# ONNX Runtime has no CPU kernel for these, so their first result's shape is from their definition.
+UNRUN = [
+    ("GemmFastGelu", "2x3x7xf32 7x5xf32 5xf32", {}, "2x3x5xf32", 2 * 6 * 5 * 7),
+    ("GemmFloat8", "3x7xf32 5x7xf32", {"transB": 1}, "3x5xf32", 210),
+    ("MatMulBlockQuantizedFp4Weight", "3x64xf16 6x32xui8 6x4xui8 f32", {}, "3x6xf16", 2304),
+    ("MatMulNBitsMlp", f"3x64xf32 - - {PACKED} {PACKED}", NBITS, "3x6xf32", 2 * 2304),
+    (
+        "MatMulNBitsQkv",
+        f"3x64xf32 - 64xf32 {PACKED} {PACKED} {PACKED}",
+        {"Nq": 6, "Nkv": 2},
+        "3x6xf32",
+        2 * 3 * 64 * (6 + 2 + 2),
+    ),
+    (
+        "DecoderMaskedMultiHeadAttention",
+        "1x1x48xf32 - - - - 1x2x64x8xf32 1x2x64x8xf32 1xi32=3",
+        {"num_heads": 2},
+        "1x1x16xf32",
+        4 * 2 * (3 + 1) * 8,
+    ),
+    (
+        "DecoderMaskedSelfAttention",
+        "1x1x16xf32 16x48xf32 48xf32 - 2x1x2x64x8xf32 - 1xi32=3",
+        {"num_heads": 2},
+        "1x1x16xf32",
+        2 * 16 * 48 + 4 * 2 * (3 + 1) * 8,
+    ),
+    ("NhwcFusedConv", "1x8x8x4xf16 6x4x3x3xf16", {}, "1x6x6x6xf16", 2 * 36 * 6 * 36),
+    (
+        "SkipGroupNorm",
+        "1x8x8x4xf32 4xf32 4xf32 1x4xf32",
+        {"groups": 2, "activation": 1},
+        "1x8x8x4xf32",
+        0,
+    ),
+    ("BiasAdd", "2x9x4xf32 4xf32 2x9x4xf32", {}, "2x9x4xf32", 0),
+    ("BiasSoftmax", "2x9xf32 9xf32", {}, "2x9xf32", 0),
+    ("RelativePositionBias", "32x4xf32 1xi64=5 1xi64=7", {}, "1x4x5x7xf32", 0),
+    ("TorchEmbedding", "99x8xf32 2x5xi64", {}, "2x5x8xf32", 0),
+    ("QLinearReduceMean", f"3x9xui8 {U8} {U8}", {"axes": [1], "keepdims": 0}, "3xui8", 0),
+]
+
+
+@pytest.mark.parametrize(("op", "operands", "attributes", "result", "flops"), UNRUN)
+def test_an_op_without_types_gets_those_of_its_definition(op, operands, attributes, result, flops):
+    (kernel,), results = analysed(*node_of(f"ms.{op}", operands, attributes), [array(result)])
+    assert (kernel.uncosted, str(results[0]), kernel.work.gemm_flops) == (None, result, flops)
+
+
 def work_of(op, operands, attributes, importer="torch-mlir", dtype="f32"):
     (kernel,), _ = analysed(*node_of(op, operands, attributes), [array(dtype)], importer)
     assert not kernel.uncosted
@@ -226,7 +285,7 @@ TRAITS = [
         Traits("nchw_fchw", padding=((1, 0), (1, 0))),
     ),
     ("ms.NhwcConv", "1x8x8x4xf32 6x3x3x4xf32", {}, Traits("nhwc_fhwc")),
-    ("ConvTranspose", f"{IMAGE} 4x6x3x3xf32", {}, Traits("nchw_cfhw")),
+    ("ConvTranspose", f"{IMAGE} 4x6x3x3xf32", {}, Traits("nchw_cfhw", variant="transposed")),
     ("AveragePool", IMAGE, {"kernel_shape": [2, 2]}, Traits("nchw", variant="average")),
     ("ms.GroupNorm", "1x8x8x4xf32 4xf32 4xf32", {"groups": 2}, Traits("nhwc")),
     ("Pad", f"{IMAGE} 8xi64", {"mode": "reflect"}, Traits(padding_mode="reflect")),

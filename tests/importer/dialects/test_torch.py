@@ -77,7 +77,7 @@ TRAITS = [
     ),
     (
         ("conv_transpose2d", OPEN, IMAGE, "4x6x3x3xf32", None, [2, 2], [0, 0], [1, 1], 1, [3, 3]),
-        Traits("nchw_cfhw", (3, 3)),
+        Traits("nchw_cfhw", (3, 3), variant="transposed"),
     ),
     (
         ("max_pool2d", OPEN, IMAGE, [2, 2], [], [1, 1], [2, 2], False),
@@ -204,3 +204,8 @@ def test_an_embedding_bag_reads_only_the_rows_that_it_sums(kernels_of):
     (kernel,) = kernels_of(("embedding_bag", "2x8xf32", "1000x8xf32", "6xsi64", "2xsi64"))
     assert (kernel.work.kind, kernel.work.other_flops) == ("embedding", 6 * 8)
     assert kernel.work.read_bytes[0] <= 6 * 8 * 4
+
+
+def test_counting_tokens_for_experts_goes_once_over_the_tokens(kernels_of):
+    (kernel,) = kernels_of(("histc", "?xf32", "24xf32", 4, 0, 3))
+    assert (str(kernel.work.outputs[0]), kernel.work.other_flops) == ("4xf32", 2 * 24)

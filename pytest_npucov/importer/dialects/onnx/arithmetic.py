@@ -140,6 +140,13 @@ def _gated(site: Site) -> Effect:
     return replace(effect, work=work)
 
 
+def _decay_gates(site: Site) -> Effect:
+    """The first result is a scaled softplus, and the second, if it is wanted, a sigmoid."""
+    text = "c * log(1 + exp(a + b))" + " + 1 / (1 + exp(-d))" * (3 in site.tensors)
+    outputs = [refined(tensor, site.shape(0)) for tensor in site.results if tensor]
+    return computing.computed(site, "activation", text, range(4), outputs)
+
+
 def _reduction(text: str) -> Rule:
     def axes(site: Site) -> Sequence[int]:
         if op_name(site).startswith("Arg"):
@@ -236,7 +243,7 @@ OPS.add("elementwise", {names: _generated(*how) for names, how in _GENERATED.ite
 OPS.add("reduction", {names: _reduction(text) for text, names in _NAMES_BY_REDUCTION.items()})
 OPS.add("reduction", CDist=_distances)
 OPS.add("gelu", Gelu=lambda site: like_first(site, "gelu", _gelu_formula(site)))
-OPS.add("activation", {"GeGLU SwiGLU BiasSplitGelu": _gated})
+OPS.add("activation", {"GeGLU SwiGLU BiasSplitGelu": _gated}, LinearAttentionGate=_decay_gates)
 OPS.add("fft", DFT=_fourier, STFT=_short_time_fourier)
 OPS.add("gather", {"NonZero Compress": _selecting(effects.moves("gather"))})
 OPS.add("sort", TopK=_top_k, Unique=_selecting(lambda site: computing.sorted_along(site, [0], 0)))

@@ -166,4 +166,4 @@ OPS.add(
     GroupQueryAttention=_Attention(3, (10,), "causal", True, total_length=6, rotary_tables=(7, 8)),
 )
 OPS.add("recurrent", LinearAttention=_linear_attention)
-OPS.add("rope", RotaryEmbedding=_rotary)
+OPS.add("rope", RotaryEmbedding=_rotary, MRotaryEmbedding=_rotary)

@@ -39,8 +39,10 @@ _RESULT_DTYPES = by_name(
         "8|f32": "QGemm",
         "?": "ConstantOfShape Pack Unpack",
         "0 0": "CausalConvWithState GRU RNN SkipGroupNorm",
+        "2 2": "LinearAttentionGate",
         "0 3|0": "LinearAttention",
-        "0 0 0": "LSTM DynamicQuantizeLSTM MatMulNBitsQkv GroupQueryAttention MultiHeadAttention",
+        "0 0 0": "LSTM DynamicQuantizeLSTM MatMulNBitsQkv GroupQueryAttention MultiHeadAttention"
+        " DecoderMaskedMultiHeadAttention",
         "0 i64": "TopK",
         "2 i32": "EmbedLayerNormalization",
         "ui8 f32 ui8": "DynamicQuantizeLinear",

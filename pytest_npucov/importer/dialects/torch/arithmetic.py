@@ -194,6 +194,13 @@ def _cosine_similarity(site: Site) -> Effect:
     return computing.computed(site, "reduction", text, [0, 1], reduced=reduced)
 
 
+def _histogram(site: Site) -> Effect:
+    """Each element finds its bin and adds one to it, as when tokens are counted for experts."""
+    result = result_by(site, lambda site: site.sizes(1) if site.tensors == (0,) else None)
+    count = math.prod(site.shape(0))
+    return computing.computed(site, "reduction", "sum(a * k)", [0], [result], elements=count)
+
+
 def _narrowing(kind: str, text: str) -> Rule:
     """Return the rule for an op whose result is smaller than its one operand."""
     return lambda site: computing.computed(site, kind, text, [0], [site.result])
@@ -207,6 +214,7 @@ OPS.add("activation", glu=_narrowing("activation", WHOLE["sigmoid"]))
 OPS.add("gelu", gelu=_gelu)
 OPS.add("scan", computing.formulas("scan", _NAMES_BY_SCAN))
 OPS.add("reduction", {"cdist _cdist_forward": _distances}, cosine_similarity=_cosine_similarity)
+OPS.add("reduction", {"histc bincount": _histogram})
 OPS.add("softmax", {"softmax _softmax _safe_softmax": _softmax(WHOLE["softmax"])})
 OPS.add("softmax", {"log_softmax _log_softmax": _softmax(WHOLE["log_softmax"])})
 OPS.add("fft", {"_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft": _fourier})

@@ -177,7 +177,7 @@ OPS.add("matmul", {"matmul mm mv dot vdot linalg_matmul": _product, "linear inne
 OPS.add("matmul", {"addmm addmv _addmm_activation": _biased_product}, addbmm=_summed_batches)
 OPS.add("matmul", tensordot=_tensordot, einsum=lambda site: einsum(site, site.const(0), [1]))
 OPS.add("batch_matmul", bmm=_product, baddbmm=_biased_product, bilinear=_bilinear)
-OPS.add("matmul", {"_grouped_mm grouped_mm": partial(_grouped, False)})
+OPS.add("matmul", {"_grouped_mm grouped_mm grouped_mm_fallback": partial(_grouped, False)})
 OPS.add(
     "quantized_matmul",
     {
