@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "write a config for a folder of dumps",
     "analyze": "kernels, coverage and the simulated profile of a model",
     "census": "count the ops in MLIR files",
+    "describe": "write a starter description for the ops that have no rule",
     "layers": "a model's layers as a tree",
     "diff": "what changed between two dumps or manifests",
     "accept": "make the manifests that a failed run left the baselines",

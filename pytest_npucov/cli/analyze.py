@@ -13,7 +13,8 @@ from pytest_npucov.support.speed import collector_paused, leave_to_collector
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_model_arguments(parser)
+    common.add_path_or_levels(parser)
+    common.add_analysis_arguments(parser)
     common.add_report_arguments(parser)
     add = parser.add_argument
     add("--fail-under", type=float, metavar="PERCENT", help="exit 1 below this NPU coverage")

@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", default=DEFAULT, help="the built-in target or file that the new one extends"
     )
+    common.add_dialect_argument(parser)
     common.add_config_argument(parser, "the target may list the kinds of this config's patterns")
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
     add_iteration_arguments(parser)

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.npu.target.loading import Target, load_target
 from pytest_npucov.project.loading import settings_for
 from pytest_npucov.project.model import Model
+from pytest_npucov.project.pipelines.iree import IREE
+from pytest_npucov.project.pipelines.loading import check_level_names, load_pipeline
+from pytest_npucov.project.pipelines.pipeline import Pipeline
 from pytest_npucov.project.settings import Settings, given_target, parse_shape, refuse_twins
 from pytest_npucov.report.formats import FORMATS, write_report
 from pytest_npucov.support.errors import NpucovError
@@ -23,6 +25,20 @@ if TYPE_CHECKING:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="PATH", help="a folder of dumps, or one file")
     add_analysis_arguments(parser)
+
+
+def add_path_or_levels(parser: argparse.ArgumentParser) -> None:
+    dumps = parser.add_mutually_exclusive_group(required=True)
+    dumps.add_argument(
+        "path", type=Path, nargs="?", metavar="PATH", help="a folder of dumps, or one file"
+    )
+    dumps.add_argument(
+        "--level",
+        action="append",
+        dest="level_files",
+        metavar="NAME=FILE",
+        help="in place of PATH: the dump of each level, in order",
+    )
 
 
 def add_analysis_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,20 +54,33 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
     add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
-    add(
-        "--coverage-level",
-        choices=LEVELS,
-        metavar="LEVEL",
-        help="by default the last with dispatches, or else global-opt",
-    )
+    add("--coverage-level", metavar="LEVEL", help="by default the last that decides placement")
+    add("--pipeline", metavar="NAME", help="the compiler's levels: a name or a TOML file")
+    add_dialect_argument(parser)
     add_config_argument(parser, "take the model's settings, or else the top-level ones, from here")
     parser.set_defaults(modules=None)
 
 
+def add_dialect_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dialect",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="[[dialect]] tables that describe your ops; may be repeated",
+    )
+
+
+def shared_settings(arguments: argparse.Namespace) -> Settings:
+    """Return the top-level settings of `--config`, with the files of `--dialect` first."""
+    shared = config_from(arguments).shared if arguments.config else Settings("", Path())
+    return replace(shared, dialects=(*getattr(arguments, "dialect", ()), *shared.dialects))
+
+
 def target_from(arguments: argparse.Namespace) -> Target:
     """Load the target that `--target` names. It may list kinds that the config defines."""
-    patterns = config_from(arguments).shared.patterns if arguments.config else ()
-    return load_target(arguments.target, Path(), [pattern.kind for pattern in patterns])
+    return load_target(arguments.target, Path(), shared_settings(arguments).own_kinds())
 
 
 def add_config_argument(
@@ -82,8 +111,11 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
             else replace(config.shared, name=settings.name, path=path, every_level=True)
         )
     shapes = tuple(parse_shape(text, "--input-shape") for text in arguments.input_shape)
+    pipeline = arguments.pipeline and load_pipeline(arguments.pipeline, Path(), "--pipeline")
     return replace(
         settings,
+        pipeline=pipeline or settings.pipeline,
+        dialects=(*arguments.dialect, *settings.dialects),
         targets=tuple(map(given_target, arguments.target or ())) or settings.targets,
         input_shapes=shapes or settings.input_shapes,
         entry=entry or settings.entry,
@@ -93,9 +125,24 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
 
 
 def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model:
-    settings = settings_from(arguments, path or arguments.path)
+    path = path or arguments.path
+    settings = settings_from(arguments, path) if path else _level_by_level(arguments)
     refuse_twins(settings.target_names, "--target")
     return Model(settings, cached=not arguments.no_cache, forking=True)
+
+
+def _level_by_level(arguments: argparse.Namespace) -> Settings:
+    """Return the settings for `--level NAME=FILE`. The model is named after the first file."""
+    pairs = [text.partition("=") for text in arguments.level_files]
+    for text, (_, _, file) in zip(arguments.level_files, pairs, strict=True):
+        if not file:
+            raise NpucovError("--level", f"{text!r} names no file", "Write it as top=model.mlir.")
+    names = [name for name, _, _ in pairs]
+    check_level_names(names, "--level")
+    files = {name: Path(file) for name, _, file in pairs}
+    settings = settings_from(arguments, files[names[0]])
+    own = None if IREE.in_order(names) == names else Pipeline.of("own", names)
+    return replace(settings, path=None, files=files, pipeline=settings.pipeline or own)
 
 
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:

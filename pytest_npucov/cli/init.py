@@ -5,16 +5,21 @@ import json
 import os
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_npucov.npu.target.loading import load_target
+from pytest_npucov.cli import common
 from pytest_npucov.patterns.definitions import read_patterns
 from pytest_npucov.project.config import OWN_FILE, configured_in
-from pytest_npucov.project.discovery import find_dumps, is_dump
+from pytest_npucov.project.discovery import find_dumps, recognised, traces_beside
 from pytest_npucov.project.loading import settings_for
+from pytest_npucov.project.pipelines.iree import IREE, devices_in
+from pytest_npucov.project.pipelines.loading import load_pipeline
+from pytest_npucov.project.pipelines.pipeline import is_dump
+from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import read_text, shown, write_text
-from pytest_npucov.support.tables import read_table
+from pytest_npucov.support.tables import Table, read_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("path", type=Path, metavar="DIR", help="a model's dumps, or a folder of such folders")
     add("--name", help="for the model; by default its folder's")
     add("--target", help="a built-in name or a TOML file")
+    add("--pipeline", metavar="NAME", help="a name or a TOML file; by default it is recognised")
+    common.add_dialect_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,21 +45,39 @@ def run(arguments: argparse.Namespace) -> int:
     prefixed = file.name == shared.name or (before is not None and "tool" in before)
     section = before and (before.table("tool").table("npucov") if prefixed else before)
     known = list(section.table("models")) if section else []
-    if arguments.target:
-        patterns = read_patterns(section.tables("patterns") if section else ())
-        load_target(arguments.target, Path(), [pattern.kind for pattern in patterns])
+    shared_keys = section or Table({}, str(file))
+    dialects = (*arguments.dialect, *map(Path, shared_keys.texts("dialects") or ()))
+    patterns = read_patterns(shared_keys.tables("patterns"))
+    targets = (arguments.target,) if arguments.target else ()
+    Settings("", Path(), patterns=patterns, dialects=dialects, targets=targets).load_targets()
+    wanted = arguments.pipeline or shared_keys.text("pipeline")
+    named = load_pipeline(wanted, Path(), "--pipeline") if wanted else None
     added, lines = "", []
     for folder in folders:
         settings = settings_for(folder)
         name = re.sub(r"[^\w-]+", "_", arguments.name or settings.name)
-        levels = ", ".join(find_dumps(settings).files)
+        pipeline = named or recognised(settings)
+        dumps = find_dumps(replace(settings, pipeline=pipeline))
+        levels = ", ".join(dumps.files) + f" ({pipeline.name})" * (pipeline is not IREE)
         lines.append(f"{name}: {'already there' if name in known else levels}")
         if name not in known:
             known.append(name)
-            key = name if name.isascii() else _quoted(name)
-            added += f"\n[{'tool.npucov.' * prefixed}models.{key}]\n"
-            added += f"path = {_quoted(Path(os.path.relpath(folder)).as_posix())}\n"
-            added += f"target = {_quoted(arguments.target)}\n" if arguments.target else ""
+            added += f"\n[{'tool.npucov.' * prefixed}models.{_key(name)}]\n"
+            is_implied = pipeline is IREE or (named and not arguments.pipeline)
+            keys = {
+                "path": _relative(folder),
+                "pipeline": None if is_implied else arguments.pipeline or pipeline.name,
+                "dialects": list(map(_relative, arguments.dialect)),
+                "target": arguments.target,
+                **{
+                    f"traces.{_key(n)}": _relative(f)
+                    for n, f in traces_beside(pipeline, folder).items()
+                },
+            }
+            added += "".join(f"{key} = {_quoted(value)}\n" for key, value in keys.items() if value)
+            if devices := devices_in([*dumps.files.values()][-1]):
+                added += "# List the NPU's alone, and coverage is what the compiler put there:\n"
+                added += f"# npu_devices = {_quoted(devices)}\n"
     if added:
         _append(file, added)
     print("\n".join(map(printable, lines)))
@@ -69,8 +94,16 @@ def _model_folders(path: Path) -> list[Path]:
     return inside or [path]
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _relative(path: Path) -> str:
+    return Path(os.path.relpath(path)).as_posix()
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _quoted(name)
+
+
+def _quoted(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _append(file: Path, added: str) -> None:

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+from pytest_npucov.cli import common
 from pytest_npucov.project.passes import describe_parting, describe_run, first_parting, read_runs
 from pytest_npucov.report.terminal.passes import parting_csv, parting_text, run_csv, run_text
 
@@ -22,10 +23,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "second", type=Path, nargs="?", metavar="OTHER", help="a second run to compare it with"
     )
     parser.add_argument("--format", choices=("term", "json", "csv"), default="term")
+    common.add_dialect_argument(parser)
+    common.add_config_argument(parser, "take the top-level dialects and targets from here")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    runs = read_runs([path for path in (arguments.first, arguments.second) if path])
+    settings = common.shared_settings(arguments)
+    dialect = settings.load_dialect(settings.load_targets())
+    runs = read_runs([path for path in (arguments.first, arguments.second) if path], dialect)
     errors = [error for one in runs for error in one.errors]
     parting = first_parting(*runs) if arguments.second else None
     if not arguments.second:

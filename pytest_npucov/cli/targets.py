@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", nargs="?", metavar="TARGET", help="a built-in name or a TOML file to print"
     )
+    common.add_dialect_argument(parser)
     common.add_config_argument(parser, "the target may list the kinds of this config's patterns")
     parser.add_argument("--format", choices=("term", "json"), default="term")
 

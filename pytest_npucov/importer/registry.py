@@ -50,6 +50,12 @@ def rule_named(name: str) -> Rule | None:
     return rule
 
 
+def is_front_end(name: str) -> bool:
+    """Return whether an op is of a dialect in which models are written before any NPU's."""
+    dialect = name.partition(".")[0]
+    return dialect in _MODULE_OF and dialect not in ("flow", "stream", "hal", "util")
+
+
 def rule_for(form: Form) -> Rule:
     name = name_of(form)
     otherwise = _plumbing if name.partition(".")[0] in _PLUMBING else effects.no_rule

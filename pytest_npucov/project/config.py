@@ -10,8 +10,13 @@ from typing import cast
 
 from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.guard import policy
-from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.patterns.definitions import read_patterns
+from pytest_npucov.project.pipelines.iree import IREE
+from pytest_npucov.project.pipelines.loading import (
+    check_level_names,
+    load_pipeline,
+    other_pipelines,
+)
 from pytest_npucov.project.settings import (
     RENAME_TARGET,
     Settings,
@@ -33,6 +38,8 @@ HOW_TO_START = "Run `npucov init DIR` on a folder of dumps, or see docs/configur
 _SHARED_KEYS = (
     "target",
     "targets",
+    "pipeline",
+    "dialects",
     "levels",
     "coverage_level",
     "npu_devices",
@@ -137,6 +144,7 @@ def read_config(file: Path) -> Config:
                 remedy = "Use a name that can be a folder's, without any of []:/\\*?\"<>|."
                 raise entries.error(name, f"gives the model name {model.name!r}", remedy)
             _refuse_long(model.name, model.place)
+            _check_levels(model, entries.table(name), table)
             if folded(model.name) in taken:
                 remedy = "Rename one. Names that differ only by case are one folder on some disks."
                 raise entries.error(name, f"gives a second model named {model.name!r}", remedy)
@@ -181,20 +189,53 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
     targets = table.texts("target") or table.texts("targets")
     _check_target_names(targets or (), table.place("target" if "target" in table else "targets"))
     devices, lowered_only = table.texts("npu_devices") or (), table.flag("lowered_only")
-    kernels = table.integer("benchmark_kernels")
+    pipeline, kernels = table.text("pipeline"), table.integer("benchmark_kernels")
     if kernels is not None and kernels > _MOST_BENCHMARKS:
         raise table.error("benchmark_kernels", f"is {kernels}", f"Give at most {_MOST_BENCHMARKS}.")
     return replace(
         settings,
         targets=targets or settings.targets,
-        levels=table.texts("levels", LEVELS) or settings.levels,
-        coverage_level=table.text("coverage_level", LEVELS) or settings.coverage_level,
+        pipeline=(
+            settings.pipeline
+            if pipeline is None
+            else load_pipeline(pipeline, settings.base, table.place("pipeline"))
+        ),
+        dialects=(*_dialect_files(table, settings.base), *settings.dialects),
+        levels=table.texts("levels") or settings.levels,
+        coverage_level=table.text("coverage_level") or settings.coverage_level,
         npu_devices=tuple(name.removeprefix("@") for name in devices) or settings.npu_devices,
         lowered_only=settings.lowered_only if lowered_only is None else lowered_only,
         newer_than=(*settings.newer_than, *(table.texts("newer_than") or ())),
         benchmark_kernels=settings.benchmark_kernels if kernels is None else kernels,
         policy=settings.policy.refined_by(table, is_global=is_global),
     )
+
+
+def _dialect_files(table: Table, base: Path) -> list[Path]:
+    files = [base / name for name in table.texts("dialects") or ()]
+    for file in files:
+        if not file.is_file():
+            remedy = "Give its path from the folder of the config."
+            raise table.error("dialects", f"names {shown(file)}, which is not a file", remedy)
+    return files
+
+
+def _check_levels(model: Settings, own: Table, top: Table) -> None:
+    """Refuse a level that none of the model's dumps can have."""
+    named = [
+        (table, key, name)
+        for key in ("levels", "coverage_level")
+        for table in [own if key in own else top]
+        for name in table.texts(key) or ()
+    ]
+    named += [(own.table("expect"), name, name) for name in own.table("expect")]
+    known = [*model.files, *(model.pipeline or IREE).levels]
+    if not (model.pipeline or {name for _, _, name in named} <= set(known)):
+        known += [level for pipeline in other_pipelines() for level in pipeline.levels]
+    for table, key, name in named:
+        if name not in known:
+            cause = "is not a known level" if key == name else f"cannot be {name!r}"
+            raise table.error(key, cause, suggest(name, set(known)))
 
 
 def _check_target_names(targets: Sequence[str], place: str) -> None:
@@ -221,7 +262,8 @@ def _with_own(settings: Settings, table: Table, path: Path | None, member: str) 
     def located(text: str) -> Path:
         return settings.base / filled(text)
 
-    files, modules = table.table("files").allow(*LEVELS), table.text("modules")
+    files, modules = table.table("files"), table.text("modules")
+    check_level_names(list(files), table.place("files"))
     words = table.texts("command")
     if words is not None and not "".join(words).strip():
         raise table.error("command", "is empty", "Give the command that makes the dumps.")

@@ -1,43 +1,20 @@
-"""Finds a model's dumps, and tells which level each is."""
+"""Finds a model's dumps, tells which level each is, and chooses the levels to guard."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_npucov.manifest.levels import (
-    DISPATCH_LEVELS,
-    LEVELS,
-    SOURCE_LEVELS,
-    in_order,
-    nearest_to_usual,
-)
-from pytest_npucov.mlir.reading.source import read_start
+from pytest_npucov.project.pipelines.iree import IREE, START
+from pytest_npucov.project.pipelines.loading import other_pipelines
+from pytest_npucov.project.pipelines.pipeline import Pipeline, is_dump
 from pytest_npucov.project.settings import Settings
-from pytest_npucov.support.errors import NpucovError, some
+from pytest_npucov.support.errors import NpucovError, some, suggest
 from pytest_npucov.support.files import shown, unreadable
 
-_DUMP = re.compile(r"(?P<stem>[^.].*?)\.mlir(?:bc)?(?:\.(?:gz|xz))?", re.IGNORECASE)
-_PHASE = re.compile(r"\.\d+\.([a-z][a-z-]*)$", re.IGNORECASE)
-_RENAMED = {"global-optimization": "global-opt"}
-_PAST_STREAM = ("executable-", "hal", "vm", "end")
-# The first of these that a file holds outside comments and strings gives its level.
-_MARKS = (
-    ("vm", ("vm.module",)),
-    ("hal", ("hal.executable.variant", "hal.executable.binary")),
-    ("stream", ("stream.executable", "stream.cmd.", "stream.async.")),
-    ("flow", ("flow.executable",)),
-    ("dispatch-creation", ("flow.dispatch.workgroups", "flow.dispatch.region")),
-    ("torch", ("torch.vtensor", "torch.tensor", "torch.aten.", "torch.operator")),
-    ("stablehlo", ("stablehlo.",)),
-    ("tosa", ("tosa.",)),
-    ("global-opt", ("__hoisted_", "iree_tensor_ext.compute_barrier", "stream.affinity.default")),
-)
-# Lowered dumps keep these: attribute names, and the one TOSA op that lives on in linalg bodies.
-_LEFTOVERS = ("tosa.apply_scale", "tosa.description", "tosa.target_env", "stablehlo.precision")
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"(?!\s*\()|//.*')
 _FILES_NAMED = 6
-_HOW_TO_DUMP = "Dump them with iree-compile --dump-compilation-phases-to=DIR, or mend the path."
+
+_ByLevel = dict[str | None, list[Path]]
+"""The files of each level, and under None those that no level claims."""
 
 
 @dataclass(frozen=True)
@@ -45,28 +22,27 @@ class Dumps:
     files: dict[str, Path]
     """By level, in order."""
     notes: tuple[str, ...]
-
-
-def is_dump(file: Path) -> bool:
-    return _DUMP.fullmatch(file.name) is not None and not file.is_dir()
+    pipeline: Pipeline
+    is_foreign: bool = False
+    """The dumps are another compiler's, although they are read as levels of IREE."""
 
 
 def candidates(settings: Settings) -> list[Path]:
-    """Every file that may be one of the model's dumps, without opening any."""
-    found = list(settings.files.values())
+    """Return every file that may be one of the model's dumps, without opening any."""
+    found, how_to_dump = list(settings.files.values()), _named_pipeline(settings).how_to_dump
     for file in found:
         if not file.is_file():
-            raise NpucovError(shown(file), f"is not there{_asked_by(settings)}", _HOW_TO_DUMP)
+            raise NpucovError(shown(file), f"is not there{_asked_by(settings)}", how_to_dump)
     path = settings.path
     if path is None:
         return found
     if not path.exists():
-        remedy = f"{_HOW_TO_DUMP} If it is gone for good, take it out of the config and run "
+        remedy = f"{how_to_dump} If it is gone for good, take it out of the config and run "
         remedy += f"`npucov prune`, or for a model of a glob `npucov prune {settings.name}`."
         raise NpucovError(
             shown(path),
             f"is not there{_asked_by(settings)}",
-            remedy if settings.place else _HOW_TO_DUMP,
+            remedy if settings.place else how_to_dump,
         )
     if not path.is_dir():
         return [*found, path]
@@ -75,77 +51,104 @@ def candidates(settings: Settings) -> list[Path]:
     except OSError as error:
         raise unreadable(path, error) from None
     if not inside and not found:
-        raise NpucovError(shown(path), f"holds no .mlir files{_asked_by(settings)}", _HOW_TO_DUMP)
+        raise NpucovError(shown(path), f"holds no .mlir files{_asked_by(settings)}", how_to_dump)
     return [*found, *(file for file in inside if file not in found)]
+
+
+def compiled(settings: Settings) -> list[Path]:
+    """Return the dumps that the compiler wrote, as far as their names tell."""
+    pipeline, files = _named_pipeline(settings), candidates(settings)
+    sources = () if pipeline.name == IREE.name else pipeline.sources
+    levels = {file: level for level, file in settings.files.items() if level not in IREE.levels}
+    levels |= {file: name for file in files if (name := pipeline.level_by_name(file))}
+    return [file for file, level in levels.items() if level not in sources]
 
 
 def _asked_by(settings: Settings) -> str:
     return f" (the model {settings.name} at {settings.place})" if settings.place else ""
 
 
+def _named_pipeline(settings: Settings) -> Pipeline:
+    """Return the pipeline that the settings name or spell out level by level, or else IREE's."""
+    written = list(settings.files)
+    is_own = settings.path is None and not set(written) <= set(IREE.levels)
+    return settings.pipeline or (Pipeline.of("own", written) if is_own else IREE)
+
+
 def find_dumps(settings: Settings) -> Dumps:
-    by_level: dict[str, list[Path]] = {}
-    for file in candidates(settings)[len(settings.files) :]:
-        by_level.setdefault(phase_of(file) or _level_by_content(file), []).append(file)
-    # IREE's `start` phase is a copy of the exported model.
-    for file in by_level.pop("start", ()):
-        by_level.setdefault(_level_by_content(file), [file])
-    by_level |= {level: [file] for level, file in settings.files.items()}
-    skipped = [
-        file.name for level, files in by_level.items() if level not in LEVELS for file in files
-    ]
-    files = {
-        level: _only(level, by_level[level]) for level in in_order(by_level) if level in LEVELS
-    }
-    if not files:
-        cause = f"has only dumps from after the stream phase: {some(skipped, _FILES_NAMED)}"
-        raise NpucovError(shown(settings.path or settings.base), cause, "Give a dump up to stream.")
-    notes = (
-        [f"Not read, as no level up to stream: {some(skipped, _FILES_NAMED)}."] if skipped else []
-    )
-    return Dumps(files, tuple(notes))
-
-
-@dataclass(frozen=True)
-class Guarded:
-    """The levels that are guarded, and the part that some of them play."""
-
-    levels: tuple[str, ...]
-    coverage: str
-    """Where coverage and the profile are taken: the last level with dispatches, if there is one."""
-    layers: str
-    """Where layers are shown unless another level is asked for."""
-    notes: tuple[str, ...]
-    """What is not guarded."""
-
-
-def guarded_levels(settings: Settings, found: Iterable[str]) -> Guarded:
-    """Choose the levels that the settings list, or else the usual ones and the last."""
-    found = list(found)
-    wanted = [*(settings.levels or ()), *filter(None, [settings.coverage_level])]
-    for level in wanted:
-        if level not in found:
-            place = shown(settings.path) if settings.path else settings.place
-            raise NpucovError(
-                place, f"has no dump of the level {level}, only {', '.join(found)}", _HOW_TO_DUMP
+    pipeline, notes, is_foreign = _named_pipeline(settings), [], False
+    unnamed = candidates(settings)[len(settings.files) :]
+    by_level = _sorted_out(pipeline, unnamed)
+    if pipeline is IREE and not settings.pipeline and (other := _recognised(by_level)):
+        # A lone dump keeps the name of IREE's level, under which its baselines may be stored.
+        if len(by_level.get(IREE.otherwise, ())) > 1 or _asks_for_more(settings):
+            pipeline, by_level = other, _sorted_out(other, unnamed)
+        else:
+            is_foreign = True
+            notes.append(
+                f'Read as the level input. pipeline = "{other.name}" gives it its own name.'
             )
-    usual = [n for n in found if n in (*SOURCE_LEVELS, "input", "global-opt", *settings.files)]
-    chosen = settings.levels or (found if settings.every_level else usual or found)
-    early = in_order([*chosen, *wanted])
-    last = [] if settings.levels else [name for name in found if name in DISPATCH_LEVELS][-1:]
-    levels = in_order([*early, *last])
-    layers = settings.coverage_level or nearest_to_usual(early)
-    dispatched = [name for name in levels if name in DISPATCH_LEVELS]
-    coverage = settings.coverage_level or (dispatched[-1] if dispatched else layers)
-    return Guarded(tuple(levels), coverage, layers, _unguarded(levels, found))
+    pipeline = pipeline.including(list(settings.files))
+    by_level |= {level: [file] for level, file in settings.files.items()}
+    files = {name: _only(name, by_level[name]) for name in pipeline.levels if name in by_level}
+    skipped = [file.name for level, left in by_level.items() if level not in files for file in left]
+    what = "up to stream" if pipeline.name == IREE.name else f"of the pipeline {pipeline.name}"
+    if not files:
+        cause = f"has no dump of a level {what}, only {some(skipped, _FILES_NAMED)}"
+        remedy = f"Give a dump of one of these: {some(pipeline.levels, 12)}."
+        raise NpucovError(shown(settings.path or settings.base), cause, remedy)
+    notes += [f"Not read, as no level {what}: {some(skipped, _FILES_NAMED)}."] if skipped else []
+    return Dumps(files, tuple(notes), pipeline, is_foreign)
 
 
-def _unguarded(levels: list[str], found: list[str]) -> tuple[str, ...]:
-    if "stream" in levels:
-        return ()
-    what = "Allocated memory is" if levels[-1] in DISPATCH_LEVELS else "Fusion and memory are"
-    how = 'add "stream" to levels' if "stream" in found else "compile with --compile-to=stream"
-    return (f"{what} not guarded: {how}.",)
+def recognised(settings: Settings) -> Pipeline:
+    """Return the pipeline that a model's dumps look like, even if there is only one dump."""
+    by_level = _sorted_out(IREE, candidates(settings))
+    if other := _recognised(by_level):
+        return other
+    # A compiler that writes no MLIR of its own is known by the trace that it leaves.
+    for other in other_pipelines():
+        if set(by_level) <= set(other.levels) and traces_beside(other, settings.path):
+            return other
+    return IREE
+
+
+def traces_beside(pipeline: Pipeline, path: Path | None) -> dict[str, Path]:
+    """Return the pipeline's traces that are in a folder of dumps, or one folder further down."""
+    folder = path if path is None or path.is_dir() else path.parent
+    found = {
+        name: sorted([*folder.glob(glob), *folder.glob(f"*/{glob}")])
+        for name, glob in pipeline.traces
+        if folder and glob and not Path(glob).is_absolute()
+    }
+    return {name: files[0] for name, files in found.items() if files}
+
+
+def _sorted_out(pipeline: Pipeline, files: Sequence[Path]) -> _ByLevel:
+    by_level: _ByLevel = {}
+    for file in files:
+        level = pipeline.level_by_name(file) or pipeline.level_by_content(file)
+        by_level.setdefault(level, []).append(file)
+    for file in by_level.pop(START, ()) if pipeline is IREE else ():
+        by_level.setdefault(pipeline.level_by_content(file), [file])
+    return by_level
+
+
+def _recognised(by_level: _ByLevel) -> Pipeline | None:
+    """Return another pipeline that has marks in the dumps which IREE's has no clue for."""
+    strangers = [file for file in by_level.get(IREE.otherwise, ()) if not IREE.level_by_name(file)]
+    for pipeline in other_pipelines() if strangers else ():
+        own = set(pipeline.levels) - set(IREE.levels)
+        if own and any(pipeline.level_by_content(file) in own for file in strangers):
+            return pipeline
+    return None
+
+
+def _asks_for_more(settings: Settings) -> bool:
+    """Return whether the settings name a level that IREE lacks."""
+    expected = [expectation.level for expectation in settings.expectations]
+    named = {*(settings.levels or ()), settings.coverage_level, *expected, *settings.files}
+    return not named <= {None, *IREE.levels}
 
 
 def _only(level: str, files: list[Path]) -> Path:
@@ -154,37 +157,52 @@ def _only(level: str, files: list[Path]) -> Path:
             shown(files[0].parent),
             f"has {len(files)} files for the level {level}: "
             f"{some([file.name for file in files], _FILES_NAMED)}",
-            f'Remove the stale one, or name the right one in the config: files.{level} = "...".',
+            f'Remove the stale one, or name the right one in the config: files.{level} = "...". '
+            "For levels of your own, give each as files.NAME or as --level NAME=FILE.",
         )
     return files[0]
 
 
-def phase_of(file: Path) -> str | None:
-    name = _DUMP.fullmatch(file.name)
-    suffix = _PHASE.search(name["stem"]) if name else None
-    phase = suffix[1].lower() if suffix else ""
-    phase = _RENAMED.get(phase, phase)
-    return phase if phase in (*LEVELS, "start") or phase.startswith(_PAST_STREAM) else None
+@dataclass(frozen=True)
+class Guarded:
+    """The levels that are guarded, and the part that some of them play."""
+
+    levels: tuple[str, ...]
+    coverage: str
+    """Where coverage and the profile are taken: the last level that tells what was decided."""
+    layers: str
+    """Where layers are shown unless another level is asked for."""
+    notes: tuple[str, ...]
+    """What is not guarded."""
 
 
-def _level_by_content(file: Path) -> str:
-    text = read_start(file, lambda text: "linalg." in text or _marked(text) in SOURCE_LEVELS)
-    return _marked(text) or "input"
+def guarded_levels(settings: Settings, dumps: Dumps) -> Guarded:
+    """Choose the levels that the settings list, or else the usual ones and the last."""
+    pipeline, found = dumps.pipeline, list(dumps.files)
+    wanted = [*(settings.levels or ()), *filter(None, [settings.coverage_level])]
+    for level in wanted:
+        if level not in found:
+            place = shown(settings.path) if settings.path else settings.place or "--level"
+            remedy = pipeline.how_to_dump if level in pipeline.levels else suggest(level, found)
+            cause = f"has no dump of the level {level}, only {', '.join(found)}"
+            raise NpucovError(place, cause, remedy)
+    usual = [name for name in found if name in (*pipeline.guarded, *settings.files)]
+    chosen = settings.levels or (found if settings.every_level else usual or found)
+    early = pipeline.in_order([*chosen, *wanted])
+    last = [] if settings.levels else [name for name in found if name in pipeline.decisive][-1:]
+    levels = pipeline.in_order([*early, *last])
+    at = pipeline.levels.index
+    usual_at = at(pipeline.layers) if pipeline.layers else 0
+    layers = settings.coverage_level or min(early, key=lambda name: abs(at(name) - usual_at))
+    decisive = [name for name in levels if name in pipeline.decisive]
+    coverage = settings.coverage_level or (decisive[-1] if decisive else layers)
+    notes = _unguarded(levels, found) if pipeline.name == IREE.name and not dumps.is_foreign else ()
+    return Guarded(tuple(levels), coverage, layers, notes)
 
 
-def _marked(text: str) -> str | None:
-    return next((level for level, marks in _MARKS if any(_holds(text, m) for m in marks)), None)
-
-
-def _holds(text: str, mark: str) -> bool:
-    at = -1
-    while (at := text.find(mark, at + 1)) >= 0:
-        start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
-        end = len(text) if end < 0 else end
-        code = _STRING_OR_COMMENT.sub("", text[start:end])
-        for leftover in _LEFTOVERS:
-            code = code.replace(leftover, "")
-        if re.search(rf"(?<![\w.%]){re.escape(mark)}", code):
-            return True
-        at = end
-    return False
+def _unguarded(levels: list[str], found: list[str]) -> tuple[str, ...]:
+    if "stream" in levels or levels[-1] not in IREE.levels:
+        return ()
+    what = "Allocated memory is" if levels[-1] in IREE.decisive else "Fusion and memory are"
+    how = 'add "stream" to levels' if "stream" in found else "compile with --compile-to=stream"
+    return (f"{what} not guarded: {how}.",)

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_npucov.project.discovery import candidates, phase_of
+from pytest_npucov.project.discovery import compiled
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
@@ -38,7 +38,7 @@ def _stamps(settings: Settings) -> dict[Path, tuple[int, int]]:
     creation, and a file that is rewritten moves only the modification time.
     """
     try:
-        found = {file: file.stat() for file in candidates(settings) if phase_of(file)}
+        found = {file: file.stat() for file in compiled(settings)}
     except NpucovError:
         return {}
     return {file: (status.st_mtime_ns, status.st_ctime_ns) for file, status in found.items()}

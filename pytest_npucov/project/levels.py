@@ -12,7 +12,6 @@ from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.layers.lowering import Outline, outline
 from pytest_npucov.layers.summary import summarise
 from pytest_npucov.manifest.build import describe_level
-from pytest_npucov.manifest.levels import SOURCE_LEVELS
 from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.grammar import parser
@@ -40,6 +39,8 @@ class Levels:
 
     settings: Settings
     files: Mapping[str, Path]
+    sources: tuple[str, ...]
+    """The levels that are the model as it was exported."""
     targets: Mapping[str, Target]
     dialect: Dialect
     classes: Mapping[str, str]
@@ -81,7 +82,7 @@ class Levels:
             earlier=list(self.files.values())[: list(self.files).index(level)],
         )
         del module
-        sources = () if level in SOURCE_LEVELS else (self._source_layers, self._source_graph)
+        sources = () if level in self.sources else (self._source_layers, self._source_graph)
         graph = analyse(graph, settings.patterns, *sources)
         lowered_only = bool(settings.lowered_only) and level == self.coverage_level
         placements = {
@@ -92,7 +93,7 @@ class Levels:
 
     @property
     def _source(self) -> str | None:
-        return next((level for level in SOURCE_LEVELS if level in self.files), None)
+        return next((level for level in self.sources if level in self.files), None)
 
     def _source_graph(self) -> Graph | None:
         return self.analysed(self._source).graph if self._source else None

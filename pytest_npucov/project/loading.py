@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pytest_npucov.npu.target.loading import DEFAULT, Target
 from pytest_npucov.project.model import Model
+from pytest_npucov.project.pipelines.loading import load_pipeline
 from pytest_npucov.project.settings import Settings
 
 
@@ -16,6 +17,8 @@ def load_model(
     modules: str | Path | None = None,
     entry: str | None = None,
     input_shapes: Sequence[Sequence[int]] = (),
+    dialects: Sequence[str | Path] = (),
+    pipeline: str | None = None,
 ) -> Model:
     """Load every level in a folder of dumps, or one file. `target` is a built-in name or a file."""
     return Model(
@@ -24,6 +27,8 @@ def load_model(
             targets=(target or DEFAULT,),
             modules=None if modules is None else Path(modules),
             entry=entry,
+            dialects=tuple(map(Path, [dialects] if isinstance(dialects, str) else dialects)),
+            pipeline=load_pipeline(pipeline, Path(), "load_model") if pipeline else None,
             input_shapes=tuple(map(tuple, input_shapes)),
         )
     )

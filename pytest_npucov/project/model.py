@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.graph.table import Partial
-from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect
+from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
@@ -23,6 +23,7 @@ from pytest_npucov.project.census import Census, LevelCensus, census_at
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.records import from_json, to_json
@@ -102,7 +103,7 @@ class Model:
 
     @cached_property
     def _guarded(self) -> Guarded:
-        return guarded_levels(self._settings, self._dumps.files)
+        return guarded_levels(self._settings, self._dumps)
 
     @cached_property
     def _targets(self) -> dict[str, Target]:
@@ -111,9 +112,7 @@ class Model:
 
     @cached_property
     def _dialect(self) -> Dialect:
-        """An op means the same whichever target it is placed on, so their dialects are joined."""
-        tables = [table for target in self._targets.values() for table in target.dialect]
-        return read_dialect(tables, Path())
+        return self._settings.load_dialect(list(self._targets.values()))
 
     @cached_property
     def _modules_file(self) -> Path | None:
@@ -131,6 +130,7 @@ class Model:
         return Levels(
             self._settings,
             self._dumps.files,
+            self._dumps.pipeline.sources,
             self._targets,
             self._dialect,
             self.classes,
@@ -155,14 +155,15 @@ class Model:
         traces = [
             file for trace in settings.traces.values() for file in (trace.path, trace.layer_info)
         ]
-        files = [
-            file for file in (*dumps, self._modules_file, *self._dialect.files, *traces) if file
-        ]
+        described = [*settings.dialect_files, *self._dialect.files]
+        described += installed_files("npucov.pipelines").values()
+        files = [file for file in (*dumps, self._modules_file, *described, *traces) if file]
         if not all(file.is_file() for file in files):  # a pipe can be read only once
             return None
         inputs = (
             [self.name, *map(shown, dumps), *settings.files],
-            (settings.levels, settings.every_level, settings.coverage_level),
+            (settings.pipeline, settings.levels, settings.every_level, settings.coverage_level),
+            [expectation.level for expectation in settings.expectations],
             (settings.npu_devices, bool(settings.lowered_only)),
             (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
             [(name, target.fingerprint) for name, target in self._targets.items()],

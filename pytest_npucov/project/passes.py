@@ -9,6 +9,7 @@ from typing import Any
 
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.importer.build import build_graph
+from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.ir import Module
@@ -80,7 +81,7 @@ class Parting:
     second: PassResult | None
 
 
-def read_runs(paths: Sequence[Path]) -> list[Compilation]:
+def read_runs(paths: Sequence[Path], dialect: Dialect = BUILT_IN) -> list[Compilation]:
     """Most passes change nothing, so each distinct text is analysed once for all the runs."""
     known: dict[bytes, PassFigures] = {}
     runs = []
@@ -89,7 +90,7 @@ def read_runs(paths: Sequence[Path]) -> list[Compilation]:
         for number, dump in enumerate(dumps_of(path), 1):
             digest = hashlib.sha256(dump.text).digest()
             if digest not in known:
-                known[digest] = _figures(dump)
+                known[digest] = _figures(dump, dialect)
             place = f"{dump.file}:{dump.line}"
             steps.append(
                 PassResult(number, dump.name, dump.when, dump.failed, place, known[digest])
@@ -99,7 +100,7 @@ def read_runs(paths: Sequence[Path]) -> list[Compilation]:
     return runs
 
 
-def _figures(dump: PassDump) -> PassFigures:
+def _figures(dump: PassDump, dialect: Dialect) -> PassFigures:
     try:
         parts = parse_parts(dump.text.decode(errors="replace"), dump.file, dump.line + 1)
         if not parts:
@@ -108,7 +109,7 @@ def _figures(dump: PassDump) -> PassFigures:
             )
         top = parts[0][0]  # anything after it is other output of the compiler
         module = Module(dump.file, [[top]])
-        graph = build_graph(module)
+        graph = build_graph(module, dialect=dialect)
     except NpucovError as error:
         return PassFigures(error=NpucovError(*error.args))  # a copy, whose frames hold no text
     op_counts, wrapped = census(module)

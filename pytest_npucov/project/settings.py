@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_npucov.guard.policy import Expectation, Policy
+from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect, tables_in
 from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.patterns.definitions import Pattern
+from pytest_npucov.project.pipelines.pipeline import Pipeline
+from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded
 from pytest_npucov.traces.profile import Attribution
@@ -34,6 +37,10 @@ class Settings:
     path: Path | None = None
     files: Mapping[str, Path] = field(default_factory=dict)
     """Levels given one by one. They come before those found at `path`."""
+    pipeline: Pipeline | None = None
+    """None leaves it to `files`, or to what the dumps look like."""
+    dialects: tuple[Path, ...] = ()
+    """Files of `[[dialect]]` tables. They come before those of the targets."""
     levels: tuple[str, ...] | None = None
     """The levels to guard, or None for the usual ones."""
     every_level: bool = False
@@ -58,9 +65,25 @@ class Settings:
     def target_names(self) -> list[str]:
         return [target_name(target) for target in self.targets]
 
+    @property
+    def dialect_files(self) -> list[Path]:
+        return [*self.dialects, *installed_files("npucov.dialects").values()]
+
+    def load_dialect(self, targets: Sequence[Target] = ()) -> Dialect:
+        """Join the user's dialect files, the targets' tables and the installed dialects.
+
+        An op means the same whichever target it is placed on, so all targets share the result.
+        """
+        files = [tables_in(file) for file in self.dialect_files]
+        files.insert(len(self.dialects), [table for each in targets for table in each.dialect])
+        return read_dialect([table for tables in files for table in tables], Path())
+
+    def own_kinds(self) -> list[str]:
+        """Return the kinds of kernel that patterns and dialects add, which a target may list."""
+        return [*(pattern.kind for pattern in self.patterns), *self.load_dialect().kinds]
+
     def load_targets(self) -> list[Target]:
-        """Read the targets. They may list the kinds of kernel that the config's patterns add."""
-        kinds = [pattern.kind for pattern in self.patterns]
+        kinds = self.own_kinds()
         return [
             given if isinstance(given, Target) else load_target(given, self.base, kinds)
             for given in self.targets

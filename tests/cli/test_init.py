@@ -33,3 +33,14 @@ def test_a_folder_without_dumps_writes_nothing(project, npucov):
         True,
         False,
     )
+
+
+def test_the_devices_of_a_dump_are_offered_in_a_comment(project, npucov, mlp):
+    (project.path / "pyproject.toml").unlink()
+    moves = "\n".join(
+        f"%on_{name} = flow.tensor.transfer $X : $T to #hal.device.affinity<@{name}>"
+        for name in ("npu", "cpu")
+    )
+    project.write("two/module.1.input.mlir", mlp(tail=moves))
+    assert npucov("init", "two")[0] == 0
+    assert '\n# npu_devices = ["cpu", "npu"]\n' in (project.path / "npucov.toml").read_text()

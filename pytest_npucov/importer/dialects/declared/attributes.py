@@ -15,11 +15,15 @@ from pytest_npucov.mlir.syntax import split as runs_of
 _STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes")
 
 
+def symbol_of(op: Op) -> str:
+    """Return the name that an op wraps, the string that it starts with, or what it calls."""
+    exports = map(op.form.attributes.get, ("export_name", "export"))  # of hal.dispatch.extern
+    texts = [item.text for item in (*op.form.items[:1], *exports) if isinstance(item, String)]
+    return op.form.wrapped_name or next(iter([*texts, *op.symbols]), "")
+
+
 def dialect_op(site: Site) -> DialectOp:
-    form = site.op.form
-    written = [*form.items[:1], site.attribute("export_name", "export")]  # of hal.dispatch.extern
-    texts = [item.text for item in written if isinstance(item, String)]
-    symbol = form.wrapped_name or next(iter([*texts, *site.op.symbols]), "")
+    form, symbol = site.op.form, symbol_of(site.op)
     given = site.operands[: len(form.operands)]
     operands = tuple(tensor and tensor.for_hook() for tensor, _ in given)
     results = tuple(tensor and tensor.for_hook() for tensor in site.results)

@@ -1,0 +1,69 @@
+import json
+import re
+import tomllib
+
+import pytest
+
+from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.dialects.declared.description import read_description
+from pytest_npucov.importer.dialects.declared.guesses import _BY_WORDS, guess
+from pytest_npucov.support.tables import Table
+
+X, W, Y = "tensor<8x64xf32>", "tensor<32x64xf32>", "tensor<8x32xf32>"
+DUMP = f"""func.func @main(%x: {X}, %w: {W}) {{
+  "acme.repeat"() ({{
+    %0 = "acme.fc"(%x, %w) {{tile = 8, src_addr = 64}} : ({X}, {W}) -> {Y} loc("head")
+    %1 = "acme.ReLU"(%0) : ({Y}) -> {Y}
+    %2 = "acme.relu"(%1) {{note = "a\\nb\\1B"}} : ({Y}) -> {Y}
+    %3 = "acme.relu"(%2) : ({Y}) -> {Y}
+    %4 = math.exp %3 : {Y}
+  }}) {{count = 3}} : () -> ()
+  return
+}}"""
+
+
+@pytest.fixture
+def starter(project, npucov):
+    project.write("m.mlir", DUMP.replace("acme.ReLU", "acme.LeakyRelu"))
+    assert npucov("describe", "m.mlir", "-o", "acme.toml")[0] == 0
+    return project.path / "acme.toml"
+
+
+def level(npucov):
+    return json.loads(npucov("analyze", "m.mlir", "--dialect=acme.toml", "--format=json")[1])[
+        "levels"
+    ]["input"]
+
+
+def test_the_starter_has_the_commonest_op_first_and_what_was_seen(starter):
+    text = starter.read_text()
+    tables = {table["op"]: table for table in tomllib.loads(text)["dialect"]}
+    assert list(tables) == ["acme.relu", "acme.LeakyRelu", "acme.fc", "acme.repeat"]
+    assert "# 2 x acme.relu, first at m.mlir:5" in text
+    assert "(8x64xf32, 32x64xf32) -> (8x32xf32)\n#   tile = 8" in text
+    fc = tables["acme.fc"]
+    assert (fc["operands"], fc["noise"], fc["layer"]) == (
+        ["lhs", "rhs_transposed"],
+        ["src_addr"],
+        "location",
+    )
+    assert (tables["acme.LeakyRelu"]["kind"], "\x1b" in text) == ("activation", False)
+
+
+def test_nothing_is_costed_until_it_is_confirmed(starter, npucov):
+    assert level(npucov)["gemm_flops"] == 0
+    assert "guess" in json.dumps(level(npucov)["uncosted"])
+    starter.write_text(re.sub(r"(?m)^guess = true\n", "", starter.read_text()))
+    assert (level(npucov)["gemm_flops"], level(npucov)["uncosted"]) == (3 * 2 * 8 * 32 * 64, [])
+    assert "nothing to describe" in npucov("describe", "m.mlir", "--dialect=acme.toml")[2]
+
+
+def test_a_file_that_is_there_is_left_alone(starter, npucov):
+    starter.write_text("mine")
+    assert (npucov("describe", "m.mlir", "-o", "acme.toml")[0], starter.read_text()) == (2, "mine")
+
+
+def test_every_guess_by_name_is_a_valid_description():
+    tensors = [Tensor((4, 4), "f32")] * 3
+    for name in [*" ".join(_BY_WORDS).split(), "conv2d", "gemm", "dma"]:
+        assert read_description(Table(guess(name, tensors, tensors[:1], {}, False), name)).kind
