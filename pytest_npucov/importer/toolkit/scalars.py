@@ -247,7 +247,7 @@ def read_body(site: Site, arguments: Sequence[int]) -> Body:
         is_out = at in site.ins_and_outs[1]
         named[name] = leaf(at) if alike and not is_out else body.add("input", value=at)
     body.yielded = run(block)
-    if not body.yielded:
+    if not body.yielded and (site.results or site.ins_and_outs[1]):
         raise Unknown("its body yields nothing")
     return body
 

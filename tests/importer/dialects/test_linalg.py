@@ -182,3 +182,19 @@ def test_a_scaled_contraction_is_a_quantized_matmul(graph_of):
     body = f"%r = linalg.scaled_contract indexing_maps = [{maps}] ins(%a, %s, %b, %t : {a}, {s}, {b}, {t}) outs(%c : {c}) -> {c}"
     (kernel,) = graph_of(f"%a: {a}, %s: {s}, %b: {b}, %t: {t}, %c: {c}", body).kernels
     assert (kernel.work.kind, kernel.work.gemm_flops) == ("quantized_matmul", 2 * 200 * 128 * 512)
+
+
+@pytest.mark.parametrize(
+    ("statement", "uncosted"),
+    [('cf.assert %ok, "no"', 0), ("memref.store %ok, %m[] : memref<i1>", 1)],
+)
+def test_a_generic_without_results_is_free_if_it_only_asserts(graph_of, statement, uncosted):
+    body = f"""linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}}
+      ins(%a : tensor<4xi64>) {{
+      ^bb0(%v: i64):
+        %ok = arith.cmpi slt, %v, %n : i64
+        {statement}
+        linalg.yield
+      }}"""
+    kernels = graph_of("%a: tensor<4xi64>, %n: i64, %m: memref<i1>", body).kernels
+    assert [bool(kernel.uncosted) for kernel in kernels] == [True] * uncosted

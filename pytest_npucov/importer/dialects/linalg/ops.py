@@ -70,6 +70,8 @@ def _generic(site: Site) -> Effect:
     if len(kinds) != len(nest.sizes):
         raise Unknown("its iterator types do not fit its indexing maps")
     body = read_body(site, nest.operands)
+    if not nest.outs:  # its body can only assert, as in a check of indices
+        return effects.free(site)
     return on_sizes(nest) or classify_fused(nest, body)
 
 
