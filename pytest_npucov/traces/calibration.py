@@ -35,7 +35,7 @@ class _Sample(NamedTuple):
 
 
 def fit_host(profiles: Sequence[MeasuredProfile], watts: float) -> Host:
-    """A host with the dtypes and groups that the traces hold, and no others.
+    """Return a host with the dtypes and groups that the traces hold, and no others.
 
     Each trace counts the same, however long it is. Profiles come from `read_host_work`.
     """
@@ -70,7 +70,7 @@ def fit_host(profiles: Sequence[MeasuredProfile], watts: float) -> Host:
 
 
 def completed(fitted: Host, base: Host) -> Host:
-    """With the base's figures for whatever the traces did not hold, as `extends` gives them."""
+    """Return the fit with the base's figures for whatever the traces did not hold."""
     return replace(
         fitted,
         gemm_gflops={**base.gemm_gflops, **fitted.gemm_gflops},
@@ -91,7 +91,7 @@ def predict(profile: MeasuredProfile, host: Host) -> Prediction:
 
 
 def leave_one_out(profiles: Sequence[MeasuredProfile], base: Host) -> list[Prediction]:
-    """Each trace as predicted by a fit to all the others."""
+    """Return the prediction of each trace by a fit to all the others."""
     predictions = []
     for index, profile in enumerate(profiles):
         fitted = fit_host([*profiles[:index], *profiles[index + 1 :]], base.watts)
@@ -117,7 +117,7 @@ def _samples(profile: MeasuredProfile) -> list[_Sample]:
 def _solve(
     amounts: NDArray[np.float64], times: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """The cost of a unit of each amount, by the multiplicative updates of a Poisson regression.
+    """Return the cost of a unit of each amount, by the updates of a Poisson regression.
 
     Least squares would follow the few longest ops and could make a cost negative. This allows
     an op an error that grows with its time, and keeps the fitted total equal to the measured.

@@ -17,7 +17,7 @@ class Pair:
 
     @property
     def error(self) -> float | None:
-        """How much longer the simulated time is, as a share of the measured."""
+        """Return how much longer the simulated time is, as a share of the measured."""
         if self.simulated_us is None or not self.measured_us:
             return None
         return self.simulated_us / self.measured_us - 1

@@ -138,7 +138,7 @@ class _Events:
 def _iterations(
     runs: Spans, start: IntColumn, end: IntColumn, thread: IntColumn
 ) -> tuple[str, IntColumn, IntColumn, IntColumn]:
-    """The marking event, each node's iteration, and the start and end of each iteration."""
+    """Return the marking event, each node's iteration, and the start and end of each iteration."""
     if not len(runs):
         return "", np.zeros_like(start), start.min(keepdims=True), end.max(keepdims=True)
     first, last, _, caller, _ = runs.take()
@@ -187,7 +187,7 @@ def _site(
 
 
 def _tensors(listed: object) -> list[Tensor]:
-    """From `[{"float": [1, 64]}]`."""
+    """Return the tensors in a list such as `[{"float": [1, 64]}]`."""
     entries = [entry for entry in listed if isinstance(entry, dict)] if type(listed) is list else []
     return [
         Tensor(shape, DTYPES.get(spelling.lower(), spelling))

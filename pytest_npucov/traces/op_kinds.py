@@ -128,7 +128,7 @@ def kernel_name(name: str) -> str:
 
 
 def vector_kind(name: str) -> str:
-    """The kind of a fused kernel that is known to hold no GEMM."""
+    """Return the kind of a fused kernel that is known to hold no GEMM."""
     words = words_of(name)
     kinds = (kind for kind, pattern in _WORDS if pattern.search(words))
     return next((kind for kind in kinds if GROUP_OF[kind] not in (GEMM, "other")), "elementwise")
@@ -139,10 +139,10 @@ def is_gemm(kind: str) -> bool:
 
 
 def is_fused(name: str) -> bool:
-    """Whether the name is that of several ops in one."""
+    """Tell whether the name is that of several ops in one."""
     return bool(_FUSED.search(words_of(name))) and "sdp_choice" not in name
 
 
 def moves_no_data(name: str) -> bool:
-    """Whether PyTorch's op of this name is a view, or leaves any copying to an op in it."""
+    """Tell whether PyTorch's op is a view, or leaves any copying to an op inside it."""
     return words_of(name.rpartition("::")[2]) in _IDLE_NAMES

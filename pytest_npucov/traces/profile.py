@@ -107,7 +107,7 @@ class MeasuredProfile:
 
     @cached_property
     def events(self) -> tuple[Event, ...]:
-        """The calls of the median iteration, end to end. Those of an op sum to its median."""
+        """Return the calls of the median iteration, end to end. An op's sum to its median."""
         events, clock_us = [], 0.0
         for index in self._order:
             events.append(self.stints[index].event(clock_us))
@@ -115,19 +115,19 @@ class MeasuredProfile:
         return tuple(events)
 
     def report(self) -> ProfileReport:
-        """Totals over `events`."""
+        """Return the totals over `events`."""
         return _report(self.stints)
 
     def by_group(self) -> dict[str, ProfileReport]:
-        """A report for each group, the longest first."""
+        """Return a report for each group, the longest first."""
         return self._report_by(lambda stint: stint.group)
 
     def by_device(self) -> dict[str, ProfileReport]:
-        """A report for each device or execution provider, the longest first."""
+        """Return a report for each device or execution provider, the longest first."""
         return self._report_by(lambda stint: stint.site.device)
 
     def by_gemm_shape(self) -> dict[str, ProfileReport]:
-        """A report for each GEMM shape that the trace records, the longest first."""
+        """Return a report for each GEMM shape that the trace records, the longest first."""
         reports = self._report_by(lambda s: s.event().shape if s.group == GEMM else "")
         return {shape: report for shape, report in reports.items() if shape}
 
@@ -141,12 +141,12 @@ class MeasuredProfile:
 
     @property
     def provider_shares(self) -> dict[str, float]:
-        """By execution provider; outside ONNX Runtime, by device."""
+        """Return the shares by execution provider or, outside ONNX Runtime, by device."""
         return _shares(self.by_device())
 
     @property
     def cpu_fallback_share(self) -> float | None:
-        """The share on ONNX Runtime's CPU provider; None for the flows without providers."""
+        """Return the share on ONNX Runtime's CPU provider, or None for other profilers."""
         return self.provider_shares.get(CPU_PROVIDER, 0.0) if self.flow == "onnxruntime" else None
 
     def _report_by(self, key: Callable[[Stint], str]) -> dict[str, ProfileReport]:

@@ -63,7 +63,7 @@ def read_trace(
 
 
 def read_host_work(path: Path, warmup: int | None, step: str | None) -> MeasuredProfile:
-    """A CPU trace with its time on the ops whose work is known, each counted once."""
+    """Return a CPU trace with its time on the ops whose work is known, each counted once."""
     with _opened(path) as (flow, events):
         if flow != "tensorrt":
             by_torch = flow == "pytorch"
@@ -78,7 +78,7 @@ def read_host_work(path: Path, warmup: int | None, step: str | None) -> Measured
 
 
 def flow_of(path: Path) -> Flow:
-    """Which profiler wrote a file, from its first records."""
+    """Return which profiler wrote a file, from its first records."""
     with _opened(path) as (flow, _):
         return flow
 

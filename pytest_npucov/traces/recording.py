@@ -68,7 +68,7 @@ class Spans:
         self._cells.extend((start, end, what, where, link))
 
     def take(self) -> tuple[IntColumn, IntColumn, IntColumn, IntColumn, IntColumn]:
-        """Start, end, what, where and link. The table is left empty, so that they can be freed."""
+        """Return the columns start, end, what, where and link, and empty the table."""
         cells, self._cells = self._cells, array("q")
         start, end, what, where, link = np.frombuffer(cells, np.int64).reshape(-1, 5).T
         return start, end, what, where, link
@@ -101,14 +101,14 @@ def unread_notes(unread: Counter[str], sites: int) -> list[str]:
 
 
 def total_by(index: IntColumn, values: IntColumn, size: int) -> IntColumn:
-    """The sum of the values at each index."""
+    """Return the sum of the values at each index."""
     totals = np.zeros(size, np.int64)
     np.add.at(totals, index, values)
     return totals
 
 
 def window_of(times: IntColumn, starts: IntColumn, ends: IntColumn) -> IntColumn:
-    """For each time, which of the sorted windows holds it, or OUTSIDE."""
+    """Return, for each time, which of the sorted windows holds it, or OUTSIDE."""
     if not len(starts):
         return np.full(len(times), OUTSIDE)
     index = np.searchsorted(starts, times, side="right") - 1
@@ -116,7 +116,7 @@ def window_of(times: IntColumn, starts: IntColumn, ends: IntColumn) -> IntColumn
 
 
 def covered(starts: IntColumn, ends: IntColumn, iteration: IntColumn, count: int) -> IntColumn:
-    """For each iteration, the time in which at least one of its spans ran."""
+    """Return, for each iteration, the time in which at least one of its spans ran."""
     order = np.lexsort((starts, iteration))
     bounds = np.searchsorted(iteration[order], np.arange(count + 1))
     totals = np.zeros(count, np.int64)
@@ -132,7 +132,7 @@ def covered(starts: IntColumn, ends: IntColumn, iteration: IntColumn, count: int
 def parents(
     starts: IntColumn, ends: IntColumn, threads: IntColumn, may_hold: NDArray[np.bool_]
 ) -> IntColumn:
-    """The span that most closely encloses each, or -1. Spans come by thread, outer ones first."""
+    """Return the span that most closely encloses each, or -1. They come by thread, outer first."""
     found = np.full(len(starts), -1)
     result, end_of = found.data, ends.data
     stack: list[int] = []
@@ -151,7 +151,7 @@ def parents(
 
 
 def nearest(parent: IntColumn, wanted: NDArray[np.bool_]) -> IntColumn:
-    """For each span, the closest wanted one among itself and its ancestors, or -1."""
+    """Return, for each span, the closest wanted one among itself and its ancestors, or -1."""
     found = np.where(wanted, np.arange(len(parent)), parent)
     while (pending := np.flatnonzero((found >= 0) & ~wanted[found])).size:
         found[pending] = found[found[pending]]
@@ -159,7 +159,7 @@ def nearest(parent: IntColumn, wanted: NDArray[np.bool_]) -> IntColumn:
 
 
 def outermost(parent: IntColumn, wanted: NDArray[np.bool_]) -> IntColumn:
-    """For each span, the farthest wanted one among itself and its ancestors, or -1."""
+    """Return, for each span, the farthest wanted one among itself and its ancestors, or -1."""
     above = np.where(parent >= 0, nearest(parent, wanted)[parent], -1)
     return nearest(parent, wanted & (above < 0))
 

@@ -85,7 +85,7 @@ class _Calls:
         self.iterations = len(kept)
 
     def series(self, key_of_site: IntColumn) -> Iterator[tuple[int, IntColumn, IntColumn]]:
-        """For each key that has calls: itself, and its count and time in each iteration."""
+        """Yield each key that has calls, with its count and its time in each iteration."""
         keys = key_of_site[self.site]
         order = np.argsort(keys, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
@@ -98,7 +98,7 @@ class _Calls:
 def _ops(
     recording: Recording, calls: _Calls, groups: Mapping[str, str]
 ) -> tuple[dict[str, MeasuredOp], bool]:
-    """The ops, and whether every iteration has as many calls of each."""
+    """Return the ops, and whether every iteration has as many calls of each."""
     sites = recording.sites
     names, name_of = _numbered([site.name for site in sites])
     _, place_of = _numbered([f"{site.device}\0{site.name}" for site in sites])
@@ -143,7 +143,7 @@ def _group(site: CallOrigin, groups: Mapping[str, str]) -> str:
 def _typical_iteration(
     sites: Sequence[CallOrigin], calls: _Calls, typical: int, ops: Mapping[str, MeasuredOp]
 ) -> tuple[tuple[Stint, ...], Sequence[int]]:
-    """The calls of one iteration, with each op's median shared among its sites by theirs."""
+    """Return the calls of one iteration. Each op's median is shared out among its sites."""
     weights: dict[str, dict[int, tuple[int, float]]] = {name: {} for name in ops}
     absent: dict[str, int] = {}
     for index, counts, times in calls.series(np.arange(len(sites))):

@@ -87,7 +87,7 @@ def read(rows: Iterable[Record], layer_info: Path | None) -> Recording:
 
 
 def _layer_info(path: Path, names: list[str]) -> dict[str, Record]:
-    """The details of each layer, which are none if the engine was built without them."""
+    """Return the details of each layer, which are none if the engine was built without them."""
     details = {
         str(layer.get("Name") if isinstance(layer, dict) else layer): (
             layer if isinstance(layer, dict) else {}
@@ -127,7 +127,7 @@ def _site(name: str, details: Mapping[str, object]) -> CallOrigin:
 
 
 def _parts(name: str) -> tuple[list[str], bool]:
-    """The kinds of what a layer's name mentions, and whether the layer is a fusion."""
+    """Return the kinds of what a layer's name mentions, and whether the layer is a fusion."""
     if _INSERTED.match(name):
         return ["copy"], False
     if foreign := _FOREIGN.match(name):
@@ -147,7 +147,7 @@ def _parts(name: str) -> tuple[list[str], bool]:
 
 
 def _kind_of_node(node: str) -> str:
-    """From `/encoder/layer.0/MatMul_1`, `Conv_12` or `(Unnamed Layer* 8) [Shuffle]`."""
+    """Return the kind of `/encoder/MatMul_1`, `Conv_12` or `(Unnamed Layer* 8) [Shuffle]`."""
     if _POINTWISE.match(node):
         return vector_kind(node.rpartition("/")[2])
     if unnamed := _UNNAMED.match(node):
@@ -159,7 +159,7 @@ def _kind_of_node(node: str) -> str:
 
 
 def _main_kind(kinds: list[str]) -> str:
-    """The kind that says most: a layer that computes and also moves data is named for the first."""
+    """Return the kind that says most. Computing says more than moving data does."""
     ranks = {"other": 4, "memory": 3, "quantisation": 2, "arithmetic": 1, "gemm": -1}
     return min(kinds, key=lambda kind: ranks.get(GROUP_OF[kind], 0), default=UNKNOWN)
 
@@ -180,7 +180,7 @@ def _work(details: Mapping[str, object]) -> Work | None:
 
 
 def _shapes(tensors: object) -> list[KnownShape]:
-    """Empty unless every size is known."""
+    """Return the shapes of these tensors, or none unless every size is known."""
     listed = tensors if isinstance(tensors, list) else []
     found = [shape_from(t.get("Dimensions")) if isinstance(t, dict) else None for t in listed]
     return [] if None in found else [shape for shape in found if shape is not None]

@@ -19,14 +19,14 @@ _GLYPHS = dict(zip(GROUPS, "#ans+mpierq?", strict=True))
 
 
 def method_text(data: MeasuredData) -> str:
-    """How the time was counted, such as `PyTorch, by self time`."""
+    """Return how the time was counted, such as `PyTorch, by self time`."""
     flow, attribution = data.exact.flow, data.exact.attribution
     by = "layer" if flow == "tensorrt" else "self time" if attribution == "self" else "top-level op"
     return f"{FLOW_NAMES[flow]}{' on the device' * (data.times.clock == 'device')}, by {by}"
 
 
 def profile_text(profile: MeasuredProfile, method: str, top: int) -> str:
-    """The breakdown of one trace. `top` is how many ops to list; 0 lists them all."""
+    """Return the breakdown of one trace. `top` is how many ops to list; 0 lists them all."""
     parts = [
         "\n".join(
             [
@@ -113,7 +113,7 @@ def _op_table(profile: MeasuredProfile, top: int) -> str:
 
 
 def bars_text(shares: Mapping[str, Mapping[str, float]]) -> str:
-    """A stacked bar of group shares for each label."""
+    """Return a stacked bar of group shares for each label."""
     rows = [(label, _bar(own), share_text(own.get(GEMM, 0.0))) for label, own in shares.items()]
     width = min(max(len(printable(label)) for label in shares), WIDTH - _BAR_WIDTH - 16)
     lines = [
@@ -135,7 +135,7 @@ def _bar(shares: Mapping[str, float]) -> str:
 
 
 def profiles_csv(profiles: Sequence[MeasuredProfile]) -> str:
-    """A row for each op of each trace, and one for the time in no op."""
+    """Return a row for each op of each trace, and one for the time in no op."""
     headers = ("file", "flow", "attribution", "op", "group", "fused", "devices", "count")
     rows: list[Sequence[object]] = []
     for profile in profiles:
@@ -157,7 +157,7 @@ def _rounded(microseconds: float | None) -> float | None:
 
 
 def comparison_text(comparison: Comparison, top: int = 0) -> str:
-    """Simulated beside measured time by group, then for the `top` longest GEMM shapes."""
+    """Return simulated beside measured time, by group and for the `top` longest GEMM shapes."""
     parts = [_pair_table("group", [*comparison.groups, comparison.total])]
     if shapes := comparison.gemm_shapes:
         listed = shapes[: top or None]

@@ -19,7 +19,7 @@ def find_steps(
     ends: IntColumn,
     asked: str | None,
 ) -> tuple[str, IntColumn, IntColumn]:
-    """The annotation that marks iterations, or "", with the start and end of each.
+    """Return the annotation that marks iterations, or "", with the start and end of each.
 
     `marks` has the annotations by name, in order of time. `starts` and `ends` are of the calls.
     """
@@ -48,13 +48,13 @@ def find_steps(
 
 
 def _outer(starts: IntColumn, ends: IntColumn) -> tuple[IntColumn, IntColumn]:
-    """Without those that lie within an earlier one."""
+    """Return the spans without those that lie within an earlier one."""
     kept = np.append(True, ends[1:] > np.maximum.accumulate(ends)[:-1])
     return starts[kept], ends[kept]
 
 
 def _held(times: IntColumn, starts: IntColumn, ends: IntColumn) -> IntColumn:
-    """How many of the sorted times each window holds before the next begins."""
+    """Return how many of the sorted times each window holds before the next begins."""
     after = np.searchsorted(times, ends, side="right")
     before = np.searchsorted(times, starts)
     after[:-1] = np.minimum(after[:-1], before[1:])

@@ -36,7 +36,7 @@ class Tree:
 
     @classmethod
     def of(cls, spans: Spans, sites: list[CallOrigin], marks: Collection[int]) -> "Tree":
-        """Empties `spans`. `marks` are the sites that are annotations and not ops."""
+        """Return the tree, and empty `spans`. `marks` are the sites that are annotations."""
         start, end, site, thread, link = spans.take()
         is_launch = site == LAUNCH
         # A launch is a point: its clock is another, so its end may overrun its op's.
@@ -55,11 +55,11 @@ class Tree:
         return cls(start, end, site, parent, link, ~is_mark & ~is_launch, is_mark, sites)
 
     def flags(self, of_site: Iterable[bool]) -> NDArray[np.bool_]:
-        """The ops whose site is flagged."""
+        """Return the ops whose site is flagged."""
         return np.where(self.is_op, np.fromiter(of_site, bool)[self.site], False)
 
     def owners(self, attribution: Owner) -> IntColumn:
-        """For each event, the call that its own time goes to, or -1."""
+        """Return, for each event, the call that its own time goes to, or -1."""
         numbers: dict[str, int] = {}
         name = np.array([numbers.setdefault(s.name, len(numbers)) for s in self.sites])[self.site]
         inner = (self.parent >= 0) & (self.is_op | self.is_mark)
@@ -76,7 +76,7 @@ class Tree:
         return np.where(top >= 0, top, owner)
 
     def sites_of(self, calls: IntColumn, device: str) -> tuple[list[CallOrigin], IntColumn]:
-        """The sites of these calls. One GEMM is many nested ops, and one of them has its FLOPs."""
+        """Return the sites of these calls. Of the nested ops of one GEMM, one has its FLOPs."""
         gemm = self.flags(is_gemm(site.kind) for site in self.sites)
         shaped = self.flags(bool(site.work and site.work.gemms) for site in self.sites)
         source = outermost(self.parent, shaped)
@@ -110,7 +110,7 @@ class Tree:
         return sites, site
 
     def marks(self) -> dict[str, tuple[IntColumn, IntColumn]]:
-        """The starts and ends of the annotations, by name."""
+        """Return the starts and ends of the annotations, by name."""
         rows = np.flatnonzero(self.is_mark)
         rows = rows[np.lexsort((-self.end[rows], self.start[rows], self.site[rows]))]
         runs = np.split(rows, np.flatnonzero(np.diff(self.site[rows])) + 1) if len(rows) else []

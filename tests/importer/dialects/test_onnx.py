@@ -202,12 +202,8 @@ RUNS = [
 def test_an_op_without_types_gets_those_of_a_run(case, importer):
     *op, kind, flops = case
     node, inputs = node_of(*op)
-    try:
-        expected = run(node, inputs)
-    except Exception as error:
-        if "not a registered" in str(error) or "NOT_IMPLEMENTED" in str(error):
-            pytest.skip("this ONNX Runtime cannot run the op")
-        raise
+    pytest.importorskip("onnxruntime", minversion="1.32")  # earlier ones lack some of these ops
+    expected = run(node, inputs)
     kernels, results = analysed(node, inputs, expected, importer)
     assert results == list(map(tensor_like, expected))
     found = [(k.uncosted, k.work.kind, k.work.gemm_flops) for k in kernels]

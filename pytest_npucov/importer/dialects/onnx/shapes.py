@@ -65,7 +65,7 @@ def _transpose(site: Site) -> Effect:
 
 
 def _ranges(site: Site) -> list[range | None]:
-    """What a slice takes along each axis."""
+    """Return what a slice takes along each axis."""
     starts, ends = numbers(site, "starts", 1), numbers(site, "ends", 2)
     axes = numbers(site, "axes", 3) or range(len(starts))
     steps = numbers(site, "steps", 4) or (1,) * len(starts)
