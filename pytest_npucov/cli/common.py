@@ -128,7 +128,7 @@ def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model
     path = path or arguments.path
     settings = settings_from(arguments, path) if path else _level_by_level(arguments)
     refuse_twins(settings.target_names, "--target")
-    return Model(settings, cached=not arguments.no_cache, forking=True)
+    return Model(settings, cached=not arguments.no_cache, parallel=True)
 
 
 def _level_by_level(arguments: argparse.Namespace) -> Settings:

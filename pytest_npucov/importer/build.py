@@ -1,6 +1,6 @@
 """Turns a module into the dataflow graph of its kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,12 +29,12 @@ def build_graph(
     entry: str | None = None,
     input_shapes: Sequence[Sequence[int]] = (),
     dialect: Dialect = BUILT_IN,
-    earlier: Sequence[Path] = (),
+    earlier: Callable[[], Sequence[Path]] = tuple,
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
-    What `dialect` says of an op comes before any built-in rule. `earlier` are the model's dumps
-    before this one, in order. They are read only to find the types of an external kernel.
+    What `dialect` says of an op comes before any built-in rule. `earlier` gives the model's dumps
+    before this one, in order. It is asked only to find the types of an external kernel.
     """
     with collector_paused(), element_widths(dialect.width_of):
         walker = _walk(module, entry, input_shapes, dialect, earlier)
@@ -47,15 +47,16 @@ def _walk(
     entry: str | None,
     input_shapes: Sequence[Sequence[int]],
     dialect: Dialect,
-    earlier: Sequence[Path],
+    earlier: Callable[[], Sequence[Path]],
 ) -> Walker:
     walker = Walker(module, partial(handlers.find, dialect))
 
     @cache
     def external_kernels() -> list[External]:
-        if not earlier:
+        if not (files := earlier()):
             return []
-        return _walk(read_module(earlier[-1]), entry, input_shapes, dialect, earlier[:-1]).externals
+        before = read_module(files[-1])
+        return _walk(before, entry, input_shapes, dialect, lambda: files[:-1]).externals
 
     walker.earlier = external_kernels
     walker.load_time = True

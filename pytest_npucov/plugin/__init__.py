@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -37,7 +39,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+class _Unrewritten:
+    """Finds this package's modules ahead of pytest's hook that rewrites `assert` statements.
+
+    That hook takes every module of a plugin. It cannot use the bytecode that pip compiled, so it
+    would compile them all again on each fresh install, and in each run where it cannot write.
+    """
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_npucov.") else None
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    finder = _Unrewritten()
+    sys.meta_path.insert(0, finder)
+    config.add_cleanup(lambda: sys.meta_path.remove(finder) if finder in sys.meta_path else None)
     config.addinivalue_line(
         "markers", "npucov(*models, target=None): the models that the npucov fixtures give"
     )

@@ -91,10 +91,9 @@ class ModelChecks:
                 guard = self.project.guard(self.name, request)
             if not self._reported:
                 self._reported = True
-                message["manifest"], message["diagnosis"] = (
-                    pack(guard.manifest),
-                    to_json(guard.diagnosis),
-                )
+                if not self.project.keeps_models:
+                    message["manifest"] = pack(self.project.model(self.name, request))
+                message["diagnosis"] = to_json(guard.diagnosis)
                 message["update_command"] = guard.update_command
                 message["notes"] = list(self.project.notes.get(self.name, ()))
             yield guard

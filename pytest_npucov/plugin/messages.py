@@ -10,7 +10,8 @@ import pytest
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.plugin.project import model_of
 from pytest_npucov.plugin.snapshots import written_by
-from pytest_npucov.support.records import from_json, to_json
+from pytest_npucov.project.model import Model, manifest_json
+from pytest_npucov.support.records import from_json
 
 ATTRIBUTE = "npucov"
 _MESSAGE = pytest.StashKey["Message"]()
@@ -21,9 +22,9 @@ class Message(TypedDict, total=False):
     check: str
     """The name of the check. It is empty for a benchmark, and absent for a user's test."""
     manifest: str
-    """The manifest as `pack` gives it. Only a model's first check sends it."""
+    """The manifest as `pack` gives it, unless the controller can take it from the model itself."""
     diagnosis: str
-    """The diagnosis as JSON."""
+    """The diagnosis as JSON. Only a model's first check sends it."""
     update_command: str
     problems: list[str]
     notes: list[str]
@@ -35,8 +36,8 @@ def message_of(item: pytest.Item) -> Message:
     return item.stash.setdefault(_MESSAGE, Message())
 
 
-def pack(manifest: Manifest) -> str:
-    return base64.b64encode(zlib.compress(to_json(manifest).encode(), 1)).decode()
+def pack(model: Model) -> str:
+    return base64.b64encode(zlib.compress(manifest_json(model).encode(), 1)).decode()
 
 
 def unpack(packed: str) -> Manifest:

@@ -3,6 +3,7 @@
 import gc
 import hashlib
 import json
+import os
 import shlex
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from pytest_npucov.guard.baselines import baselines_of
 from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.guard.store import Stored
+from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
@@ -65,6 +67,7 @@ class Project:
         self._models: dict[str, Model] = {}
         self._guards: dict[str, Guard] = {}
         self._is_zoo = False
+        self._process = os.getpid()
         self._idle: IdleRules | None = None
         self.notes: dict[str, list[str]] = {}
 
@@ -99,7 +102,7 @@ class Project:
     def model(self, name: str, request: pytest.FixtureRequest) -> Model:
         """Return a model once it is built and analysed. A broken one raises each time."""
         settings = self.config.models[name]
-        model = self._models.setdefault(name, Model(settings))
+        model = self._models.setdefault(name, Model(settings, parallel=True))
         if name not in self._prepared:
             try:
                 with os_errors_explained():
@@ -115,6 +118,15 @@ class Project:
         if failure := self._prepared[name]:
             raise failure
         return model
+
+    @property
+    def keeps_models(self) -> bool:
+        """Whether the models stay to the end of the run, in the process that writes the reports."""
+        apart = hasattr(self.pytest_config, "workerinput") or os.getpid() != self._process
+        return not (apart or self._is_zoo)
+
+    def kept_manifest(self, name: str) -> Manifest:
+        return manifest_of(self._models[name])
 
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:

@@ -74,8 +74,11 @@ class Results:
 
     def _take(self, tally: Tally, message: Message, report: pytest.TestReport) -> None:
         outcome, problems = tally.outcome, message.get("problems", [])
-        if "manifest" in message:
-            outcome.load = partial(_unspool, self._spool.put(message["manifest"].encode()))
+        if "diagnosis" in message:
+            if "manifest" in message:
+                outcome.load = partial(_unspool, self._spool.put(message["manifest"].encode()))
+            else:
+                outcome.load = partial(self._project.kept_manifest, outcome.name)
             outcome.diagnosis, outcome.update_command = (
                 from_json(message["diagnosis"], Diagnosis),
                 message["update_command"],

@@ -1,10 +1,17 @@
-"""Manifests on disk, by the content of all that went into them. A bad entry is only a miss."""
+"""Results on disk, by the content of all that went into them. A bad entry is only a miss.
 
+A model has three kinds of entry: the graph of each level, which no target changes; each level's
+part of the manifest; and the whole manifest. All are plain data.
+"""
+
+import functools
 import hashlib
 import os
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_npucov import __version__
@@ -12,7 +19,8 @@ from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import unreadable, write_bytes
 
 MOST_BYTES = 256 << 20
-_SUFFIX = ".json.z"
+_SUFFIX = ".npucov.z"
+_Stamp = tuple[int, int, int]
 
 
 def folder() -> Path:
@@ -21,19 +29,79 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "npucov")  # noqa: PTH111 - Path's raises without a home
 
 
-def key_for(settings: object, files: Iterable[Path]) -> str:
-    digest = hashlib.sha256(f"{__version__} {_own_code()} {settings!r}".encode(errors="replace"))
-    for file in files:
+@dataclass
+class Cache:
+    """One model's use of the cache. It reads each file once to learn what is in it."""
+
+    enabled: bool = True
+    _seen: dict[Path, tuple[_Stamp, bytes]] = field(default_factory=dict)
+
+    def key(self, settings: object, files: Iterable[Path | None] = ()) -> str | None:
+        """Return the key for what these settings and files give, or None if it has no entry."""
+        given = list(filter(None, files))
+        if not (self.enabled and all(file.is_file() for file in given)):  # a pipe reads only once
+            return None
+        text = f"{__version__} {_own_code()} {settings!a}".encode()
+        return hashlib.sha256(text + b"".join(map(self._digest, given))).hexdigest()
+
+    def load(self, key: str | None) -> bytes | None:
+        if key is None:
+            return None
+        path = folder() / f"{key}{_SUFFIX}"
         try:
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        except OSError as error:
-            raise unreadable(file, error) from None
-    return digest.hexdigest()
+            stored_key, _, data = zlib.decompress(path.read_bytes()).partition(b"\n")
+        except (OSError, zlib.error):  # zlib's checksum finds damage
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return data if stored_key == key.encode() else None
+
+    def store(self, key: str | None, data: bytes) -> None:
+        """Keep an entry, unless a file has changed since its key was made or the disk refuses."""
+        with suppress(NpucovError, OSError):
+            if key and all(_stamp(file) == stamp for file, (stamp, _) in self._seen.items()):
+                packed = zlib.compress(f"{key}\n".encode() + data, 1)
+                write_bytes(folder() / f"{key}{_SUFFIX}", packed, durable=False)
+
+    def trim(self) -> None:
+        """Drop the entries that were used longest ago, and what killed writers left."""
+        entries = []
+        with suppress(OSError), os.scandir(folder()) as found:
+            for entry in found:
+                with suppress(OSError):  # another process may be trimming too
+                    if _is_entry(entry.name):
+                        status = entry.stat()
+                        entries.append((status.st_mtime_ns, status.st_size, entry.path))
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > MOST_BYTES:
+                with suppress(OSError):
+                    Path(path).unlink()
+
+    def _digest(self, file: Path) -> bytes:
+        if file not in self._seen:
+            try:
+                with file.open("rb") as stream:
+                    self._seen[file] = _stamp(file), hashlib.file_digest(stream, "sha256").digest()
+            except OSError as error:
+                raise unreadable(file, error) from None
+        return self._seen[file][1]
 
 
+def _is_entry(name: str) -> bool:
+    """Return whether a file is an entry or the draft of one. The folder may hold other files."""
+    return re.fullmatch(r"[0-9a-f]{64}\.(npucov|json)\.z|\.[0-9a-f]{50}\..*\.tmp", name) is not None
+
+
+def _stamp(file: Path) -> _Stamp:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@functools.cache
 def _own_code() -> str:
-    """Tells apart two installs from git that have one version number."""
+    """Return a checksum that tells apart two installs from git that have one version number."""
     package, checksum = Path(__file__).parent.parent, 0
     for parent, folders, names in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
@@ -41,35 +109,3 @@ def _own_code() -> str:
             with suppress(OSError):
                 checksum = zlib.crc32(Path(parent, name).read_bytes(), checksum)
     return f"{checksum:x}"
-
-
-def load(key: str) -> str | None:
-    path = folder() / f"{key}{_SUFFIX}"
-    try:
-        stored_key, _, text = zlib.decompress(path.read_bytes()).decode().partition("\n")
-    except (OSError, ValueError, zlib.error):  # zlib's checksum finds damage
-        return None
-    with suppress(OSError):
-        path.touch()
-    return text if stored_key == key else None
-
-
-def store(key: str, text: str) -> None:
-    """A cache that cannot be written only costs time."""
-    with suppress(NpucovError, OSError):
-        write_bytes(folder() / f"{key}{_SUFFIX}", zlib.compress(f"{key}\n{text}".encode(), 1))
-        _trim()
-
-
-def _trim() -> None:
-    """Drop the entries that were used longest ago, and what killed writers left."""
-    entries = []
-    for path in folder().glob(f"*{_SUFFIX}*"):
-        with suppress(OSError):  # another process may be trimming too
-            status = path.stat()
-            entries.append((status.st_mtime_ns, status.st_size, path))
-    total = 0
-    for _, size, path in sorted(entries, reverse=True):
-        total += size
-        if total > MOST_BYTES:
-            path.unlink(missing_ok=True)

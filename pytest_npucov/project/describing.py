@@ -1,57 +1,123 @@
-"""Puts a model's manifest together, reading its levels side by side where that pays."""
+"""Puts a model's manifest together from the cache and from levels that are read side by side."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
+import msgspec
+
 from pytest_npucov import __version__
-from pytest_npucov.layers.lowering import lost_gemm_notes, trace_levels
+from pytest_npucov.layers.lowering import Outline, lost_gemm_notes, outline, trace_levels
+from pytest_npucov.layers.summary import summarise
+from pytest_npucov.manifest.build import describe_level
 from pytest_npucov.manifest.build_target import describe_target
 from pytest_npucov.manifest.schema import LevelData, Manifest
+from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
+from pytest_npucov.project.analysing import prepare
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.support import speed
+from pytest_npucov.support.files import shown
 from pytest_npucov.support.progress import Progress
+from pytest_npucov.support.records import from_json, to_json
 from pytest_npucov.traces.stored import measured_data
 
-_WORTH_A_PROCESS_BYTES = 50_000
+
+class _Described(msgspec.Struct):
+    """One level's part of a manifest, as the cache keeps it and as a worker sends it."""
+
+    level: str
+    """Its LevelData as JSON, which goes into the manifest as it is."""
+    rest: str
+    """A _Rest as JSON."""
+
+
+class _Rest(msgspec.Struct):
+    outline: Outline
+    targets: dict[str, TargetData]
+    """Only the level of coverage has these, and notes."""
+    notes: list[str]
 
 
 def describe(
-    levels: Levels, names: Sequence[str], simulated: str, measured: Measured, forking: bool
-) -> Manifest:
-    """Return the manifest of these levels. The one that is simulated is read in this process."""
-    model, others = levels.settings.name, [name for name in names if name != simulated]
-    large = [name for name in others if levels.files[name].stat().st_size > _WORTH_A_PROCESS_BYTES]
-    apart = large if forking and speed.can_fork() else []
-    if apart:
-        levels.prepare()
-    described = {}
-    with (
-        Progress(f"analysing {model}") as progress,
-        speed.started([partial(levels.describe, name) for name in apart]) as results,
-    ):
-        for name in (name for name in names if name not in apart):
-            described[name] = levels.describe(name)
-            progress.update(len(described), len(names))
-        targets = {
-            name: describe_target(simulated, levels.simulation(simulated, name))
-            for name in levels.targets
-        }
-        described |= zip(apart, results(), strict=True)
-    first = next(iter(targets.values()))
-    lowering = trace_levels({name: described[name][1] for name in names})
-    notes = [*_device_notes(levels, described[simulated][0]), *lost_gemm_notes(lowering)]
-    return Manifest(
-        *(FORMAT, ANALYSIS, __version__, model, notes),
-        levels={name: described[name][0] for name in names},
+    levels: Levels, names: Sequence[str], measured: Measured, notes: Sequence[str], parallel: bool
+) -> str:
+    """Return the manifest of these levels as JSON."""
+    parts = {
+        name: msgspec.msgpack.decode(data, type=_Described)
+        for name, data in _describe_all(levels, names, parallel).items()
+    }
+    rest = {name: from_json(parts[name].rest, _Rest) for name in names}
+    simulated = rest[levels.coverage_level]
+    first = next(iter(simulated.targets.values()))
+    lowering = trace_levels({name: rest[name].outline for name in names})
+    manifest = Manifest(
+        *(FORMAT, ANALYSIS, __version__, levels.settings.name),
+        notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes],
+        levels={},
         lowering=lowering,
-        targets=targets,
+        targets=simulated.targets,
         coverage=first.coverage,
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
     )
+    return speed.spliced(manifest, "levels", ((name, parts[name].level) for name in names))
+
+
+def _describe_all(levels: Levels, names: Sequence[str], parallel: bool) -> Mapping[str, bytes]:
+    """The last level that is missing stays in this process, since tests most often ask for it."""
+    found = {name: data for name in names if (data := levels.cached(name, _purpose(levels, name)))}
+    missing = [name for name in names if name not in found]
+    kept = levels.coverage_level if levels.coverage_level in missing else "".join(missing[-1:])
+    sizes = {name: levels.files[name].stat().st_size for name in missing if name != kept}
+    batches = speed.batches(sizes) if parallel else []
+    if batches:
+        prepare(levels.settings)
+    with (
+        Progress(f"analysing {levels.settings.name}") as progress,
+        speed.side_by_side(partial(_describe_and_forget, levels), batches) as results,
+    ):
+        for name in missing:
+            if not any(name in batch for batch in batches):
+                found[name] = _describe(levels, name)
+                progress.update(len(found), len(names))
+        return found | results()
+
+
+def _purpose(levels: Levels, name: str) -> object:
+    """Return all that a level's part of the manifest depends on, besides its graph."""
+    settings = levels.settings
+    return (
+        (name, name == levels.coverage_level, shown(levels.files[name]), levels.classes),
+        (settings.npu_devices, bool(settings.lowered_only)),
+        [(name, target.fingerprint) for name, target in levels.targets.items()],
+    )
+
+
+def _describe_and_forget(levels: Levels, name: str) -> bytes:
+    """Describe a level in a worker, which holds one level at a time."""
+    gc.collect()
+    with speed.collector_paused():
+        data = _describe(levels, name)
+        levels.forget(name)
+    return data
+
+
+def _describe(levels: Levels, name: str) -> bytes:
+    census, graph, used_others = levels.analysed(name)
+    placements = {target: levels.placement(name, target) for target in levels.targets}
+    summary = summarise(graph, levels.classes)
+    level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+    rest = _Rest(outline(graph), {}, [])
+    if name == levels.coverage_level:
+        rest.notes = _device_notes(levels, level)
+        for target in levels.targets:
+            rest.targets[target] = describe_target(name, levels.simulation(name, target))
+    data = msgspec.msgpack.encode(_Described(to_json(level), to_json(rest)))
+    levels.keep(name, _purpose(levels, name), data, used_others)
+    return data
 
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:

@@ -1,36 +1,35 @@
-"""Takes each of a model's dumps through the reader, the kernels and the analysis."""
+"""The graph of each of a model's dumps, from the cache if it is there, and its placement."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from pytest_npucov.graph.kernel import Graph, leaves
-from pytest_npucov.importer.build import build_graph
+from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
-from pytest_npucov.importer.vocabulary import is_bookkeeping
-from pytest_npucov.layers.analysis import analyse
-from pytest_npucov.layers.lowering import Outline, outline
-from pytest_npucov.layers.summary import summarise
-from pytest_npucov.manifest.build import describe_level
-from pytest_npucov.manifest.schema import LevelData
-from pytest_npucov.mlir.census import census
-from pytest_npucov.mlir.grammar import parser
-from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.loading import Target
-from pytest_npucov.patterns.composites import rounds
+from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
-from pytest_npucov.support.files import shown
+from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.speed import collector_paused
 
 
-@dataclass(frozen=True)
-class Analysed:
+class Analysed(NamedTuple):
+    """All that one dump says, whatever the targets are."""
+
     census: tuple[dict[str, int], dict[str, int]]
     graph: Graph
-    placements: dict[str, tuple[Placed, ...]]
-    """By target."""
+    used_others: bool
+    """It depends on earlier dumps, for the names of its layers or the types of external kernels."""
+
+
+def targets_of(settings: Settings) -> dict[str, Target]:
+    loaded = zip(settings.target_names, settings.load_targets(), strict=True)
+    return {name: replace(target, name=name) for name, target in loaded}
 
 
 @dataclass
@@ -38,79 +37,118 @@ class Levels:
     """Each level is read when it is first needed, and once."""
 
     settings: Settings
+    targets: Mapping[str, Target]
     files: Mapping[str, Path]
     sources: tuple[str, ...]
     """The levels that are the model as it was exported."""
-    targets: Mapping[str, Target]
-    dialect: Dialect
     classes: Mapping[str, str]
     coverage_level: str
+    cache: Cache
     _analysed: dict[str, Analysed] = field(default_factory=dict)
-
+    _placements: dict[tuple[str, str], tuple[Placed, ...]] = field(default_factory=dict)
     _simulations: dict[tuple[str, str], Simulation] = field(default_factory=dict)
 
-    def prepare(self) -> None:
-        """Build what every level needs, so that processes forked later do not each build it."""
-        parser()
-        rounds(self.settings.patterns)
-        is_bookkeeping("")
+    def __reduce__(self) -> tuple[Callable[..., "Levels"], tuple[Any, ...]]:
+        """A process that is spawned loads the targets again, since hooks cannot be sent to it."""
+        plain = self.files, self.sources, self.classes, self.coverage_level, self.cache
+        return _anew, (self.settings, *plain)
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return self.settings.load_dialect(list(self.targets.values()))
 
     def analysed(self, level: str) -> Analysed:
         if level not in self._analysed:
             with collector_paused():
-                self._analysed[level] = self._analyse(level)
+                self._analysed[level] = self._from_cache(level) or self._from_dump(level)
         return self._analysed[level]
+
+    def placement(self, level: str, target: str) -> tuple[Placed, ...]:
+        if (level, target) not in self._placements:
+            self._placements[level, target] = place(
+                self.analysed(level).graph.kernels,
+                self.targets[target],
+                self.settings.npu_devices,
+                lowered_only=bool(self.settings.lowered_only) and level == self.coverage_level,
+            )
+        return self._placements[level, target]
 
     def simulation(self, level: str, target: str) -> Simulation:
         if (level, target) not in self._simulations:
-            found = self.analysed(level)
-            placed = found.placements[target]
-            self._simulations[level, target] = simulate(
-                found.graph, self.targets[target], None, placed
-            )
+            with collector_paused():
+                graph, placed = self.analysed(level).graph, self.placement(level, target)
+                found = simulate(graph, self.targets[target], None, placed)
+            self._simulations[level, target] = found
         return self._simulations[level, target]
 
-    def _analyse(self, level: str) -> Analysed:
-        settings = self.settings
-        module = read_module(self.files[level])
-        counts = census(module)
-        graph = build_graph(
-            module,
-            entry=settings.entry,
-            input_shapes=settings.input_shapes,
-            dialect=self.dialect,
-            earlier=list(self.files.values())[: list(self.files).index(level)],
+    def forget(self, level: str) -> None:
+        """Let go of a level that has not been simulated."""
+        self._analysed.pop(level, None)
+        for target in self.targets:
+            self._placements.pop((level, target), None)
+
+    def cached(self, level: str, purpose: object) -> bytes | None:
+        """Return what `keep` stored for this level and purpose, if none of its inputs changed."""
+        alone = self.cache.load(self._key(level, purpose, used_others=False))
+        return alone or self.cache.load(self._key(level, purpose, used_others=True))
+
+    def keep(self, level: str, purpose: object, data: bytes, used_others: bool) -> None:
+        self.cache.store(self._key(level, purpose, used_others), data)
+
+    def _key(self, level: str, purpose: object, used_others: bool) -> str | None:
+        """Name here every setting that can change a graph."""
+        settings, source = self.settings, self._source_file if used_others else None
+        inputs = (
+            (purpose, level in self.sources, used_others, source and source.name),
+            (settings.entry, settings.input_shapes, settings.patterns, len(settings.dialects)),
+            [table.data for target in self.targets.values() for table in target.dialect],
         )
-        del module
-        sources = () if level in self.sources else (self._source_layers, self._source_graph)
-        graph = analyse(graph, settings.patterns, *sources)
-        lowered_only = bool(settings.lowered_only) and level == self.coverage_level
-        placements = {
-            name: place(graph.kernels, target, settings.npu_devices, lowered_only=lowered_only)
-            for name, target in self.targets.items()
-        }
-        return Analysed(counts, graph, placements)
+        others = [source, *self._earlier(level)] if used_others else []
+        described = [*settings.dialect_files, *self.dialect.files]
+        return self.cache.key((inputs, len(others)), [self.files[level], *others, *described])
+
+    def _from_cache(self, level: str) -> Analysed | None:
+        data = self.cached(level, "graph")
+        return Analysed(*from_columns(data, "pytest_npucov.graph")) if data else None
+
+    def _from_dump(self, level: str) -> Analysed:
+        from pytest_npucov.project.analysing import analyse_dump
+
+        used_others = False
+
+        def earlier() -> list[Path]:
+            nonlocal used_others
+            used_others = True
+            return self._earlier(level)
+
+        def source_file() -> Path | None:
+            nonlocal used_others
+            used_others = True
+            return self._source_file
+
+        def source_graph() -> Graph | None:
+            return self.analysed(self._source).graph if source_file() and self._source else None
+
+        sources = (None, None) if level in self.sources else (source_file, source_graph)
+        census, graph = analyse_dump(
+            self.files[level], self.settings, self.dialect, earlier, *sources
+        )
+        if self.cache.enabled:
+            with suppress(OverflowError, ValueError):  # such a dump is read each time
+                self.keep(level, "graph", to_columns((census, graph, used_others)), used_others)
+        return Analysed(census, graph, used_others)
+
+    def _earlier(self, level: str) -> list[Path]:
+        return list(self.files.values())[: list(self.files).index(level)]
 
     @property
     def _source(self) -> str | None:
         return next((level for level in self.sources if level in self.files), None)
 
-    def _source_graph(self) -> Graph | None:
-        return self.analysed(self._source).graph if self._source else None
+    @property
+    def _source_file(self) -> Path | None:
+        return self.files[self._source] if self._source else None
 
-    def _source_layers(self, file: str) -> Mapping[int, str] | None:
-        """The layer of each line of the exported model, if a location names that file."""
-        name = file.replace("\\", "/").rpartition("/")[2]
-        if not (name and self._source and self.files[self._source].name.startswith(name)):
-            return None
-        kernels = self.analysed(self._source).graph.kernels
-        return {kernel.line: kernel.layer for kernel in leaves(kernels)}
 
-    def describe(self, level: str) -> tuple[LevelData, Outline]:
-        with collector_paused():
-            found = self.analysed(level)
-            summary = summarise(found.graph, self.classes)
-            data = describe_level(
-                shown(self.files[level]), found.census, found.graph, summary, found.placements
-            )
-            return data, outline(found.graph)
+def _anew(settings: Settings, *others: Any) -> Levels:
+    return Levels(settings, targets_of(settings), *others)

@@ -7,42 +7,40 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.graph.table import Partial
-from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.target.loading import Target
-from pytest_npucov.project import cache
+from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.census import Census, LevelCensus, census_at
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
+from pytest_npucov.project.levels import Levels, targets_of
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
-from pytest_npucov.support.records import from_json, to_json
+from pytest_npucov.support.records import from_json
 from pytest_npucov.support.speed import collector_paused
 
 if TYPE_CHECKING:
     from pytest_npucov.graph.kernel import Graph
     from pytest_npucov.npu.profile import Profile
-    from pytest_npucov.project.levels import Levels
 
 
 class Model:
     """A model's dumps, as the `npu_model` fixture gives them."""
 
-    def __init__(self, settings: Settings, *, cached: bool = True, forking: bool = False) -> None:
+    def __init__(self, settings: Settings, *, cached: bool = True, parallel: bool = False) -> None:
         self.name = settings.name
         self._settings = settings
-        self._cached = cached
-        self._forking = forking
+        self._cache = Cache(cached)
+        self._parallel = parallel
         self._partial: Partial = "allow" if settings.policy.allow_uncosted else "warn"
 
     def __repr__(self) -> str:
@@ -107,12 +105,7 @@ class Model:
 
     @cached_property
     def _targets(self) -> dict[str, Target]:
-        loaded = zip(self._settings.target_names, self._settings.load_targets(), strict=True)
-        return {name: replace(target, name=name) for name, target in loaded}
-
-    @cached_property
-    def _dialect(self) -> Dialect:
-        return self._settings.load_dialect(list(self._targets.values()))
+        return targets_of(self._settings)
 
     @cached_property
     def _modules_file(self) -> Path | None:
@@ -125,17 +118,8 @@ class Model:
 
     @cached_property
     def _levels(self) -> Levels:
-        from pytest_npucov.project.levels import Levels
-
-        return Levels(
-            self._settings,
-            self._dumps.files,
-            self._dumps.pipeline.sources,
-            self._targets,
-            self._dialect,
-            self.classes,
-            self.level,
-        )
+        dumps = self._dumps.files, self._dumps.pipeline.sources
+        return Levels(self._settings, self._targets, *dumps, self.classes, self.level, self._cache)
 
     def _known_level(self, level: str | None) -> str:
         if level is not None and level not in self._dumps.files:
@@ -155,11 +139,6 @@ class Model:
         traces = [
             file for trace in settings.traces.values() for file in (trace.path, trace.layer_info)
         ]
-        described = [*settings.dialect_files, *self._dialect.files]
-        described += installed_files("npucov.pipelines").values()
-        files = [file for file in (*dumps, self._modules_file, *described, *traces) if file]
-        if not all(file.is_file() for file in files):  # a pipe can be read only once
-            return None
         inputs = (
             [self.name, *map(shown, dumps), *settings.files],
             (settings.pipeline, settings.levels, settings.every_level, settings.coverage_level),
@@ -168,28 +147,30 @@ class Model:
             (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
             [(name, target.fingerprint) for name, target in self._targets.items()],
         )
-        return cache.key_for(inputs, files)
+        hooks = settings.load_dialect(list(self._targets.values())).files
+        described = [*settings.dialect_files, *hooks, *installed_files("npucov.pipelines").values()]
+        return self._cache.key(inputs, [*dumps, self._modules_file, *described, *traces])
 
     @cached_property
     def _json(self) -> str:
-        key = self._cache_key() if self._cached else None
-        text = cache.load(key) if key else None
-        if text is None:
-            from pytest_npucov.project.describing import describe
+        key = self._cache_key()
+        if stored := self._cache.load(key):
+            return stored.decode()
+        from pytest_npucov.project.describing import describe
 
-            with collector_paused():
-                made = describe(
-                    self._levels, self.levels, self.level, self._measured, self._forking
-                )
-                made.notes += [*self._dumps.notes, *self._guarded.notes]
-                text = to_json(made)
-            if key:
-                cache.store(key, text)
+        notes = [*self._dumps.notes, *self._guarded.notes]
+        with collector_paused():
+            text = describe(self._levels, self.levels, self._measured, notes, self._parallel)
+        if key:
+            self._cache.store(key, text.encode())
+            self._cache.trim()
         return text
 
     @cached_property
     def _manifest(self) -> Manifest:
-        return from_json(self._json, Manifest)
+        text = self._json
+        with collector_paused():
+            return from_json(text, Manifest)
 
 
 def manifest_of(model: Model) -> Manifest:

@@ -10,6 +10,7 @@ from pytest_npucov.manifest.versions import FORMAT
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.text import csv_text
 from pytest_npucov.support.records import to_json
+from pytest_npucov.support.speed import spliced
 
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
@@ -31,9 +32,9 @@ def run_json(run: Run) -> str:
     }
     manifests = ((outcome.name, outcome.load()) for outcome in run.outcomes)
     # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
-    models = ",".join(f"{to_json(name)}:{to_json(found)}" for name, found in manifests if found)
+    models = ((name, to_json(found)) for name, found in manifests if found)
     head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
-    return f'{to_json(head)[:-1]},"models":{{{models}}}}}\n'
+    return spliced(head | {"models": {}}, "models", models) + "\n"
 
 
 def run_csv(run: Run) -> str:

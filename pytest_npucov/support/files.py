@@ -95,13 +95,16 @@ def update_text(path: Path, text: str) -> None:
     write_text(path, text)
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    """Replace a file in one step: a reader, a crash or a full disk sees the old or the new."""
+def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file in one step: a reader, a crash or a full disk sees the old or the new.
+
+    Unless it is `durable`, this does not wait for the disk, and a power cut may damage the file.
+    """
     try:
         if path.exists() and not path.is_file():  # /dev/stdout or a pipe cannot be replaced
             path.write_bytes(data)
         else:
-            _replace(path.resolve(), data)
+            _replace(path.resolve(), data, durable)
     except OSError as error:
         raise unwritable(path, error) from None
 
@@ -115,19 +118,20 @@ def unwritable(path: Path, error: OSError) -> NpucovError:
     )
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, data: bytes, durable: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     stem = f".{path.name[:50]}"  # a draft's name must fit wherever the file's does
     draft = path.with_name(f"{stem}.{os.getpid()}-{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as stream:
             stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    for left in path.parent.glob(f"{glob.escape(stem)}.*.tmp"):
+    for left in path.parent.glob(f"{glob.escape(stem)}.*.tmp") if durable else ():
         with suppress(OSError):
             if not _is_running(left.name.split(".")[-2].partition("-")[0]):
                 left.unlink()  # a writer that was killed left it

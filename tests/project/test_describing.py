@@ -1,15 +1,99 @@
+"""Levels that are read side by side, by workers that are forked or spawned."""
+
+import json
+import os
 import subprocess
 import sys
-from pathlib import Path
 
-from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model, manifest_json
+import pytest
 
-SAMPLE = Path(__file__).parents[2] / "sample_models/smolvla_fp8"
+from pytest_npucov import load_model
+
+pytestmark = pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one core starts no workers")
+
+# The command line. It logs the name of the process that reads each dump, be it a spawned one.
+SCRIPT = """
+import multiprocessing, os, sys, threading
+from pytest_npucov import cli
+from pytest_npucov.project import analysing
+from pytest_npucov.support import speed
+
+real = analysing.read_module
+
+def watched(path):
+    who = multiprocessing.current_process().name.partition("-")[0]
+    with open("reads", "a") as log:
+        log.write(who + "\\n")
+    if "dying" in sys.argv[1] and who != "MainProcess":
+        os._exit(9)
+    return real(path)
+
+analysing.read_module = watched
+speed._WORTH_A_PROCESS_BYTES = {"fork": 0, "spawn": 0}
+if __name__ == "__main__":
+    if "thread" in sys.argv[1]:
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    sys.exit(cli.main(["analyze", sys.argv[2], "--no-cache", "--format", "json"]))
+"""
+FORKED = "ForkProcess" if sys.platform == "linux" else "SpawnProcess"
 
 
-def test_levels_read_side_by_side_give_the_text_that_one_process_gives():
-    alone = manifest_json(Model(settings_for(SAMPLE), cached=False))
-    command = [sys.executable, "-m", "pytest_npucov", "analyze", "--no-cache", "--format", "json"]
-    printed = subprocess.check_output([*command, SAMPLE], text=True)
-    assert printed.strip() == alone
+@pytest.fixture
+def dumps(tmp_path, mlp):
+    for layers, phase in enumerate(("1.input", "2.abi", "4.global-optimization"), 1):
+        (tmp_path / f"m.{phase}.mlir").write_text(mlp(layers))
+    return tmp_path
+
+
+def analyze(dumps, how, script="npucov"):
+    (dumps / "bin").mkdir()
+    (dumps / "bin" / script).write_text(SCRIPT)
+    command = [sys.executable, script, how, dumps]
+    done = subprocess.run(command, cwd=dumps / "bin", capture_output=True, text=True, check=False)
+    return done, sorted((dumps / "bin/reads").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("how", "script", "readers"),
+    [
+        ("alone", "npucov", [FORKED, FORKED, "MainProcess"]),
+        ("thread", "npucov", ["MainProcess", "SpawnProcess", "SpawnProcess"]),
+        ("thread", "may_have_no_guard.py", ["MainProcess"] * 3),
+        ("dying", "npucov", [FORKED, FORKED, *["MainProcess"] * 3]),
+    ],
+)
+def test_workers_give_the_manifest_that_one_process_gives(dumps, how, script, readers):
+    done, reads = analyze(dumps, how, script)
+    assert (done.stderr, reads) == ("", sorted(readers))
+    assert json.loads(done.stdout) == load_model(dumps).manifest
+
+
+@pytest.mark.parametrize("how", ["alone", "thread"])
+def test_an_error_in_a_worker_is_told_once_and_without_a_traceback(dumps, how, mlp):
+    (dumps / "m.1.input.mlir").write_text(mlp()[:-3])
+    done, _ = analyze(dumps, how)
+    assert (done.returncode, done.stderr.count("the file ends before")) == (2, 1)
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_under_pytest_levels_are_read_in_other_processes(project, monkeypatch, tmp_path, workers):
+    monkeypatch.setenv("NPUCOV_CACHE_DIR", str(tmp_path))
+    project.pytester.makeconftest(
+        """
+        from pytest_npucov.project import analysing
+        from pytest_npucov.support import speed
+        import os
+        real, own = analysing.read_module, os.getpid()
+        def watched(path):
+            assert "input" not in path.name or os.getpid() != own
+            return real(path)
+        analysing.read_module = watched
+        speed._WORTH_A_PROCESS_BYTES = {"fork": 0, "spawn": 0}
+        """
+    )
+    project.pytester.makepyfile("def test_own(npu_model): assert npu_model.graph('input').kernels")
+    result = project.pytester.runpytest_subprocess(
+        "--npucov-update", "-pno:benchmark", "-n", workers
+    )
+    result.assert_outcomes(passed=6)
