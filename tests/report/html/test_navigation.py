@@ -95,7 +95,8 @@ def firefox(tmp_path):
     marionette = pytest.importorskip("marionette_driver.marionette")
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("there is no firefox on PATH")
-    client = marionette.Marionette(bin=program, headless=True, port=0, workspace=str(tmp_path))
+    places = {"workspace": str(tmp_path), "gecko_log": str(tmp_path / "gecko.log")}
+    client = marionette.Marionette(bin=program, headless=True, port=0, **places)
     client.start_session()
     client.timeout.implicit = 30
     yield client
