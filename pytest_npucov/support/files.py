@@ -67,12 +67,19 @@ def unreadable(path: Path, error: OSError) -> NpucovError:
     )
 
 
+def refuse_lfs_pointer(file: str, head: bytes) -> None:
+    """Raise an error if a file that starts with these bytes was never fetched from Git LFS."""
+    if head.startswith(b"version https://git-lfs"):
+        raise NpucovError(file, "is a Git LFS pointer, not the file itself", "Run: git lfs pull")
+
+
 def read_text(path: Path) -> str:
     """Return the text of a small file, whatever its byte order mark and line endings."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise unreadable(path, error) from None
+    refuse_lfs_pointer(shown(path), data)
     try:
         text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:

@@ -13,7 +13,7 @@ import ijson
 import numpy as np
 
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import encoding_of, shown, unreadable
+from pytest_npucov.support.files import encoding_of, refuse_lfs_pointer, shown, unreadable
 from pytest_npucov.support.progress import Progress
 
 Record = dict[str, Any]
@@ -96,6 +96,7 @@ def _chunks(path: Path) -> Iterator[bytes]:
             size = os.fstat(file.fileno()).st_size if file.seekable() else 0
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
             data = stream.read(_CHUNK_BYTES)
+            refuse_lfs_pointer(shown(path), data)
             decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
             while data:
                 if text := decoder.decode(data):

@@ -14,4 +14,4 @@ TEXT_CHARACTERS = 1 << 28
 
 DECOMPRESSED_BYTES = 1 << 32
 COMPRESSION_RATIO = 500
-"""A compressed file is refused once it has passed both. Real weights shrink to about half."""
+"""A compressed file is refused once it is on course to pass both. Real weights shrink to half."""

@@ -14,13 +14,12 @@ from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.reading.blobs import without_blobs
 from pytest_npucov.mlir.reading.bytecode import disassemble
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import encoding_of, shown, unreadable
+from pytest_npucov.support.files import encoding_of, refuse_lfs_pointer, shown, unreadable
 from pytest_npucov.support.progress import Progress
 
 _CHUNK_BYTES = 1 << 18  # stays in the processor's cache while it is searched several times
 _START_BYTES = 1 << 22
 _BYTECODE = b"ML\xefR"
-_GIT_LFS = b"version https://git-lfs"
 _GZIP = b"\x1f\x8b"
 _XZ = b"\xfd7zXZ"
 
@@ -76,10 +75,9 @@ def _chunks(path: Path) -> Generator[bytes, None, None]:
         Progress(f"reading {shown(path)}") as progress,
     ):
         size, total = path.stat().st_size, 0
-        most = max(limits.DECOMPRESSED_BYTES, limits.COMPRESSION_RATIO * size)
         while chunk := stream.read(_CHUNK_BYTES):
             total += len(chunk)
-            if stream is not raw and total > most:
+            if stream is not raw and _is_too_large(total, raw, size):
                 raise NpucovError(
                     shown(path),
                     f"grows past {limits.DECOMPRESSED_BYTES >> 30} GiB and"
@@ -88,6 +86,13 @@ def _chunks(path: Path) -> Generator[bytes, None, None]:
                 )
             progress.update(raw.tell() if size else 0, size)  # a pipe has neither
             yield chunk
+
+
+def _is_too_large(total: int, raw: BufferedReader, size: int) -> bool:
+    """Tell whether a file that has given `total` bytes so far passes both limits at that rate."""
+    rate_is_known = size and total > limits.DECOMPRESSED_BYTES // 8
+    whole = total * size // max(raw.tell(), 1) if rate_is_known else total
+    return whole > max(limits.DECOMPRESSED_BYTES, limits.COMPRESSION_RATIO * size)
 
 
 def _decompressed(raw: BufferedReader) -> BufferedIOBase:
@@ -102,8 +107,7 @@ def _as_utf8(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     head = next(chunks, b"")
     if head.startswith(_BYTECODE):
         return disassemble(file, chain([head], chunks), _CHUNK_BYTES)
-    if head.startswith(_GIT_LFS):
-        raise NpucovError(file, "is a Git LFS pointer, not the dump", "Run: git lfs pull")
+    refuse_lfs_pointer(file, head)
     encoding = encoding_of(head)
     if not encoding.startswith("utf-8"):
         decoded = codecs.iterdecode(chain([head], chunks), encoding, "replace")

@@ -132,3 +132,11 @@ def test_bytecode_without_a_tool_says_what_to_install(saved, monkeypatch):
 def test_broken_bytecode_gives_the_complaint_of_the_tool(saved):
     with pytest.raises(NpucovError, match=r"cannot read\n  iree-opt: .*error"):
         read_source(saved(b"ML\xefR\0"))
+
+
+def test_a_file_that_will_grow_beyond_reason_is_refused_before_it_has(saved, monkeypatch):
+    monkeypatch.setattr(limits, "DECOMPRESSED_BYTES", 1 << 27)
+    zeros = gzip.compress(b"0" * (1 << 20))
+    damaged_half_way = gzip.compress(b'"0x') + zeros * 100 + b"\xff" * len(zeros) * 100
+    with pytest.raises(NpucovError, match="times its size when decompressed"):
+        read_source(saved(damaged_half_way))
