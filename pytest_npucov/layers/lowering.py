@@ -4,7 +4,7 @@ Locations say exactly which op a kernel came from. Without them, kernels are pai
 source ops of their own layer that are most like them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from itertools import pairwise
@@ -135,8 +135,11 @@ def _pair(
 ) -> list[tuple[str, str | None, Fate, int, int]]:
     found: list[tuple[str, str | None, Fate, int, int]] = []
     used: set[Piece] = set()
+    by_op: dict[str | None, list[Piece]] = defaultdict(list, {None: list(own)})
+    for source in own:
+        by_op[source.op].append(source)
     for piece, op in zip(pieces, located, strict=True):
-        options = [source for source in own if op in (None, source.op)]
+        options = by_op[op]
         sources = _likest(piece, options) or (options if op else [])
         if not sources and (moved := elsewhere.get((piece.kind, piece.detail))):
             sources = [moved]  # what layers have in common is done once, in the module above them

@@ -1,7 +1,8 @@
 """Lark, applied once to each distinct statement and once to each distinct atom in them."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, cast
@@ -20,12 +21,20 @@ _ATOM = re.compile(
          | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
          | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
          | \[ (?: [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
-         | [-\d] (?<=[ (].) (?:(?<=\d)|\d) [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-])
+         | [-\d] (?<=[ (].) (?:(?<=\d)|\d)
+           (?: [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-]) | \d*+ (?=>) )
          | \#map\d*+ (?![-\w$.<])
          )""",
     re.VERBOSE,
 )
 _CACHED = 1 << 14
+# A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
+_LONG = 400
+_PLAIN = r'[^][(){}<>"]'
+_ENTRY = rf'(?:[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
+_RUN = re.compile(rf"(,{_ENTRY})(?=,)(?:\1(?=,))*+")
+_RUN_MARK = "$$run"
+_INDENT = re.compile(r"\n\s*+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +50,46 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
     """Return the tree of a statement, and the atoms that belong at its `§` marks."""
     pieces = _ATOM.split(text)
     try:
-        statement = _parse_cached("§".join(pieces[::2]), "statement")
-        return statement, [_parse_cached(atom, "item") for atom in pieces[1::2]]
+        outline = "§".join(pieces[::2])
+        is_long = len(outline) > _LONG and _RUN_MARK not in outline
+        statement = _parse_by_runs(outline) if is_long else _parse_cached(outline, "statement")
+        return statement, [*map(_parse_atom, pieces[1::2])]
     except BadSyntax:
         # Lifting is only a shortcut: the text as written decides, and places the error.
         return _parse(text, "statement"), []
+
+
+@lru_cache(_CACHED)
+def _parse_atom(text: str) -> Node:
+    """Most distinct atoms are strings and whole numbers, which are one token and need no parser."""
+    if text[0] == '"':
+        return String(unquote(text))
+    return int(text) if text.isdigit() and len(text) <= 64 else cast(Node, _parse(text, "item"))
+
+
+def _parse_by_runs(text: str) -> Statement:
+    """Parse a statement with a mark for each run of equal entries, and each entry only once."""
+    runs: dict[str, tuple[Node, ...]] = {}
+
+    def marked(run: re.Match[str]) -> str:
+        mark = f"{_RUN_MARK}{len(runs)}"
+        runs[mark] = (parse_items(run[1]) * (len(run[0]) // len(run[1])))[1:]
+        return f", {mark}"
+
+    def expanded(items: Sequence[Node]) -> tuple[Node, ...]:
+        found: list[Node] = []
+        for item in items:
+            if isinstance(item, Group | Shaped):
+                found.append(replace(item, items=expanded(item.items)))
+            else:
+                found += runs.pop(item, (item,)) if isinstance(item, str) else (item,)
+        return tuple(found)
+
+    results, equals, rest = _INDENT.sub(" ", text).partition("=")
+    short: Statement = _parse_cached(results + equals + _RUN.sub(marked, rest), "statement")
+    statement = replace(short, items=expanded(short.items)) if runs else short
+    # A mark is left over if it stood where there are no items, such as in `dense<...>`.
+    return _parse(text, "statement") if runs else statement
 
 
 def parse_items(text: str) -> tuple[Node, ...]:

@@ -170,3 +170,14 @@ def test_only_the_attribute_at_fault_loses_its_structure(ops):
 def test_an_alias_may_have_a_dash_in_its_name(ops):
     (op,) = ops("!my-a.b = tensor<4xf32>\n#map-2 = 7\n%r = x.y {n = #map-2} : (!my-a.b)->!my-a.b")
     assert (op.form.attributes["n"], op.form.result_types[0].shape) == (7, (4,))
+
+
+def test_a_long_list_keeps_each_of_its_entries(ops):
+    entries = [f"<low = {n}, high = {n + 1}>" if n % 7 else f"%v{n}" for n in range(200)]
+    (op,) = ops(f"%r = x.y [{', '.join(entries)}] {{d = dense<[{'1, ' * 300}2]>}} : i1")
+    listed = op.form.items[0].items[::2]
+    assert [item.items[2] for n, item in enumerate(listed) if n % 7] == [
+        n for n in range(200) if n % 7
+    ]
+    assert op.operands == [f"v{n}" for n in range(0, 200, 7)]
+    assert integers(op.form.attributes["d"]) == (*[1] * 300, 2)

@@ -49,7 +49,7 @@ class Lifted:
 
 
 def lift(original: str, file: str, first_line: int) -> Lifted:
-    text = _without_comments(f"{original}\n")
+    text = _without_comments(original if original.endswith("\n") else f"{original}\n")
     try:
         text = _with_strings_masked(text)
         if not text.isascii() and (foreign := _UP_TO_FOREIGN.match(text)):
@@ -66,7 +66,8 @@ def syntax_error(
 ) -> NpucovError:
     """Return an error that shows the line as the user wrote it, with a caret."""
     index, column = place
-    line = f"{original}\n".split("\n", index + 1)[index].replace("\t", " ")
+    found = re.match(rf"(?:.*+\n){{0,{index}}}+(.*+)", original)
+    line = found[1].replace("\t", " ") if found else ""
     left = column - _EXCERPT_WIDTH // 2 if column > _EXCERPT_WIDTH - 10 else 0
     margin = " " * len(printable(line[left:column]))
     return NpucovError(

@@ -6,12 +6,22 @@ from dataclasses import dataclass
 
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.reading import limits
-from pytest_npucov.mlir.reading.boundaries import Inside, Kind, SegmentSearch, surely_ends
+from pytest_npucov.mlir.reading.boundaries import (
+    Inside,
+    Kind,
+    SegmentSearch,
+    starts_op_on_new_line,
+    surely_ends,
+)
 from pytest_npucov.mlir.syntax import BadSyntax
 
 _NOT_SPACE = re.compile(r"\S")
 _REST_OF_LINE = re.compile(r"[^\S\n]*+\n")
 _MOST_JOINED_LINES = 32
+_MOST_ALIKE = 16
+_LONGEST_FIRST_LINE = 1000
+_WINDOW_LINES = 1 << 12
+_WINDOW = re.compile(rf"(?:.*+\n){{0,{_WINDOW_LINES}}}+")
 
 
 @dataclass(slots=True, eq=False)
@@ -39,9 +49,11 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     The first time that a line is met, `SegmentSearch` finds its segment token by token. A later
     equal line is only looked up, provided that the line after it surely starts something new.
     """
-    lines = text.split("\n")
+    lines: list[str] = []  # those from number `base` on: all at once could take ten times the text
+    base = due = 0
     whole_lines: dict[str, Segment] = {}
     distinct: dict[tuple[object, ...], Segment] = {}
+    wrapped: dict[str, list[Segment]] = {}
     joined: dict[tuple[Segment, ...], Segment] = {}
     regions: list[tuple[Inside, int]] = []  # each with the offset after its brace
     index = position = 0
@@ -49,14 +61,18 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     while True:
         segment, first = known, index
         if segment is not None:
-            end, last = position + len(lines[index]), index
+            if index >= due:
+                base, lines = index, _next_lines(text, position)
+                due = base + _WINDOW_LINES - _MOST_JOINED_LINES - 1
+            here = index - base
+            end, last = position + len(lines[here]), index
             if segment.opens is not None and len(regions) < limits.NESTING_DEPTH:
-                following = lines[index + 1 : index + _MOST_JOINED_LINES]
+                following = lines[here + 1 : here + _MOST_JOINED_LINES]
                 if parts := _whole_op(segment, following, whole_lines):
                     segment = joined.get(parts) or joined.setdefault(parts, _join(parts))
                     last += len(parts) - 1
                     end += sum(map(len, following[: last - index])) + last - index
-            known = whole_lines.get(lines[last + 1])
+            known = whole_lines.get(lines[last + 1 - base])
             if (known is not None or surely_ends(text, end)) and (
                 segment.before is None or (regions and segment.before == regions[-1][0])
             ):
@@ -70,13 +86,15 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
             start = found.start()
             first += text.count("\n", position, start)
             starts_line = first > index or text[position - 1] == "\n"
-            segment, end = _segment_at(text, start, regions, distinct)
+            segment, end = _wrapped_at(text, start, wrapped) or _segment_at(
+                text, start, regions, distinct, wrapped
+            )
             index, position, known = first + segment.text.count("\n"), end, None
             if rest := _REST_OF_LINE.match(text, end):
                 if starts_line and index == first and not segment.borrowed_dialect:
-                    whole_lines[lines[first]] = segment
+                    whole_lines[text[text.rfind("\n", 0, start) + 1 : rest.end() - 1]] = segment
                 index, position = index + 1, rest.end()
-                known = whole_lines.get(lines[index])
+                known = whole_lines.get(text[position : text.find("\n", position)])
         if segment.before is not None:
             regions.pop()
         if segment.opens is not None:
@@ -88,6 +106,11 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     if regions:
         opening = text.rindex("{", 0, regions[-1][1])
         raise BadSyntax("the file ends before this '{' is closed", opening)
+
+
+def _next_lines(text: str, start: int) -> list[str]:
+    window = _WINDOW.match(text, start)
+    return window[0].split("\n") if window else []
 
 
 def _whole_op(
@@ -112,11 +135,24 @@ def _join(parts: tuple[Segment, ...]) -> Segment:
     return Segment(Kind.OP, "", parts[0].offset, *counts, None, None, "", parts=parts)
 
 
+def _wrapped_at(
+    text: str, start: int, wrapped: Mapping[str, list[Segment]]
+) -> tuple[Segment, int] | None:
+    """Return an op of several lines that was met before, by its first line, and its end."""
+    line_end = text.find("\n", start, start + _LONGEST_FIRST_LINE)
+    for segment in wrapped.get(text[start:line_end], ()) if line_end > 0 else ():
+        end = start + len(segment.text)
+        if text.startswith(segment.text, start) and starts_op_on_new_line(text, end):
+            return segment, end
+    return None
+
+
 def _segment_at(
     text: str,
     start: int,
     regions: list[tuple[Inside, int]],
     distinct: dict[tuple[object, ...], Segment],
+    wrapped: dict[str, list[Segment]],
 ) -> tuple[Segment, int]:
     before = regions[-1][0] if regions and text[start] == "}" else None
     around = regions[-2:-1] if before else regions[-1:]
@@ -128,4 +164,7 @@ def _segment_at(
     if key not in distinct:
         counts = body.count("%"), body.count("@")
         distinct[key] = Segment(kind, body, start, *counts, before, opens, extent.borrowed)
+        first_line, newline, _ = body.partition("\n")
+        if newline and kind is Kind.OP and not (opens or extent.borrowed):
+            wrapped[first_line] = [distinct[key], *wrapped.get(first_line, ())][:_MOST_ALIKE]
     return distinct[key], end

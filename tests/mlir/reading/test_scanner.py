@@ -44,3 +44,21 @@ def test_a_repeated_op_counts_towards_the_depth_of_nesting(refusal, times):
     depth = limits.NESTING_DEPTH
     nested = "%0 = x.y {\n" * depth + repeated(GENERIC, 2) + "}\n" * depth
     assert "nested more than" in str(refusal(repeated(GENERIC, times) + nested))
+
+
+def test_an_op_of_several_lines_is_not_cut_where_an_earlier_one_ended(ops):
+    wrapped = "stream.cmd.dispatch @f {\n  ro %a\n}"
+    found = ops("\n".join([wrapped, wrapped, wrapped + "\n  : i1", wrapped + ", %b", "%r = x.y"]))
+    assert [(op.line, op.operands, ":" in op.form.items) for op in found] == [
+        (1, ["a"], False),
+        (4, ["a"], False),
+        (7, ["a"], True),
+        (11, ["a", "b"], False),
+        (14, [], False),
+    ]
+
+
+def test_lines_keep_their_numbers_in_a_text_of_many_windows(ops):
+    found = ops("%r = x.y {\n  x.yield\n}\n\n" * 3000 + "\n" * 9000 + "%r = x.z\n" * 5000)
+    expected = [*range(1, 12000, 4), *range(21001, 26001)]
+    assert [op.line for op in found if op.name != "x.yield"] == expected
