@@ -52,8 +52,9 @@ def _listing(targets: list[Target]) -> str:
 
 def _summary(target: Target) -> str:
     matrix, state = target.matrix, target.state()
-    macs = matrix.count * matrix.rows * matrix.cols * max(matrix.rate.values())
-    arrays = f"{matrix.count} x {matrix.rows}x{matrix.cols} arrays at {state.mhz:g} MHz"
+    macs = matrix.macs_per_cycle * max(matrix.rate.values())
+    shape = [*(n for n in matrix.patch if n > 1), matrix.rows, matrix.cols]
+    arrays = f"{matrix.count} x {'x'.join(map(str, shape))} arrays at {state.mhz:g} MHz"
     kinds = len({rule.kind for rule in target.rules})
     return f"{arrays}, {scaled(2e6 * macs * state.mhz, 'OP/s')} peak, {kinds} kernel kinds"
 
@@ -64,12 +65,18 @@ def _details(target: Target) -> str:
         terms = "; ".join([" ".join(rule.dtypes) or "any dtype", *rule.conditions()])
         alike.setdefault(terms, []).append(rule.kind)
     rules = [f"{_wrapped(', '.join(k), '  ')}\n{_wrapped(t, '      ')}" for t, k in alike.items()]
-    figures = [(f.key, _spell(f.value), f.origin) for f in target.figures]
+    figures, lists = [], []
+    for key, value, origin in target.figures:
+        if isinstance(value, tuple):  # too wide for the table
+            lists.append(_wrapped(f"{key} ({origin}): {' '.join(value)}", ""))
+        else:
+            figures.append((key, _spell(value), origin))
     blocks = [
         f"{printable(target.name)}: {_summary(target)}\nfingerprint {target.fingerprint}",
         _wrapped(target.description, ""),
         "\n".join(["On the NPU:", *(rules or ["  nothing"])]),
         table(("figure", "value", "origin"), figures, "lrl"),
+        "\n".join(lists),
     ]
     return "\n\n".join(filter(None, blocks))
 

@@ -37,10 +37,10 @@ def describe_target(level: str, simulation: Simulation) -> TargetData:
 
 def _peak(simulation: Simulation) -> PeakData:
     target, state = simulation.target, simulation.state
-    cells = target.matrix.count * target.matrix.rows * target.matrix.cols
+    macs = float(target.matrix.macs_per_cycle)
     return PeakData(
         gemm_gops={
-            dtype: 2 * cells * rate * state.mhz / 1e3 for dtype, rate in target.matrix.rate.items()
+            dtype: 2 * macs * rate * state.mhz / 1e3 for dtype, rate in target.matrix.rate.items()
         },
         dram_gb_per_s=float(target.dram_bytes_per_cycle(state)) * state.mhz / 1e3,
     )

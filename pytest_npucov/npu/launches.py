@@ -1,13 +1,14 @@
 """The launches of one call: the compiler's dispatches, or where it has none, assumed ones."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, is_constant, leaves
 from pytest_npucov.graph.work import Work
 from pytest_npucov.npu.judge import Judge
 from pytest_npucov.npu.placement import Placed
+from pytest_npucov.npu.target.kernel_rules import arithmetic, only_addresses
 from pytest_npucov.npu.target.loading import Target
 
 _POINTWISE_KINDS = ("elementwise", "cast", "quantize", "dequantize", "batch_norm")
@@ -26,8 +27,12 @@ class Launch:
     reads: dict[Buffer, int] = field(default_factory=dict)
     writes: dict[Buffer, int] = field(default_factory=dict)
     """The bytes of each buffer that cross its boundary in one trip."""
+    is_view: bool = False
+    """The NPU does it by addressing alone, so it costs nothing."""
     paid_bytes: int = 0
     """How much of that traffic the dump's own DMA ops already pay for."""
+    kept: Collection[Buffer] = ()
+    """The buffers that stay on chip from one launch to another."""
 
 
 def form_launches(
@@ -35,10 +40,11 @@ def form_launches(
 ) -> tuple[list[Launch], dict[Kernel, int]]:
     """Return the launches in an order that can run, and for each of their kernels the position in
     `placed` of the kernel that it is, or is a part of. `placed` holds no load-time kernels."""
+    judge = Judge(target.rules)
     owners: dict[Kernel, int] = {}
     groups: dict[object, Launch] = {}
     for position, entry in enumerate(placed):
-        for kernel, key in _pieces(entry):
+        for kernel, key in _pieces(entry, judge):
             owners[kernel] = position
             on_npu = entry.on_npu != (kernel in entry.strays)
             launch = groups.get((key, on_npu))
@@ -49,8 +55,10 @@ def form_launches(
     launches = list(groups.values())
     readers = _readers(launches)
     results = set(graph.outputs)
-    if target.vector.fuse:
-        launches = _fuse_tails(launches, readers, results, Judge(target.rules))
+    if target.vector.fuse or target.output_stage.steps:
+        launches = _fuse_tails(launches, readers, results, target)
+    if target.weights.dequantise_on_load:
+        launches = _fuse_preludes(launches, readers, results)
     real: dict[Dispatch, Launch] = {}
     for launch in launches:
         dispatch = launch.kernels[0].dispatch
@@ -61,6 +69,7 @@ def form_launches(
             real[dispatch] = launch
         else:
             _find_boundary(launch, readers, results)
+            launch.is_view = launch.is_command = _is_view(launch, readers, target)
         first = launch.kernels[0].work
         launch.is_command |= first.kind == "dma" or (first.is_free and len(launch.kernels) == 1)
     if len(real) == len(launches):
@@ -71,15 +80,18 @@ def form_launches(
     return launches, owners
 
 
-def _pieces(entry: Placed) -> Iterable[tuple[Kernel, object]]:
+def _pieces(entry: Placed, judge: Judge) -> Iterable[tuple[Kernel, object]]:
     """Return what really runs of a kernel in a call, each piece with the key of its launch."""
     kernel = entry.kernel
     if not kernel.parts:
         return ((kernel, kernel.dispatch or kernel),)
     parts = leaves(kernel.parts)
     per_call = [part for part in parts if not part.load_time]
-    if any(part.dispatch for part in per_call) or (entry.by_parts and entry.on_npu):
+    if any(part.dispatch for part in per_call) or kernel.lowered:
         return [(part, part.dispatch or part) for part in per_call]
+    if entry.by_parts and entry.on_npu:  # a part may be a composite that the target takes whole
+        own = (Placed(p, True, "", True, judge.support(p).by_parts) for p in kernel.parts)
+        return [piece for p in own if not p.kernel.load_time for piece in _pieces(p, judge)]
     if len(per_call) < len(parts):
         return [(part, (kernel, part.trips)) for part in per_call]
     return ((kernel, kernel),)
@@ -120,6 +132,16 @@ def _find_boundary(
                 del writes[buffer]
 
 
+def _is_view(launch: Launch, readers: dict[Buffer, list[Kernel]], target: Target) -> bool:
+    """Return whether a launch needs no copy. To be written in place, the parts of a concat must
+    be made in this call, and for it alone."""
+    kernel = launch.kernels[0]
+    if kernel.work.kind not in target.memory.views or len(launch.kernels) > 1 or not launch.on_npu:
+        return False
+    parts = kernel.inputs if kernel.work.kind == "concat" else ()
+    return all(buffer.role == "computed" and len(readers[buffer]) == 1 for buffer in parts)
+
+
 def _producers_first(launches: list[Launch]) -> list[Launch]:
     """Return the launches in their order, except that each comes after those that it reads from."""
     makers = {b: launch for launch in launches for k in launch.kernels for b in k.outputs}
@@ -138,13 +160,17 @@ def _producers_first(launches: list[Launch]) -> list[Launch]:
 
 
 def _fuse_tails(
-    launches: list[Launch], readers: dict[Buffer, list[Kernel]], results: set[Buffer], judge: Judge
+    launches: list[Launch],
+    readers: dict[Buffer, list[Kernel]],
+    results: set[Buffer],
+    target: Target,
 ) -> list[Launch]:
     """Join each pointwise kernel to the launch before it, if nothing else reads what it takes.
 
     Of two launches that it could join, it takes the one with more work, so that the order of the
     operands does not matter. The joined launch runs where the pointwise kernel stood.
     """
+    judge = Judge(target.rules)
     pointwise: dict[Work, tuple[int, ...]] = {}
     open_ends: dict[Buffer, Launch] = {}
     kept: dict[Launch, None] = {}
@@ -153,7 +179,7 @@ def _fuse_tails(
         if launch.on_npu and not (kernel.dispatch or kernel.lowered or kernel.uncosted):
             work = kernel.work
             if work not in pointwise:
-                pointwise[work] = _pointwise_inputs(work)
+                pointwise[work] = _pointwise_inputs(work) if _may_be_tail(work, target) else ()
             heads = [
                 head
                 for position in pointwise[work]
@@ -173,8 +199,39 @@ def _fuse_tails(
     return list(kept)
 
 
+def _fuse_preludes(
+    launches: list[Launch], readers: dict[Buffer, list[Kernel]], results: set[Buffer]
+) -> list[Launch]:
+    """Join the launches that only convert weights to the one GEMM that reads what they make."""
+    prepared: dict[Buffer, Launch] = {}
+    kept = dict.fromkeys(launches)
+    for launch in launches:
+        kernels = launch.kernels
+        if not launch.on_npu or any(k.dispatch or k.lowered or k.uncosted for k in kernels):
+            continue
+        inner = {buffer for kernel in kernels for buffer in kernel.outputs}
+        inputs = dict.fromkeys(b for kernel in kernels for b in kernel.inputs if b not in inner)
+        converts = all(k.work.kind in _POINTWISE_KINDS or only_addresses(k) for k in kernels)
+        converts &= bool(inputs) and all(b in prepared or is_constant(b) for b in inputs)
+        if converts or kernels[0].work.gemms:
+            for before in [prepared[b] for b in inputs if b in prepared]:
+                if before.trips == launch.trips:
+                    kernels[:0] = before.kernels
+                    del kept[before]
+        made = kernels[-1].outputs
+        if converts and len(made) == 1 == len(readers.get(made[0], ())) and made[0] not in results:
+            prepared[made[0]] = launch
+    return list(kept)
+
+
 def _weight(launch: Launch) -> list[tuple[int, int, int]]:
     return [(k.work.gemm_flops, k.work.other_flops, k.work.bytes) for k in launch.kernels]
+
+
+def _may_be_tail(work: Work, target: Target) -> bool:
+    """Return whether a target fuses such work: any, or else only what its output stage does."""
+    converts = work.kind in ("quantize", "cast") or work.group == "activation"
+    return target.vector.fuse or (converts and arithmetic(work) <= set(target.output_stage.steps))
 
 
 def _pointwise_inputs(work: Work) -> tuple[int, ...]:

@@ -1,11 +1,17 @@
 """What is in the NPU's memory during one call, and when."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
 from pytest_npucov.graph.kernel import Buffer, Graph, is_constant
 from pytest_npucov.npu.launches import Launch
+from pytest_npucov.npu.target.hardware import Memory, exact
+
+_ROW_BY_ROW_KINDS = ("elementwise", "quantize", "slice")
+_MOST_STRIPED = 3
+"""Over how many launches in a row an image may pass in stripes, counting the one that makes it."""
 
 
 @dataclass(slots=True)
@@ -48,10 +54,11 @@ class Lifetimes:
         """Return the buffer whose memory this one occupies."""
         return self._updated.get(buffer, buffer)
 
-    @property
-    def resident_bytes(self) -> int:
-        """Return the size of the weights and the state, which stay from call to call."""
-        return sum(buffer.tensor.bytes or 0 for buffer in self._resident)
+    def resident_bytes(self, compression: float) -> int:
+        """Return the size of the weights as stored and of the state, which stay between calls."""
+        state = sum(b.tensor.bytes or 0 for b in self._resident if b.role == "state")
+        weights = sum(buffer.tensor.bytes or 0 for buffer in self._resident) - state
+        return state + math.ceil(weights * exact(compression))
 
     @property
     def peak_activation_bytes(self) -> int:
@@ -76,3 +83,52 @@ class Lifetimes:
                 self._resident.add(buffer)
             else:
                 self._spans[buffer] = _Span(0 if buffer.role == "input" else index, index)
+
+
+def keep_on_chip(launches: Sequence[Launch], graph: Graph, memory: Memory) -> None:
+    """Choose the activations that stay on chip between launches, and tell each launch.
+
+    Time is counted in depth, the longest chain of launches before one, so that the order of ops
+    changes nothing. The buffers that hold the least memory for the least time choose first. With
+    `stripes`, an image that does not fit may still pass a few rows at a time to its readers.
+    """
+    depths: dict[Buffer, int] = {}
+    spans: dict[Buffer, _Span] = {}
+    users: dict[Buffer, list[Launch]] = {}
+    for launch in launches:
+        depth = 1 + max((depths.get(buffer, 0) for buffer in launch.reads), default=0)
+        for buffer in spans.keys() & launch.reads.keys():
+            spans[buffer].last = max(spans[buffer].last, depth)
+            users[buffer].append(launch)
+        for buffer, size in launch.writes.items():
+            depths[buffer] = depth
+            if size >= (buffer.tensor.bytes or 0):  # an update in place stays where it is
+                spans[buffer], users[buffer] = _Span(depth, depth), [launch]
+    used = [0] * (max((span.last for span in spans.values()), default=0) + 1)
+    results, kept = set(graph.outputs), set()
+
+    def demand(buffer: Buffer) -> tuple[int, int, int]:
+        span = spans[buffer]
+        return (buffer.tensor.bytes or 0) * (span.last - span.first + 1), span.first, span.last
+
+    for buffer in sorted(spans, key=demand):
+        touching, size = users[buffer], buffer.tensor.bytes or 0
+        if not size or buffer in results or len(touching) < 2:
+            continue
+        if all(launch.on_npu for launch in touching):
+            during = slice(spans[buffer].first, spans[buffer].last + 1)
+            if max(used[during]) + size <= memory.on_chip_bytes:
+                used[during] = [taken + size for taken in used[during]]
+                kept.add(buffer)
+            elif (
+                memory.keep_activations == "stripes" and during.stop - during.start <= _MOST_STRIPED
+            ):
+                kept.update([buffer] if all(map(_goes_by_rows, touching)) else [])
+    for launch in launches:
+        launch.kept = kept
+
+
+def _goes_by_rows(launch: Launch) -> bool:
+    """Return whether a launch can make some rows of its result from some rows of its input."""
+    work = launch.kernels[0].work
+    return bool(work.window) or work.kind in _ROW_BY_ROW_KINDS or work.group == "activation"

@@ -4,13 +4,13 @@ What the compiler decided comes first: its devices if the user named the NPU's, 
 that it lowered. Only where the dump says neither do the target's rules decide.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.npu.judge import Judge, Support
 from pytest_npucov.npu.target.kernel_rules import only_addresses
@@ -62,7 +62,7 @@ def place(
     if lowered_only or any(kernel.lowered for kernel in kernels):
         return tuple(_by_lowering(kernel, answer) for kernel, answer in pairs)
     blame = {dispatch: _blame(found) for dispatch, found in obstacles.items()}
-    return tuple(_by_rules(kernel, answer, blame) for kernel, answer in pairs)
+    return tuple(_with_rescales([_by_rules(kernel, answer, blame) for kernel, answer in pairs]))
 
 
 def _obstacles(
@@ -120,6 +120,22 @@ def _by_rules(kernel: Kernel, answer: Support, blame: dict[Dispatch, str]) -> Pl
     parts = leaves(kernel.parts) if blame else ()
     strays = tuple(p for p in parts if p.dispatch and (p.dispatch in blame) == on_npu)
     return Placed(kernel, on_npu, reason, supported, by_parts, strays=strays)
+
+
+def _with_rescales(placed: Iterable[Placed]) -> Iterator[Placed]:
+    """Keep the rescale and the clamp that finish a quantised GEMM on the host, if that is."""
+    sums: dict[Buffer, str] = {}
+    for entry in placed:
+        kernel, work = entry.kernel, entry.kernel.work
+        if work.gemms and not entry.on_npu:
+            sums.update(dict.fromkeys(kernel.outputs, work.kind))
+        elif work.traits.variant in ("rescale", "clamp") and not kernel.dispatch:
+            kind = next((sums[buffer] for buffer in kernel.inputs if buffer in sums), None)
+            if kind:
+                sums.update(dict.fromkeys(kernel.outputs, kind))
+                why = f"it finishes a {kind} on the host" if entry.on_npu else entry.reason
+                entry = replace(entry, on_npu=False, reason=why)
+        yield entry
 
 
 def _chosen_devices(kernels: Sequence[Kernel], globs: Sequence[str]) -> dict[str, bool]:

@@ -9,7 +9,7 @@ from pytest_npucov.npu.cost.analytical import AnalyticalModel
 from pytest_npucov.npu.cost.protocol import Bound, CostModel
 from pytest_npucov.npu.dataflow import crossings, partitions
 from pytest_npucov.npu.launches import Launch, form_launches
-from pytest_npucov.npu.memory import Lifetimes
+from pytest_npucov.npu.memory import Lifetimes, keep_on_chip
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
@@ -98,7 +98,7 @@ def simulate(
     state = target.state(power_state)
     placed = place(graph.kernels, target) if placed is None else placed
     per_call = [entry for entry in placed if not entry.kernel.load_time]
-    launches, owners = form_launches(per_call, graph, target)
+    launches, owners = _launches(per_call, graph, target)
     lifetimes = Lifetimes(launches, graph)
     kernels = _time(per_call, graph, launches, owners, AnalyticalModel(target, state))
     return Simulation(
@@ -112,7 +112,7 @@ def simulate(
         partitions=count_partitions(kernels),
         transfer_bytes=sum(timed.transfer_bytes for timed in kernels),
         launches=sum(launch.trips for launch in launches if not launch.is_command),
-        resident_bytes=lifetimes.resident_bytes,
+        resident_bytes=lifetimes.resident_bytes(target.weights.compression),
         peak_activation_bytes=lifetimes.peak_activation_bytes,
     )
 
@@ -122,11 +122,20 @@ def time_kernels(
 ) -> list[Timed]:
     """Return only the times, for trying many placements of one graph with one cost model."""
     per_call = [entry for entry in placed if not entry.kernel.load_time]
-    return _time(per_call, graph, *form_launches(per_call, graph, target), model)
+    return _time(per_call, graph, *_launches(per_call, graph, target), model)
 
 
 def count_partitions(kernels: Iterable[Timed]) -> int:
     return len({timed.partition for timed in kernels} - {None})
+
+
+def _launches(
+    placed: Sequence[Placed], graph: Graph, target: Target
+) -> tuple[list[Launch], dict[Kernel, int]]:
+    launches, owners = form_launches(placed, graph, target)
+    if target.memory.keep_activations != "none":
+        keep_on_chip(launches, graph, target.memory)
+    return launches, owners
 
 
 def _time(

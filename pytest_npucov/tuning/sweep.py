@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from pytest_npucov.graph.tensor import spell_shape
-from pytest_npucov.npu.cost.analytical import AnalyticalModel
 from pytest_npucov.npu.cost.loads import Product
 from pytest_npucov.npu.cost.problems import problems_of
 from pytest_npucov.npu.cost.protocol import Bound
 from pytest_npucov.npu.cost.tiling import Problem, Schedule, Tiler, divide_up
+from pytest_npucov.npu.cost.vector import VectorUnit
 from pytest_npucov.npu.events import Throughput
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.support.errors import NpucovError
@@ -139,7 +139,9 @@ def rank(
         )
         bound: Bound = "compute" if compute >= memory else "memory"
         ranked.append(Ranked(dispatch, throughput, array, dram_bytes, on_chip_bytes, fits, bound))
-    return sorted(ranked, key=lambda r: (not r.fits, r.throughput.cycles, r.on_chip_bytes))
+    return sorted(
+        ranked, key=lambda r: (not r.fits, r.throughput.cycles, r.dram_bytes, r.on_chip_bytes)
+    )
 
 
 def dispatch_throughput(
@@ -154,6 +156,6 @@ def dispatch_throughput(
 
 def _problem(operation: Operation, target: Target) -> Problem:
     work = operation.kernel().work
-    (problem,) = problems_of([Product(work)], work.kind)
-    vector_cycles = AnalyticalModel(target, target.state()).vector_cycles(work)
+    (problem,) = problems_of(work, [Product(work)], target)
+    vector_cycles = VectorUnit(target).cycles(work)
     return replace(problem, once_bytes=work.bytes, vector_cycles=vector_cycles)

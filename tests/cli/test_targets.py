@@ -9,6 +9,9 @@ def test_the_list_names_every_built_in(capsys):
         "default",
         "ee194",
         "edge-20tops",
+        "edge-llm",
+        "ethos-u55-128",
+        "ethos-u65-256",
     ]
     assert main(["targets"]) == 0
     assert "edge-20tops: 4 x 50x50 arrays at 1000 MHz, 20 TOP/s peak" in capsys.readouterr().out

@@ -1,12 +1,17 @@
 """Turns the GEMMs of a kernel into the problems that the tiler takes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 from pytest_npucov.graph.tensor import bits_of
-from pytest_npucov.graph.work import Gemm
+from pytest_npucov.graph.work import Gemm, Work
 from pytest_npucov.npu.cost.loads import Product
 from pytest_npucov.npu.cost.tiling import Problem, divide_up
+from pytest_npucov.npu.target.hardware import BLOCK, Matrix, by_name, exact, label_in
+from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.npu.target.sizes import along
 
 _USUAL_BITS = 32
 
@@ -16,20 +21,122 @@ def width_of(dtype: str | None) -> int:
     return (dtype and bits_of(dtype)) or _USUAL_BITS
 
 
-def problems_of(products: Iterable[Product], kind: str) -> list[Problem]:
-    """Return the GEMMs of a kernel of this kind, without traffic or scalar work. The two products
-    of attention become one problem, whose scores never leave the chip."""
+def efficiency_of(work: Work, target: Target, *, dynamic: bool = False) -> Fraction:
+    label = label_in(target.efficiency, work, dynamic=dynamic)
+    return exact(target.efficiency[label]) if label else Fraction(1)
+
+
+def padding_of(work: Work, matrix: Matrix) -> Fraction | None:
+    """Return by how much whole patches outgrow the image of a result; None if it is no image."""
+    layout = work.traits.layout
+    sizes = along(work.outputs[0], layout, "hw") if work.outputs and layout else [None]
+    if not all(sizes):
+        return None
+    image = math.prod(size or 1 for size in sizes)
+    patch = matrix.patch if sizes[0] != 1 or work.kind == "pool" else (1, math.prod(matrix.patch))
+    return Fraction(math.prod(map(_round_up, sizes, patch)), image)
+
+
+def fetch_factor(work: Work, target: Target) -> Fraction:
+    """Return how many bytes of DRAM traffic it takes to fetch one byte of a convolution's image.
+
+    The array fetches one step's channels of a pixel at a time, and the rest of the burst is of no
+    use, unless those are exactly the pixel's channels, so that pixels run together. The image comes
+    in tiles, and each tile needs the edge that its windows share with the next.
+    """
+    memory, factor = target.memory, Fraction(1)
+    if memory.dram_burst_bytes:
+        channels = work.gemms[0].batch * work.gemms[0].k // _taps(work)
+        pixel, rows = divide_up(channels * width_of(work.dtype), 8), target.matrix.rows
+        fetch = min(_round_up(pixel, rows), rows * target.matrix.step_cycles)
+        if fetch != pixel:
+            factor = max(Fraction(memory.dram_burst_bytes, fetch), factor)
+    if (edge := memory.image_tile) and work.window:
+        for taps, stride in zip(*work.window, strict=False):
+            factor *= Fraction(edge + max(taps - stride, 0), edge)
+    return factor
+
+
+def problems_of(whole: Work, products: Sequence[Product], target: Target) -> list[Problem]:
+    """Return the GEMMs of a kernel, without its traffic or scalar work. The two products of
+    attention become one problem, whose scores never leave the chip."""
+    dynamic = any(product.is_dynamic for product in products)
+    efficiency = efficiency_of(whole, target, dynamic=dynamic)
     problems = [
-        _problem(product, position)
+        _on_its_path(replace(problem, efficiency=efficiency), product.work, target.matrix)
         for product in products
-        for position in range(len(product.work.gemms))
+        for problem in (_problem(product, n) for n in range(len(product.work.gemms)))
+        if problem.macs
     ]
-    if kind.endswith("attention") and len(problems) == 2:
+    if label := label_in(target.vector.per_element, whole, dynamic=dynamic):
+        each = exact(target.vector.per_element[label]) / efficiency
+        problems = [
+            replace(p, least_cycles=math.ceil(p.macs * each), is_systolic=False) for p in problems
+        ]
+    if whole.kind.endswith("attention") and len(problems) == 2:
         scores, mixing = problems
         if scores.gemm.batch * scores.gemm.m * scores.gemm.n * mixing.gemm.n == mixing.macs:
             passes = (scores.pass_bytes[0], scores.pass_bytes[1] + mixing.pass_bytes[1])
-            problems = [replace(scores, pass_bytes=passes, value_width=mixing.gemm.n)]
-    return [problem for problem in problems if problem.macs]
+            least = scores.least_cycles + mixing.least_cycles
+            width = mixing.gemm.n
+            return [replace(scores, pass_bytes=passes, value_width=width, least_cycles=least)]
+    return problems
+
+
+def _on_its_path(problem: Problem, work: Work, matrix: Matrix) -> Problem:
+    """Return the problem as it is run: in blocks, depthwise or as a matrix times a vector."""
+    batch, m, n, k = problem.gemm
+    rate = exact(by_name(matrix.rate, problem.dtype))
+    taps = _taps(work)
+    is_depthwise = bool(work.window) and k == taps and batch > 1
+    if is_depthwise and matrix.depthwise_rows:
+        # Each channel has its own column, so no input is read twice.
+        batch, n, rows = 1, batch * n, matrix.depthwise_rows
+        depth = _round_up(k, rows * _per_step(matrix, rate)) * Fraction(matrix.rows, rows)
+        problem = replace(problem, gemm=Gemm(1, m, n, k), pass_bytes=(0, problem.pass_bytes[1]))
+        if matrix.dataflow != BLOCK:
+            slower = Fraction(divide_up(k, matrix.rows), divide_up(k, min(rows, matrix.rows)))
+            return replace(problem, efficiency=problem.efficiency * slower)
+    else:
+        depth = Fraction(_block_depth(k, taps, matrix.rows, _per_step(matrix, rate)))
+    rate *= problem.efficiency
+    least, is_systolic = 0, matrix.dataflow != BLOCK
+    if not is_systolic:
+        padding = padding_of(work, matrix)
+        positions = m * padding if padding else _round_up(m, math.prod(matrix.patch))
+        macs = batch * positions * _round_up(n, matrix.cols) * depth
+        least = math.ceil(macs / rate / matrix.macs_per_cycle)
+    if matrix.matvec_macs_per_cycle and not is_depthwise:
+        # No product takes in its matrix faster than a product with one vector does.
+        one_row = divide_up(batch * n * k, rate * exact(matrix.matvec_macs_per_cycle))
+        least, is_systolic = (one_row, False) if m == 1 else (max(least, one_row), is_systolic)
+    return replace(problem, least_cycles=least, is_systolic=is_systolic)
+
+
+def _taps(work: Work) -> int:
+    """Return how many taps are part of k. Those of a transposed convolution are part of n."""
+    is_transposed = "transposed" in (work.traits.variant, work.kind.removesuffix("_conv"))
+    return max(math.prod(work.window.taps), 1) if work.window and not is_transposed else 1
+
+
+def _per_step(matrix: Matrix, rate: Fraction) -> int:
+    """Return how many products one cell adds up before a block array can move on."""
+    return max(math.floor(matrix.step_cycles * rate), 1)
+
+
+def _block_depth(k: int, taps: int, rows: int, per_step: int) -> int:
+    """Return k as a block array pads it. One step takes more channels of one tap, or the same
+    channels of several taps, whichever wastes less.
+
+    With 8 rows and 4 products a step, a 3x3 window on 3 channels takes 8 x 12 and not 32 x 9.
+    """
+    channels = divide_up(k, taps)
+    deep = _round_up(channels, rows * per_step) * taps
+    return min(deep, _round_up(channels, rows) * _round_up(taps, per_step))
+
+
+def _round_up(size: int | None, step: int) -> int:
+    return -(-(size or 0) // step) * step
 
 
 def _problem(product: Product, position: int) -> Problem:

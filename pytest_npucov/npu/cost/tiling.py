@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_npucov.graph.work import Gemm
-from pytest_npucov.npu.target.hardware import Matrix, PowerState, by_name, exact
+from pytest_npucov.npu.target.hardware import BLOCK, Matrix, PowerState, by_name, exact
 from pytest_npucov.npu.target.loading import Target
 
 Column = NDArray[Any]
@@ -49,6 +49,11 @@ class Problem:
     vector_cycles: int = 0
     value_width: int = 0
     """For attention, the head size of V; the scores then never leave the chip."""
+    efficiency: Fraction = Fraction(1)
+    least_cycles: int = 0
+    """What the arrays take at least, whatever the schedule."""
+    is_systolic: bool = True
+    """If not, the arrays take just `least_cycles`."""
 
     @property
     def macs(self) -> int:
@@ -85,6 +90,7 @@ def array_cycles(matrix: Matrix, sizes: tuple[Any, Any, Any], tile: tuple[Any, A
         "ws": (k, n, m, 2 * rows + cols - 2),
         "is": (k, m, n, 2 * rows + cols - 2),
         "os": (m, n, k, rows + cols - 2),
+        BLOCK: (k, n, m, 0),
     }[matrix.dataflow]
     folds = _folds(*on_rows, rows) * _folds(*on_cols, cols)
     return folds * (divide_up(*streamed) * fill_and_drain + streamed[0])
@@ -102,14 +108,14 @@ class Tiler:
         self.dram_rate = target.dram_bytes_per_cycle(state)
         self.on_chip_rate = exact(target.memory.on_chip_bytes_per_cycle)
 
-    def rate(self, dtype: str) -> Fraction:
-        return exact(by_name(self.target.matrix.rate, dtype))
+    def rate(self, problem: Problem) -> Fraction:
+        """Return the multiply-accumulates that a busy cell does in a cycle."""
+        return exact(by_name(self.target.matrix.rate, problem.dtype)) * problem.efficiency
 
     def peak_cycles(self, problem: Problem) -> int:
         """Return the cycles that the matrix units would take if no cell were ever idle."""
-        matrix = self.target.matrix
-        cells = matrix.count * matrix.rows * matrix.cols
-        cycles: int = divide_up(problem.macs, self.rate(problem.dtype) * cells)
+        rate = self.rate(problem) / problem.efficiency * self.target.matrix.macs_per_cycle
+        cycles: int = divide_up(problem.macs, rate)
         return cycles
 
     def schedules(self, problem: Problem) -> Column:
@@ -146,7 +152,8 @@ class Tiler:
         fits = estimates.on_chip_bytes <= self.target.memory.on_chip_bytes
         fits[0] = True
         rows = np.flatnonzero(fits)
-        return estimates, int(rows[np.argmin(estimates.cycles[rows])])
+        rows = rows[estimates.cycles[rows] == estimates.cycles[rows].min()]
+        return estimates, int(rows[np.argmin(estimates.dram_bytes[rows])])
 
     def estimate(self, problem: Problem, schedules: Column) -> Estimates:
         target, (batch, m, n, k) = self.target, problem.gemm
@@ -171,24 +178,30 @@ class Tiler:
             jobs = batch * across_m * across_n * split
             # With k in one piece, the outer loop's operand stays on chip through the inner loop.
             again = np.where(across_k == 1, np.minimum(again_a, again_b), again_a + again_b)
-        array = divide_up(array * batch, self.rate(problem.dtype))
+        array = divide_up(array * batch, self.rate(problem))
         partial_sums = np.where(split > 1, split, 0) * (batch * m * n)
         dram_bytes = again + problem.once_bytes + 2 * divide_up(partial_sums * sum_bits, 8)
         # The arrays share the jobs, and the last round may leave some of them idle.
         busiest = divide_up(jobs, target.matrix.count) * divide_up(array, jobs)
         depth = np.minimum(divide_up(across_k, split) * tile_k, k)
         longest = array_cycles(target.matrix, (tile_m, tile_n, depth), (tile_m, tile_n, tile_k))
-        busiest = np.maximum(busiest, divide_up(longest, self.rate(problem.dtype)))
+        busiest = np.maximum(busiest, divide_up(longest, self.rate(problem)))
+        busiest = np.maximum(busiest * problem.is_systolic, problem.least_cycles)
+        if not problem.is_systolic:
+            array = busiest * target.matrix.count
         compute = busiest + problem.vector_cycles + divide_up(partial_sums, target.vector.lanes)
         # Each further buffer lets one more transfer start while the others are under way.
         overlaps = (stages > 1) & target.dma.overlap
         in_flight = np.where(overlaps, stages - 1, 1)
         setups = divide_up((2 * steps + jobs) * target.dma.setup_cycles, in_flight)
+        if target.dma.prefetch:  # only the first transfer waits, and nothing waits for it
+            setups = np.where(overlaps, target.dma.setup_cycles, setups) * (dram_bytes > 0)
         dma = divide_up(dram_bytes, self.dram_rate) + setups
         on_chip = divide_up(dram_bytes, self.on_chip_rate)
         # Overlap hides the shorter of the two, but for the first load or the last product.
         core = np.maximum(compute, on_chip)
-        overlapped = np.maximum(core, dma) + divide_up(np.minimum(core, dma), steps)
+        ends = divide_up(np.minimum(core, dma), steps)
+        overlapped = np.maximum(core, dma) + ends * (not target.dma.prefetch)
         return Estimates(
             cycles=np.where(overlaps, overlapped, compute + on_chip + dma),
             array_cycles=array,
@@ -200,7 +213,7 @@ class Tiler:
 
     def _integers(self, problem: Problem) -> type:
         """Return int64 if no intermediate result can overflow it, and else `object`."""
-        matrix, rate = self.target.matrix, self.rate(problem.dtype)
+        matrix, rate = self.target.matrix, self.rate(problem)
         _, m, n, _ = problem.gemm
         per_mac = 4 * (matrix.rows + matrix.cols + matrix.count) * rate.denominator
         per_mac += 64 * self.target.dma.setup_cycles + 2**12 * problem.accumulator_bits
@@ -208,6 +221,7 @@ class Tiler:
         rates = (rate, self.dram_rate, self.on_chip_rate)
         per_byte = max(self.dram_rate.denominator, self.on_chip_rate.denominator)
         bound = problem.macs * per_mac + traffic * per_byte + problem.vector_cycles
+        bound += problem.least_cycles * matrix.count
         return np.int64 if max(bound, *(r.numerator for r in rates)) < 2**61 else object
 
 

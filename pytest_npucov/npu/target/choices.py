@@ -13,7 +13,7 @@ PLAIN = "plain"
 _PADDING_MODES = ("valid", "same", "explicit", "constant", "reflect", "edge", "wrap")
 _VARIANTS = (
     *(PLAIN, "max", "min", "average", "mean", "argmax", "argmin", "transposed"),
-    *("half_pixel", "align_corners"),
+    *("half_pixel", "align_corners", "depthwise", "grouped", "rescale", "clamp", "table"),
 )
 
 

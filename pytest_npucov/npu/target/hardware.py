@@ -1,25 +1,31 @@
 """The hardware figures of a target, and how a target file spells them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
 from pytest_npucov.graph.kinds import GROUPS
+from pytest_npucov.graph.work import Work
 from pytest_npucov.npu.target.dtypes import STEPS, check_dtype
+from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
-DATAFLOWS = ("ws", "os", "is")
+BLOCK = "block"
+DATAFLOWS = ("ws", "os", "is", BLOCK)
+_PATCH_AXES = ("height", "width")
+DYNAMIC = "dynamic"
+"""The variant of a GEMM without a constant operand, in a table by kind."""
 OTHER = "other"
 """The key that stands for every dtype, group or step without a figure of its own."""
 
-Setting = int | float | bool | str
+Setting = int | float | bool | str | tuple[str, ...]
 KeyPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """`count` identical systolic arrays."""
+    """`count` identical arrays: systolic ones, or MAC arrays that work in blocks."""
 
     count: int
     rows: int
@@ -27,7 +33,27 @@ class Matrix:
     dataflow: str
     rate: Mapping[str, float]
     """Multiply-accumulates for each cell and cycle, by input dtype."""
-    max_tile: Mapping[str, int]
+    max_tile: Mapping[str, int] = field(default_factory=dict)
+    positions: Mapping[str, int] = field(default_factory=dict)
+    """The `height` and `width` of the patch of results that a block array works on at once."""
+    step_cycles: int = 1
+    """For how many cycles a block array stays on the same sums before it can move on."""
+    depthwise_rows: int | None = None
+    """How many rows work on a depthwise convolution, whose channels then lie along the columns."""
+    matvec_macs_per_cycle: float | None = None
+    peak_macs_per_cycle: float | None = None
+
+    @property
+    def patch(self) -> tuple[int, int]:
+        is_block = self.dataflow == BLOCK
+        height, width = (self.positions.get(axis, 1) if is_block else 1 for axis in _PATCH_AXES)
+        return height, width
+
+    @property
+    def macs_per_cycle(self) -> Fraction:
+        """Return the peak of all arrays together, for a dtype whose rate is 1."""
+        cells = self.count * self.rows * self.cols * self.patch[0] * self.patch[1]
+        return exact(min(self.peak_macs_per_cycle or cells, cells))
 
 
 @dataclass(frozen=True)
@@ -39,6 +65,29 @@ class Vector:
     fuse: bool
     cycles: Mapping[str, float]
     """For one step on all lanes, by the step's name or class."""
+    per_element: Mapping[str, float] = field(default_factory=dict)
+    """The cycles for each element of a kind of kernel, in place of those of its steps."""
+
+
+@dataclass(frozen=True)
+class OutputStage:
+    """What results pass through on their way out. It works while the next are computed."""
+
+    steps: tuple[str, ...] = ()
+    elements_per_cycle: float | None = None
+
+
+@dataclass(frozen=True)
+class Weights:
+    """How weights reach the NPU."""
+
+    memory: str = "dram"
+    """With `own`, they have a memory of their own, with this rate and latency."""
+    bytes_per_cycle: float | None = None
+    latency_cycles: int = 0
+    compression: float = 1
+    """The stored size as a share of the plain one."""
+    dequantise_on_load: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +99,12 @@ class Memory:
     dram_bytes: int
     dram_bytes_per_cycle: float | None = None
     dram_gb_per_s: float | None = None
+    dram_burst_bytes: int | None = None
+    image_tile: int | None = None
+    """The edge, in pixels, of the tiles in which a convolution fetches an image from DRAM."""
+    keep_activations: str = "none"
+    views: tuple[str, ...] = ()
+    """The kinds that the NPU does by addressing alone, without moving data."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +113,7 @@ class Dma:
 
     setup_cycles: int
     overlap: bool
+    prefetch: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +157,13 @@ def by_name(figures: Mapping[str, float], name: str) -> float:
     return figures.get(name) or figures[OTHER]
 
 
+def label_in(figures: Mapping[str, float], work: Work, *, dynamic: bool = False) -> str | None:
+    """Return the key that a work has in a table by kind: `pool:max` if it is there, or `pool`."""
+    details = (DYNAMIC * dynamic, work.traits.mode, work.traits.variant, work.detail)
+    labels = (*(f"{work.kind}:{detail}" for detail in details if detail), work.kind)
+    return next((label for label in labels if label in figures), None)
+
+
 # Outside these limits a figure is a slip of the unit, and times would overflow a float.
 _LEAST, _MOST = 1e-9, 1e18
 
@@ -125,7 +188,16 @@ def _each(names: Collection[str], reader: _Reader = _number) -> dict[str, _Reade
     return dict.fromkeys(names, reader)
 
 
-_ANY_DTYPE, _ANY_NAME = "<dtype>", "<name>"
+def _some_of(names: Collection[str]) -> _Reader:
+    return lambda table, key: tuple(sorted(set(table.texts(key, names) or ())))
+
+
+def _share(table: Table, key: str) -> Setting | None:
+    table.number(key, positive=True, most=1)
+    return _number(table, key)
+
+
+_ANY_DTYPE, _ANY_KIND, _ANY_NAME = "<dtype>", "<kind>", "<name>"
 _SCHEMA: dict[str, Any] = {
     "launch_cycles": _whole,
     "power_state": Table.text,
@@ -134,17 +206,35 @@ _SCHEMA: dict[str, Any] = {
         "dataflow": lambda table, key: table.text(key, DATAFLOWS),
         "rate": {_ANY_DTYPE: _number},
         "max_tile": _each("mnk", _whole),
+        "positions": _each(_PATCH_AXES, _whole),
+        **_each(("step_cycles", "depthwise_rows"), _whole),
+        **_each(("matvec_macs_per_cycle", "peak_macs_per_cycle")),
     },
     "vector": {
         **_each(("lanes", "lane_bits"), _whole),
         "fuse": Table.flag,
         "cycles": _each((*STEPS, "transcendental", OTHER)),
+        "per_element": {_ANY_KIND: _number},
     },
+    "output_stage": {
+        "steps": _some_of(STEPS),
+        "elements_per_cycle": _number,
+    },
+    "efficiency": {_ANY_KIND: _number},
     "memory": {
-        **_each(("on_chip_bytes", "dram_bytes"), _whole),
+        **_each(("on_chip_bytes", "dram_bytes", "dram_burst_bytes", "image_tile"), _whole),
+        "keep_activations": lambda table, key: table.text(key, ("none", "whole", "stripes")),
+        "views": _some_of(("slice", "concat", "pad", "broadcast")),
         **_each(("on_chip_bytes_per_cycle", "dram_bytes_per_cycle", "dram_gb_per_s")),
     },
-    "dma": {"setup_cycles": _whole, "overlap": Table.flag},
+    "weights": {
+        "memory": lambda table, key: table.text(key, ("dram", "own")),
+        "bytes_per_cycle": _number,
+        "latency_cycles": _whole,
+        "compression": _share,
+        "dequantise_on_load": Table.flag,
+    },
+    "dma": {"setup_cycles": _whole, "overlap": Table.flag, "prefetch": Table.flag},
     "host": {
         **_each(("overhead_us", "gb_per_s", "watts")),
         "gemm_gflops": {_ANY_DTYPE: _number},
@@ -157,9 +247,9 @@ SECTIONS = tuple(_SCHEMA)
 DRAM_RATES = (("memory", "dram_bytes_per_cycle"), ("memory", "dram_gb_per_s"))
 
 
-def read_figures(table: Table) -> dict[KeyPath, Setting]:
+def read_figures(table: Table, kinds: Collection[str]) -> dict[KeyPath, Setting]:
     """Return the hardware figures that one file gives, by their path of keys."""
-    figures = dict(_walk(table, _SCHEMA, [key for key in table if key in _SCHEMA]))
+    figures = dict(_walk(table, _SCHEMA, [key for key in table if key in _SCHEMA], kinds))
     if all(path in figures for path in DRAM_RATES):
         raise table.table("memory").error(
             "dram_gb_per_s", "contradicts dram_bytes_per_cycle", "Give only one of the two."
@@ -168,15 +258,18 @@ def read_figures(table: Table) -> dict[KeyPath, Setting]:
 
 
 def _walk(
-    table: Table, schema: dict[str, Any], keys: list[str]
+    table: Table, schema: dict[str, Any], keys: list[str], kinds: Collection[str]
 ) -> Iterator[tuple[KeyPath, Setting]]:
     for key in keys:
         if _ANY_DTYPE in schema and key != OTHER:
             check_dtype(table, key, key)
-        entry = schema.get(key) or schema.get(_ANY_DTYPE) or schema.get(_ANY_NAME)
+        if _ANY_KIND in schema and (kind := key.partition(":")[0]) not in kinds:
+            raise table.error(key, "names no kind of kernel", suggest(kind, kinds))
+        names = (key, _ANY_DTYPE, _ANY_KIND, _ANY_NAME)
+        entry = next((schema[name] for name in names if name in schema), None)
         if entry is None:
             table.allow(*schema)
         elif isinstance(entry, dict):
-            yield from _walk(table.table(key), entry, list(table.table(key)))
+            yield from _walk(table.table(key), entry, list(table.table(key)), kinds)
         else:
             yield (*table.keys, key), entry(table, key)

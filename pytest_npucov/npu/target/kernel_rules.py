@@ -199,8 +199,9 @@ def refusal(rules: Sequence[KernelRule], kernel: Kernel) -> str:
 
 
 def _distance(objections: list[str]) -> tuple[bool, bool]:
-    """A rule for another variant explains least. Otherwise the first rule is as good as any."""
-    return bool(objections), any(text.startswith("needs the variant") for text in objections)
+    """Return how far a rule is from a kernel. One for another variant or mode is farthest."""
+    others = tuple(f"needs the {CHOICES[key].words}" for key in ("variants", "resize_modes"))
+    return bool(objections), any(text.startswith(others) for text in objections)
 
 
 def _spell(values: Values) -> str:

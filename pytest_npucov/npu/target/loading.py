@@ -18,8 +18,10 @@ from pytest_npucov.npu.target.hardware import (
     Link,
     Matrix,
     Memory,
+    OutputStage,
     PowerState,
     Vector,
+    Weights,
     exact,
 )
 from pytest_npucov.npu.target.kernel_rules import KernelRule
@@ -31,10 +33,11 @@ from pytest_npucov.support.hooks import Hook
 from pytest_npucov.support.tables import Table, read_table
 
 DEFAULT = "default"
-BUILT_IN = (DEFAULT, "ee194", "edge-20tops")
+BUILT_IN = (DEFAULT, "ee194", "edge-20tops", "edge-llm", "ethos-u55-128", "ethos-u65-256")
 _INSTALLED = "npucov.targets"
 _FOLDER = Path(__file__).with_name("built_in")
-_KEYS = ("name", "description", "extends", "published", "without", "kernel", "dialect")
+_MARKS = ("published", "fitted", "assumed")
+_KEYS = ("name", "description", "extends", *_MARKS, "without", "kernel", "dialect")
 
 
 class HardwareFigure(NamedTuple):
@@ -62,7 +65,11 @@ class Target:
     launch_cycles: int = field(repr=False)
     matrix: Matrix = field(repr=False, hash=False)
     vector: Vector = field(repr=False, hash=False)
+    output_stage: OutputStage = field(repr=False)
+    efficiency: Mapping[str, float] = field(repr=False, hash=False)
+    """For a kind of kernel, how fast its arithmetic is against what the other figures give."""
     memory: Memory = field(repr=False)
+    weights: Weights = field(repr=False)
     dma: Dma = field(repr=False)
     host: Host = field(repr=False, hash=False)
     link: Link = field(repr=False)
@@ -106,13 +113,15 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
     fallback = [] if files[-1].built_in else _chain(DEFAULT, base)
     lists_kernels = any("kernel" in file.table for file in files)
     rules = _rules(files if lists_kernels else files + fallback, known)
-    figures = _figures(files, fallback)
+    figures = _figures(files, fallback, known)
     values: dict[str, Any] = {}
     for (*sections, key), figure in figures.items():
         section = values
         for name in sections:
             section = section.setdefault(name, {})
         section[key] = figure.value
+    if values.get("weights", {}).get("memory") == "own":
+        _require_weight_rate(files)
     states = _power_states(values.get("power", {}), files)
     power_state = _power_state(values.get("power_state"), states, files)
     resolved = [values | {"power_state": power_state}, [*map(_identity, rules)]]
@@ -126,9 +135,12 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
         dialect=dialect,
         figures=tuple(figures[path] for path in sorted(figures, key=_section_order)),
         launch_cycles=values["launch_cycles"],
-        matrix=Matrix(**{"max_tile": {}} | values["matrix"]),
+        matrix=Matrix(**values["matrix"]),
         vector=Vector(**values["vector"]),
+        output_stage=OutputStage(**values.get("output_stage", {})),
+        efficiency=values.get("efficiency", {}),
         memory=Memory(**values["memory"]),
+        weights=Weights(**values.get("weights", {})),
         dma=Dma(**values["dma"]),
         host=Host(**values["host"]),
         link=Link(**values["link"]),
@@ -191,21 +203,24 @@ def _source_of(hook: Hook) -> str:
     return f"{hook.name.rpartition(':')[2]} {hashlib.sha256(text.encode()).hexdigest()}"
 
 
-def _figures(files: list[_File], fallback: list[_File]) -> dict[hardware.KeyPath, HardwareFigure]:
+def _figures(
+    files: list[_File], fallback: list[_File], kinds: Collection[str]
+) -> dict[hardware.KeyPath, HardwareFigure]:
     figures: dict[hardware.KeyPath, HardwareFigure] = {}
     has_power = any(file.table.table("power").data for file in files)
     for file in reversed(files + fallback):
-        own = hardware.read_figures(file.table)
+        own = hardware.read_figures(file.table, kinds)
         if has_power and file in fallback:  # another chip's states would only mislead
             own = {path: value for path, value in own.items() if not path[0].startswith("power")}
         if any(path in own for path in hardware.DRAM_RATES):
             figures = {p: f for p, f in figures.items() if p not in hardware.DRAM_RATES}
         keys = {".".join(path[:n]) for path in own for n in range(1, len(path) + 1)}
-        published = file.table.texts("published", keys) or ()
+        marks = {prefix: mark for mark in _MARKS for prefix in file.table.texts(mark, keys) or ()}
         for path, value in own.items():
             key = ".".join(path)
-            is_published = any(f"{key}.".startswith(f"{prefix}.") for prefix in published)
-            status = "published" if is_published else "assumed" if file.built_in else "given"
+            prefixes = (".".join(path[:n]) for n in range(len(path), 0, -1))
+            unmarked = "assumed" if file.built_in else "given"
+            status = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)
             source = file.path.stem if file.built_in else file.path.name
             figures[path] = HardwareFigure(
                 key, value, status + f" in {source}" * (file is not files[0])
@@ -215,6 +230,12 @@ def _figures(files: list[_File], fallback: list[_File]) -> dict[hardware.KeyPath
 
 def _section_order(path: hardware.KeyPath) -> int:
     return hardware.SECTIONS.index(path[0])
+
+
+def _require_weight_rate(files: list[_File]) -> None:
+    tables = [file.table.table("weights") for file in files]
+    if not any("bytes_per_cycle" in table for table in tables):
+        next(table for table in tables if "memory" in table).require("bytes_per_cycle")
 
 
 def _power_states(values: Mapping[str, Any], files: list[_File]) -> tuple[PowerState, ...]:

@@ -19,7 +19,8 @@ def test_a_built_in_survives_pickling_and_marks_every_figure(built_in, name):
     target = built_in(name)
     assert pickle.loads(pickle.dumps(target)) == target
     assert target.files == ()
-    assert {figure.origin for figure in target.figures} <= {"published", "assumed"}
+    marks = {figure.origin.partition(" in ")[0] for figure in target.figures}
+    assert marks <= {"published", "fitted", "assumed"}
 
 
 def test_edge_20tops_peaks_at_20_tops(built_in):
@@ -29,6 +30,15 @@ def test_edge_20tops_peaks_at_20_tops(built_in):
         2 * matrix.count * matrix.rows * matrix.cols * matrix.rate["i8"] * target.state().mhz
         == 20e6
     )
+
+
+def test_published_peaks_and_power(built_in):
+    assert 2 * built_in("ee194").matrix.macs_per_cycle == pytest.approx(
+        65536 / 96 + 65536 / 35, abs=0.1
+    )
+    assert built_in("edge-20tops").state().watts == pytest.approx(5 + 1.5 + 0.5 + 0.3)
+    assert built_in("ethos-u55-128").matrix.macs_per_cycle == 128
+    assert built_in("ethos-u65-256").matrix.macs_per_cycle == 256
 
 
 def test_loading_a_target_does_not_import_numpy():
@@ -150,6 +160,9 @@ def test_dialect_tables_are_inherited_and_name_new_kinds(tmp_path):
         (MATMUL + 'operand_dtypes = ["i8", ["int8"]]', "Did you mean 'i8'"),
         (MATMUL + 'epilogues = ["rellu"]', "Did you mean 'relu'"),
         (MATMUL + 'predicate = "gone.py:check"', "is not a file"),
+        ("[efficiency]\nmatmull = 0.5", "Did you mean 'matmul'"),
+        ("[weights]\ncompression = 4", "up to 1"),
+        ('[weights]\nmemory = "own"', r"weights\.bytes_per_cycle is missing"),
         ('extends = "ee195"', "Did you mean 'ee194'"),
         ('extends = "ee194"\nwithout = "conv"', "cannot be 'conv'"),
         ("[matrix", "not valid TOML"),

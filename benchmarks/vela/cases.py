@@ -1,0 +1,101 @@
+"""The networks that the Ethos-U targets were fitted to, and the cases that were kept apart."""
+
+import random
+
+from networks import (
+    autoencoder,
+    ds_cnn,
+    efficient,
+    inception,
+    lenet,
+    mlp,
+    mobilenet_v1,
+    mobilenet_v2,
+    resnet,
+    resnet8,
+    squeeze_excite,
+    squeezenet,
+    tcn,
+    tiny_yolo,
+    transformer,
+    unet,
+    upscaler,
+    vgg,
+)
+
+FITTED = {
+    "ds_cnn_s": ds_cnn,
+    "ds_cnn_l": lambda n: ds_cnn(n, 276, 5),
+    "resnet8": resnet8,
+    "resnet8_int16": lambda n: resnet8(n, "i16"),
+    "mobilenet_v1_025_96": lambda n: mobilenet_v1(n, 96, 0.25, 2),
+    "mobilenet_v1_100_224": lambda n: mobilenet_v1(n, 224, 1, 1000),
+    "mobilenet_v2_035_96": lambda n: mobilenet_v2(n, 96, 0.35, 10),
+    "mobilenet_v2_100_224": lambda n: mobilenet_v2(n, 224, 1, 1000),
+    "squeeze_excite": squeeze_excite,
+    "autoencoder": autoencoder,
+    "unet_transposed": lambda n: unet(n, "transposed"),
+    "unet_bilinear": lambda n: unet(n, "bilinear"),
+    "transformer": transformer,
+    "vgg_32": lambda n: vgg(n, 32, (32, 64, 128)),
+    "resnet18_112": lambda n: resnet(n, 112, 32, (2, 2, 2, 2)),
+    "squeezenet_128": lambda n: squeezenet(n, 128, 16),
+    "tiny_yolo_160": lambda n: tiny_yolo(n, 160, 8),
+    "tcn_100": lambda n: tcn(n, 100, 64, 4),
+    "mlp_1": lambda n: mlp(n, 1, (490, 144, 144, 144, 12)),
+    "mlp_8": lambda n: mlp(n, 8, (256, 512, 256, 32)),
+    "mobilenet_v1_050_160": lambda n: mobilenet_v1(n, 160, 0.5, 100),
+    "mobilenet_v2_075_160": lambda n: mobilenet_v2(n, 160, 0.75, 100),
+    "upscaler_64": lambda n: upscaler(n, 64, 16, "RESIZE_NEAREST_NEIGHBOR"),
+    "transformer_16x128": lambda n: transformer(n, 16, 128, 2),
+    "vgg_32_int16": lambda n: vgg(n, 32, (16, 32), dtype="i16"),
+    "efficient_96": lambda n: efficient(n, 96, ((24, 3), (40, 5))),
+}
+HELD_OUT = {
+    "vgg_64": lambda n: vgg(n, 64, (16, 32, 64, 96), 100, 256),
+    "resnet_bottleneck_96": lambda n: resnet(n, 96, 16, (2, 2, 2), True),
+    "resnet10_160": lambda n: resnet(n, 160, 48, (1, 1, 1, 1)),
+    "squeezenet_192": lambda n: squeezenet(n, 192, 12),
+    "tiny_yolo_96": lambda n: tiny_yolo(n, 96, 16),
+    "tcn_250": lambda n: tcn(n, 250, 48, 6),
+    "mlp_4": lambda n: mlp(n, 4, (784, 300, 100, 10)),
+    "inception_96": lambda n: inception(n, 96, 16),
+    "lenet_28": lambda n: lenet(n, 28),
+    "upscaler_96": lambda n: upscaler(n, 96, 24, "RESIZE_BILINEAR"),
+    "ds_cnn_m": lambda n: ds_cnn(n, 172, 4),
+    "mobilenet_v1_075_192": lambda n: mobilenet_v1(n, 192, 0.75, 1000),
+    "mobilenet_v2_050_128": lambda n: mobilenet_v2(n, 128, 0.5, 1000),
+    "transformer_64x96": lambda n: transformer(n, 64, 96, 3),
+    "efficient_128": lambda n: efficient(n, 128, ((16, 3), (32, 3), (64, 5))),
+}
+
+
+def single_op(seed):
+    """Return a builder of one op whose sizes are drawn from both sides of the NPU's limits."""
+    pick = random.Random(seed).choice
+
+    def build(n):
+        dtype = pick(["i8"] * 6 + ["i16", "f32"])
+        stride, pad = pick([1, 2, 3, 4, 5]), pick(["same", "valid"])
+        # The TOSA converter needs windows that end at the edge of the image.
+        image = n.input([1, *[12 * stride + 1] * 2, pick([3, 8, 24])], dtype)
+        window, dilation = stride * pick([1, 2, 3]) + 1, pick([1, 1, 2])
+        scale = pick([2, 3, 4, 6, 8])
+        size = [scale * n.shape(image)[1]] * 2
+        resize = pick(["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+        ops = [
+            lambda: n.conv(image, 16, window, stride, dilation, pad),
+            lambda: n.depthwise(image, window, stride, dilation, pad),
+            lambda: n.transpose_conv(image, 8, window, stride),
+            lambda: n.pool(image, "AVERAGE", window, stride, pad),
+            lambda: n.pool(image, "MAX", window, stride, pad),
+            lambda: n.resize(image, size, resize, HalfPixelCenters=pick([True, False])),
+            lambda: n.reduce(image, pick([[1], [2], [3], [1, 2]])),
+            lambda: n.binary(pick(["ADD", "SUB", "MUL", "DIV", "MINIMUM"]), image, image),
+        ]
+        return ops[seed % len(ops)]()
+
+    return build
+
+
+SINGLE_OPS = {f"op_{seed}": single_op(seed) for seed in range(120)}
