@@ -90,6 +90,8 @@ class Graph:
     entries: list[str] = field(default_factory=list)
     all_dispatches: list[Dispatch] = field(default_factory=list)
     """Each dispatch and command in program order, load-time ones included."""
+    devices: list[str] = field(default_factory=list)
+    """The devices that the dump declares, whether or not anything runs on them."""
     transfers: list[Transfer] = field(default_factory=list)
     state: list[Buffer] = field(default_factory=list)
     """The mutable globals that calls read or write, such as a KV cache. They are no weights."""

@@ -11,12 +11,13 @@ from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function
-from pytest_npucov.importer.interpret.values import External, Value
+from pytest_npucov.importer.interpret.values import External, Names, Value
 from pytest_npucov.importer.interpret.walker import Walker
 from pytest_npucov.importer.toolkit.facts import Facts, element_widths, refined, tensor_of
 from pytest_npucov.importer.toolkit.printed.affinities import argument_devices
+from pytest_npucov.importer.toolkit.printed.operands import declared_types
 from pytest_npucov.mlir.census import graph_level_ops
-from pytest_npucov.mlir.ir import Module
+from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.locations import as_weight_name
 from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.support.errors import NpucovError, suggest
@@ -73,8 +74,21 @@ def _walk(
         walker.graph.entries.append(name)
     if walker.symbols.loose:
         walker.entry, walker.frame.scope = "", walker.symbols.loose[0][0]
-        walker.run([op for _, op in walker.symbols.loose], {})
+        ops = [op for _, op in walker.symbols.loose]
+        walker.run(ops, _undefined(walker, ops))
     return walker
+
+
+def _undefined(walker: Walker, ops: Sequence[Op]) -> Names:
+    """Return an input for each tensor that a pasted fragment uses, with the type that it writes."""
+    names: Names = {}
+    for op in ops:
+        for at, type_ in declared_types(op).items():
+            if tensor := tensor_of(type_):
+                names.setdefault(
+                    op.operands[at], walker.value(Facts(tensor), Buffer(tensor, "input"))
+                )
+    return names
 
 
 def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple[Function, str]]:

@@ -43,6 +43,7 @@ def finish(walker: Walker) -> None:
     else:
         graph.kernels = needed
     _fill_dispatches(graph)
+    graph.devices = walker.symbols.devices
     devices.settle(graph, walker.symbols.default_device, follows_readers=not is_stream)
     if walker.preloaded or graph.state:
         _drop_unused_weights(graph, walker.preloaded)

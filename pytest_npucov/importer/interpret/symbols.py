@@ -98,6 +98,16 @@ class Symbols:
                     return path
         return None
 
+    @property
+    def devices(self) -> list[str]:
+        """Return the names of the globals that are devices."""
+        return [
+            path[-1]
+            for path, op in self.globals.items()
+            if "!hal.device" in (op.form.attributes.get("type"), *op.form.items[-2:])
+            or any(getattr(item, "name", "").startswith("#hal.device.") for item in op.form.items)
+        ]
+
     @cached_property
     def written(self) -> set[str]:
         """Return the names of the globals that a call of some entry point may write."""

@@ -135,6 +135,16 @@ def _subspan(walker: Walker, op: Op, names: Names) -> None:
     walker.define(op, names, [cell])
 
 
+def _interface(walker: Walker, op: Op, names: Names) -> None:
+    """Define a binding of an executable that is dumped by itself. Its dynamic sizes come last."""
+    site = walker.site(op, names)
+    tensor = next(iter(site.results), None)
+    count, shape = len(site.operands), (tensor.shape if tensor else None) or ()
+    open_sizes = range(max(count - shape.count(None), 0), count)
+    tensor = tensor and site.with_sizes(tensor, open_sizes)
+    walker.define(op, names, [walker.value(Facts(tensor), tensor and Buffer(tensor, "input"))])
+
+
 def _port(walker: Walker, cell: Value) -> Port | None:
     """Return the port that a value stands for. A `tie_shape` may have told more of its sizes."""
     port = walker.body.ports.get(cell.buffer) if walker.body and cell.buffer else None
@@ -215,6 +225,7 @@ def _changed_bytes(body: Body, port: Port, stored: Buffer) -> int | None:
 
 HANDLERS: dict[str, Handler] = {
     "stream.binding.subspan": _subspan,
+    "hal.interface.binding.subspan": _interface,
     **{f"{dialect}.dispatch.tensor.load": _load for dialect in ("flow", "iree_tensor_ext")},
     **{f"{dialect}.dispatch.tensor.store": _store for dialect in ("flow", "iree_tensor_ext")},
 }

@@ -68,11 +68,28 @@ def _copy(walker: Walker, op: Op, names: Names) -> None:
         if start and target:
             start.copy_to(target, size)
         return
+    if len(pieces) == 1 and target and _insert(walker, op, pieces[0], target, size):
+        return
     tensors = [_seen(piece, size) for piece in pieces]
     made = tensors[0] if len(pieces) == 1 else Tensor((size,), "i8")
     buffer = _emit(walker, op, effects.movement("copy", tensors, [made]), pieces)
     if target:
         target.write(size, buffer)
+
+
+def _insert(walker: Walker, op: Op, piece: Extent, target: Place, size: int | None) -> bool:
+    """Emit a copy into a part of a tensor as an update in place. Return whether it is one."""
+    held = resources.live(walker, target, Tensor((size,), "i8"))
+    whole = held[0].buffer.tensor if len(held) == 1 else None
+    extents = [each for each in target.memory.extents if whole and each.buffer is held[0].buffer]
+    if not (whole and size and len(extents) == 1 and size < extents[0].size == whole.bytes):
+        return False
+    if target.offset is not None and held[0].size < size:
+        return False
+    work = effects.movement("insert", [_seen(piece, size), whole], [whole])
+    buffer = _emit(walker, op, work, [piece, held[0]])
+    Place(target.memory, extents[0].start).write(whole.bytes, buffer)
+    return True
 
 
 def _transfer(

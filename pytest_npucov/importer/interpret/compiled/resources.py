@@ -92,7 +92,6 @@ def live(walker: Walker, place: Place, seen: Tensor) -> list[Extent]:
     pieces = place.read(seen.bytes)
     if place.memory.lifetime == "transient":
         pieces = [piece for piece in pieces if piece.buffer not in walker.consumed]
-    walker.consumed.update([piece.buffer for piece in pieces])
     return pieces
 
 

@@ -111,6 +111,17 @@ def ties(op: Op) -> list[int | None]:
     return [*found, *[None] * count][:count]
 
 
+def declared_types(op: Op) -> dict[int, Node]:
+    """Return the types that an op writes for its operands, in `ins`, `outs` or a signature."""
+    site, found = Site(op, (), ()), dict[int, Node]()
+    for listed in (site.attribute("ins"), site.attribute("outs")):
+        items = items_of(listed, "(") or ()
+        types = [run[0] for run in split(items[items.index(":") + 1 :])] if ":" in items else []
+        found.update(zip(site.mentioned(listed), types, strict=False))
+    types = _operand_types(op)
+    return found or (dict(enumerate(types)) if len(types) == len(op.operands) else {})
+
+
 def braced(op: Op) -> list[Sequence[Node]]:
     """Return the entries that an op lists between braces, or else the whole op as one entry."""
     items = op.form.items
@@ -138,8 +149,10 @@ def _accesses(listed: Node | None) -> list[int]:
 
 
 def _operand_types(op: Op) -> list[Node]:
-    signature = next((item for before, item in _with_previous(op) if before == ":"), None)
-    return [run[0] for run in split(items_of(signature, "(") or ())]
+    items = op.form.items
+    signature = items[items.index(":") + 1 :] if ":" in items and "->" in items else ()
+    before = tuple(takewhile(lambda item: item != "->", signature))
+    return [run[0] for run in split((before and items_of(before[0], "(")) or before)]
 
 
 def _is_resource(type_: Node) -> bool:
