@@ -3,20 +3,20 @@
 import inspect
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 import pytest_benchmark.plugin
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from pytest_npucov.graph.kernel import Kernel
+from pytest_npucov.npu.events import Throughput
+from pytest_npucov.npu.profile import Profile, kernel_throughput
+from pytest_npucov.npu.simulate import Timed
 from pytest_npucov.plugin.project import project_of
 from pytest_npucov.project.model import Model
 from pytest_npucov.support.errors import NpucovError
-
-if TYPE_CHECKING:
-    from pytest_npucov.npu.events import Throughput
-    from pytest_npucov.npu.profile import Profile
+from pytest_npucov.tuning.sweep import TunedDispatch, dispatch_throughput
 
 _RECORDED_BY_A_TEST = pytest.StashKey[bool]()
 
@@ -46,9 +46,7 @@ def original_benchmark(request: pytest.FixtureRequest) -> Iterator[Any]:
     yield from inspect.unwrap(pytest_benchmark.plugin.benchmark)(request)
 
 
-def record(
-    request: pytest.FixtureRequest, group: str, figures: "Throughput", name: str = ""
-) -> None:
+def record(request: pytest.FixtureRequest, group: str, figures: Throughput, name: str = "") -> None:
     """Record the figures under `name`, or else the test's. The test needs `clock_marker`."""
     marker = request.node.get_closest_marker("benchmark")
     benchmark: Any = request.getfixturevalue("benchmark")
@@ -99,7 +97,7 @@ class SimulatedBenchmark:
     def __init__(self, request: pytest.FixtureRequest, model: Model, target: str | None) -> None:
         self._request, self._model, self._target = request, model, target
 
-    def __call__(self, subject: Any = None) -> "Throughput":
+    def __call__(self, subject: Any = None) -> Throughput:
         """Record `subject`, by default the whole model, and return its simulated figures."""
         figures = self._figures(subject)
         if not figures.cycles:
@@ -118,15 +116,10 @@ class SimulatedBenchmark:
             )
         return figures
 
-    def _profile(self) -> "Profile[Any]":
+    def _profile(self) -> Profile[Any]:
         return project_of(self._request.config).profile(self._model, self._target)
 
-    def _figures(self, subject: Any) -> "Throughput":
-        from pytest_npucov.npu.events import Throughput
-        from pytest_npucov.npu.profile import Profile, kernel_throughput
-        from pytest_npucov.npu.simulate import Timed
-        from pytest_npucov.tuning.sweep import TunedDispatch, dispatch_throughput
-
+    def _figures(self, subject: Any) -> Throughput:
         target = self._model.target(self._target)
         match subject:
             case None:

@@ -15,6 +15,7 @@ from pytest_npucov.plugin.messages import message_of
 from pytest_npucov.plugin.project import CHECKED_MODEL, Project
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.files import shown
+from pytest_npucov.support.speed import collector_paused
 
 _CheckBody = Callable[[pytest.FixtureRequest], None]
 Children = Callable[[pytest.Collector], Iterator[pytest.Item | pytest.Collector]]
@@ -36,6 +37,10 @@ def planned(settings: Settings) -> list[Key]:
 
 
 class CheckItem(pytest.Function):
+    def runtest(self) -> None:
+        with collector_paused(lasting=True):  # the project collects when it lets a model go
+            super().runtest()
+
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.nodeid.partition("::")[2]
 

@@ -1,20 +1,17 @@
-"""One model: everything about it is worked out when it is first asked for, and once.
-
-Imports wait too, since a manifest from the cache needs few of them.
-"""
-
-from __future__ import annotations
+"""One model: everything about it is worked out when it is first asked for, and once."""
 
 import json
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.graph.table import Partial
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
+from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.census import Census, LevelCensus, census_at
@@ -27,10 +24,6 @@ from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.records import from_json
 from pytest_npucov.support.speed import collector_paused
-
-if TYPE_CHECKING:
-    from pytest_npucov.graph.kernel import Graph
-    from pytest_npucov.npu.profile import Profile
 
 
 class Model:
@@ -83,8 +76,6 @@ class Model:
 
     def profile(self, target: str | None = None) -> Profile[Measured]:
         """Return the simulated run on one of the model's targets, by default the first."""
-        from pytest_npucov.npu.profile import Profile
-
         simulation = self._levels.simulation(self.level, self.target(target).name)
         return Profile(simulation, self._measured, self._partial)
 

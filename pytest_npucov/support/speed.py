@@ -6,12 +6,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.support.records import to_json
 
 __all__ = [
+    "LateModule",
     "batches",
     "cached_property",
     "collector_paused",
@@ -21,6 +23,7 @@ __all__ = [
 ]
 
 _WORTH_A_PROCESS_BYTES = {"fork": 50_000, "spawn": 1_000_000}
+_MANY_OBJECTS = 20_000
 _SAFE_TO_IMPORT = ("__main__", "pytest", "py.test", "npucov")
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
@@ -38,14 +41,36 @@ else:
             return value
 
 
+class LateModule:
+    """Stands for a module, and imports it when it is first used.
+
+    It is for numpy, which a cached run does not need, and whose threads rule out a fork.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, attribute: str) -> Any:
+        value = getattr(import_module(self._name), attribute)
+        setattr(self, attribute, value)
+        return value
+
+
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would search a million live objects in vain."""
+def collector_paused(*, lasting: bool = False) -> Iterator[None]:
+    """Pause the garbage collector, which would search a million live objects in vain.
+
+    With `lasting`, what was made goes straight to the oldest generation, and is not searched on
+    its way there. Only a full collection frees it then, so the caller must see to one.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
+        if was_on and lasting and gc.get_count()[0] > _MANY_OBJECTS > gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()
 

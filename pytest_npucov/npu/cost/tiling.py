@@ -5,16 +5,20 @@ Everything is integer arithmetic, so a result is the same on every machine.
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pytest_npucov.graph.work import Gemm
 from pytest_npucov.npu.target.hardware import BLOCK, Matrix, PowerState, by_name, exact
 from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.support.speed import LateModule
 
-Column = NDArray[Any]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+else:
+    np = LateModule("numpy")
+
+Column: TypeAlias = "NDArray[Any]"
 """One integer for each schedule: int64, or Python's own where that could overflow."""
 
 STAGES = (1, 2, 3)
