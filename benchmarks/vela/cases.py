@@ -4,6 +4,8 @@ import random
 
 from networks import (
     autoencoder,
+    denoiser,
+    densenet,
     ds_cnn,
     efficient,
     inception,
@@ -50,8 +52,6 @@ FITTED = {
     "transformer_16x128": lambda n: transformer(n, 16, 128, 2),
     "vgg_32_int16": lambda n: vgg(n, 32, (16, 32), dtype="i16"),
     "efficient_96": lambda n: efficient(n, 96, ((24, 3), (40, 5))),
-}
-HELD_OUT = {
     "vgg_64": lambda n: vgg(n, 64, (16, 32, 64, 96), 100, 256),
     "resnet_bottleneck_96": lambda n: resnet(n, 96, 16, (2, 2, 2), True),
     "resnet10_160": lambda n: resnet(n, 160, 48, (1, 1, 1, 1)),
@@ -67,6 +67,25 @@ HELD_OUT = {
     "mobilenet_v2_050_128": lambda n: mobilenet_v2(n, 128, 0.5, 1000),
     "transformer_64x96": lambda n: transformer(n, 64, 96, 3),
     "efficient_128": lambda n: efficient(n, 128, ((16, 3), (32, 3), (64, 5))),
+}
+HELD_OUT = {
+    "vgg_48": lambda n: vgg(n, 48, (24, 48, 96), 20, 64),
+    "resnet14_128": lambda n: resnet(n, 128, 24, (2, 2, 2)),
+    "resnet_bottleneck_160": lambda n: resnet(n, 160, 32, (1, 2, 2), True),
+    "squeezenet_160": lambda n: squeezenet(n, 160, 8),
+    "tiny_yolo_224": lambda n: tiny_yolo(n, 224, 12),
+    "tcn_400": lambda n: tcn(n, 400, 96, 3),
+    "mlp_2": lambda n: mlp(n, 2, (1024, 256, 256, 35)),
+    "inception_128": lambda n: inception(n, 128, 24),
+    "lenet_40": lambda n: lenet(n, 40),
+    "upscaler_48": lambda n: upscaler(n, 48, 32, "RESIZE_NEAREST_NEIGHBOR"),
+    "ds_cnn_128": lambda n: ds_cnn(n, 128, 6),
+    "mobilenet_v1_050_224": lambda n: mobilenet_v1(n, 224, 0.5, 1000),
+    "mobilenet_v2_140_128": lambda n: mobilenet_v2(n, 128, 1.4, 200),
+    "transformer_48x64": lambda n: transformer(n, 48, 64, 2),
+    "efficient_160": lambda n: efficient(n, 160, ((24, 3), (32, 5), (48, 3))),
+    "denoiser_96": lambda n: denoiser(n, 96, (16, 32, 48)),
+    "densenet_32": lambda n: densenet(n, 32, 12),
 }
 
 

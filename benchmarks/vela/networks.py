@@ -250,3 +250,21 @@ def efficient(n, size, widths):
             y = n.conv(y, c, 1, act=None)
             x = n.binary("ADD", x, y) if i else y
     return n.dense(n.reduce(x, [1, 2]), 50)
+
+
+def denoiser(n, size, widths):
+    x = n.input([1, size, size, 1])
+    for width in widths:
+        x = n.conv(x, width, 3, 2)
+    for width in reversed(widths):
+        x = n.conv(n.transpose_conv(x, width), width)
+    return n.sigmoid(n.conv(x, 1, act=None))
+
+
+def densenet(n, size, growth):
+    x = n.conv(n.input([1, size, size, 3]), 2 * growth)
+    for _ in range(3):
+        for _ in range(4):
+            x = n.concat([x, n.conv(n.conv(x, 4 * growth, 1), growth)])
+        x = n.pool(n.conv(x, n.shape(x)[3] // 2, 1), "AVERAGE")
+    return n.softmax(n.dense(n.reduce(x, [1, 2]), 10))

@@ -14,6 +14,7 @@ from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.sizes import along
 
 _USUAL_BITS = 32
+_MOST_PASSES = 64
 
 
 def width_of(dtype: str | None) -> int:
@@ -41,8 +42,7 @@ def fetch_factor(work: Work, target: Target) -> Fraction:
     """Return how many bytes of DRAM traffic it takes to fetch one byte of a convolution's image.
 
     The array fetches one step's channels of a pixel at a time, and the rest of the burst is of no
-    use, unless those are exactly the pixel's channels, so that pixels run together. The image comes
-    in tiles, and each tile needs the edge that its windows share with the next.
+    use, unless those are exactly the pixel's channels, so that pixels run together.
     """
     memory, factor = target.memory, Fraction(1)
     if memory.dram_burst_bytes:
@@ -51,10 +51,28 @@ def fetch_factor(work: Work, target: Target) -> Fraction:
         fetch = min(_round_up(pixel, rows), rows * target.matrix.step_cycles)
         if fetch != pixel:
             factor = max(Fraction(memory.dram_burst_bytes, fetch), factor)
-    if (edge := memory.image_tile) and work.window:
-        for taps, stride in zip(*work.window, strict=False):
-            factor *= Fraction(edge + max(taps - stride, 0), edge)
-    return factor
+    return factor * _refetch(work, target.matrix) if target.matrix.accumulators else factor
+
+
+def _refetch(work: Work, matrix: Matrix) -> Fraction:
+    """Return how often each pixel is fetched, with the tile of results that moves the least.
+
+    The accumulators hold a square of positions for some output channels. More channels mean fewer
+    passes over the image, but smaller squares, each of which fetches its halo and the weights.
+    """
+    _, positions, channels, k = work.gemms[0]
+    image = work.inputs[0].elements or 0
+    taps, strides = work.window or ((), ())
+    options = []
+    for passes in range(1, min(divide_up(channels, matrix.cols), _MOST_PASSES) + 1):
+        depth = _round_up(divide_up(channels, passes), matrix.cols)
+        area = max((matrix.accumulators or 0) // depth, 1)
+        edge = math.isqrt(area) if len(taps) > 1 else area
+        spans = zip(taps, strides, strict=False)
+        halos = (Fraction(edge * s + max(t - s, 0), edge * s) for t, s in spans if s)
+        factor = math.prod(halos, start=Fraction(passes))
+        options.append((image * factor + channels * k * divide_up(positions, area), factor))
+    return min(options, default=(0, Fraction(1)))[1]
 
 
 def problems_of(whole: Work, products: Sequence[Product], target: Target) -> list[Problem]:

@@ -40,6 +40,8 @@ class Matrix:
     """For how many cycles a block array stays on the same sums before it can move on."""
     depthwise_rows: int | None = None
     """How many rows work on a depthwise convolution, whose channels then lie along the columns."""
+    accumulators: int | None = None
+    """How many sums it holds, which limits the tiles in which an image is fetched from DRAM."""
     matvec_macs_per_cycle: float | None = None
     peak_macs_per_cycle: float | None = None
 
@@ -100,8 +102,6 @@ class Memory:
     dram_bytes_per_cycle: float | None = None
     dram_gb_per_s: float | None = None
     dram_burst_bytes: int | None = None
-    image_tile: int | None = None
-    """The edge, in pixels, of the tiles in which a convolution fetches an image from DRAM."""
     keep_activations: str = "none"
     views: tuple[str, ...] = ()
     """The kinds that the NPU does by addressing alone, without moving data."""
@@ -207,7 +207,7 @@ _SCHEMA: dict[str, Any] = {
         "rate": {_ANY_DTYPE: _number},
         "max_tile": _each("mnk", _whole),
         "positions": _each(_PATCH_AXES, _whole),
-        **_each(("step_cycles", "depthwise_rows"), _whole),
+        **_each(("step_cycles", "depthwise_rows", "accumulators"), _whole),
         **_each(("matvec_macs_per_cycle", "peak_macs_per_cycle")),
     },
     "vector": {
@@ -222,7 +222,7 @@ _SCHEMA: dict[str, Any] = {
     },
     "efficiency": {_ANY_KIND: _number},
     "memory": {
-        **_each(("on_chip_bytes", "dram_bytes", "dram_burst_bytes", "image_tile"), _whole),
+        **_each(("on_chip_bytes", "dram_bytes", "dram_burst_bytes"), _whole),
         "keep_activations": lambda table, key: table.text(key, ("none", "whole", "stripes")),
         "views": _some_of(("slice", "concat", "pad", "broadcast")),
         **_each(("on_chip_bytes_per_cycle", "dram_bytes_per_cycle", "dram_gb_per_s")),
