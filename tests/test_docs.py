@@ -65,6 +65,7 @@ def test_the_export_example_makes_dumps_that_are_read(project, npucov, monkeypat
         for page in PAGES
         for text in blocks(page, "toml")
         if re.search(r"^\[(tool.npucov.)?models\.", text, re.M)
+        and page.name != "dialects.md"  # its own test runs it, with the files that it names
     ],
 )
 def test_each_config_example_is_a_valid_config(with_decoder, text):

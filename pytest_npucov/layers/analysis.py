@@ -55,9 +55,12 @@ def _busiest_layer(kernels: Sequence[Kernel]) -> str:
 
 
 def _described(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
-    """Return the layers that the dump itself names. A composite is in the one around its parts."""
-    named = {k: {part.layer for part in leaves([k]) if part.layer} for k in kernels}
-    return {kernel: enclosing(layers) for kernel, layers in named.items() if layers}
+    """Return the layers that the dump itself names.
+
+    A composite is in the layer around its parts, or in its last part's if that would be the root.
+    """
+    named = {k: [part.layer for part in leaves([k]) if part.layer] for k in kernels}
+    return {kernel: enclosing(layers) or layers[-1] for kernel, layers in named.items() if layers}
 
 
 def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:

@@ -88,6 +88,7 @@ def find_dumps(settings: Settings) -> Dumps:
             notes.append(
                 f'Read as the level input. pipeline = "{other.name}" gives it its own name.'
             )
+    is_foreign |= bool(settings.dialects and _strangers(by_level))
     pipeline = pipeline.including(list(settings.files))
     by_level |= {level: [file] for level, file in settings.files.items()}
     files = {name: _only(name, by_level[name]) for name in pipeline.levels if name in by_level}
@@ -134,9 +135,14 @@ def _sorted_out(pipeline: Pipeline, files: Sequence[Path]) -> _ByLevel:
     return by_level
 
 
+def _strangers(by_level: _ByLevel) -> list[Path]:
+    """Return the dumps in which neither the name nor the content is a clue for IREE."""
+    return [file for file in by_level.get(IREE.otherwise, ()) if not IREE.level_by_name(file)]
+
+
 def _recognised(by_level: _ByLevel) -> Pipeline | None:
-    """Return another pipeline that has marks in the dumps which IREE's has no clue for."""
-    strangers = [file for file in by_level.get(IREE.otherwise, ()) if not IREE.level_by_name(file)]
+    """Return another pipeline that has its marks in the dumps that are strangers to IREE."""
+    strangers = _strangers(by_level)
     for pipeline in other_pipelines() if strangers else ():
         own = set(pipeline.levels) - set(IREE.levels)
         if own and any(pipeline.level_by_content(file) in own for file in strangers):

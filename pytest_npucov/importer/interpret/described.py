@@ -9,7 +9,13 @@ from contextlib import nullcontext
 
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.importer.dialects.declared.attributes import flat_values
-from pytest_npucov.importer.dialects.declared.description import CALLS, LOCATION, REGIONS
+from pytest_npucov.importer.dialects.declared.description import (
+    CALLS,
+    LOCATION,
+    REGIONS,
+    Description,
+    DialectOp,
+)
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.dialects.declared.rules import Described
 from pytest_npucov.importer.interpret import calls, constants
@@ -43,12 +49,18 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
             raise Declined
         return effect
 
+    def only_shared(op: Op) -> Description:
+        """Return what tables without a kind say of an op that a built-in rule costs."""
+        values = flat_values(op.form.attributes)
+        return Description("", shared=dialect.shared(DialectOp(op.name, "", (), (), {}), values))
+
     def handler(walker: Walker, op: Op, names: Names) -> None:
         first, operands = len(walker.graph.kernels), walker.operands(op, names)
         try:
             effect = walker.apply(checked, op, names, tuple(op.symbols))
         except Declined:
             otherwise(walker, op, names)
+            _mark(walker.graph.kernels[first:], op, walker.once(only_shared, op))
             return
         if not isinstance(effect, Described) or walker.rehearsing:
             return
@@ -64,7 +76,7 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
                 calls.expand(walker, op, function, ())
         if kind == "constant":
             _constant(walker, op, names, effect)
-        _mark(walker.graph.kernels[first:], op, effect)
+        _mark(walker.graph.kernels[first:], op, effect.description)
 
     return handler
 
@@ -77,7 +89,7 @@ def _constant(walker: Walker, op: Op, names: Names, effect: Described) -> None:
     value = names[op.results[0]]
     if value.buffer and value.buffer.role == "weight":
         value.buffer.tensor = tensor
-        value.buffer.name = value.buffer.name or as_weight_name(_layer(op, effect))
+        value.buffer.name = value.buffer.name or as_weight_name(_layer(op, effect.description))
     walker.define(op, names, [walker.alias(value, Facts(tensor, value.facts.const))])
 
 
@@ -175,20 +187,19 @@ def _names_a_tensor(items: Sequence[Node]) -> bool:
     )
 
 
-def _mark(kernels: Sequence[Kernel], op: Op, effect: Described) -> None:
+def _mark(kernels: Sequence[Kernel], op: Op, description: Description) -> None:
     """Give an op's layer and placement to its kernel, and to those inside it that have none."""
-    description = effect.description
     placement = description.shared.placement or ("npu" if description.kind == "dispatch" else "")
-    layer = _layer(op, effect) if kernels else ""
+    layer = _layer(op, description) if kernels else ""
     for kernel in kernels:
         kernel.layer = kernel.layer or layer
         if not (kernel.lowered or kernel.on_host):
             kernel.lowered, kernel.on_host = placement == "npu", placement == "host"
 
 
-def _layer(op: Op, effect: Described) -> str:
+def _layer(op: Op, description: Description) -> str:
     """Return the first name that the op has in the places that its description lists."""
-    for place in effect.description.shared.layer or ():
+    for place in description.shared.layer or ():
         if place == LOCATION:
             written: object = next(iter(op.location_names), None)
         else:

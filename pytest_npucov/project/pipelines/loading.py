@@ -23,7 +23,7 @@ def load_pipeline(name: str, base: Path, place: str) -> Pipeline:
     files = _named_files()
     if name in files:
         return _read(files[name], name)
-    if not name.endswith(".toml"):
+    if not name.lower().endswith(".toml"):
         remedy = f"{suggest(name, [IREE.name, *files])} A file of your own ends in .toml."
         raise NpucovError(place, f"there is no pipeline {name!r}", remedy)
     if not (base / name).is_file():

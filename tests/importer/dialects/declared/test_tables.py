@@ -3,7 +3,8 @@ import re
 import pytest
 
 from pytest_npucov.importer.build import build_graph
-from pytest_npucov.importer.dialects.declared.dialect import read_dialect
+from pytest_npucov.importer.dialects.declared import dialect as described
+from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect
 from pytest_npucov.mlir.reading.reader import parse_module
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import read_table
@@ -15,7 +16,7 @@ HOOKED = 'op = "acme.*"\nhook = "hooks.py:describe"'
 
 
 def test_the_examples_in_the_docs_give_the_table_in_the_docs(repository, tmp_path):
-    page = (repository / "docs/dialects.md").read_text()
+    page = (repository / "docs/dialects.md").read_text().partition("## What an op does")[2]
 
     def blocks(language):
         return "\n".join(re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL))
@@ -173,3 +174,16 @@ def test_a_guess_never_counts_as_known(dialect, graph_of):
 def test_a_kind_of_the_users_may_be_called_loop(dialect, generic):
     own = dialect('op = "acme.op"\nkind = "loop"\nformula = "a * a"')
     assert generic("acme.op", "", "6xf32", "6xf32", dialect=own).work.flops == 6
+
+
+def test_a_table_without_a_kind_places_and_names_ops_that_have_a_built_in_rule(dialect, graph_of):
+    own = dialect('op = "math.*"\nlayer = "location"\nplacement = "host"')
+    (kernel,) = graph_of(ARGUMENTS, f'%0 = math.exp %a : {A} loc("head")', dialect=own).kernels
+    assert (kernel.layer, kernel.on_host, kernel.work.flops) == ("head", True, 21)
+
+
+def test_a_dump_reads_only_the_built_in_descriptions_that_it_uses(graph_of, monkeypatch):
+    asked = []
+    monkeypatch.setattr(described, "_built_in", lambda vendor: asked.append(vendor) or Dialect())
+    graph_of(ARGUMENTS, f"%0 = math.exp %a : {A}\n%1 = tpu.Relu %0 : {A}", dialect=Dialect())
+    assert set(asked) == {"sophgo"}
