@@ -1,7 +1,6 @@
 """Puts a model's manifest together from the cache and from levels that are read side by side."""
 
-import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -45,11 +44,12 @@ def describe(
     levels: Levels, names: Sequence[str], measured: Measured, notes: Sequence[str], parallel: bool
 ) -> str:
     """Return the manifest of these levels as JSON."""
-    parts = {
-        name: msgspec.msgpack.decode(data, type=_Described)
-        for name, data in _describe_all(levels, names, parallel).items()
-    }
-    rest = {name: from_json(parts[name].rest, _Rest) for name in names}
+    texts, rest = {}, {}
+    with Progress(f"analysing {levels.settings.name}") as progress:
+        for name, data in _describe_all(levels, names, parallel):
+            part = msgspec.msgpack.decode(data, type=_Described)
+            texts[name], rest[name] = part.level, from_json(part.rest, _Rest)
+            progress.update(len(texts), len(names))
     simulated = rest[levels.coverage_level]
     first = next(iter(simulated.targets.values()))
     lowering = trace_levels({name: rest[name].outline for name in names})
@@ -63,27 +63,31 @@ def describe(
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
     )
-    return speed.spliced(manifest, "levels", ((name, parts[name].level) for name in names))
+    return speed.spliced(manifest, "levels", ((name, texts[name]) for name in names))
 
 
-def _describe_all(levels: Levels, names: Sequence[str], parallel: bool) -> Mapping[str, bytes]:
-    """The last level that is missing stays in this process, since tests most often ask for it."""
-    found = {name: data for name in names if (data := levels.cached(name, _purpose(levels, name)))}
-    missing = [name for name in names if name not in found]
-    kept = levels.coverage_level if levels.coverage_level in missing else "".join(missing[-1:])
-    sizes = {name: levels.files[name].stat().st_size for name in missing if name != kept}
-    batches = speed.batches(sizes) if parallel else []
-    if batches:
+def _describe_all(
+    levels: Levels, names: Sequence[str], parallel: bool
+) -> Iterator[tuple[str, bytes]]:
+    """Yield each level's part as soon as it is ready, so that decoding it overlaps the others."""
+    cached = {name: data for name in names if (data := levels.cached(name, _purpose(levels, name)))}
+    missing = [name for name in names if name not in cached]
+    # Later levels take longer, so they start first.
+    sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
+    apart = speed.worth_a_process(sizes) if parallel else []
+    if apart:
         prepare(levels.settings)
-    with (
-        Progress(f"analysing {levels.settings.name}") as progress,
-        speed.side_by_side(partial(_describe_and_forget, levels), batches) as results,
-    ):
-        for name in missing:
-            if not any(name in batch for batch in batches):
-                found[name] = _describe(levels, name)
-                progress.update(len(found), len(names))
-        return found | results()
+    with speed.side_by_side(partial(_describe, levels), apart) as results:
+        yield from cached.items()
+        yield from ((name, _describe(levels, name)) for name in missing if name not in apart)
+        failed = []
+        for name, data in results:
+            if data:
+                yield name, data
+            else:
+                failed.append(name)
+    # In order, so that the error which is told does not depend on which worker ended first.
+    yield from ((name, _describe(levels, name)) for name in missing if name in failed)
 
 
 def _purpose(levels: Levels, name: str) -> object:
@@ -94,15 +98,6 @@ def _purpose(levels: Levels, name: str) -> object:
         (settings.npu_devices, bool(settings.lowered_only)),
         [(name, target.fingerprint) for name, target in levels.targets.items()],
     )
-
-
-def _describe_and_forget(levels: Levels, name: str) -> bytes:
-    """Describe a level in a worker, which holds one level at a time."""
-    gc.collect()
-    with speed.collector_paused():
-        data = _describe(levels, name)
-        levels.forget(name)
-    return data
 
 
 def _describe(levels: Levels, name: str) -> bytes:

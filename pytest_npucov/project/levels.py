@@ -81,12 +81,6 @@ class Levels:
             self._simulations[level, target] = found
         return self._simulations[level, target]
 
-    def forget(self, level: str) -> None:
-        """Let go of a level that has not been simulated."""
-        self._analysed.pop(level, None)
-        for target in self.targets:
-            self._placements.pop((level, target), None)
-
     def cached(self, level: str, purpose: object) -> bytes | None:
         """Return what `keep` stored for this level and purpose, if none of its inputs changed."""
         alone = self.cache.load(self._key(level, purpose, used_others=False))

@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -14,15 +15,15 @@ from pytest_npucov.support.records import to_json
 
 __all__ = [
     "LateModule",
-    "batches",
     "cached_property",
     "collector_paused",
     "leave_to_collector",
     "side_by_side",
     "spliced",
+    "worth_a_process",
 ]
 
-_WORTH_A_PROCESS_BYTES = {"fork": 50_000, "spawn": 1_000_000}
+_WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
 _SAFE_TO_IMPORT = ("__main__", "pytest", "py.test", "npucov")
 
@@ -42,10 +43,7 @@ else:
 
 
 class LateModule:
-    """Stands for a module, and imports it when it is first used.
-
-    It is for numpy, which a cached run does not need, and whose threads rule out a fork.
-    """
+    """Stands for a module that many runs do not need, and imports it when it is first used."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -54,6 +52,9 @@ class LateModule:
         value = getattr(import_module(self._name), attribute)
         setattr(self, attribute, value)
         return value
+
+
+_processes, _connections = LateModule("multiprocessing"), LateModule("multiprocessing.connection")
 
 
 @contextmanager
@@ -88,65 +89,79 @@ def spliced(record: object, key: str, parts: Iterable[tuple[str, str]]) -> str:
     return f'{before}"{key}":{{{inside}}}{after}'
 
 
-def batches(sizes: Mapping[str, int]) -> list[list[str]]:
-    """Share out the files, by name, that are worth a process: a batch for each core, or none."""
+def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
+    """Return the names, of files of these sizes, that are better read by workers.
+
+    A fork pays even for one file, since the worker need not free its million objects.
+    """
     method = _start_method()
-    if method is None:
-        return []
-    large = [name for name, size in sizes.items() if size > _WORTH_A_PROCESS_BYTES[method]]
-    large.sort(key=sizes.__getitem__, reverse=True)
-    count = min(len(large), _cores())
-    return [large[start::count] for start in range(count)]
+    large = [name for name in sizes if method and sizes[name] > _WORTH_A_PROCESS_BYTES[method]]
+    return large if method == "fork" or len(large) > 1 else []
 
 
 @contextmanager
 def side_by_side(
-    job: Callable[[str], bytes], batches: Sequence[Sequence[str]]
-) -> Iterator[Callable[[], dict[str, bytes]]]:
-    """Start a process for each batch, and give a function that waits for the result of each name.
+    job: Callable[[str], bytes], names: Sequence[str]
+) -> Iterator[Iterator[tuple[str, bytes | None]]]:
+    """Start a process for each name, a few at a time, and give the results as they come.
 
-    What a process did not finish is done here, so its error is raised as usual, and a system that
-    refuses processes only takes longer.
+    The result is None if the job raised, or its process died or could not be started. The caller
+    then does the job itself, so an error is raised as usual.
     """
-    workers: list[tuple[Any, Any]] = []
+    waiting, refused = deque(names), list[str]()
+    running: dict[Any, tuple[str, Any]] = {}
 
-    def results() -> dict[str, bytes]:
-        found: dict[str, bytes] = {}
-        for _, connection in workers:
+    def start_more() -> None:
+        # With one more than there are cores, none of them is idle while the last few finish.
+        while waiting and len(running) <= _cores():
+            name = waiting.popleft()
+            try:
+                connection, process = _start(job, name)
+                running[connection] = name, process
+            except OSError:
+                refused.append(name)
+
+    def end(connection: Any) -> str:
+        name, process = running.pop(connection)
+        process.kill()
+        process.join()
+        connection.close()
+        return name
+
+    def results() -> Iterator[tuple[str, bytes | None]]:
+        while running:
+            connection, data = _connections.wait(list(running))[0], None
             with suppress(EOFError, OSError):
-                found |= connection.recv()
-        return {name: found.get(name) or job(name) for batch in batches for name in batch}
+                data = connection.recv_bytes()
+            name = end(connection)
+            start_more()
+            yield name, data
+        yield from ((name, None) for name in refused)
 
     try:
-        for batch in batches:
-            with suppress(OSError):
-                workers.append(_start(job, batch))
-        yield results
+        start_more()
+        yield results()
     finally:
-        for process, connection in workers:
-            process.kill()
-            process.join()
-            connection.close()
+        for connection in list(running):
+            end(connection)
 
 
-def _start(job: Callable[[str], bytes], batch: Sequence[str]) -> tuple[Any, Any]:
-    import multiprocessing
-
-    context: Any = multiprocessing.get_context(_start_method() or "spawn")
+def _start(job: Callable[[str], bytes], name: str) -> tuple[Any, Any]:
+    context = _processes.get_context(_start_method() or "spawn")
     ours, theirs = context.Pipe(duplex=False)
     with theirs:
-        process = context.Process(target=_work, args=(job, batch, ours, theirs), daemon=True)
+        process = context.Process(target=_work, args=(job, name, ours, theirs), daemon=True)
         process.start()
-    return process, ours
+    return ours, process
 
 
-def _work(job: Callable[[str], bytes], batch: Sequence[str], unused: Any, connection: Any) -> None:
-    """Do a batch in a worker. It leaves errors and progress for its parent to tell."""
+def _work(job: Callable[[str], bytes], name: str, unused: Any, connection: Any) -> None:
+    """Do a job in a worker. It leaves errors and progress for its parent to tell."""
     unused.close()  # or sending would wait for ever if the parent were killed
-    gc.freeze()
+    gc.disable()
     sys.stderr = io.StringIO()
     with suppress(BaseException):
-        connection.send({name: job(name) for name in batch})
+        connection.send_bytes(job(name))
 
 
 def _cores() -> int:

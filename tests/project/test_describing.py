@@ -56,10 +56,10 @@ def analyze(dumps, how, script="npucov"):
 @pytest.mark.parametrize(
     ("how", "script", "readers"),
     [
-        ("alone", "npucov", [FORKED, FORKED, "MainProcess"]),
-        ("thread", "npucov", ["MainProcess", "SpawnProcess", "SpawnProcess"]),
+        ("alone", "npucov", [FORKED] * 3),
+        ("thread", "npucov", ["SpawnProcess"] * 3),
         ("thread", "may_have_no_guard.py", ["MainProcess"] * 3),
-        ("dying", "npucov", [FORKED, FORKED, *["MainProcess"] * 3]),
+        ("dying", "npucov", [FORKED, "MainProcess"] * 3),
     ],
 )
 def test_workers_give_the_manifest_that_one_process_gives(dumps, how, script, readers):

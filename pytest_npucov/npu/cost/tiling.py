@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 else:
-    np = LateModule("numpy")
+    np = LateModule("numpy")  # a cached run needs none, and its threads would rule out a fork
 
 Column: TypeAlias = "NDArray[Any]"
 """One integer for each schedule: int64, or Python's own where that could overflow."""
