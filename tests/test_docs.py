@@ -53,7 +53,7 @@ def test_the_export_example_makes_dumps_that_are_read(project, npucov, monkeypat
     subprocess.run([sys.executable, "-c", blocks(page, "python")[0]], check=True)
     subprocess.run(blocks(page, "sh")[0], shell=True, check=True)
     assert (
-        f'"gemm_flops": {2 * 2 * 8 * 64 * 256}'
+        f'"gemm_flops":{2 * 2 * 8 * 64 * 256}'
         in npucov("analyze", "build/decoder", "--format", "json")[1]
     )
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from pytest_npucov.cli import common
-from pytest_npucov.guard.baselines import Baselines, baselines_of
+from pytest_npucov.guard.baselines import Baselines
 from pytest_npucov.guard.diagnosis import diagnose
+from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.store import Stored, stored_keys
 from pytest_npucov.manifest.schema import Manifest

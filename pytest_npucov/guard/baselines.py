@@ -1,31 +1,25 @@
 """Baselines: the part of a manifest that is guarded, one small document for each check.
 
-They hold no path, line number, value name or time, so only a change that means something
-changes them.
+They hold no path, line number, value name or measured time, so only a change that means something
+changes them. A field with a default is left out of a file while it has that value.
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import ClassVar, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
-from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.guard.policy import MEASURED, Policy
-from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.manifest.levels import in_order
-from pytest_npucov.manifest.rows import StoredKernel, kernel_table, level_table
-from pytest_npucov.manifest.schema import LevelData, Manifest
-from pytest_npucov.manifest.targets import TargetData
-from pytest_npucov.manifest.versions import FORMAT
 
 MODEL_CHECKS = ("census", "kernels", "layers")
 TARGET_CHECKS = ("coverage", "profile")
 CHECKS = (*MODEL_CHECKS, *TARGET_CHECKS, "measured")
+MEMBERS_APART = " + "
+"""What stands between the names of a dispatch's kernels."""
 
 
 class Key(NamedTuple):
-    """Which baseline of a model."""
+    """Which of a model's baselines is meant."""
 
     check: str
     target: str = ""
@@ -40,7 +34,7 @@ class Key(NamedTuple):
 
 
 class Baseline(Struct, omit_defaults=True):
-    """What every baseline file starts with."""
+    """What every baseline file has."""
 
     check: ClassVar[str]
     format: int
@@ -53,43 +47,87 @@ class CensusBaseline(Baseline):
     check = "census"
     levels: dict[str, dict[str, int]]
     bookkeeping: dict[str, dict[str, int]] | None = None
+    order: list[str] = field(default_factory=list)
+    """The levels in the order of lowering, which sorted JSON does not keep."""
+    npu_ops: list[str] = field(default_factory=list)
+    """Those of the ops that are in the NPU's dialect and make no kernel, such as waits."""
 
 
-class KernelTotal(Struct):
+class KernelTotal(Struct, omit_defaults=True):
+    """All the kernels of one name at one level."""
+
     count: int
     flops: int | None
     op: str
     """The ops that they were written as, joined by spaces."""
+    traits: dict[str, str] = field(default_factory=dict)
+    """Those that most of them have. The layers baseline lists the others as variants."""
 
 
-class LevelKernels(Struct):
+class LevelKernels(Struct, omit_defaults=True):
     totals: dict[str, int]
     per_call: dict[str, KernelTotal]
     load_time: dict[str, KernelTotal]
     uncosted: dict[str, int]
+    devices: dict[str, int] = field(default_factory=dict)
+    """The executions in a call on each device that the dump names."""
 
 
 class KernelsBaseline(Baseline):
     check = "kernels"
     levels: dict[str, LevelKernels]
+    order: list[str] = field(default_factory=list)
+
+
+class TraitVariant(Struct, omit_defaults=True):
+    """Kernels of a layer whose traits are not those of most kernels of their name."""
+
+    kernel: str
+    count: int
+    traits: dict[str, str]
+    load_time: bool = False
+
+
+class DispatchTotal(Struct, omit_defaults=True):
+    """A layer's dispatches that run the same kernels. The bytes are of all of them together."""
+
+    count: int
+    read: int | None
+    written: int | None
+    is_command: bool = False
 
 
 class LayerGroup(Struct, omit_defaults=True):
-    """Layers that each hold these kernels."""
+    """Layers that each hold all of this."""
 
     layers: list[str]
     per_call: dict[str, int] = field(default_factory=dict)
     load_time: dict[str, int] = field(default_factory=dict)
+    variants: list[TraitVariant] = field(default_factory=list)
+    totals: dict[str, int] = field(default_factory=dict)
+    """The layer's share of the level's `gemm_flops`, `other_flops` and `weight_bytes`."""
+    weights: list[str] = field(default_factory=list)
+    """Each that a call reads, as `NAME DTYPE ELEMENTS`, with `-` for a weight without a name."""
+    devices: dict[str, int] = field(default_factory=dict)
+    """This is only given at a level with several devices."""
+    dispatches: dict[str, DispatchTotal] = field(default_factory=dict)
+    """By the names of their kernels, of which the first is the one that others are fused into."""
 
 
 class LayersBaseline(Baseline):
     check = "layers"
     levels: dict[str, list[LayerGroup]]
+    order: list[str] = field(default_factory=list)
 
 
 class HostTotal(Struct):
     count: int
     reason: str
+
+
+class HostShare(Struct):
+    count: int
+    flops: int
 
 
 class CoverageBaseline(Baseline):
@@ -99,6 +137,9 @@ class CoverageBaseline(Baseline):
     npu_flops: int
     total_flops: int
     on_host: dict[str, HostTotal]
+    on_host_by_layer: dict[str, HostShare] = field(default_factory=dict)
+    basis: str = "rules"
+    """What decided the placement: the compiler's `devices`, its `lowered` ops or the `rules`."""
 
 
 class ProfileBaseline(Baseline):
@@ -117,7 +158,7 @@ class ProfileBaseline(Baseline):
 class TraceBaseline(Struct, omit_defaults=True):
     placement: dict[str, dict[str, int]]
     latency_ms: float | None = None
-    """Only when a tolerance guards it."""
+    """This is only stored when a tolerance guards it."""
 
 
 class MeasuredBaseline(Baseline):
@@ -126,6 +167,8 @@ class MeasuredBaseline(Baseline):
 
 
 TYPES = {kind.check: kind for kind in Baseline.__subclasses__()}
+ByLevel = CensusBaseline | KernelsBaseline | LayersBaseline
+OnTarget = CoverageBaseline | ProfileBaseline
 B = TypeVar("B", bound=Baseline)
 
 
@@ -138,106 +181,21 @@ class Baselines(dict[Key, Baseline]):
 
     @property
     def levels(self) -> list[str]:
-        held = (self.of(CensusBaseline), self.of(KernelsBaseline), self.of(LayersBaseline))
-        return in_order(level for baseline in held if baseline for level in baseline.levels)
+        """Return the levels that any of them holds, in the order of lowering."""
+        held = [baseline for baseline in self.values() if isinstance(baseline, ByLevel)]
+        names = {level for baseline in held for level in baseline.levels}
+        listed = [level for baseline in held for level in baseline.order if level in names]
+        return list(dict.fromkeys([*listed, *in_order(names)]))
+
+    @property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(key.target for key in self if key.target))
 
 
 def keys_for(targets: Iterable[str], has_traces: bool) -> list[Key]:
-    """The baselines that a model has, in the order in which they are checked."""
+    """Return the baselines that a model has, in the order in which they are checked."""
     return [
         *map(Key, MODEL_CHECKS),
         *(Key(check, target) for target in targets for check in TARGET_CHECKS),
         *([Key("measured")] if has_traces else []),
     ]
-
-
-def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
-    """Return the baselines that an update would store for this manifest."""
-    head, levels = (FORMAT, manifest.analysis, sorted(CHECKS)), manifest.levels.items()
-    counts, others = ({name: _op_counts(level, b) for name, level in levels} for b in (False, True))
-    found = Baselines()
-    found[Key("census")] = CensusBaseline(*head, counts, others if policy.bookkeeping else None)
-    found[Key("kernels")] = KernelsBaseline(*head, {name: _kernels(lv) for name, lv in levels})
-    found[Key("layers")] = LayersBaseline(*head, {name: _layers(level) for name, level in levels})
-    for name, target in manifest.targets.items():
-        found[Key("coverage", name)] = _coverage(head, target)
-        found[Key("profile", name)] = _profile(head, target, kernel_table(manifest, name))
-    if manifest.measured:
-        timed = MEASURED in policy.tolerances
-        traces = {
-            name: TraceBaseline(data.exact.placement, data.times.latency_ms if timed else None)
-            for name, data in manifest.measured.items()
-        }
-        found[Key("measured")] = MeasuredBaseline(*head, traces)
-    return found
-
-
-def _op_counts(level: LevelData, bookkeeping: bool) -> dict[str, int]:
-    counts = level.op_counts | level.wrapped_counts
-    if level.wrapped_counts:  # what it wraps is counted by name, constants apart
-        counts.pop("torch.operator", None)
-    return {op: n for op, n in counts.items() if (op in level.bookkeeping_ops) == bookkeeping}
-
-
-def _kernels(level: LevelData) -> LevelKernels:
-    def by_name(table: KernelTable[StoredKernel]) -> dict[str, KernelTotal]:
-        return {
-            name: KernelTotal(alike.executions, alike.exact_flops, " ".join(sorted(ops)))
-            for name, alike in table.grouped(lambda row: row.work.name).items()
-            for ops in ({row.op for row in alike if not row.parts},)
-        }
-
-    totals = {
-        "gemm_flops": level.gemm_flops,
-        "other_flops": level.other_flops,
-        "load_time_gemm_flops": level.load_time_gemm_flops,
-        "dispatches": level.dispatches,
-        "load_time_dispatches": level.load_time_dispatches,
-    }
-    if len(level.entries) > 1:  # the name of an only entry point means nothing
-        for name, entry in level.entries.items():
-            totals[f"gemm_flops of @{name}"] = entry.gemm_flops
-            totals[f"dispatches of @{name}"] = entry.dispatches
-    table, uncosted = level_table(level), dict(Counter(entry.op for entry in level.uncosted))
-    known = {name: total for name, total in totals.items() if total is not None}
-    return LevelKernels(known, by_name(table.per_call), by_name(table.at_load_time), uncosted)
-
-
-def _layers(level: LevelData) -> list[LayerGroup]:
-    def counts(table: KernelTable[StoredKernel]) -> tuple[tuple[str, int], ...]:
-        alike = table.grouped(lambda row: row.work.name)
-        return tuple((name, alike[name].executions) for name in sorted(alike))
-
-    alike: dict[tuple[tuple[tuple[str, int], ...], ...], list[str]] = {}
-    for layer, table in level_table(level).grouped(lambda row: row.layer).items():
-        alike.setdefault((counts(table.per_call), counts(table.at_load_time)), []).append(layer)
-    groups = [LayerGroup(fold_paths(paths), *map(dict, held)) for held, paths in alike.items()]
-    return sorted(groups, key=lambda group: group.layers)
-
-
-_Head = tuple[int, int, list[str]]
-
-
-def _coverage(head: _Head, target: TargetData) -> CoverageBaseline:
-    coverage, on_host = target.coverage, dict[str, HostTotal]()
-    for fallback in coverage.fallbacks:
-        on_host.setdefault(fallback.kernel, HostTotal(0, fallback.reason)).count += fallback.count
-    flops = coverage.npu_flops, coverage.total_flops
-    return CoverageBaseline(*head, target.fingerprint, target.level, *flops, on_host)
-
-
-def _profile(head: _Head, target: TargetData, table: KernelTable[StoredKernel]) -> ProfileBaseline:
-    alike: dict[int, list[str]] = {}
-    for layer, own in table.grouped(lambda row: row.layer).items():
-        if cycles := sum(row.cycles or 0 for row in own):
-            alike.setdefault(cycles, []).append(layer)
-    profile, energy_mj = target.profile, target.profile.energy_mj
-    return ProfileBaseline(
-        *(*head, target.fingerprint, profile.cost_model, target.level, profile.mhz, profile.cycles),
-        simulated_energy_nj=None if energy_mj is None else round(energy_mj * 1e6),
-        simulated_peak_memory_bytes=None if energy_mj is None else profile.peak_memory_bytes,
-        partitions=target.coverage.partitions,
-        simulated_cycles_by_layer={
-            path: cycles for cycles, layers in alike.items() for path in fold_paths(layers)
-        },
-    )

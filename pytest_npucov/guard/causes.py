@@ -1,17 +1,25 @@
-"""Groups the kernels that went and came into causes, and names each."""
+"""Groups the layers that changed into causes, and says what kind of change each is."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.deltas import Delta, Item, LevelDelta
+from pytest_npucov.guard.contents import Item, flattened
+from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta, block_of
+from pytest_npucov.guard.difference import Difference
+from pytest_npucov.guard.fusion import Move
+from pytest_npucov.guard.vetoes import Veto, wholes
 
-# Kinds that are one step of arithmetic or movement. Any other stands for several.
-_PLAIN = frozenset(
-    {"elementwise", "reduction", "scan", "unknown", "relu", "matmul", "batch_matmul"}
-)
+_Marks = Counter[tuple[str, bool]]
+"""How many kernels of each label came (True) or went (False), or changed their dispatch."""
+_NEIGHBOUR_SHARE = 20
+_KIND_OF_MOVE = {
+    "left": findings.FUSION_LOST,
+    "joined": findings.FUSION_GAINED,
+    "moved": findings.FUSION_MOVED,
+}
 
 
 @dataclass
@@ -20,57 +28,139 @@ class Cause:
 
     level: str
     kinds: list[str]
-    sites: list[str]
+    places: list[str] = field(default_factory=list)
     """For each block that changed, the module that encloses its changed layers."""
-    by_level: dict[str, dict[str, Delta]] = field(default_factory=dict)
+    by_level: dict[str, dict[str, LayerDelta]] = field(default_factory=dict)
     """The changes by layer, at its own level and at those that follow from it."""
+    moves: list[Move] = field(default_factory=list)
+    vetoes: list[Veto] = field(default_factory=list)
+    """These two are of its own level."""
+    later_moves: list[Move] = field(default_factory=list)
+    """The changes of fusion in its layers at a later level, which its kernels do not show."""
 
-    def delta(self, level: str) -> Delta:
-        return Delta.total(self.by_level.get(level, {}).values())
+    def kernels(self, level: str) -> Delta[Item]:
+        return Delta.total(own.kernels for own in self.by_level.get(level, {}).values())
 
 
-def find_causes(deltas: Mapping[str, LevelDelta]) -> list[Cause]:
-    """A block that already changed at an earlier level is taken to follow from that."""
+@dataclass
+class _BlockChange:
+    """How one block changed at one level."""
+
+    layers: dict[str, LayerDelta] = field(default_factory=dict)
+    moves: list[Move] = field(default_factory=list)
+    vetoes: list[Veto] = field(default_factory=list)
+
+    @cached_property
+    def kernels(self) -> Delta[Item]:
+        return Delta.total(own.kernels for own in self.layers.values())
+
+    @cached_property
+    def size(self) -> int:
+        """Return how much changed, apart from the bytes and the followers of dispatches."""
+        of_layers = (
+            len(own.kernels.items)
+            + len(own.weights.items)
+            + own.kernels_moved
+            + abs(own.extra("dispatches"))
+            for own in self.layers.values()
+        )
+        return len(self.moves) + len(self.vetoes) + sum(of_layers)
+
+    @property
+    def marks(self) -> _Marks:
+        marks: _Marks = Counter()
+        kernels = self.kernels
+        for came, side in ((False, kernels.went), (True, kernels.came)):
+            for item, count in side.items():
+                marks[item.name.label, came] += count
+        for move in self.moves:
+            marks[move.kernel.label, move.way == "left"] += move.times
+        return marks
+
+
+def find_causes(difference: Difference) -> list[Cause]:
+    """Return the causes. A block's change follows from an earlier one of the same kernels."""
     causes: list[Cause] = []
-    cause_of: dict[str, Cause] = {}
-    for level, delta in deltas.items():
-        blocks: dict[str, dict[str, Delta]] = {}
-        for layer, change in delta.by_layer.items():
-            # A kernel that layers share changes hands when one of them stops using it.
-            only_moved = bool(causes) and change.items.isdisjoint(delta.overall.items)
-            if not only_moved or _block_of(layer) in cause_of:
-                blocks.setdefault(_block_of(layer), {})[layer] = change
+    earlier: dict[str, list[tuple[Cause, _Marks]]] = {}
+    last = next(reversed(difference.levels), None)
+    for name, level in difference.levels.items():
         alike: dict[object, Cause] = {}
-        for block, layers in blocks.items():
-            cause = cause_of.get(block)
+        blocks = _blocks(difference, name, earlier)
+        main: Cause | None = None
+        for block in sorted(blocks, key=lambda block: -blocks[block].size):
+            change = blocks[block]
+            marks, known = change.marks, earlier.setdefault(block, [])
+            cause = next((c for c, seen in reversed(known) if _follows(change, marks, seen)), None)
+            # Dispatches that only read or run a little more, because of a change next to them.
+            cause = cause or (None if change.size else main)
             if cause is None:
-                total = Delta.total(layers.values())
-                kinds = _kinds(total, layers, delta)
-                likeness = (*kinds, *(_without_shapes(side) for side in (total.went, total.came)))
-                if likeness not in alike:
-                    causes.append(alike.setdefault(likeness, Cause(level, kinds, [])))
-                cause = cause_of[block] = alike[likeness]
-                cause.sites.append(_enclosing(_heaviest(layers, delta)))
-            cause.by_level.setdefault(level, {}).update(layers)
+                kinds = _kinds(change, level)
+                if (likeness := _likeness(change, kinds)) not in alike:
+                    causes.append(alike.setdefault(likeness, Cause(name, kinds)))
+                cause = alike[likeness]
+                cause.places += _places(change, level)
+                cause.moves += change.moves
+                cause.vetoes += change.vetoes
+            elif change.moves and not cause.moves and name == last:
+                cause.later_moves += change.moves
+                kinds = [_KIND_OF_MOVE[move.way] for move in change.moves]
+                cause.kinds = list(dict.fromkeys([*cause.kinds, *kinds]))
+            main = main or (cause if change.size else None)
+            known.append((cause, marks))
+            cause.by_level.setdefault(name, {}).update(change.layers)
     return causes
 
 
-def _block_of(layer: str) -> str:
-    """The repeated block that a layer is in: its path up to the first of its last indices."""
-    names = layer.split(".")
-    indices = [at for at, name in enumerate(names) if name.isdigit()]
-    # `layers.3.mlp.0` is in the block `layers.3`: a last index only counts a Sequential's steps.
-    inner = [at for at in indices if at < len(names) - 1] or indices
-    return ".".join(names[: inner[-1] + 1]) if inner else layer
+def _blocks(
+    difference: Difference, name: str, earlier: Mapping[str, object]
+) -> dict[str, _BlockChange]:
+    """Return a level's changes by block. A dispatch that a kernel left counts with that kernel."""
+    level, blocks = difference.levels[name], dict[str, _BlockChange]()
+    net = {flattened(item.name) for item in level.overall.items}
+    for move in difference.moves[name]:
+        blocks.setdefault(block_of(move.layer), _BlockChange()).moves.append(move)
+    partners = {move.partner_layer: block_of(move.layer) for move in difference.moves[name]}
+    for layer, own in level.by_layer.items():
+        block, vetoes = block_of(layer), difference.vetoes[name].get(layer, [])
+        if block not in blocks and layer in partners and not (own.kernels or vetoes):
+            block = partners[layer]
+        # A kernel that layers share changes hands when one of them stops using it.
+        changed_hands = own.kernels and net.isdisjoint(flattened(i.name) for i in own.kernels.items)
+        if not (earlier and changed_hands) or vetoes or block in earlier or block in blocks:
+            change = blocks.setdefault(block, _BlockChange())
+            change.layers[layer] = own
+            change.vetoes += vetoes
+    return blocks
 
 
-def _heaviest(layers: Mapping[str, Delta], level: LevelDelta) -> list[str]:
-    """Without the neighbours that only gained or lost a cast or a copy."""
-    flops = {layer: level.flops(delta.went + delta.came) for layer, delta in layers.items()}
-    return [layer for layer in layers if 20 * flops[layer] >= max(flops.values())]
+def _follows(change: _BlockChange, marks: _Marks, earlier: _Marks) -> bool:
+    """Return whether a kernel that computes, or half of all that changed, had changed before."""
+    computing = {item.name.label for item in change.kernels.items if not item.moves_data}
+    shared = [mark for mark in marks if mark in earlier]
+    same = sum(marks[mark] for mark in shared)
+    return any(label in computing for label, _ in shared) or 2 * same >= marks.total()
 
 
-def _enclosing(layers: Iterable[str]) -> str:
+def _likeness(change: _BlockChange, kinds: list[str]) -> object:
+    """Return what blocks must share to be told as one. Changes of fusion are always told as one."""
+    kernels = change.kernels
+    sides = () if change.moves else (kernels.went, kernels.came)
+    return *kinds, *(frozenset((*item.name[:2], item.load_time) for item in s) for s in sides)
+
+
+def _places(change: _BlockChange, level: LevelDelta) -> list[str]:
+    """Return the modules to name, without neighbours that only gained or lost a cast or a copy."""
+    if change.moves:
+        return [move.layer for move in change.moves]
+    flops = {
+        layer: Delta(came=own.kernels.went + own.kernels.came).net(level.flops_of)
+        for layer, own in change.layers.items()
+    }
+    most = max(flops.values())
+    return [_common_module(layer for layer in flops if _NEIGHBOUR_SHARE * flops[layer] >= most)]
+
+
+def _common_module(layers: Iterable[str]) -> str:
     shared = []
     for names in zip(*(layer.split(".") for layer in layers), strict=False):
         if len(set(names)) > 1:
@@ -79,55 +169,51 @@ def _enclosing(layers: Iterable[str]) -> str:
     return ".".join(shared)
 
 
-def _without_shapes(side: Counter[Item]) -> frozenset[tuple[str, str, bool]]:
-    return frozenset((item.name.label, item.name.dtypes, item.load_time) for item in side)
-
-
-def _kinds(total: Delta, layers: Mapping[str, Delta], level: LevelDelta) -> list[str]:
-    """The kinds of finding that describe a change, the most telling first."""
+def _kinds(change: _BlockChange, level: LevelDelta) -> list[str]:
+    """Return the kinds of finding that describe a change, the most telling first."""
+    layers, kernels = change.layers, change.kernels
     if layers.keys() <= level.added_layers:
         return [findings.LAYER_ADDED]
     if layers.keys() <= level.removed_layers:
         return [findings.LAYER_REMOVED]
-    pairs = [
-        (old, new) for old in total.went for new in total.came if old.name.kind == new.name.kind
-    ]
-    in_place = [(old.name, new.name) for old, new in pairs if old.load_time == new.load_time]
-    retyped = [
-        (old, new) for old, new in in_place if old.shape == new.shape and old.dtypes != new.dtypes
-    ]
-    resized = [(old, new) for old, new in in_place if old[:2] == new[:2] and old.shape != new.shape]
-    at_load, per_call = (_net(total, load_time) for load_time in (True, False))
-    wholes = _wholes(total.came) - _wholes(total.went)
+    at_load, per_call = kernels.net(lambda i: i.load_time), kernels.net(lambda i: not i.load_time)
+    retyped = _differ(
+        kernels,
+        lambda item: (item.name.kind, flattened(item.name).shape),
+        lambda item: item.name.dtypes,
+    )
+    resized = _differ(kernels, lambda item: item.name[:2], lambda item: item.name.shape)
+    ways = {move.way for move in change.moves}
     applies = {
-        findings.FELL_BACK: any(old.is_lowered and not new.is_lowered for old, new in in_place),
-        findings.DTYPE: any(old.kind != "cast" for old, _ in retyped),
-        findings.FUSION_LOST: wholes < 0 < per_call,
-        findings.FUSION_GAINED: per_call < 0 < wholes,
-        findings.TO_CALL_TIME: at_load < 0 < per_call,
+        findings.DEVICE: any(own.kernels_moved for own in layers.values()),
+        findings.DTYPE: any(item.name.kind != "cast" for item in retyped),
+        findings.FUSION_LOST: "left" in ways,
+        findings.FUSION_GAINED: "joined" in ways or per_call < 0 < wholes(kernels),
+        findings.FUSION_MOVED: "moved" in ways,
         findings.TO_LOAD_TIME: per_call < 0 < at_load,
-        findings.SHAPE: any(
-            GROUP_OF.get(old.kind) != "memory" or not per_call for old, _ in resized
-        ),
+        findings.SHAPE: any(not item.moves_data or not per_call for item in resized),
         findings.LAYER_ADDED: not level.added_layers.isdisjoint(layers),
         findings.LAYER_REMOVED: not level.removed_layers.isdisjoint(layers),
     }
-    return [kind for kind, holds in applies.items() if holds] or [findings.OP_COUNT]
+    kinds = [veto.kind for veto in change.vetoes if veto.kind != findings.OP_COUNT]
+    kinds += [kind for kind, holds in applies.items() if holds]
+    otherwise = {
+        findings.OP_COUNT: kernels,
+        findings.WEIGHTS: any(own.weights or own.extra("weight_bytes") for own in layers.values()),
+        findings.DISPATCHES: any(own.dispatches for own in layers.values()),
+        findings.FLOPS: True,
+    }
+    return list(dict.fromkeys(kinds)) or [next(kind for kind, holds in otherwise.items() if holds)]
 
 
-def _net(delta: Delta, load_time: bool) -> int:
-    came, went = (
-        sum(n for i, n in side.items() if i.load_time == load_time)
-        for side in (delta.came, delta.went)
-    )
-    return came - went
-
-
-def _wholes(side: Counter[Item]) -> int:
-    """How many are fused kernels, with one that a front end wrote as one op counting for more."""
-    weights = {"attention": 2, "unfused_attention": 1}
-    return sum(
-        count * weights.get(item.name.kind, 1)
-        for item, count in side.items()
-        if item.name.kind not in _PLAIN and GROUP_OF.get(item.name.kind) != "memory"
-    )
+def _differ(
+    delta: Delta[Item], same: Callable[[Item], object], other: Callable[[Item], str]
+) -> list[Item]:
+    """Return the kernels that went, where one came that has the `same` and differs in `other`."""
+    groups = delta.grouped(lambda item: (same(item), item.load_time)).values()
+    return [
+        item
+        for group in groups
+        if group.came and set(map(other, group.went)) != set(map(other, group.came))
+        for item in group.went
+    ]

@@ -1,292 +1,276 @@
-"""Every figure that differs between two sets of baselines, each judged by the policy."""
+"""Judges every figure that differs in the baselines of a model's levels and traces."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
-from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.areas import Spread
 from pytest_npucov.guard.baselines import (
-    Baselines,
+    ByLevel,
     CensusBaseline,
-    CoverageBaseline,
     KernelsBaseline,
     Key,
-    LayersBaseline,
     MeasuredBaseline,
-    ProfileBaseline,
 )
+from pytest_npucov.guard.changes import (
+    LAYER,
+    LEVEL,
+    PLACEMENT,
+    UNCOSTED,
+    VETO,
+    Change,
+    Subject,
+    judged,
+    presence,
+)
+from pytest_npucov.guard.contents import Item, flattened, level_counts
 from pytest_npucov.guard.deltas import Delta, LevelDelta
+from pytest_npucov.guard.difference import Difference
 from pytest_npucov.guard.findings import Status
+from pytest_npucov.guard.on_target import target_changes
 from pytest_npucov.guard.policy import MEASURED, Policy
-from pytest_npucov.manifest.levels import in_order
 
-OnTarget = CoverageBaseline | ProfileBaseline
-Number = int | Fraction
+# The tolerance that applies to each of a level's totals, and whether the layers share it out.
+_TOTALS = {
+    "gemm_flops": ("flops", True),
+    "other_flops": ("flops", True),
+    "load_time_gemm_flops": ("flops", False),
+    "dispatches": ("dispatches", True),
+    "load_time_dispatches": ("dispatches", False),
+    "weight_bytes": ("memory", True),
+    "transient_bytes": ("memory", False),
+    "state_bytes": ("memory", False),
+    "transfer_bytes": ("memory", False),
+}
+_MEANS = ("other_flops", "load_time_gemm_flops", "load_time_dispatches")
+_ZERO_IF_ABSENT = ("state_bytes", "transfer_bytes")
 
-# Quantities that no tolerance covers.
-LEVEL, LAYER, DTYPE, UNCOSTED, PLACEMENT = "level", "layer", "dtype", "uncosted", "placement"
-_COSTS = ("coverage", "fallbacks", "latency", "dispatches")
+
+def find_changes(difference: Difference, policy: Policy) -> list[Change]:
+    """Return the changes in the baselines that both sides have."""
+    changes: list[Change] = []
+    for key, new in difference.new.items():
+        old = difference.old.get(key)
+        if isinstance(old, MeasuredBaseline) and isinstance(new, MeasuredBaseline):
+            changes += _measured(key, old, new, policy)
+        elif isinstance(old, ByLevel) and isinstance(new, ByLevel):
+            for level in dict.fromkeys([*difference.new.levels, *difference.old.levels]):
+                if (level in old.levels) != (level in new.levels):
+                    changes.append(
+                        presence(Subject(key, level, LEVEL, "level"), level in new.levels)
+                    )
+                elif level in new.levels:
+                    changes += _LevelJudge(difference, policy, key, level).changes(old, new)
+    return changes + target_changes(difference, policy)
 
 
 @dataclass(frozen=True)
-class Change:
+class _LevelJudge:
+    """Judges one level of the census, the kernels or the layers."""
+
+    difference: Difference
+    policy: Policy
     key: Key
     level: str
-    quantity: str
-    subject: str
-    old: Number | None
-    new: Number | None
-    status: Status
-    is_share: bool = False
-    """It is one kind's share of a total, which may rise while the total falls."""
-    is_lowered: bool = False
+
+    def changes(self, old: ByLevel, new: ByLevel) -> Iterator[Change]:
+        if isinstance(old, CensusBaseline) and isinstance(new, CensusBaseline):
+            yield from self._census(old, new)
+            return
+        yield from self._vetoes()
+        yield from self._devices()
+        if isinstance(new, KernelsBaseline):
+            yield from self._totals()
+            yield from self._uncosted()
+        else:
+            for layer in sorted(self._delta.added_layers | self._delta.removed_layers):
+                yield presence(self._subject(LAYER, layer), layer in self._delta.added_layers)
+        yield from self._kernel_counts(whole_level=isinstance(new, KernelsBaseline))
 
     @property
-    def is_better(self) -> bool:
-        return _is_better(self.quantity, self.old, self.new)
+    def _delta(self) -> LevelDelta:
+        return self.difference.levels[self.level]
 
+    @property
+    def _has_improved(self) -> bool:
+        changed = self.difference.levels.get(self.level)
+        return bool(changed and self.difference.improved_layers.intersection(changed.by_layer))
 
-def _is_better(quantity: str, old: Number | None, new: Number | None) -> bool:
-    if old is None or new is None or quantity in (LEVEL, LAYER, DTYPE, PLACEMENT):
-        return False
-    return new > old if quantity == "coverage" else new < old
+    def _subject(
+        self, quantity: str, words: str, kind: str = "", is_detail: bool = False
+    ) -> Subject:
+        return Subject(self.key, self.level, quantity, words, kind, is_detail)
 
-
-def find_changes(
-    old: Baselines, new: Baselines, deltas: Mapping[str, LevelDelta], policy: Policy
-) -> list[Change]:
-    """For the baselines that both sides have."""
-    judge = _Judge(deltas, policy)
-    changes = [
-        change
-        for key in new
-        if key in old
-        for change in getattr(judge, key.check)(key, old[key], new[key])
-    ]
-    same_target = all(a.target == b.target for _, a, b in on_targets(old, new))
-    return _as_a_whole(changes) if policy.allow_improvements and same_target else changes
-
-
-def on_targets(old: Baselines, new: Baselines) -> Iterator[tuple[Key, OnTarget, OnTarget]]:
-    """Yield the coverage and profile baselines that both sides have."""
-    for key in new:
-        if isinstance(before := old.get(key), OnTarget) and isinstance(after := new[key], OnTarget):
-            yield key, before, after
-
-
-def _as_a_whole(changes: list[Change]) -> list[Change]:
-    """Fusing ops makes some counts rise and others fall; the costs tell which way it went."""
-    gains = {change.quantity for change in changes if change.is_better}.intersection(_COSTS)
-    # Work that moves onto the NPU takes the NPU's memory, and may start a partition there.
-    means = ("ops", *(("memory", "partitions") if gains & {"coverage", "fallbacks"} else ()))
-
-    def is_a_means(change: Change) -> bool:
-        if change.is_better and change.is_lowered:
-            return False  # fewer of the NPU's own ops: what the target could take is no comfort
-        return change.quantity in means or change.is_share
-
-    if not gains or not all(is_a_means(change) for change in changes if change.status == "failed"):
-        return changes
-    return [replace(c, status="improved") if c.status == "failed" else c for c in changes]
-
-
-@dataclass(frozen=True)
-class _Judge:
-    """A method for each check."""
-
-    deltas: Mapping[str, LevelDelta]
-    policy: Policy
-
-    def figure(
-        self,
-        where: tuple[Key, str],
-        quantity: str,
-        subject: str,
-        old: Number | None,
-        new: Number | None,
-        ignored: bool = False,
-        is_share: bool = False,
-    ) -> Iterator[Change]:
-        if old == new:
+    def _census(self, old: CensusBaseline, new: CensusBaseline) -> Iterator[Change]:
+        policy, delta = self.policy, self.difference.levels.get(self.level)
+        before, after = (
+            Counter(side.levels[self.level])
+            + Counter((side.bookkeeping or {}).get(self.level) if policy.bookkeeping else {})
+            for side in (old, new)
+        )
+        if before == after:
             return
-        status: Status = "failed"
-        if ignored:
-            status = "ignored"
-        elif (
-            old is not None
-            and new is not None
-            and self.policy.tolerance(quantity).allows(old, new - old)
-        ):
-            status = "tolerated"
-        elif self.policy.allow_improvements and _is_better(quantity, old, new):
-            status = "improved"
-        yield Change(*where, quantity, subject, old, new, status, is_share)
-
-    def excuses(self, level: str) -> bool:
-        return level in self.deltas and self.deltas[level].is_excused
-
-    def levels(
-        self, key: Key, old: Mapping[str, object], new: Mapping[str, object]
-    ) -> Iterator[Change]:
-        for level in in_order(old.keys() ^ new.keys()):
-            yield Change(key, level, LEVEL, "level", int(level in old), int(level in new), "failed")
-
-    def census(self, key: Key, old: CensusBaseline, new: CensusBaseline) -> Iterator[Change]:
-        yield from self.levels(key, old.levels, new.levels)
-        for level in in_order(old.levels.keys() & new.levels.keys()):
-            before, after = (
-                side.levels[level]
-                | ((side.bookkeeping or {}).get(level, {}) if self.policy.bookkeeping else {})
-                for side in (old, new)
-            )
-            # Views belong to no layer, so op counts cannot be split by layer.
-            excused = self.excuses(level) and self.deltas[level].in_ignored_layers
-            for op in sorted({*before, *after}):
-                ignored = excused or self.policy.ignores("ignore_ops", op)
-                yield from self.figure(
-                    (key, level), "ops", op, before.get(op, 0), after.get(op, 0), ignored
-                )
-
-    def kernels(self, key: Key, old: KernelsBaseline, new: KernelsBaseline) -> Iterator[Change]:
-        yield from self.levels(key, old.levels, new.levels)
-        for level in in_order(old.levels.keys() & new.levels.keys()):
-            before, after, where = old.levels[level], new.levels[level], (key, level)
-            yield from self.kernel_counts(where, self.deltas[level].overall)
-            for name in sorted({*before.totals, *after.totals}):
-                quantity = "dispatches" if "dispatches" in name.split()[0] else "flops"
-                figures = before.totals.get(name), after.totals.get(name)
-                yield from self.figure(
-                    where, quantity, name, *figures, self.excuses(level), name == "other_flops"
-                )
-            for op in sorted({*before.uncosted, *after.uncosted}):
-                figures = before.uncosted.get(op, 0), after.uncosted.get(op, 0)
-                ignored = self.excuses(level) or self.policy.ignores("ignore_ops", op)
-                yield from self.figure(where, UNCOSTED, f"uncosted {op}", *figures, ignored)
-
-    def layers(self, key: Key, old: LayersBaseline, new: LayersBaseline) -> Iterator[Change]:
-        yield from self.levels(key, old.levels, new.levels)
-        for level in in_order(old.levels.keys() & new.levels.keys()):
-            delta = self.deltas[level]
-            yield from self.kernel_counts((key, level), Delta.total(delta.by_layer.values()))
-            for layer in sorted(delta.added_layers | delta.removed_layers):
-                added = layer in delta.added_layers
-                yield Change(key, level, LAYER, layer, int(not added), int(added), "failed")
-
-    def kernel_counts(self, where: tuple[Key, str], delta: Delta) -> Iterator[Change]:
-        """Kernels of one kind are judged together, since a new shape is one gone and one come."""
-        level = self.deltas[where[1]]
-        for label, load_time in sorted({(i.name.label, i.load_time) for i in delta.items}):
-            family = [
-                i
-                for i in {*level.old_counts, *delta.items}
-                if (i.name.label, i.load_time) == (label, load_time)
-            ]
-            own, old = delta.only(family), Counter({i: level.old_counts[i] for i in family})
-            went, came = own.went.total(), own.came.total()
-            dtypes = [{item.name.dtypes for item in side} for side in (own.went, own.came)]
-            flops = self.policy.tolerance("flops")
-            resized = (
-                went == came
-                and any(flops)
-                and flops.allows(level.flops(old), level.flops(own.came) - level.flops(own.went))
-            )
-            status: Status = "failed"
-            if went and came and dtypes[0] != dtypes[1]:
-                status = "failed"  # a lost fp8 is never a matter of degree
-            elif resized or self.policy.tolerance("ops").allows(old.total(), max(went, came)):
-                status = "tolerated"
-            elif self.policy.allow_improvements and not came and not family[0].name.is_lowered:
-                status = "improved"
-            subject = f"{label} kernels{' at load time' * load_time}"
-            quantity = DTYPE if _is_widened(own) else "ops"
-            counts = old.total(), old.total() - went + came
-            yield Change(
-                *where, quantity, subject, *counts, status, False, family[0].name.is_lowered
-            )
-
-    def coverage(self, key: Key, old: CoverageBaseline, new: CoverageBaseline) -> Iterator[Change]:
-        where = (key, new.level)
-        ignored = self.excuses(new.level) and old.target == new.target
-        percents = [
-            Fraction(100 * side.npu_flops, side.total_flops) if side.total_flops else None
-            for side in (old, new)
-        ]
-        yield from self.figure(where, "coverage", "NPU coverage", percents[0], percents[1], ignored)
-        before, after = _host_counts(old), _host_counts(new)
-        yield from self.figure(
-            where, "fallbacks", "fallbacks", before.total(), after.total(), ignored
-        )
-        for label in sorted({*before, *after}):
-            subject = f"{label} on the host"
-            yield from self.figure(
-                where, "fallbacks", subject, before[label], after[label], ignored, is_share=True
-            )
-
-    def profile(self, key: Key, old: ProfileBaseline, new: ProfileBaseline) -> Iterator[Change]:
-        where, level = (key, new.level), self.deltas.get(new.level)
-        same_target = (old.target, old.cost_model) == (new.target, new.cost_model)
-        ignored = same_target and self.excuses(new.level)
-        yield from self.figure(
-            where, "latency", "simulated latency", latency_ms(old), latency_ms(new), ignored
-        )
-        energies = [
-            None if side.simulated_energy_nj is None else Fraction(side.simulated_energy_nj, 10**6)
-            for side in (old, new)
-        ]
-        yield from self.figure(
-            where, "energy", "simulated energy", energies[0], energies[1], ignored
-        )
-        yield from self.figure(
-            where, "partitions", "NPU partitions", old.partitions, new.partitions, ignored
-        )
-        # With the same kernels, the peak moves only with the order of independent ops.
-        reordered = same_target and level is not None and not level.overall and not level.by_layer
-        peaks = old.simulated_peak_memory_bytes, new.simulated_peak_memory_bytes
-        yield from self.figure(
-            where, "memory", "simulated peak memory", *peaks, ignored or reordered
-        )
-
-    def measured(self, key: Key, old: MeasuredBaseline, new: MeasuredBaseline) -> Iterator[Change]:
-        for name in sorted({*old.traces, *new.traces}):
-            before, after, where = old.traces.get(name), new.traces.get(name), (key, name)
-            if before is None or after is None:
-                yield Change(
-                    *where, LEVEL, "trace", int(after is None), int(before is None), "failed"
-                )
+        npu_ops, respelt = {*old.npu_ops, *new.npu_ops}, _respelt(delta)
+        for op in sorted({*before, *after}):
+            ignored = policy.ignores("ignore_ops", op)
+            if op in npu_ops:
+                # An NPU op that does no work, such as a wait, shows nowhere but here.
+                is_gone = after[op] < before[op]
+                subject = self._subject(VETO if is_gone else "ops", op, findings.NPU_OP)
+                yield from judged(policy, subject, before[op], after[op], ignored=ignored)
                 continue
-            calls = [
-                {(op, device): n for device, ops in side.placement.items() for op, n in ops.items()}
-                for side in (before, after)
-            ]
-            for op, device in sorted({*calls[0], *calls[1]}):
-                counts = calls[0].get((op, device), 0), calls[1].get((op, device), 0)
-                ignored = self.policy.ignores("ignore_ops", op)
-                yield from self.figure(where, PLACEMENT, f"{op} on {device}", *counts, ignored)
-            if after.latency_ms is not None:
-                stored = Fraction(str(before.latency_ms)) if before.latency_ms is not None else None
-                now = Fraction(str(after.latency_ms))
-                yield from self.figure(where, MEASURED, "measured latency", stored, now)
+            # Op counts have no layers. The kernels, which have, show what else changed.
+            ignored |= delta is not None and bool(delta.ignored or op in delta.ignored_ops)
+            subject, is_means = self._subject("ops", op), self._has_improved and op not in respelt
+            for change in judged(
+                policy, subject, before[op], after[op], ignored=ignored, is_means=is_means
+            ):
+                is_waived = (
+                    change.status == "failed" and policy.allow_respelling and delta is not None
+                )
+                yield Change(subject, change.old, change.new, "tolerated") if is_waived else change
+
+    def _vetoes(self) -> Iterator[Change]:
+        counts: Counter[tuple[str, str]] = Counter()
+        for vetoes in self.difference.vetoes[self.level].values():
+            for veto in vetoes:
+                counts[veto.subject, veto.kind] += veto.times * veto.is_hard
+        for (words, kind), count in sorted((+counts).items()):
+            yield Change(self._subject(VETO, words, kind), 0, count, "failed")
+
+    def _devices(self) -> Iterator[Change]:
+        moved = {layer: own.kernels_moved for layer, own in self._delta.by_layer.items()}
+        kept = sum(n for layer, n in moved.items() if layer not in self.difference.improved_layers)
+        subject = self._subject("fallbacks", "kernels on another device", findings.DEVICE)
+        yield from judged(self.policy, subject, 0, sum(moved.values()), is_means=not kept)
+
+    def _totals(self) -> Iterator[Change]:
+        delta, difference = self._delta, self.difference
+        for name in sorted({*delta.old.totals, *delta.new.totals}):
+            total = name.partition(" ")[0]  # an entry point's is stored as `TOTAL of @ENTRY`
+            quantity, has_layers = _TOTALS.get(total, ("flops", False))
+            absent = 0 if total in _ZERO_IF_ABSENT else None
+            old, new = delta.old.totals.get(name, absent), delta.new.totals.get(name, absent)
+            spread, ignored, is_means = (
+                None,
+                delta.is_excused,
+                total in _MEANS and self._has_improved,
+            )
+            if has_layers and name == total and delta.old.totals.keys() >= {"weight_bytes"}:
+                extra = difference.extra(self.level, total)
+                spread, ignored = difference.areas.spread(self.level, extra), False
+                rest = {k: n for k, n in extra.items() if k not in difference.improved_layers}
+                rises = difference.areas.spread(self.level, rest).rises
+                is_means &= self.policy.tolerance(quantity).allows(old or 0, rises)
+            elif total == "transient_bytes" and old is not None and new is not None:
+                spread, ignored = Spread(ignored=_explained(new - old, delta)), False
+            subject = self._subject(quantity, name, is_detail=total.startswith("load_time"))
+            yield from judged(
+                self.policy, subject, old, new, spread, ignored=ignored, is_means=is_means
+            )
+
+    def _uncosted(self) -> Iterator[Change]:
+        old, new = Counter(self._delta.old.uncosted), Counter(self._delta.new.uncosted)
+        is_told = any(item.is_uncosted for item in self._delta.kernels.items)
+        for op in sorted({*old, *new}):
+            ignored = self.policy.ignores("ignore_ops", op)
+            ignored |= op in self._delta.ignored_ops and not is_told
+            subject = self._subject(UNCOSTED, f"uncosted {op}")
+            yield from judged(self.policy, subject, old[op], new[op], ignored=ignored)
+
+    def _kernel_counts(self, whole_level: bool) -> Iterator[Change]:
+        """Kernels of one label are judged together, since a new shape is one gone and one come."""
+
+        def family(item: Item) -> tuple[str, bool]:
+            return item.name.label, item.load_time
+
+        delta, difference = self._delta, self.difference
+        if not delta:
+            return
+        improved = difference.improved_layers if self.policy.allow_improvements else ()
+        rest = Delta.total(d.kernels for k, d in delta.by_layer.items() if k not in improved)
+        vetoed = Delta.total(
+            delta.by_layer[layer].kernels for layer in difference.vetoes[self.level]
+        )
+        by_layer, open_, barred = (each.grouped(family) for each in (delta.kernels, rest, vetoed))
+        counts = Delta(level_counts(delta.old)).grouped(family)
+        for key, own in (delta.overall.grouped(family) if whole_level else by_layer).items():
+            old, first = counts.get(key, Delta()).went, min(own.items)
+            left = open_.get(key, Delta()) if key in by_layer else own
+            status = self._kernel_status(left, old, key in barred) if left else "improved"
+            words = f"{first.name.label} kernels{' at load time' * first.load_time}"
+            subject = self._subject("ops", words, is_detail=True)
+            yield Change(subject, old.total(), old.total() + own.net(lambda item: 1), status)
+
+    def _kernel_status(self, delta: Delta[Item], old: Counter[Item], is_vetoed: bool) -> Status:
+        went, came = delta.went.total(), delta.came.total()
+        dtypes = [{item.name.dtypes for item in side} for side in (delta.went, delta.came)]
+        if went and came and dtypes[0] != dtypes[1]:
+            return "failed"  # another dtype is never a matter of degree
+        if self.policy.tolerance("ops").allows(old.total(), max(went, came)):
+            return "tolerated"
+        flops, size = self.policy.tolerance("flops"), self._size
+        if went == came and any(flops) and flops.allows(Delta(came=old).net(size), delta.net(size)):
+            return "tolerated"
+        return (
+            "improved" if self.policy.allow_improvements and not (came or is_vetoed) else "failed"
+        )
+
+    def _size(self, item: Item) -> int:
+        """Return a kernel's FLOPs or, if it has none, its elements, so that growth always shows."""
+        elements = flattened(item.name).shape
+        return self._delta.flops_of(item) or (int(elements) if elements.isdecimal() else 1)
 
 
-def _is_widened(delta: Delta) -> bool:
-    """Whether a kernel that computes came back in the same shape with wider inputs."""
-    went = {item.name.shape: item.name.input_bits for item in sorted(delta.went)}
-    return any(
-        item.name.input_bits > went.get(item.name.shape, item.name.input_bits)
-        for item in delta.came
-        if GROUP_OF.get(item.name.kind) != "memory"
+def _respelt(delta: LevelDelta | None) -> set[str]:
+    """Return the ops in which kernels are now written that were there before in other ops."""
+    if delta is None:
+        return set()
+    phases = (delta.old.per_call, delta.new.per_call), (delta.old.load_time, delta.new.load_time)
+    return {
+        op
+        for old, new in phases
+        for name in old.keys() & new.keys()
+        if old[name].count >= new[name].count
+        for op in set(new[name].op.split()) - set(old[name].op.split())
+    }
+
+
+def _explained(extra_bytes: int, delta: LevelDelta) -> int:
+    """Return as much of a change of memory as the buffers of ignored layers can account for."""
+    changed = Delta.total(
+        Delta.between(own.old.dispatches, own.new.dispatches) for own in delta.ignored.values()
     )
+    most = sum(each.written * count for each, count in (changed.went + changed.came).items())
+    return max(-most, min(extra_bytes, most))
 
 
-def latency_ms(profile: ProfileBaseline) -> Fraction | None:
-    cycles, mhz = profile.simulated_cycles, Fraction(str(profile.simulated_mhz))
-    return None if cycles is None or not mhz else cycles / mhz / 1000
+def _measured(
+    key: Key, old: MeasuredBaseline, new: MeasuredBaseline, policy: Policy
+) -> Iterator[Change]:
+    for name in sorted({*old.traces, *new.traces}):
+        before, after = old.traces.get(name), new.traces.get(name)
+        if before is None or after is None:
+            yield presence(Subject(key, name, LEVEL, "trace"), before is None)
+            continue
+        calls = [_calls(side.placement) for side in (before, after)]
+        for op, device in sorted({*calls[0], *calls[1]}):
+            subject, ignored = (
+                Subject(key, name, PLACEMENT, f"{op} on {device}"),
+                policy.ignores("ignore_ops", op),
+            )
+            yield from judged(
+                policy, subject, calls[0][op, device], calls[1][op, device], ignored=ignored
+            )
+        if after.latency_ms is not None:
+            was, now = (
+                None if ms is None else Fraction(str(ms))
+                for ms in (before.latency_ms, after.latency_ms)
+            )
+            yield from judged(policy, Subject(key, name, MEASURED, "measured latency"), was, now)
 
 
-def _host_counts(coverage: CoverageBaseline) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for name, total in coverage.on_host.items():
-        counts[KernelName.parse(name).label] += total.count
-    return counts
+def _calls(placement: Mapping[str, Mapping[str, int]]) -> Counter[tuple[str, str]]:
+    return Counter({(op, device): n for device, ops in placement.items() for op, n in ops.items()})

@@ -1,9 +1,10 @@
-"""Which kernels went and came between two sets of baselines, layer by layer."""
+"""What went and what came between two sets of baselines, level by level and layer by layer."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Generic, Self, TypeVar
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.guard.baselines import (
@@ -13,152 +14,243 @@ from pytest_npucov.guard.baselines import (
     LayersBaseline,
     LevelKernels,
 )
+from pytest_npucov.guard.contents import (
+    Contents,
+    DispatchItem,
+    Item,
+    WeightItem,
+    contents_by_layer,
+    flattened,
+    level_counts,
+)
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.layers.tree import lineage
-from pytest_npucov.manifest.levels import in_order
 
-
-class Item(NamedTuple):
-    """Kernels of one name, in one phase."""
-
-    name: KernelName
-    load_time: bool
+T = TypeVar("T", Item, DispatchItem, WeightItem)
 
 
 @dataclass
-class Delta:
-    went: Counter[Item] = field(default_factory=Counter)
-    came: Counter[Item] = field(default_factory=Counter)
+class Delta(Generic[T]):
+    went: Counter[T] = field(default_factory=Counter)
+    came: Counter[T] = field(default_factory=Counter)
 
     @classmethod
-    def between(cls, old: Counter[Item], new: Counter[Item]) -> "Delta":
-        return cls(old - new, new - old)
+    def between(cls, old: Counter[T], new: Counter[T]) -> Self:
+        """Return the difference. What only has its shape flattened neither went nor came."""
+        sides = old - new, new - old
+        flat: list[Counter[T]] = [Counter(), Counter()]
+        for counts, side in zip(flat, sides, strict=True):
+            for item, count in side.items():
+                counts[item.flat] += count
+        for side in sides:
+            same = flat[0] & flat[1]
+            for item in sorted(side):
+                taken = min(side[item], same[item.flat])
+                side[item] -= taken
+                same[item.flat] -= taken
+        return cls(+sides[0], +sides[1])
 
     @classmethod
-    def total(cls, deltas: Iterable["Delta"]) -> "Delta":
-        """What went in one layer and came in another does not cancel."""
+    def total(cls, deltas: Iterable["Delta[T]"]) -> Self:
+        """Return the sum. What went in one layer and came in another does not cancel."""
         total = cls()
         for delta in deltas:
             total.went.update(delta.went)
             total.came.update(delta.came)
         return total
 
-    def only(self, items: Iterable[Item]) -> "Delta":
-        kept = set(items)
-        went, came = (
-            {i: n for i, n in side.items() if i in kept} for side in (self.went, self.came)
-        )
-        return Delta(Counter(went), Counter(came))
+    def where(self, test: Callable[[T], object]) -> Self:
+        went, came = ({i: n for i, n in side.items() if test(i)} for side in (self.went, self.came))
+        return type(self)(Counter(went), Counter(came))
+
+    def grouped(self, key: Callable[[T], object]) -> dict[object, Self]:
+        groups: dict[object, Self] = {}
+        for item in sorted(self.items):
+            group = groups.setdefault(key(item), type(self)())
+            for own, whole in ((group.went, self.went), (group.came, self.came)):
+                if item in whole:
+                    own[item] = whole[item]
+        return groups
+
+    def net(self, weight: Callable[[T], int]) -> int:
+        """Return the weight of what came, less that of what went."""
+        came, went = (sum(weight(i) * n for i, n in s.items()) for s in (self.came, self.went))
+        return came - went
 
     @property
-    def items(self) -> set[Item]:
-        return {*self.went, *self.came}
+    def items(self) -> set[T]:
+        return self.went.keys() | self.came.keys()
 
     def __bool__(self) -> bool:
         return bool(self.went or self.came)
 
 
-@dataclass(frozen=True)
-class LevelDelta:
-    """One level that both sides have."""
+@dataclass
+class LayerDelta:
+    """How one layer changed at one level."""
 
-    old_counts: Counter[Item]
-    overall: Delta
-    """From the kernels baseline, without what is ignored."""
-    by_layer: dict[str, Delta]
-    """From the layers baseline: the layers that changed, without what is ignored."""
-    added_layers: frozenset[str]
-    removed_layers: frozenset[str]
-    flops_each: dict[Item, int]
-    in_ignored_layers: bool
-    of_ignored_ops: bool
-    """Whether anything changed there."""
+    old: Contents = field(default_factory=Contents)
+    new: Contents = field(default_factory=Contents)
+    kernels: Delta[Item] = field(default_factory=Delta)
+    dispatches: Delta[DispatchItem] = field(default_factory=Delta)
+    weights: Delta[WeightItem] = field(default_factory=Delta)
+
+    @classmethod
+    def between(cls, old: Contents, new: Contents) -> "LayerDelta":
+        kernels, weights = (
+            Delta.between(old.kernels, new.kernels),
+            Delta.between(old.weights, new.weights),
+        )
+        return cls(old, new, kernels, Delta.between(old.dispatches, new.dispatches), weights)
+
+    def extra(self, total: str) -> int:
+        return self.new.totals[total] - self.old.totals[total]
+
+    @property
+    def kernels_moved(self) -> int:
+        """Return how many executions are on another device than they were."""
+        old, new = self.old.devices, self.new.devices
+        if bool(old) != bool(new):  # the only device got a name, or lost it
+            return (old or new).total() if self.old.kernels and self.new.kernels else 0
+        return min((old - new).total(), (new - old).total())
+
+    def __bool__(self) -> bool:
+        changed = self.kernels or self.dispatches or self.weights or self.kernels_moved
+        return bool(changed or +self.old.totals != +self.new.totals)
+
+
+@dataclass
+class LevelDelta:
+    """How one level that both sides have changed."""
+
+    old: LevelKernels
+    new: LevelKernels
+    by_layer: dict[str, LayerDelta] = field(default_factory=dict)
+    """The layers that changed, without what is ignored."""
+    ignored: dict[str, LayerDelta] = field(default_factory=dict)
+    """The layers in which all that changed is ignored."""
+    overall: Delta[Item] = field(default_factory=Delta)
+    """The change of the whole level's kernels by name, without what is ignored."""
+    ignored_ops: set[str] = field(default_factory=set)
+    """The ops of the kernels whose change is ignored."""
+    added_layers: set[str] = field(default_factory=set)
+    removed_layers: set[str] = field(default_factory=set)
+    kept_weights: set[WeightItem] = field(default_factory=set)
+    """The dtypes and sizes of the weights that any layer has now."""
+
+    def __bool__(self) -> bool:
+        return bool(self.by_layer or self.overall)
 
     @property
     def is_excused(self) -> bool:
-        """Something changed, and all of it is ignored. Totals cannot leave that part out."""
-        ignored = self.in_ignored_layers or self.of_ignored_ops
-        return ignored and not self.overall and not self.by_layer
+        """Return whether something changed, and all of it is ignored."""
+        return bool(self.ignored or self.ignored_ops) and not self
 
-    def flops(self, counts: Counter[Item]) -> int:
-        return sum(self.flops_each.get(item, 0) * count for item, count in counts.items())
+    @cached_property
+    def kernels(self) -> Delta[Item]:
+        return Delta.total(layer.kernels for layer in self.by_layer.values())
+
+    def flops_of(self, item: Item) -> int:
+        """Return the FLOPs of one execution, on average over the kernels of that name."""
+        for level in (self.new, self.old):
+            if total := (level.load_time if item.load_time else level.per_call).get(str(item.name)):
+                return (total.flops or 0) // max(total.count, 1)
+        return 0
+
+    def ops_of(self, item: Item) -> set[str]:
+        phases = (
+            level.load_time if item.load_time else level.per_call for level in (self.old, self.new)
+        )
+        totals = (phase.get(str(item.name)) for phase in phases)
+        return {op for total in totals if total for op in total.op.split()}
 
 
 def level_deltas(old: Baselines, new: Baselines, policy: Policy) -> dict[str, LevelDelta]:
+    """Return the change of each level that both sides have, in the order of lowering."""
     kernels = [(b.levels if (b := side.of(KernelsBaseline)) else {}) for side in (old, new)]
     layers = [(c.levels if (c := side.of(LayersBaseline)) else {}) for side in (old, new)]
-    return {
-        level: _level_delta(
-            [side[level] if level in kernels[0] else None for side in kernels],
-            [side[level] if level in layers[0] else None for side in layers],
-            policy,
-        )
-        for level in in_order(kernels[1])
-    }
+    deltas = {}
+    for name in new.levels:
+        has_kernels, has_layers = (all(name in side for side in s) for s in (kernels, layers))
+        if has_kernels or has_layers:
+            nothing = LevelKernels({}, {}, {}, {})
+            before, after = (side[name] if has_kernels else nothing for side in kernels)
+            delta = deltas[name] = LevelDelta(before, after)
+            groups = [side[name] if has_layers else [] for side in layers]
+            if delta.old != delta.new or groups[0] != groups[1]:
+                _fill(delta, groups[0], groups[1], policy)
+    return deltas
 
 
-def _level_delta(
-    kernels: list[LevelKernels | None], layers: list[list[LayerGroup] | None], policy: Policy
-) -> LevelDelta:
-    counts: list[Counter[Item]] = [Counter(), Counter()]
-    flops_each: dict[Item, int] = {}
-    ops: dict[Item, set[str]] = {}
-    for side, level in zip(counts, kernels, strict=True):
-        for load_time, totals in enumerate((level.per_call, level.load_time) if level else ()):
-            for name, total in totals.items():
-                item = Item(KernelName.parse(name), bool(load_time))
-                side[item] = total.count
-                flops_each[item] = (total.flops or 0) // max(total.count, 1)
-                ops.setdefault(item, set()).update(total.op.split())
-
-    def counted(item: Item) -> bool:
-        by_op = ops.get(item) and all(policy.ignores("ignore_ops", op) for op in ops[item])
+def _fill(level: LevelDelta, old: list[LayerGroup], new: list[LayerGroup], policy: Policy) -> None:
+    def is_counted(item: Item) -> bool:
+        ops = level.ops_of(item)
+        by_op = ops and all(policy.ignores("ignore_ops", op) for op in ops)
         return not by_op and not policy.ignores("ignore_ops", item.name.kind)
 
-    before, after = ({} if layers[0] == layers[1] else _unfolded(side or []) for side in layers)
+    before, after = contents_by_layer(old, level.old), contents_by_layer(new, level.new)
     changed = {
-        layer: Delta.between(before.get(layer, Counter()), after.get(layer, Counter()))
+        layer: delta
         for layer in sorted({*before, *after})
         if before.get(layer) != after.get(layer)
-    }
-    skipped = Delta.total(
-        d for layer, d in changed.items() if policy.ignores("ignore_layers", layer)
-    )
-    overall = Delta.between(counts[0] + skipped.came, counts[1] + skipped.went)
-    by_layer = {
-        layer: kept
-        for layer, delta in changed.items()
-        if not policy.ignores("ignore_layers", layer)
-        and (kept := delta.only(filter(counted, delta.items)))
-    }
-    return LevelDelta(
-        old_counts=counts[0],
-        overall=overall.only(filter(counted, overall.items)),
-        by_layer=by_layer,
-        added_layers=frozenset(by_layer.keys() - _modules(before)),
-        removed_layers=frozenset(by_layer.keys() - _modules(after)),
-        flops_each=flops_each,
-        in_ignored_layers=bool(skipped),
-        of_ignored_ops=not all(map(counted, overall.items)),
-    )
-
-
-def _unfolded(groups: list[LayerGroup]) -> dict[str, Counter[Item]]:
-    held: dict[str, Counter[Item]] = {}
-    for group in groups:
-        phases = enumerate((group.per_call, group.load_time))
-        counts = Counter(
-            {
-                Item(KernelName.parse(name), bool(late)): n
-                for late, kernels in phases
-                for name, n in kernels.items()
-            }
+        and (
+            delta := LayerDelta.between(before.get(layer, Contents()), after.get(layer, Contents()))
         )
-        held |= {layer: counts for folded in group.layers for layer in unfold_path(folded)}
-    return held
+    }
+    level.ignored = {k: d for k, d in changed.items() if policy.ignores("ignore_layers", k)}
+    skipped = Delta.total(delta.kernels for delta in level.ignored.values())
+    everything = Delta.total(delta.kernels for delta in changed.values())
+    unseen = skipped.items | {item for item in everything.items if not is_counted(item)}
+    for layer, delta in changed.items():
+        if layer not in level.ignored:
+            is_left = _leave_out(delta, is_counted, {flattened(item.name) for item in unseen})
+            (level.by_layer if is_left else level.ignored)[layer] = delta
+
+    counts = level_counts(level.old), level_counts(level.new)
+    for side, other in zip(counts, (skipped.came, skipped.went), strict=True):
+        for item, count in other.items() if side else ():
+            side[item._replace(traits=())] += count
+    overall = Delta.between(*counts)
+    level.overall = overall.where(is_counted)
+    unseen |= overall.items - level.overall.items
+    level.ignored_ops = {op for item in unseen for op in level.ops_of(item) or [item.name.kind]}
+    with_kernels = [[k for k, held in side.items() if held.kernels] for side in (before, after)]
+    worked = {layer for layer, delta in level.by_layer.items() if delta.kernels}
+    level.added_layers, level.removed_layers = (worked - _modules(side) for side in with_kernels)
+    level.kept_weights = {weight.flat for held in after.values() for weight in held.weights}
+
+
+def _leave_out(
+    delta: LayerDelta, is_counted: Callable[[Item], bool], unseen: set[KernelName]
+) -> bool:
+    """Take the ignored kernels out of a layer's change, and return whether any change is left."""
+    whole, delta.kernels = delta.kernels, delta.kernels.where(is_counted)
+    is_touched = whole != delta.kernels
+
+    def without_unseen(side: Counter[DispatchItem]) -> Counter[tuple[KernelName, ...]]:
+        rest = (
+            tuple(sorted(k for k in d.flat.kernels if k not in unseen)) for d in side.elements()
+        )
+        return Counter(filter(None, rest))
+
+    if any(unseen.intersection(each.flat.kernels) for each in delta.dispatches.items):
+        is_touched = True
+        if without_unseen(delta.dispatches.went) == without_unseen(delta.dispatches.came):
+            delta.dispatches = Delta()
+    return not is_touched or bool(delta.kernels or delta.dispatches or delta.kernels_moved)
 
 
 def _modules(layers: Iterable[str]) -> set[str]:
-    """The layers and everything that encloses them."""
+    """Return the layers and every module that encloses one."""
     return {"", *(module for layer in layers for module in lineage(layer))}
+
+
+def block_of(layer: str) -> str:
+    """Return the repeated block that a layer is in, or the layer itself if it is in none.
+
+    `layers.3.mlp.0` is in the block `layers.3`: a last index only counts a Sequential's steps.
+    """
+    names = layer.split(".")
+    indices = [at for at, name in enumerate(names) if name.isdigit()]
+    inner = [at for at in indices if at < len(names) - 1] or indices
+    return ".".join(names[: inner[-1] + 1]) if inner else layer

@@ -25,6 +25,38 @@ LEVEL_REMOVED = "level removed"
 LAYER_ADDED = "layer added"
 LAYER_REMOVED = "layer removed"
 MEASURED = "measured"
+FUSION_MOVED = "fusion changed"
+DEVICE = "device"
+WEIGHTS = "weights"
+WEIGHT_GONE = "weight gone"
+OPERAND_GONE = "operand gone"
+NPU_OP = "NPU op count"
+UNCOSTED_GONE = "uncosted work gone"
+DATAFLOW = "dataflow"
+
+TRAIT_KINDS = {
+    **{trait: trait for trait in ("layout", "dilation", "padding", "mask", "rank", "composite")},
+    **dict.fromkeys(("quantisation", "group", "weights"), "quantisation"),
+    **dict.fromkeys(("input", "result"), "encoding"),
+    **dict.fromkeys(("variant", "mode"), "variant"),
+    "causal": "causality",
+    "attribute": "attribute",
+}
+"""The kind of finding for a change of a trait, by the first word of the trait's name."""
+
+KIND_OF = {
+    "ops": OP_COUNT,
+    "flops": FLOPS,
+    "dispatches": DISPATCHES,
+    "coverage": COVERAGE,
+    "fallbacks": FELL_BACK,
+    "partitions": PARTITIONS,
+    "latency": LATENCY,
+    "energy": ENERGY,
+    "memory": MEMORY,
+    "uncosted": UNCOSTED,
+}
+"""The kind of a figure, by its quantity."""
 
 Status = Literal["failed", "tolerated", "improved", "ignored"]
 
@@ -38,6 +70,8 @@ class KernelChange(Struct):
     uncosted_reason: str | None = None
     parts: list[str] = field(default_factory=list)
     """For a composite that came, the kinds that it is made of."""
+    target: str = ""
+    """The target that `host_reason` is of, if the model has several."""
 
 
 class Finding(Struct):
@@ -59,6 +93,25 @@ class Finding(Struct):
     """How much longer these layers take; null if it is not known."""
     file: str | None = None
     line: int | None = None
+    details: list[str] = field(default_factory=list)
+    """What the kernels do not show, such as `add f32 24x64 left the dispatch of ...`."""
+    dispatches: int = 0
+    traffic_bytes: int = 0
+    """How many more dispatches these layers have, and how much more crosses their boundaries."""
+    simulated_ms_by_target: dict[str, float] = field(default_factory=dict)
+    """This is only given if the model has several targets."""
+
+
+class LayerChange(Struct):
+    """A layer that changed, with the executions of its kernels by name on both sides."""
+
+    layer: str
+    level: str
+    old: dict[str, int]
+    new: dict[str, int]
+    dispatches: int
+    simulated_ms: float | None
+    """How many more dispatches it has, and how much longer it takes."""
 
 
 class Figure(Struct):
@@ -73,6 +126,8 @@ class Figure(Struct):
     old: int | float | None
     new: int | float | None
     status: Status
+    is_detail: bool = False
+    """It is one kind's share of a total, or a figure of load time."""
 
 
 class Diagnosis(Struct):
@@ -88,3 +143,8 @@ class Diagnosis(Struct):
     figures: list[Figure]
     notes: list[str]
     """Causes that are not the compiler's, and what a reader should know."""
+    is_respelling: bool = False
+    """Op counts differ, but no kernel, dispatch, device or memory does."""
+    levels: list[str] = field(default_factory=list)
+    """All that were compared, in the order of lowering."""
+    layer_changes: list[LayerChange] = field(default_factory=list)

@@ -11,6 +11,7 @@ from pytest_npucov.guard.baselines import (
     LayersBaseline,
     MeasuredBaseline,
 )
+from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.manifest.schema import Manifest
@@ -142,6 +143,11 @@ class IdleRules:
             self.rules = [
                 rule for rule in self.rules if not any(map(rule.matches, self._seen[rule.key]))
             ]
+
+    def meet_model(self, manifest: Manifest) -> None:
+        """Bookkeeping ops count here: a rule for them is needless, but no slip of the pen."""
+        if self.rules:
+            self.meet(baselines_of(manifest, Policy(bookkeeping=True)))
 
     def refuse(self) -> None:
         for rule in self.rules:

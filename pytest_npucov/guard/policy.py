@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import Table
 
@@ -16,6 +15,7 @@ KEYS = (
     "ignore_ops",
     "ignore_layers",
     "allow_improvements",
+    "allow_respelling",
     "allow_uncosted",
     "bookkeeping",
     "fail_under",
@@ -43,6 +43,7 @@ BUDGETS = (
     "dispatches",
     "measured_latency_ms",
 )
+_FLAGS = ("allow_improvements", "allow_respelling", "allow_uncosted", "bookkeeping")
 _PERCENT = re.compile(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*%\s*")
 
 
@@ -85,6 +86,7 @@ class Policy:
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     ignored: tuple[IgnoreRule, ...] = ()
     allow_improvements: bool = False
+    allow_respelling: bool = False
     allow_uncosted: bool = False
     bookkeeping: bool = False
     fail_under: float | None = None
@@ -100,9 +102,7 @@ class Policy:
         """A table's settings replace these one by one; its rules to ignore are added."""
         budget = table.table("budget").allow(*BUDGETS)
         floor = table.number("fail_under", most=100)
-        flags = {
-            key: table.flag(key) for key in ("allow_improvements", "allow_uncosted", "bookkeeping")
-        }
+        flags = {key: table.flag(key) for key in _FLAGS}
         rules = [
             IgnoreRule(key, pattern, table.place(key), is_global)
             for key in ("ignore_ops", "ignore_layers")
@@ -156,7 +156,6 @@ def _read_tolerance(table: Table, key: str) -> Tolerance:
 
 def read_expectations(table: Table) -> tuple[Expectation, ...]:
     """`[expect.LEVEL]` tables of `"op" = 3` or `"op" = { min = 1, max = 4 }`."""
-    table.allow(*LEVELS)
     return tuple(found for level in table for found in _expectations(level, table.table(level), ""))
 
 

@@ -13,6 +13,7 @@ from pytest_npucov.guard.baselines import (
     TYPES,
     Baseline,
     Baselines,
+    CoverageBaseline,
     Key,
     LayersBaseline,
     ProfileBaseline,
@@ -101,6 +102,7 @@ def parse_baseline(text: str, key: Key, file: str, remedy: str) -> Baseline:
     folded = list(
         document.simulated_cycles_by_layer if isinstance(document, ProfileBaseline) else ()
     )
+    folded += document.on_host_by_layer if isinstance(document, CoverageBaseline) else ()
     if isinstance(document, LayersBaseline):
         groups = [group for level in document.levels.values() for group in level]
         folded = [path for group in groups for path in group.layers]

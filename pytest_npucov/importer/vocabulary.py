@@ -26,8 +26,7 @@ _BOOKKEEPING = {
         torch\.(symbolic_int|bind_symbolic_shape) torch\.prim\.RaiseException
     """,
     "functions, globals and what holds them": r"""
-        (builtin|func|ml_program|util|hal)\..* tosa\.variable.*
-        memref\.(get_)?global flow\.(func|call|return)
+        (builtin|func|ml_program|util|hal)\..* memref\.(get_)?global flow\.(func|call|return)
         (flow|stream)\.executable(\..*)? ttcore\.(device(_module)?|cpu_module|global)
         ttnn\.get_device (top|tpu)\.Yield top\.Input
     """,

@@ -151,6 +151,8 @@ class LevelData(LevelSummary):
     all_dispatches: list[DispatchData] = field(default_factory=list)
     transfers: list[TransferData] = field(default_factory=list)
     weights: list[WeightData] = field(default_factory=list)
+    idle_npu_ops: list[str] = field(default_factory=list)
+    """The ops of the NPU's dialect that make no kernel, such as waits."""
 
 
 class Manifest(Struct):

@@ -43,7 +43,7 @@ def recompose(graph: Graph) -> list[Kernel]:
     """Return the graph's kernels with a composite for each op that is spelt between rescales."""
     if not any(_is_rescale(work) for work in {kernel.work for kernel in graph.kernels}):
         return graph.kernels
-    readers: dict[Buffer, list[Kernel | None]] = defaultdict(list)  # None is the caller
+    readers: dict[Buffer, list[Kernel | None]] = defaultdict(list)
     for kernel in graph.kernels:
         _pass_granularity(kernel)
         for buffer in kernel.inputs:
@@ -94,14 +94,14 @@ def _with_granularity(product: Work, rescale: Work) -> Work:
 def _only_for(
     part: Kernel, owners: dict[Kernel | None, Kernel], readers: dict[Buffer, list[Kernel | None]]
 ) -> bool:
-    """Tell whether only composites need a part. A shared rescale may have other readers."""
-    if not _is_rescale(part.work):
-        return True
-    return all(
-        reader
-        and reader in owners
-        and (reader is owners[reader] or _only_for(reader, owners, readers))
-        for reader in readers[part.outputs[0]]
+    """Tell whether nothing reads a part but the composites, which look through a rescale."""
+    return not _is_rescale(part.work) or (
+        all(
+            reader in owners and (reader is owners[reader] or _only_for(reader, owners, readers))
+            for reader in readers[part.outputs[0]]
+            if reader
+        )
+        and None not in readers[part.outputs[0]]
     )
 
 

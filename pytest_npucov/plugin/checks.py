@@ -38,11 +38,7 @@ class ModelChecks:
             if self.project.updating:
                 self.project.refuse_idle_rules(request)
                 guard.refuse_update_over_limits(self.project.model(self.name, request).census)
-            elif guard.stored.predates(key):
-                note = (
-                    f"The baselines predate the {key.check} check, so it did not run. Add it "
-                    f"with: {guard.update_command}"
-                )
+            elif note := guard.why_skipped(key):
                 message_of(request.node).setdefault("notes", []).append(note)
                 pytest.skip(note)
             elif key in guard.stored.damaged:
@@ -96,6 +92,7 @@ class ModelChecks:
                 message["diagnosis"] = to_json(guard.diagnosis)
                 message["update_command"] = guard.update_command
                 message["notes"] = list(self.project.notes.get(self.name, ()))
+                message["notes"] += [] if self.project.updating else guard.notes
             yield guard
         except NpucovError as error:
             message["problems"] = [text := str(error)]

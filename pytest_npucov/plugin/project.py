@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
-from pytest_npucov.guard.baselines import baselines_of
 from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.guard.store import Stored
@@ -21,7 +20,7 @@ from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
-from pytest_npucov.project.guarded import Guard
+from pytest_npucov.project.guarded import Guard, as_stored
 from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
@@ -102,7 +101,10 @@ class Project:
     def model(self, name: str, request: pytest.FixtureRequest) -> Model:
         """Return a model once it is built and analysed. A broken one raises each time."""
         settings = self.config.models[name]
-        model = self._models.setdefault(name, Model(settings, parallel=True))
+        if name not in self._models:
+            stored = as_stored(settings, self.config.baselines / name)
+            self._models[name] = Model(stored, parallel=True)
+        model = self._models[name]
         if name not in self._prepared:
             try:
                 with os_errors_explained():
@@ -157,11 +159,10 @@ class Project:
             for name in self.config.models:
                 if idle.rules:
                     idle.meet(Stored.read(self.config.baselines / name, "").documents)
-            for name, settings in self.config.models.items():
+            for name in self.config.models:
                 if idle.rules:
                     with suppress(NpucovError):  # that model's own checks tell it
-                        manifest = manifest_of(self.model(name, request))
-                        idle.meet(baselines_of(manifest, settings.policy))
+                        idle.meet_model(manifest_of(self.model(name, request)))
         self._idle.refuse()
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:

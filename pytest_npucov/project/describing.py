@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 
 from pytest_npucov import __version__
+from pytest_npucov.graph.kernel import leaves
 from pytest_npucov.layers.lowering import Outline, lost_gemm_notes, outline, trace_levels
 from pytest_npucov.layers.summary import summarise
 from pytest_npucov.manifest.build import describe_level
@@ -105,6 +106,10 @@ def _describe(levels: Levels, name: str) -> bytes:
     placements = {target: levels.placement(name, target) for target in levels.targets}
     summary = summarise(graph, levels.classes)
     level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+    working = {kernel.op for kernel in leaves(graph.kernels)}
+    level.idle_npu_ops = [
+        op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
+    ]
     rest = _Rest(outline(graph), {}, [])
     if name == levels.coverage_level:
         rest.notes = _device_notes(levels, level)

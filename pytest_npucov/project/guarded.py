@@ -1,10 +1,14 @@
 """One configured model with its baselines: what the checks, and `npucov accept`, ask of it."""
 
 import shlex
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
-from pytest_npucov.guard.baselines import Baselines, Key, baselines_of, keys_for
+from pytest_npucov.guard.baselines import Baselines, CoverageBaseline, Key, keys_for
 from pytest_npucov.guard.diagnosis import diagnose
+from pytest_npucov.guard.earlier import comparable, is_earlier
+from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
 from pytest_npucov.guard.store import Stored
@@ -30,7 +34,7 @@ class Guard:
         self._refuse_losses()
         idle = IdleRules(rule for rule in self.settings.policy.ignored if not rule.is_global)
         idle.meet(self.stored.documents)
-        idle.meet(self.obtained)
+        idle.meet_model(manifest)
         idle.refuse()
 
     @cached_property
@@ -41,6 +45,34 @@ class Guard:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         return diagnose(self.stored.documents, self.obtained, self.settings.policy, self.manifest)
+
+    @property
+    def notes(self) -> list[str]:
+        """Return what the summary must say of baselines that hold less than today's."""
+        documents = self.stored.documents
+        if not any(map(is_earlier, documents.values())):
+            return []
+        return [
+            "The baselines are from an earlier npucov, so they guard no fusion, devices, memory or "
+            f"traits, and only {', '.join(documents.levels)}. To guard the rest: "
+            f"{self.update_command}"
+        ]
+
+    def why_skipped(self, key: Key) -> str | None:
+        """Return why a check cannot run until the next update, or None if it can."""
+        if self.stored.predates(key):
+            return (
+                f"The baselines predate the {key.check} check, so it did not run. "
+                f"Add it with: {self.update_command}"
+            )
+        stored = self.stored.documents.get(key)
+        if stored and is_earlier(stored):
+            compared, _ = comparable(self.stored.documents, self.obtained, self.manifest)
+            if key not in compared:
+                return (
+                    f"The {key.check} check did not run, since npucov now works it out otherwise."
+                )
+        return None
 
     def refuse_update_over_limits(self, census: Census) -> None:
         """A model that breaks its floor, a budget or an expected count keeps its baselines."""
@@ -79,3 +111,16 @@ class Guard:
 
 def keys_of(settings: Settings) -> list[Key]:
     return keys_for(settings.target_names, bool(settings.traces))
+
+
+def as_stored(settings: Settings, folder: Path) -> Settings:
+    """Return the settings with what the model's baselines in `folder` have settled.
+
+    Once coverage has meant what the compiler lowered, it goes on meaning that. Otherwise a compiler
+    that lowers nothing would be judged by what the target could take, and look better.
+    """
+    keys = [Key("census"), *(Key("coverage", target) for target in settings.target_names)]
+    stored = Stored.read(folder, "", keys).documents
+    bases = [each.basis for each in stored.values() if isinstance(each, CoverageBaseline)]
+    lowered_only = "lowered" in bases if settings.lowered_only is None else settings.lowered_only
+    return replace(settings, lowered_only=lowered_only, stored_levels=tuple(stored.levels))

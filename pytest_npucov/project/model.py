@@ -134,7 +134,7 @@ class Model:
             [self.name, *map(shown, dumps), *settings.files],
             (settings.pipeline, settings.levels, settings.every_level, settings.coverage_level),
             [expectation.level for expectation in settings.expectations],
-            (settings.npu_devices, bool(settings.lowered_only)),
+            (settings.npu_devices, bool(settings.lowered_only), settings.stored_levels),
             (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
             [(name, target.fingerprint) for name, target in self._targets.items()],
         )

@@ -43,6 +43,8 @@ class Settings:
     """Files of `[[dialect]]` tables. They come before those of the targets."""
     levels: tuple[str, ...] | None = None
     """The levels to guard, or None for the usual ones."""
+    stored_levels: tuple[str, ...] = ()
+    """Those that the baselines hold. They stay guarded when a later level is dumped too."""
     every_level: bool = False
     coverage_level: str | None = None
     targets: tuple[str | Target, ...] = (DEFAULT,)

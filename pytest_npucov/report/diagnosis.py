@@ -8,7 +8,6 @@ from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
-from pytest_npucov.manifest.levels import in_order
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
 from pytest_npucov.support.figures import apart, counted, number, percents_apart, scaled
 
@@ -16,9 +15,18 @@ FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 # What a screen has room for.
 _FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
 _UNITS = {"latency": " ms", "measured_latency": " ms", "energy": " mJ", "memory": " bytes"}
-_HEADLINE = ("coverage", "latency", "measured_latency", "dispatches")
-_NOUNS = (findings.OP_COUNT, findings.DTYPE, findings.SHAPE)
-_TELLING = ("level", "layer", "uncosted", "placement")
+_HEADLINE = ("coverage", "dispatches", "latency", "measured_latency")
+_NOUNS = {
+    *(findings.OP_COUNT, findings.DTYPE, findings.SHAPE, findings.DEVICE, findings.WEIGHTS),
+    *(findings.MEMORY, findings.DISPATCHES, findings.FLOPS, findings.NPU_OP, findings.DATAFLOW),
+    *findings.TRAIT_KINDS.values(),
+}
+_TELLING = ("level", "layer", "uncosted", "placement", "veto", "dtype")
+_BYTES = {
+    "transient_bytes": "transient memory",
+    "weight_bytes": "weights in memory",
+    "state_bytes": "state",
+}
 
 
 def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> str:
@@ -47,14 +55,25 @@ def headline(diagnosis: Diagnosis) -> str:
     figures = [figure for figure in diagnosis.figures if is_drift(figure)]
     if not figures:
         return "no drift"
-    targets = {figure.target for figure in figures} - {""}
-    costs = [
-        _sentence(figure, len(targets) > 1)
+    if diagnosis.is_respelling:
+        return "only a respelling: ops differ, but no kernel, dispatch, device or memory does"
+    targets = {figure.target for figure in diagnosis.figures} - {""}
+    targets |= {name for finding in diagnosis.findings for name in finding.simulated_ms_by_target}
+    # A total that several levels have is told for the last of them.
+    totals = {
+        (figure.subject, figure.target): figure
         for figure in figures
-        if figure.quantity in _HEADLINE and "load_time" not in figure.subject
+        if figure.old != figure.new and not figure.is_detail
+        if figure.quantity in _HEADLINE or figure.subject in _BYTES
+    }
+    ranked = sorted(
+        totals.values(), key=lambda figure: (*_HEADLINE, "memory").index(figure.quantity)
+    )
+    costs = [
+        _sentence(figure, len(targets) > 1) for figure in ranked if " of @" not in figure.subject
     ]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
-    return "; ".join(list(dict.fromkeys(costs))[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
+    return "; ".join(costs[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
 
 
 def is_drift(figure: Figure) -> bool:
@@ -75,12 +94,19 @@ def where(diagnosis: Diagnosis) -> str:
     unchanged = (
         f" ({', '.join(same)} {'is' if len(same) == 1 else 'are'} unchanged)" if same else ""
     )
-    levels = in_order(figure.level for figure in diagnosis.figures)
-    return f"first {'differs' if levels[0] == first else 'fails'} at {first}{unchanged}"
+    before = (
+        diagnosis.levels[: diagnosis.levels.index(first)] if first in diagnosis.levels else same
+    )
+    hint = "; allow_respelling = true passes it" * diagnosis.is_respelling
+    return f"first {'differs' if before == same else 'fails'} at {first}{unchanged}{hint}"
 
 
 def _sentence(figure: Figure, name_target: bool) -> str:
     old, new = _values(figure)
+    if figure.subject in _BYTES and figure.old is not None and figure.new is not None:
+        sizes = scaled(figure.old, "B"), scaled(figure.new, "B")
+        old, new = sizes if sizes[0] != sizes[1] else (old, f"{new} bytes")
+        return f"{_BYTES[figure.subject]} {old} -> {new}"
     subject = figure.subject + (f" on {figure.target}" if name_target and figure.target else "")
     if figure.quantity == "coverage" and figure.old is not None and figure.new is not None:
         way = "fell" if figure.new < figure.old else "rose"
@@ -101,9 +127,7 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     """Level, what, old, new and difference: what fails first, and the first level's before all."""
 
     def rank(figure: Figure) -> tuple[bool, bool, bool, int, float]:
-        of_totals = figure.quantity not in ("ops", "dtype") and not figure.subject.endswith(
-            "on the host"
-        )
+        of_totals = figure.quantity != "ops" and not figure.is_detail
         order = (
             0
             if figure.quantity in _TELLING
@@ -117,10 +141,14 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
         later = figure.level != diagnosis.first_level
         return figure.status != "failed", order == 3, later and order < 2, order, -size
 
+    targets = {figure.target for figure in diagnosis.figures} - {""}
     rows: dict[object, tuple[str, str, str, str, str]] = {}
     for figure in sorted(diagnosis.figures, key=rank):
         unit = _UNITS.get(figure.quantity, "").strip()
-        what = layer_name(figure.subject) + (f" ({unit})" if unit else "")
+        what = layer_name(figure.subject) + (
+            f" ({unit})" if unit and not figure.subject.endswith(unit) else ""
+        )
+        what += f" on {figure.target}" * (len(targets) > 1 and bool(figure.target))
         what += f" [{figure.status}]" * (figure.status != "failed")
         key = figure.level, figure.subject, figure.target
         rows.setdefault(key, (figure.level, what, *_values(figure), _difference(figure)))
@@ -147,22 +175,28 @@ def finding_title(finding: Finding) -> str:
 
 
 def finding_cost(finding: Finding) -> str:
-    time = finding.simulated_ms
-    costs = [f"{_signed(number(time))} ms simulated"] if time else []
+    count, size = finding.dispatches, finding.traffic_bytes
+    costs = [f"{count:+,} dispatch{'es' * (abs(count) != 1)}"] if count else []
+    costs += [f"{_signed(scaled(size, 'B'))} of traffic"] if size else []
+    times = {f" on {name}": ms for name, ms in finding.simulated_ms_by_target.items()}
+    for target, time in (times or {"": finding.simulated_ms or 0}).items():
+        costs += [f"{_signed(number(time))} ms simulated{target}"] if time else []
     costs += [_signed(scaled(finding.flops, "FLOP"))] if finding.flops else []
     return "cost unknown" if finding.kind == findings.UNCOSTED else ", ".join(costs)
 
 
 def kernel_lines(finding: Finding, most: int | None = None) -> list[str]:
     """What went, what came, and what fell back at a later level. `most` makes it fit."""
-    kernels, fallbacks = finding.kernels, finding.fallbacks
+    kernels, fallbacks, details = finding.kernels, finding.fallbacks, finding.details
     hidden = 0
     if most is not None:
         kernels, fallbacks = _without_shapes(kernels, most), _without_shapes(fallbacks, 2)
         hidden = max(len(kernels) - most, 0) + max(len(fallbacks) - 2, 0)
+        hidden, details = hidden + max(len(details) - most, 0), details[:most]
         kernels, fallbacks = _most_telling(kernels, most), fallbacks[:2]
     unfused = findings.FUSION_LOST in (finding.kind, *finding.also)
-    lines = [_kernel_line(change, unfused) for change in sorted(kernels, key=lambda c: c.count > 0)]
+    ordered = sorted(kernels, key=lambda change: change.count > 0)
+    lines = details + [_kernel_line(change, unfused) for change in ordered]
     lines += [f"{'then ' * bool(kernels)}{_kernel_line(change, False)}" for change in fallbacks]
     return lines + [f"and {hidden} more"] * bool(hidden)
 
@@ -178,7 +212,8 @@ def _kernel_line(change: KernelChange, with_parts: bool) -> str:
         text += f" = {' + '.join(heavy)}" if len(heavy) > 1 else ""
     if change.uncosted_reason:
         return f"{text}    uncosted: {change.uncosted_reason}"
-    return f"{text}    on the host: {change.host_reason}" if change.host_reason else text
+    host = f"on the host{f' of {change.target}' * bool(change.target)}"
+    return f"{text}    {host}: {change.host_reason}" if change.host_reason else text
 
 
 def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange]:
@@ -188,7 +223,13 @@ def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange
     alike: dict[object, list[KernelChange]] = {}
     for change in changes:
         name = KernelName.parse(change.kernel)
-        key = (name[:2], change.count > 0, change.load_time, bool(change.host_reason))
+        key = (
+            name[:2],
+            change.count > 0,
+            change.load_time,
+            bool(change.host_reason),
+            change.target,
+        )
         alike.setdefault(key, []).append(change)
     return [
         replace(

@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import takewhile
 
 UNKNOWN = "unknown"
 
@@ -72,3 +73,16 @@ def scaled(count: float, unit: str = "") -> str:
     while abs(count) >= 999.5 and power < len(_PREFIXES) - 1:
         count, power = count / 1000, power + 1
     return f"{count:.3g} {_PREFIXES[power]}{unit}".rstrip()
+
+
+def differing(old: str, new: str, width: int) -> tuple[str, str]:
+    """Return two texts, each cut to about `width` characters around where they first differ."""
+    same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    start = max(same - width // 2, 0) if max(len(old), len(new)) > width else 0
+
+    def cut(text: str) -> str:
+        return (
+            "..." * bool(start) + text[start : start + width] + "..." * bool(text[start + width :])
+        )
+
+    return cut(old), cut(new)

@@ -7,7 +7,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.compiled import resources
 from pytest_npucov.importer.interpret.constants import constant_value
 from pytest_npucov.importer.interpret.memory import Extent, Resource
-from pytest_npucov.importer.interpret.symbols import Scope, accessed, has_keyword, is_mutable
+from pytest_npucov.importer.interpret.symbols import Scope, has_keyword
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
@@ -18,14 +18,13 @@ from pytest_npucov.mlir.syntax import Node, is_type
 
 def _declared(walker: Walker, op: Op) -> tuple[Scope, Op] | None:
     """Return the path and the declaration of the global that an op names."""
-    path = walker.symbols.find(walker.frame.scope, accessed(op))
+    path = walker.symbols.find(walker.frame.scope, op.symbols[:1])
     declaration = walker.symbols.globals.get(path or ())
     return (path, declaration) if path and declaration else None
 
 
 def _type(declaration: Op, op: Op) -> Node | None:
     types = [declaration.form.attributes.get("type"), *op.form.result_types, *op.form.items[-1:]]
-    types = types[declaration.name == "tosa.variable" :]  # its `type` is that of an element
     return next((type_ for type_ in types if type_ and is_type(type_)), None)
 
 
@@ -37,7 +36,7 @@ def _as_state(walker: Walker, op: Op, path: Scope, declaration: Op) -> Value | N
     if walker.once(resources.lifetime_of, op) == "variable":
         value = initial if initial and initial.place else resources.allocated(walker, "variable")
         _hold_state(walker, value.place.memory if value.place else Resource(), path[-1])
-    elif tensor and is_mutable(declaration) and path[-1] in walker.symbols.written:
+    elif tensor and has_keyword(declaration, "mutable") and path[-1] in walker.symbols.written:
         value = walker.value(Facts(tensor), Buffer(tensor, "state", path[-1]))
         walker.graph.state += value.buffers
         walker.preloaded += initial.buffers if initial else ()
@@ -81,7 +80,7 @@ def _load(walker: Walker, op: Op, names: Names) -> None:
     else:
         value = held
     is_variable = op.name == "memref.get_global" and not has_keyword(declaration, "constant")
-    if is_variable or is_mutable(declaration):
+    if is_variable or has_keyword(declaration, "mutable"):
         # An earlier call may have left other content there, and other sizes.
         value = walker.alias(value, Facts(next(iter(Site(op, (), ()).results), None)))
     walker.define(op, names, [value])
@@ -111,10 +110,8 @@ def end_call(walker: Walker) -> None:
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(
         "util.global.load ml_program.global_load ml_program.global_load_const"
-        " memref.get_global tosa.variable_read".split(),
+        " memref.get_global".split(),
         _load,
     ),
-    **dict.fromkeys(
-        ["util.global.store", "ml_program.global_store", "tosa.variable_write"], _store
-    ),
+    **dict.fromkeys(["util.global.store", "ml_program.global_store"], _store),
 }

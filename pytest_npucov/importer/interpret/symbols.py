@@ -21,14 +21,9 @@ _FUNCTIONS = (
     "stream.cmd.func",
     "stream.async.func",
 )
-_GLOBALS = ("util.global", "ml_program.global", "memref.global", "tosa.variable")
+_GLOBALS = ("util.global", "ml_program.global", "memref.global")
 _DEFAULT_DEVICE = "stream.affinity.default"
-_WRITING = (
-    "util.global.store",
-    "ml_program.global_store",
-    "util.global.address",
-    "tosa.variable_write",
-)
+_WRITING = ("util.global.store", "ml_program.global_store", "util.global.address")
 DEFINITIONS = (*_CONTAINERS, *_FUNCTIONS, *_GLOBALS, "util.initializer")
 
 
@@ -116,20 +111,17 @@ class Symbols:
     @cached_property
     def written(self) -> set[str]:
         """Return the names of the globals that a call of some entry point may write."""
-        pending = [f for f in self.functions.values() if f.is_public and not f.in_executable]
-        pending += self.entries()
-        reached: set[Function] = set()
-        written = {name for _, op in self.loose if op.name in _WRITING for name in accessed(op)}
-        for function in pending:  # grows as it goes
-            if function in reached:
-                continue
-            reached.add(function)
+        reached = [f for f in self.functions.values() if f.is_public and not f.in_executable]
+        reached += [function for function in self.entries() if function not in reached]
+        written = {name for _, op in self.loose if op.name in _WRITING for name in op.symbols}
+        for function in reached:  # grows as it goes
             for op in graph_level_ops([function.op])[1:]:
                 if op.name in _WRITING:
-                    written.update(accessed(op))
+                    written.update(op.symbols)
                 elif op.labels:
                     paths = [self.find(function.scope, [name]) for name in op.symbols]
-                    pending += filter(None, [self.functions.get(path or ()) for path in paths])
+                    called = filter(None, [self.functions.get(path or ()) for path in paths])
+                    reached += [callee for callee in called if callee not in reached]
         return written
 
     def entries(self) -> list[Function]:
@@ -156,16 +148,6 @@ def _wraps_functions(op: Op) -> bool:
         return False
     inside = [each.name for block in op.regions[0][:1] for each in block.ops]
     return not {*_FUNCTIONS, "builtin.module"}.isdisjoint(inside)
-
-
-def accessed(op: Op) -> list[str]:
-    """Return the name of the global that an op loads or stores. TOSA's may be a string."""
-    name = op.form.attributes.get("name")
-    return [name.text] if isinstance(name, String) else op.symbols[:1]
-
-
-def is_mutable(declaration: Op) -> bool:
-    return declaration.name == "tosa.variable" or has_keyword(declaration, "mutable")
 
 
 def has_keyword(op: Op, *words: str) -> bool:

@@ -208,26 +208,3 @@ SHARDED = """%c = sdy.sharding_constraint %x <@grid, [{"a"}, {}]> : tensor<8x48x
 def test_a_sharded_program_does_the_work_of_the_whole_one(mesh, expected, graph_of, flops):
     graph = graph_of("%x: tensor<8x48xf32>, %w: tensor<48x20xf32>", SHARDED, beside=mesh)
     assert flops(graph) == expected
-
-
-T = "tensor<2x4xf32>"
-VARIABLES = [
-    (
-        f"tosa.variable @v : {T}",
-        f"tosa.variable_read @v : {T}",
-        f"tosa.variable_write @v, %s : {T}",
-    ),
-    (
-        '"tosa.variable"() <{sym_name = "v", type = f32, var_shape = dense<[2, 4]> : tensor<2xindex>}> : () -> ()',
-        f'"tosa.variable_read"() <{{name = "v"}}> : () -> {T}',
-        f'"tosa.variable_write"(%s) <{{name = "v"}}> : ({T}) -> ()',
-    ),
-]
-
-
-@pytest.mark.parametrize(("variable", "read", "write"), VARIABLES, ids=["custom", "generic"])
-def test_a_tosa_variable_that_is_written_is_state(variable, read, write, graph_of):
-    body = f"%v = {read}\n%s = tosa.add %v, %a : ({T}, {T}) -> {T}\n{write}"
-    graph = graph_of(f"%a: {T}", body, beside=variable)
-    assert ([state.tensor.bytes for state in graph.state], graph.weights) == ([32], [])
-    assert [kernel.work.kind for kernel in graph.kernels] == ["elementwise"]

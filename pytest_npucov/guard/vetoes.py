@@ -1,0 +1,212 @@
+"""Changes that are never an improvement, whatever time they save.
+
+Most of them no tolerance passes either, but only a rule to ignore: a wider dtype, a weight or an
+operand that is gone, lowering that stopped, a change in uncosted work, and a change of a trait.
+Each is looked for in each layer by itself, so that nothing elsewhere can make up for it.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.kinds import GEMM, GROUP_OF
+from pytest_npucov.graph.tensor import bits_of
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.contents import Item, WeightItem, flattened
+from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta, block_of
+from pytest_npucov.support.figures import differing
+
+# Kinds that are one step of arithmetic. Any other that computes stands for several.
+_PLAIN = frozenset(
+    {"elementwise", "reduction", "scan", "unknown", "relu", "matmul", "batch_matmul"}
+)
+_COMBINING_STEPS = frozenset({"add", "sub", "mul", "div", "select"})
+# These follow from other changes, which are judged by themselves.
+_SOFT_TRAITS = ("bias", "reduced length", "cost", "composite")
+_VALUE_WIDTH = 60
+
+
+class Veto(NamedTuple):
+    kind: str
+    """The kind of finding."""
+    subject: str
+    """What is counted in the table of figures."""
+    times: int
+    detail: str = ""
+    """The change in words, if the kernels that went and came do not show it."""
+    is_hard: bool = True
+    """No tolerance passes it."""
+
+
+def find_vetoes(level: LevelDelta) -> dict[str, list[Veto]]:
+    """Return the vetoes of each layer that has any."""
+    blocks: dict[str, list[LayerDelta]] = {}
+    for layer, delta in level.by_layer.items():
+        blocks.setdefault(block_of(layer), []).append(delta)
+    totals = {block: Delta.total(own.kernels for own in each) for block, each in blocks.items()}
+    of_block = {block: list(_of_block(totals[block], each)) for block, each in blocks.items()}
+    replaced = {
+        block for block, delta in totals.items() if any(not i.moves_data for i in delta.came)
+    }
+    found = {}
+    for layer, delta in level.by_layer.items():
+        kernels, is_replaced = delta.kernels, block_of(layer) in replaced
+        vetoes = [*_uncosted(kernels), *_unlowered(kernels), *_widened(kernels), *_traits(kernels)]
+        if layer not in level.removed_layers:
+            vetoes += [*_weights(delta, level), *_operands(delta, is_replaced)]
+        if vetoes := vetoes + of_block[block_of(layer)] * bool(kernels):
+            found[layer] = vetoes
+    return found
+
+
+def _uncosted(delta: Delta[Item]) -> Iterator[Veto]:
+    if unknown := delta.where(lambda item: item.is_uncosted):
+        kind = findings.UNCOSTED if unknown.came else findings.UNCOSTED_GONE
+        yield Veto(
+            kind, "uncosted kernels that changed", max(unknown.went.total(), unknown.came.total())
+        )
+
+
+def _unlowered(delta: Delta[Item]) -> Iterator[Veto]:
+    """NPU ops that are gone stopped being lowered if other kernels do their work now."""
+    lost = -delta.net(lambda item: item.name.is_lowered)
+    instead = delta.where(lambda item: not item.name.is_lowered and not item.moves_data)
+    computing = -delta.net(lambda item: item.name.is_lowered and not item.moves_data)
+    if computing > 0 and instead.came:
+        yield Veto(findings.FELL_BACK, "kernels that are no longer lowered", computing)
+    elif lost > 0:
+        yield Veto(findings.OP_COUNT, "NPU kernels that are gone", lost, is_hard=False)
+
+
+def _family(item: Item) -> str:
+    """Return what a kernel does, in words that a change of dtype leaves as they are."""
+    group = GROUP_OF.get(item.name.kind, item.name.kind)
+    return item.name.kind if item.moves_data else "arithmetic" if group == "activation" else group
+
+
+def _widths(name: KernelName) -> tuple[int, int, int]:
+    """Return the bits of the widest input, of the narrowest, and of the accumulator."""
+    widest, narrowest = name.input_bits
+    return widest, narrowest, bits_of(name.dtypes.partition("->")[2]) or widest
+
+
+def _widened(delta: Delta[Item]) -> Iterator[Veto]:
+    """Compare kernels of one size first, and then all of a family, in case the size changed too."""
+    kept = delta.where(lambda item: item.name.kind != "cast" and not item.load_time)
+    alike = kept.grouped(lambda item: (_family(item), flattened(item.name).shape)).values()
+    resized = Delta.total(each for each in alike if not (each.went and each.came))
+    computing = resized.where(lambda item: not item.moves_data)
+    families = computing.grouped(lambda item: GEMM if _family(item) == GEMM else item.name.label)
+    if count := sum(map(_wider, [*alike, *families.values()])):
+        yield Veto(findings.DTYPE, "kernels with a wider dtype", count)
+
+
+def _wider(delta: Delta[Item]) -> int:
+    """Return how many kernels were under some width and are now over it."""
+    widths, most = {item: _widths(item.name) for item in delta.items}, 0
+    for which in range(3):
+        for bits in {each[which] for each in widths.values()}:
+            wide = {item for item, each in widths.items() if each[which] >= bits}
+            more, all_more = delta.net(wide.__contains__), delta.net(lambda item: 1)
+            most = max(most, min(more, more - all_more))
+    return most
+
+
+def _traits(delta: Delta[Item]) -> Iterator[Veto]:
+    for alike in delta.grouped(lambda item: (item.name.label, item.load_time)).values():
+        for trait in sorted({name for item in alike.items for name, _ in item.traits}):
+            if trait not in _SOFT_TRAITS:
+                yield from _trait(alike, trait)
+    yield from _trait(delta, "composite")
+
+
+def _trait(delta: Delta[Item], trait: str) -> Iterator[Veto]:
+    """Yield a veto if kernels with one value of the trait went, and some with another came."""
+    values: list[Counter[str]] = [Counter(), Counter()]
+    for counts, side in zip(values, (delta.went, delta.came), strict=True):
+        for item, count in side.items():
+            counts[dict(item.traits).get(trait, "none")] += count
+    old, new = values[0] - values[1], values[1] - values[0]
+    if old and new:
+        changed = [item for item in delta.came if dict(item.traits).get(trait, "none") in new]
+        name = min(changed, key=lambda item: (_family(item) != GEMM, item)).name
+        was, now = differing(" or ".join(sorted(old)), " or ".join(sorted(new)), _VALUE_WIDTH)
+        detail = f"{name}: {trait} {was} -> {now}"
+        kind = findings.TRAIT_KINDS.get(trait.partition(" ")[0], trait)
+        yield Veto(kind, f"kernels whose {trait} changed", min(old.total(), new.total()), detail)
+
+
+def _weights(delta: LayerDelta, level: LevelDelta) -> Iterator[Veto]:
+    for alike in delta.weights.grouped(lambda weight: (weight.name, weight.elements)).values():
+        for old, new in zip(sorted(alike.went), sorted(alike.came), strict=False):
+            if (bits_of(new.dtype) or 0) > (bits_of(old.dtype) or 0):
+                detail = f"{_weight(old)} is stored as {new.dtype}, and was stored as {old.dtype}"
+                yield Veto(findings.DTYPE, "weights with a wider dtype", alike.came[new], detail)
+    # A constant without a name may only be shared now, or belong to another layer.
+    names = {weight.name for weight in delta.weights.came}
+    lost = delta.weights.where(
+        lambda w: w in delta.weights.came or w.name != "-" or w.flat not in level.kept_weights
+    )
+    if (count := -lost.net(lambda weight: 1)) > 0:
+        weight = min(lost.went, key=lambda weight: (weight.name in names, weight))
+        detail = f"{_weight(weight)} ({weight.elements} x {weight.dtype}) is no longer read"
+        yield Veto(findings.WEIGHT_GONE, "weights that are gone", count, detail)
+
+
+def _weight(weight: WeightItem) -> str:
+    return "a weight" if weight.name == "-" else f"the weight {weight.name!r}"
+
+
+def _operands(delta: LayerDelta, is_replaced: bool) -> Iterator[Veto]:
+    """`is_replaced` tells whether any arithmetic came in the block, which may take the operand."""
+    kernels = delta.kernels
+    attention = kernels.where(lambda item: item.name.kind.endswith("attention"))
+    masks = attention.net(lambda item: any(name in ("mask", "causal") for name, _ in item.traits))
+    if attention.came and min(-masks, attention.net(lambda item: 1) - masks) > 0:
+        yield Veto("mask", "attention kernels that lost their mask", -masks)
+    biases = kernels.net(lambda item: ("bias", "yes") in item.traits and not item.load_time)
+    products = kernels.net(lambda item: _family(item) == GEMM and not item.load_time)
+    adds = any("add" in item.name.label for item in kernels.came)
+    if min(-biases, products - biases) > 0 and not adds:
+        yield Veto(
+            findings.OPERAND_GONE, "biases that are gone", -biases, "a bias is no longer added"
+        )
+    # A second copy of some work may go. The last one takes what it combined with it.
+    left = {item.flat for item in delta.new.kernels}
+    gone = kernels.where(lambda item: _combines(item) and item.flat not in left).went
+    if gone and not is_replaced:
+        yield Veto(findings.OPERAND_GONE, "arithmetic that is gone", gone.total(), is_hard=False)
+
+
+def _combines(item: Item) -> bool:
+    steps = item.name.label.partition(":")[2].split("+")
+    is_sum = item.name.kind == "elementwise" and not _COMBINING_STEPS.isdisjoint(steps)
+    return not item.load_time and (is_sum or _family(item) == GEMM)
+
+
+def _of_block(delta: Delta[Item], layers: list[LayerDelta]) -> Iterator[Veto]:
+    """These spread over neighbouring layers, so they are looked for in a block as a whole."""
+    per_call = delta.net(lambda item: not item.load_time)
+    if wholes(delta) < 0 < per_call:
+        lost = max(delta.went, key=lambda item: (_whole(item), item)).name.kind
+        detail = f"the composite {lost} is no longer whole" * (lost not in ("conv", "attention"))
+        yield Veto(findings.FUSION_LOST, "composites that are gone", 1, detail, is_hard=False)
+    unhoisted = [
+        min(-alike.net(lambda item: item.load_time), alike.net(lambda item: not item.load_time))
+        for alike in delta.grouped(lambda item: item.name.label).values()
+    ]
+    # What is no longer hoisted may have become part of a composite, which shows in the FLOPs.
+    more = max(per_call, sum(own.extra("other_flops") + own.extra("gemm_flops") for own in layers))
+    if max(unhoisted, default=0) > 0 or delta.net(lambda item: item.load_time) < 0 < more:
+        yield Veto(findings.TO_CALL_TIME, "work that moved to call time", 1, is_hard=False)
+
+
+def wholes(delta: Delta[Item]) -> int:
+    """Return how many more fused kernels there are. Attention as one op counts for two."""
+    return delta.net(_whole)
+
+
+def _whole(item: Item) -> int:
+    is_whole = item.name.kind not in _PLAIN and not item.moves_data
+    return is_whole * (2 if item.name.kind == "attention" else 1)
