@@ -69,7 +69,7 @@ def stored_keys(folder: Path) -> list[Key]:
     ]
 
 
-_LINE_WIDTH = 160
+_LINE_WIDTH = 240
 
 
 def baseline_text(document: object) -> str:
@@ -82,8 +82,9 @@ def _pretty(value: object, indent: int, used: int) -> str:
     if not value or not isinstance(value, dict | list):
         return flat
     # The outer tables always open up, so that one count that changes is one line that changes.
-    is_record = isinstance(value, list) or "count" in value or indent >= 6
-    if is_record and indent + used + len(flat) <= _LINE_WIDTH:
+    is_inner = isinstance(value, list) or indent >= 6
+    is_count = isinstance(value, dict) and isinstance(value.get("count"), int)
+    if is_count or (is_inner and indent + used + len(flat) <= _LINE_WIDTH):
         return flat
     pad = " " * (indent + 2)
     if isinstance(value, list):
