@@ -1,11 +1,13 @@
 """Time and peak memory as ratios within one run: `python benchmarks/speed.py`.
 
 It needs Linux and the `iree` extra. Runs alternate with their peer's, so that both see the same
-load, and each ratio is the median of such pairs.
+load, and each ratio is the median of such pairs. The model is the SmolVLA sample, with the dump of
+its flow phase that lies beside this script.
 """
 
 import lzma
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -17,9 +19,20 @@ from pathlib import Path
 from tabulate import tabulate
 from transformer import make_dumps
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 PAIRS = 9
 LAYERS = 60
+PYTEST = [Path(sys.executable).with_name("pytest"), "--npucov"]
+ANALYZE = [Path(sys.executable).with_name("npucov"), "analyze", "--format", "json"]
+CONFIG = """
+levels = ["torch", "input", "global-opt", "flow", "stream"]
+models.smolvla.path = "five"
+"""
+FIXTURES = """
+def test_fixtures(op_census, layer_decomposition, npu_coverage, npu_profile):
+    assert op_census["input"]["linalg.generic"] and layer_decomposition.of_family("mlp").kernels
+    assert npu_coverage.percent and npu_profile.latency_ms
+"""
 
 # What our modules and hooks take of a pytest run that does not use the plugin.
 START_UP = """
@@ -71,9 +84,13 @@ def _proportional_kilobytes(pid):
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
 
 
-def compared(name, measure, ours, theirs, unit, pairs=PAIRS):
+def compared(name, measure, ours, theirs, before=lambda: None, pairs=PAIRS):
+    """Return a row of the table. `before` runs ahead of each of our runs, and is not measured."""
     seconds(ours)  # fills the page cache, and npucov's where it is used
-    figures = [(measure(ours), measure(theirs)) for _ in range(pairs)]
+    figures, unit = [], "MB" if measure is peak_megabytes else "s"
+    for _ in range(pairs):
+        before()
+        figures.append((measure(ours), measure(theirs)))
     medians = (f"{statistics.median(side):.3g} {unit}" for side in zip(*figures, strict=True))
     return name, f"{statistics.median(a / b for a, b in figures):.2f}x", *medians
 
@@ -86,36 +103,54 @@ def start_up(scratch):
     return "Added to a pytest run that does not use it", "", f"{spent * 1e3:.2g} ms", ""
 
 
-def main(scratch):
+def make_project(scratch):
+    """Make `scratch` a project that guards SmolVLA's five levels, and work in it."""
+    os.chdir(scratch)
     os.environ["NPUCOV_CACHE_DIR"] = str(scratch / "cache")
     # An installed package has its bytecode, and so has the peer.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    model = scratch / "smolvla"
-    model.mkdir()
-    for file in (HERE.parent / "sample_models/smolvla_fp8").glob("*.xz"):
-        (model / file.stem).write_bytes(lzma.decompress(file.read_bytes()))
-    analyze = [Path(sys.executable).with_name("npucov"), "analyze", "--format", "json"]
-    peer = [sys.executable, HERE / "peer.py", *model.iterdir()]
-    cold = [*analyze, "--no-cache", model]
+    for folder in ("five", "three"):
+        Path(folder).mkdir()
+    for file in [*(HERE.parent / "sample_models/smolvla_fp8").glob("*.xz"), *HERE.glob("*.xz")]:
+        Path("five", file.stem).write_bytes(lzma.decompress(file.read_bytes()))
+        if not file.stem.endswith(("flow.mlir", "stream.mlir")):
+            shutil.copy(Path("five", file.stem), "three")
+    Path("npucov.toml").write_text(CONFIG)
+    Path("test_fixtures.py").write_text(FIXTURES)
+    seconds([*PYTEST, "--npucov-update"])
+
+
+def empty_cache():
+    shutil.rmtree("cache", ignore_errors=True)
+
+
+def change_a_dump():
+    """The cache goes by content, so a comment is enough. Stream is the slowest level."""
+    with Path("five/module.7.stream.mlir").open("a") as file:
+        file.write("// another build\n")
+
+
+def main(scratch):
+    make_project(scratch)
+    five, three = (
+        [sys.executable, HERE / "peer.py", *Path(n).iterdir()] for n in ("five", "three")
+    )
+    checks, cold = [*PYTEST, "npucov.toml"], [*ANALYZE, "--no-cache", "three"]
     small, large = (
-        [*analyze, "--no-cache", make_dumps(scratch / f"layers{n}", n)]
+        [*ANALYZE, "--no-cache", make_dumps(scratch / f"layers{n}", n)]
         for n in (LAYERS, 10 * LAYERS)
     )
+    growth = f"{10 * LAYERS} layers against {LAYERS}"
     rows = [
-        compared("SmolVLA, cold, against the peer", seconds, cold, peer, "s"),
-        compared(
-            "SmolVLA, from the cache, against the peer", seconds, [*analyze, model], peer, "s"
-        ),
-        compared("SmolVLA, peak memory, against the peer", peak_megabytes, cold, peer, "MB", 3),
-        compared(f"{10 * LAYERS} layers against {LAYERS}, time", seconds, large, small, "s", 3),
-        compared(
-            f"{10 * LAYERS} layers against {LAYERS}, peak memory",
-            peak_megabytes,
-            large,
-            small,
-            "MB",
-            3,
-        ),
+        compared("Cold `pytest --npucov`, five levels", seconds, checks, five, empty_cache),
+        compared("The same when one dump changed", seconds, checks, five, change_a_dump),
+        compared("Nothing changed", seconds, checks, five),
+        compared("Nothing changed, with a test that uses the fixtures", seconds, PYTEST, five),
+        compared("Peak memory of the cold run", peak_megabytes, checks, five, empty_cache, 3),
+        compared("Cold `npucov analyze`, three levels", seconds, cold, three),
+        compared("The same from the cache", seconds, [*ANALYZE, "three"], three),
+        compared(f"{growth}, time", seconds, large, small, pairs=3),
+        compared(f"{growth}, peak memory", peak_megabytes, large, small, pairs=3),
         start_up(scratch),
     ]
     print(tabulate(rows, ("work", "ratio", "measured", "against"), "github"))
