@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import pytest
 
@@ -17,17 +17,16 @@ from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.guard.store import Stored
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.npu.profile import Profile
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
 from pytest_npucov.project.guarded import Guard, as_stored
+from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
-
-if TYPE_CHECKING:
-    from pytest_npucov.npu.profile import Profile
-    from pytest_npucov.project.measured import Measured
+from pytest_npucov.support.speed import collector_paused
 
 CHECKED_MODEL = pytest.StashKey[str]()
 """The name of the model, on an item that npucov collected."""
@@ -144,9 +143,7 @@ class Project:
         flags += [("target", target) for target in self.option.npucov_target]
         return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
 
-    def profile(self, model: Model, target: str | None) -> "Profile[Measured]":
-        from pytest_npucov.npu.profile import Profile
-
+    def profile(self, model: Model, target: str | None) -> Profile[Measured]:
         profile = model.profile(target)
         if self.config.models[model.name].policy.allow_uncosted:
             return profile
@@ -192,7 +189,8 @@ class Project:
         if isinstance(chosen, NpucovError):
             fail(chosen)
         try:
-            model = self.model(chosen, request)
+            with collector_paused(lasting=True):
+                model = self.model(chosen, request)
             model.target(target)
         except NpucovError as error:
             fail(error)
@@ -216,6 +214,11 @@ class Project:
             self._models.pop(name, None)
             self._guards.pop(name, None)
             gc.collect()
+
+    def pytest_unconfigure(self) -> None:
+        """Let the models go, or pytest would search them for garbage several times as it ends."""
+        self._models.clear()
+        self._guards.clear()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self) -> Generator[None, object, object]:
