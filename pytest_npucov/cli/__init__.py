@@ -27,7 +27,7 @@ COMMANDS = {
     "plan": "which kernels to build next, by simulated time saved",
     "dispatch": "sweep and rank tilings of a matmul or convolution",
     "trace": "GEMM against non-GEMM time in measured profiler files",
-    "calibrate": "fit a target's host section to measured traces",
+    "calibrate": "fit a target's host to traces, or its NPU to known cycles",
 }
 
 

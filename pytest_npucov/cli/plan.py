@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise NpucovError("--steps", f"is {arguments.steps}", "Give 0 or more.")
     settings, records = common.settings_from(arguments, arguments.path), []
     for target in settings.load_targets():
-        graph = Model(replace(settings, targets=(target,))).graph()
-        simulation = simulate(graph, target, arguments.power_state)
+        usual = Model(replace(settings, targets=(target,))).profile().simulation
+        simulation = simulate(usual.graph, target, arguments.power_state, usual.placed)
         if not simulation.kernels:
             remedy = "`npucov analyze` lists what is uncosted, and why."
             raise NpucovError(shown(arguments.path), "has no kernel of known cost", remedy)

@@ -101,6 +101,7 @@ def _profile(simulation: Simulation) -> ProfileData:
         cycles_by_bound=profile.cycles_by_bound(),
         heaviest=profile.heaviest(HEAVIEST_KERNELS),
         fusion=simulation.fusion,
+        cycles_by_source=profile.cycles_by_source(),
         launches=simulation.launches,
         peak_activation_bytes=simulation.peak_activation_bytes,
     )

@@ -68,6 +68,8 @@ class ProfileData(Struct):
     """In one call, on either side. Copies and fills that the runtime does are not counted."""
     peak_activation_bytes: int | None = None
     """The part of `peak_memory_bytes` that is neither weights nor state."""
+    cycles_by_source: dict[str, int] = {}
+    """From the target's own `table` and `python` model, if it has them, and `analytical`."""
 
 
 class PeakData(Struct):

@@ -175,6 +175,18 @@ class Profile(Generic[Traces]):
             totals[timed.bound] += timed.cycles
         return totals
 
+    def cycles_by_source(self) -> dict[str, int]:
+        """Return the cycles from the target's `table`, its `python` model and the `analytical` one.
+
+        A source that the target lacks is left out. The host and transfers are always analytical.
+        """
+        self._check_total()
+        totals: dict[str, int] = dict.fromkeys(self.simulation.target.own_costs.sources, 0)
+        for timed in self.kernels:
+            totals[timed.source] += timed.npu_cycles
+            totals["analytical"] += timed.cycles - timed.npu_cycles
+        return totals
+
     def heaviest(self, count: int) -> list[Throughput]:
         """The distinct kernels that take the most time, each with all its instances."""
         alike: dict[str, list[Timed]] = {}

@@ -13,6 +13,7 @@ from pytest_npucov.npu.memory import Lifetimes, keep_on_chip
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.npu.target.own_costs import OwnCosts, Source
 
 COST_MODEL_VERSION = 2
 """Raised whenever the same graph and target would give other cycles."""
@@ -36,6 +37,8 @@ class Timed:
     """Which NPU partition it is in, from 0; None on the host."""
     npu_cycles: int = 0
     """The part of `cycles` in which the NPU works. A composite may run on both sides."""
+    source: Source = "analytical"
+    """Where `npu_cycles` come from."""
 
     @property
     def utilisation(self) -> float:
@@ -101,6 +104,7 @@ def simulate(
     launches, owners = _launches(per_call, graph, target)
     lifetimes = Lifetimes(launches, graph)
     kernels = _time(per_call, graph, launches, owners, AnalyticalModel(target, state))
+    _use_own_costs(kernels, target.own_costs)
     return Simulation(
         graph=graph,
         target=target,
@@ -122,7 +126,9 @@ def time_kernels(
 ) -> list[Timed]:
     """Return only the times, for trying many placements of one graph with one cost model."""
     per_call = [entry for entry in placed if not entry.kernel.load_time]
-    return _time(per_call, graph, *_launches(per_call, graph, target), model)
+    kernels = _time(per_call, graph, *_launches(per_call, graph, target), model)
+    _use_own_costs(kernels, target.own_costs)
+    return kernels
 
 
 def count_partitions(kernels: Iterable[Timed]) -> int:
@@ -136,6 +142,16 @@ def _launches(
     if target.memory.keep_activations != "none":
         keep_on_chip(launches, graph, target.memory)
     return launches, owners
+
+
+def _use_own_costs(kernels: Iterable[Timed], costs: OwnCosts) -> None:
+    """Replace the NPU's share of each kernel for which the target has cycles of its own."""
+    for timed in kernels if costs.table or costs.hook else ():
+        kernel = timed.placed.kernel
+        if timed.placed.on_npu and (found := costs.cycles(kernel)):
+            cycles, timed.source = found[0] * kernel.trips, found[1]
+            timed.cycles += cycles - timed.npu_cycles
+            timed.npu_cycles, timed.peak_cycles = cycles, min(timed.peak_cycles, cycles)
 
 
 def _time(

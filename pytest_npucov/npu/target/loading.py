@@ -25,11 +25,12 @@ from pytest_npucov.npu.target.hardware import (
     exact,
 )
 from pytest_npucov.npu.target.kernel_rules import KernelRule
+from pytest_npucov.npu.target.own_costs import OwnCosts, read_cycle_table
 from pytest_npucov.npu.target.rule_tables import later_keys, read_rules
 from pytest_npucov.support.entry_points import entry_points, installed_file
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import read_text, shown
-from pytest_npucov.support.hooks import Hook
+from pytest_npucov.support.hooks import Hook, load_hook
 from pytest_npucov.support.tables import Table, read_table
 
 DEFAULT = "default"
@@ -37,7 +38,7 @@ BUILT_IN = (DEFAULT, "ee194", "edge-20tops", "edge-llm", "ethos-u55-128", "ethos
 _INSTALLED = "npucov.targets"
 _FOLDER = Path(__file__).with_name("built_in")
 _MARKS = ("published", "fitted", "assumed")
-_KEYS = ("name", "description", "extends", *_MARKS, "without", "kernel", "dialect")
+_KEYS = ("name", "description", "extends", *_MARKS, "without", "kernel", "dialect", "costs")
 
 
 class HardwareFigure(NamedTuple):
@@ -76,6 +77,9 @@ class Target:
     power_states: tuple[PowerState, ...] = field(repr=False)
     """The slowest first."""
     power_state: str = field(repr=False)
+    own_costs: OwnCosts = field(repr=False, hash=False)
+    kinds: frozenset[str] = field(repr=False, compare=False)
+    """The kinds of kernel that it may name: the built-in ones, and the user's own."""
 
     def state(self, name: str | None = None) -> PowerState:
         """Return a power state by its name, or the one that the target runs in."""
@@ -124,6 +128,9 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
         _require_weight_rate(files)
     states = _power_states(values.get("power", {}), files)
     power_state = _power_state(values.get("power_state"), states, files)
+    costs = _own_costs(files, known)
+    if costs.table or costs.hook:
+        values["costs"] = [costs.table, costs.hook and _source_of(costs.hook)]
     resolved = [values | {"power_state": power_state}, [*map(_identity, rules)]]
     text = json.dumps([*resolved, [t.data for t in dialect]], sort_keys=True, default=str)
     return Target(
@@ -146,6 +153,8 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
         link=Link(**values["link"]),
         power_states=states,
         power_state=power_state,
+        own_costs=costs,
+        kinds=frozenset(known),
     )
 
 
@@ -188,6 +197,22 @@ def _rules(files: list[_File], kinds: Collection[str]) -> tuple[KernelRule, ...]
         replaced = {*dropped, *(rule.kind for rule in own)}
         rules = own | {rule for rule in rules if rule.kind not in replaced}
     return tuple(sorted(rules, key=_identity))
+
+
+def _own_costs(files: list[_File], kinds: Collection[str]) -> OwnCosts:
+    """Return the table and the cost model, each from the nearest file that names one."""
+    rows, hook = None, None
+    for file in files:
+        costs = file.table.table("costs").allow("table", "model")
+        if rows is None and (name := costs.text("table")) is not None:
+            path = file.path.parent / name
+            if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
+                remedy = "Give its path from the folder of this file."
+                raise costs.error("table", f"names {shown(path)}, which is not a file", remedy)
+            rows = read_cycle_table(path, kinds)
+        if hook is None and "model" in costs:
+            hook = load_hook(costs, "model", group="npucov.cost_models")
+    return OwnCosts(rows, hook)
 
 
 def _identity(rule: KernelRule) -> tuple[object, ...]:
