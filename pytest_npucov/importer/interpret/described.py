@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from pytest_npucov.graph.kernel import Kernel
+from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.dialects.declared.attributes import flat_values
 from pytest_npucov.importer.dialects.declared.description import (
     CALLS,
@@ -24,7 +25,7 @@ from pytest_npucov.importer.interpret.regions import bind, run_region
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
-from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
+from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
 from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
 from pytest_npucov.mlir.census import graph_level_ops, has_scalar_body
@@ -157,15 +158,14 @@ def _matched(
     left, values = [value for value in operands if value.facts.tensor], []
     for _, type_ in arguments:
         tensor = tensor_of(type_)
-        fitting = [v for v in left if tensor and v.facts.typed(tensor).tensor == v.facts.tensor]
-        fitting = fitting or [v for v in left if tensor and _shape(v) == tensor.shape]
-        values.append(fitting[0] if fitting else walker.opaque(tensor))
-        left = [value for value in left if value is not values[-1]]
+        at = next((at for at, value in enumerate(left) if _fits(value, tensor)), None)
+        values.append(walker.opaque(tensor) if at is None else left.pop(at))
     return values
 
 
-def _shape(value: Value) -> tuple[int | None, ...] | None:
-    return value.facts.tensor.shape if value.facts.tensor else None
+def _fits(value: Value, declared: Tensor | None) -> bool:
+    given = value.facts.tensor
+    return bool(declared and given and refined(declared, given.shape).shape == given.shape)
 
 
 def _may_hold_work(dialect: Dialect, op: Op) -> bool:

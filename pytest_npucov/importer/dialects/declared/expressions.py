@@ -36,7 +36,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 _PARTS = (
     *(ast.Name, ast.Attribute, ast.List, ast.Starred, ast.Subscript, ast.Slice, ast.Call, ast.Load),
-    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, *_OPERATORS),
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.BoolOp, ast.And, ast.Or, *_OPERATORS),
 )
 _LONGEST = 500
 
@@ -84,6 +84,8 @@ def count(text: str, names: Mapping[str, object]) -> int:
 def value_of(text: str, names: Mapping[str, object]) -> object:
     try:
         return _value(parse_expression(text), names)
+    except SyntaxError:  # only an attribute's bare name is not checked when it is read
+        raise Unknown(f"it has no attribute {text}") from None
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         used = [names.get(name) for name in names_in(text) - {"constants"}]
         is_dynamic = any(isinstance(value, tuple) and None in value for value in used)
@@ -109,14 +111,16 @@ def _value(node: ast.expr | None, names: Mapping[str, object]) -> Any:
         case ast.Call(func=function, args=arguments):
             return _FUNCTIONS[ast.unparse(function)](*_spread(arguments, names))
         case ast.BinOp(left=left, op=sign, right=right):
-            sides = _value(left, names), _value(right, names)
-            if not all(isinstance(side, int) for side in sides):
+            numbers = _value(left, names), _value(right, names)
+            if not all(isinstance(number, int) for number in numbers):
                 raise TypeError("arithmetic is on whole numbers")
-            return _OPERATORS[type(sign)](*sides)
+            return _OPERATORS[type(sign)](*numbers)
         case ast.UnaryOp(op=unary, operand=operand):
             return _OPERATORS[type(unary)](_value(operand, names))
         case ast.Compare(left=left, ops=[comparison], comparators=[right]):
             return _OPERATORS[type(comparison)](_value(left, names), _value(right, names))
+        case ast.BoolOp(op=word, values=sides):
+            return (all if isinstance(word, ast.And) else any)(_value(s, names) for s in sides)
         case ast.IfExp(test=test, body=body, orelse=otherwise):
             return _value(body if _value(test, names) else otherwise, names)
     raise TypeError("a * belongs inside a list")

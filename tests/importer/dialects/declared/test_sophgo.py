@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from pytest_npucov.importer.build import build_graph
@@ -31,6 +33,22 @@ def test_every_level_of_a_real_model_has_the_same_products_and_layers(level, res
     assert {kernel.lowered for kernel in graph.kernels} == {level != "top"}
     layers = [kernel.layer for kernel in graph.kernels if kernel.work.gemms]
     assert (layers[0], layers[2], layers[-1]) == ("conv1.relu", "layer1.0.conv2", "fc")
+
+
+# PyTorch's own counter gives the first figure of each. It leaves out the LSTM's 16 steps.
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *[(f"cnn{level}", 2_840_736) for level in ("", "_bm1684x_int8_sym_tpu")],
+        *[
+            (f"encoder{level}", 1_507_328 + 16 * 2 * (64 + 32) * 4 * 32)
+            for level in ("", "_bm1684x_w4f16_final", "_bm1688_int8_sym_final", "_cv183x_bf16_tpu")
+        ],
+    ],
+)
+def test_other_models_and_chips_have_the_products_that_pytorch_counts(name, expected, flops):
+    graph = build_graph(read_module(Path(__file__).parent / f"data/{name}.mlir.xz"))
+    assert flops(graph) == expected
 
 
 def test_a_group_is_one_dispatch_and_each_op_outside_it_another(resnet):

@@ -165,6 +165,13 @@ def test_a_layer_comes_from_an_attribute_or_else_from_the_location(dialect, grap
     assert kernels[0].work.traits.attributes == ()
 
 
+@pytest.mark.parametrize("name", ["in", "byte-count"])
+def test_bytes_may_name_an_attribute_that_is_no_expression(name, dialect, generic):
+    own = dialect(f'op = "acme.dma"\nkind = "dma"\nbytes = "{name}"')
+    assert generic("acme.dma", f'"{name}" = 64', "", "", dialect=own).work.bytes == 64
+    assert "has no attribute" in generic("acme.dma", "", "", "", dialect=own).uncosted
+
+
 def test_a_guess_never_counts_as_known(dialect, graph_of):
     own = dialect('op = "acme.gemm"\nkind = "matmul"\nplacement = "npu"\nguess = true')
     (kernel,) = graph_of(ARGUMENTS, GEMM, dialect=own).kernels
