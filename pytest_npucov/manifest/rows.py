@@ -51,18 +51,18 @@ class StoredKernel:
 def level_table(level: LevelData) -> KernelTable[StoredKernel]:
     """Return a level's kernels in program order, without a target."""
     reasons = {entry.line: entry.reason for entry in level.uncosted}
-    rows = []
+    rows, works = [], level.works
     for kernel in level.kernels:
-        why = (
-            reasons.get(kernel.line, "unknown") if level.works[kernel.work].bytes is None else None
-        )
-        shared = kernel.layer, kernel.load_time, why
-        whole, *parts = (
-            StoredKernel(level.works[part.work], part.op, part.line, part.trips, *shared, [])
-            for part in (kernel, *kernel.parts)
-        )
-        whole.parts, whole.device, whole.dispatch = parts, kernel.device, kernel.dispatch
-        rows.append(whole)
+        work, layer, load_time = works[kernel.work], kernel.layer, kernel.load_time
+        why = reasons.get(kernel.line, "unknown") if work.bytes is None else None
+        parts = [
+            StoredKernel(
+                works[part.work], part.op, part.line, part.trips, layer, load_time, why, []
+            )
+            for part in kernel.parts
+        ]
+        own = kernel.op, kernel.line, kernel.trips, layer, load_time, why, parts
+        rows.append(StoredKernel(work, *own, kernel.device, kernel.dispatch))
     return KernelTable(rows)
 
 

@@ -1,7 +1,7 @@
 """Results on disk, by the content of all that went into them. A bad entry is only a miss.
 
 A model has three kinds of entry: the graph of each level, which no target changes; each level's
-part of the manifest; and the whole manifest. All are plain data.
+part of the manifest; and the rest of the manifest, with the keys of its parts. All are plain data.
 """
 
 import functools
@@ -9,10 +9,12 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from pytest_npucov import __version__
 from pytest_npucov.support.errors import NpucovError
@@ -27,6 +29,23 @@ def folder() -> Path:
     if chosen := os.environ.get("NPUCOV_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "npucov")  # noqa: PTH111 - Path's raises without a home
+
+
+class Described(msgspec.Struct):
+    """One level's part of a manifest, as the cache keeps it and as a worker sends it."""
+
+    key: str | None
+    level: str
+    """Its LevelData as JSON, which goes into the manifest as it is."""
+    outline: str
+    """Its Outline as JSON."""
+    targets: str = "{}"
+    """The TargetData of each target as JSON. Only the level of coverage has these, and notes."""
+    notes: list[str] = []
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Described":
+        return msgspec.msgpack.decode(data, type=cls)
 
 
 @dataclass
@@ -62,6 +81,20 @@ class Cache:
             if key and all(_stamp(file) == stamp for file, (stamp, _) in self._seen.items()):
                 packed = zlib.compress(f"{key}\n".encode() + data, 1)
                 write_bytes(folder() / f"{key}{_SUFFIX}", packed, durable=False)
+
+    def load_manifest(self, key: str | None) -> tuple[str, dict[str, Described]] | None:
+        """Return what `store_manifest` was given, if its entry and those of its parts are there."""
+        if not (data := self.load(key)):
+            return None
+        rest, keys = msgspec.msgpack.decode(data)
+        parts = {name: Described.decode(part) for name in keys if (part := self.load(keys[name]))}
+        return (rest, parts) if len(parts) == len(keys) else None
+
+    def store_manifest(self, key: str | None, rest: str, parts: Mapping[str, Described]) -> None:
+        """Keep a manifest's JSON without its levels, whose parts have entries of their own."""
+        if key:
+            self.store(key, msgspec.msgpack.encode((rest, {n: parts[n].key for n in parts})))
+            self.trim()
 
     def trim(self) -> None:
         """Drop the entries that were used longest ago, and what killed writers left."""

@@ -16,6 +16,7 @@ from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
 from pytest_npucov.project.analysing import prepare
+from pytest_npucov.project.cache import Described
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.support import speed
@@ -25,46 +26,31 @@ from pytest_npucov.support.records import from_json, to_json
 from pytest_npucov.traces.stored import measured_data
 
 
-class _Described(msgspec.Struct):
-    """One level's part of a manifest, as the cache keeps it and as a worker sends it."""
-
-    level: str
-    """Its LevelData as JSON, which goes into the manifest as it is."""
-    rest: str
-    """A _Rest as JSON."""
-
-
-class _Rest(msgspec.Struct):
-    outline: Outline
-    targets: dict[str, TargetData]
-    """Only the level of coverage has these, and notes."""
-    notes: list[str]
-
-
 def describe(
     levels: Levels, names: Sequence[str], measured: Measured, notes: Sequence[str], parallel: bool
-) -> str:
-    """Return the manifest of these levels as JSON."""
-    texts, rest = {}, {}
+) -> tuple[Manifest, dict[str, Described]]:
+    """Return the manifest of these levels with its `levels` left empty, and the part for each."""
+    parts, outlines = {}, {}
     with Progress(f"analysing {levels.settings.name}") as progress:
         for name, data in _describe_all(levels, names, parallel):
-            part = msgspec.msgpack.decode(data, type=_Described)
-            texts[name], rest[name] = part.level, from_json(part.rest, _Rest)
-            progress.update(len(texts), len(names))
-    simulated = rest[levels.coverage_level]
-    first = next(iter(simulated.targets.values()))
-    lowering = trace_levels({name: rest[name].outline for name in names})
+            parts[name] = Described.decode(data)
+            outlines[name] = from_json(parts[name].outline, Outline)
+            progress.update(len(parts), len(names))
+    simulated = parts[levels.coverage_level]
+    targets = from_json(simulated.targets, dict[str, TargetData])
+    first = next(iter(targets.values()))
+    lowering = trace_levels({name: outlines[name] for name in names})
     manifest = Manifest(
         *(FORMAT, ANALYSIS, __version__, levels.settings.name),
         notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes],
         levels={},
         lowering=lowering,
-        targets=simulated.targets,
+        targets=targets,
         coverage=first.coverage,
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
     )
-    return speed.spliced(manifest, "levels", ((name, texts[name]) for name in names))
+    return manifest, {name: parts[name] for name in names}
 
 
 def _describe_all(
@@ -78,7 +64,7 @@ def _describe_all(
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         prepare(levels.settings)
-    with speed.side_by_side(partial(_describe, levels), apart) as results:
+    with speed.side_by_side(partial(_describe, levels, in_worker=True), apart) as results:
         yield from cached.items()
         yield from ((name, _describe(levels, name)) for name in missing if name not in apart)
         failed = []
@@ -101,23 +87,31 @@ def _purpose(levels: Levels, name: str) -> object:
     )
 
 
-def _describe(levels: Levels, name: str) -> bytes:
+def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
+    """Return a level's Described, encoded. A worker forks once more, to simulate meanwhile."""
     census, graph, used_others = levels.analysed(name)
     placements = {target: levels.placement(name, target) for target in levels.targets}
-    summary = summarise(graph, levels.classes)
-    level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
-    working = {kernel.op for kernel in leaves(graph.kernels)}
-    level.idle_npu_ops = [
-        op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
-    ]
-    rest = _Rest(outline(graph), {}, [])
-    if name == levels.coverage_level:
-        rest.notes = _device_notes(levels, level)
-        for target in levels.targets:
-            rest.targets[target] = describe_target(name, levels.simulation(name, target))
-    data = msgspec.msgpack.encode(_Described(to_json(level), to_json(rest)))
-    levels.keep(name, _purpose(levels, name), data, used_others)
+    key = levels.key(name, _purpose(levels, name), used_others)
+    is_simulated = name == levels.coverage_level
+    size = {name: levels.files[name].stat().st_size} if in_worker and is_simulated else {}
+    with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(size)) as results:
+        summary = summarise(graph, levels.classes)
+        level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+        working = {kernel.op for kernel in leaves(graph.kernels)}
+        level.idle_npu_ops = [
+            op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
+        ]
+        part = Described(key, to_json(level), to_json(outline(graph)))
+        if is_simulated:
+            part.notes = _device_notes(levels, level)
+            part.targets = (dict(results).get(name) or _targets(levels, name)).decode()
+    levels.cache.store(key, data := msgspec.msgpack.encode(part))
     return data
+
+
+def _targets(levels: Levels, name: str) -> bytes:
+    found = {each: describe_target(name, levels.simulation(name, each)) for each in levels.targets}
+    return to_json(found).encode()
 
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:

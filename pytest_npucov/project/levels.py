@@ -82,15 +82,12 @@ class Levels:
         return self._simulations[level, target]
 
     def cached(self, level: str, purpose: object) -> bytes | None:
-        """Return what `keep` stored for this level and purpose, if none of its inputs changed."""
-        alone = self.cache.load(self._key(level, purpose, used_others=False))
-        return alone or self.cache.load(self._key(level, purpose, used_others=True))
+        """Return what is stored for this level and purpose, if none of its inputs changed."""
+        alone = self.cache.load(self.key(level, purpose, used_others=False))
+        return alone or self.cache.load(self.key(level, purpose, used_others=True))
 
-    def keep(self, level: str, purpose: object, data: bytes, used_others: bool) -> None:
-        self.cache.store(self._key(level, purpose, used_others), data)
-
-    def _key(self, level: str, purpose: object, used_others: bool) -> str | None:
-        """Name here every setting that can change a graph."""
+    def key(self, level: str, purpose: object, used_others: bool) -> str | None:
+        """Return the cache key. Every setting that can change a graph must be named here."""
         settings, source = self.settings, self._source_file if used_others else None
         inputs = (
             (purpose, level in self.sources, used_others, source and source.name),
@@ -129,7 +126,8 @@ class Levels:
         )
         if self.cache.enabled:
             with suppress(OverflowError, ValueError):  # such a dump is read each time
-                self.keep(level, "graph", to_columns((census, graph, used_others)), used_others)
+                data = to_columns((census, graph, used_others))
+                self.cache.store(self.key(level, "graph", used_others), data)
         return Analysed(census, graph, used_others)
 
     def _earlier(self, level: str) -> list[Path]:

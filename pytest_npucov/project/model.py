@@ -22,8 +22,8 @@ from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
-from pytest_npucov.support.records import from_json
-from pytest_npucov.support.speed import collector_paused
+from pytest_npucov.support.records import from_json, to_json
+from pytest_npucov.support.speed import collector_paused, spliced
 
 
 class Model:
@@ -145,17 +145,18 @@ class Model:
     @cached_property
     def _json(self) -> str:
         key = self._cache_key()
-        if stored := self._cache.load(key):
-            return stored.decode()
-        from pytest_npucov.project.describing import describe
+        if stored := self._cache.load_manifest(key):
+            rest, parts = stored
+        else:
+            from pytest_npucov.project.describing import describe
 
-        notes = [*self._dumps.notes, *self._guarded.notes]
-        with collector_paused():
-            text = describe(self._levels, self.levels, self._measured, notes, self._parallel)
-        if key:
-            self._cache.store(key, text.encode())
-            self._cache.trim()
-        return text
+            notes = [*self._dumps.notes, *self._guarded.notes]
+            with collector_paused():
+                made, parts = describe(
+                    self._levels, self.levels, self._measured, notes, self._parallel
+                )
+            self._cache.store_manifest(key, rest := to_json(made), parts)
+        return spliced(rest, "levels", ((name, part.level) for name, part in parts.items()))
 
     @cached_property
     def _manifest(self) -> Manifest:

@@ -34,7 +34,7 @@ def run_json(run: Run) -> str:
     # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
     models = ((name, to_json(found)) for name, found in manifests if found)
     head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
-    return spliced(head | {"models": {}}, "models", models) + "\n"
+    return spliced(to_json(head | {"models": {}}), "models", models) + "\n"
 
 
 def run_csv(run: Run) -> str:

@@ -82,9 +82,9 @@ def leave_to_collector(large: object) -> None:
     cycle.append(cycle)
 
 
-def spliced(record: object, key: str, parts: Iterable[tuple[str, str]]) -> str:
-    """Return a record as JSON, with texts that are JSON already in the empty table at `key`."""
-    before, _, after = to_json(record).partition(f'"{key}":{{}}')
+def spliced(record: str, key: str, parts: Iterable[tuple[str, str]]) -> str:
+    """Return a record's JSON with its empty table at `key` filled by texts that are JSON too."""
+    before, _, after = record.partition(f'"{key}":{{}}')
     inside = ",".join(f"{to_json(name)}:{text}" for name, text in parts)
     return f'{before}"{key}":{{{inside}}}{after}'
 
@@ -150,7 +150,7 @@ def _start(job: Callable[[str], bytes], name: str) -> tuple[Any, Any]:
     context = _processes.get_context(_start_method() or "spawn")
     ours, theirs = context.Pipe(duplex=False)
     with theirs:
-        process = context.Process(target=_work, args=(job, name, ours, theirs), daemon=True)
+        process = context.Process(target=_work, args=(job, name, ours, theirs))
         process.start()
     return ours, process
 
