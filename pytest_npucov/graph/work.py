@@ -142,17 +142,21 @@ class Work:
         return tuple(0 if n == self.updated else size for n, size in enumerate(sizes))
 
     @cached_property
-    def written_bytes(self) -> int:
-        if self.transfer_bytes is not None or self.is_free:
-            return self.transfer_bytes or 0
-        written = self.inputs[:1] if self.kind == "insert" else self.outputs
+    def written(self) -> tuple[Tensor, ...]:
+        """Return the tensors that it writes: its results, or the update of one in place."""
         if self.kind == "scatter" and self.updated is not None:
             # Without a tensor of updates, one number is written at each of the indices.
             dtype = self.outputs[0].dtype
             others = [t for n, t in enumerate(self.inputs) if n != self.updated]
             updates = [t for t in others if t.dtype == dtype] or others
-            written = (Tensor((max(t.elements or 0 for t in updates),), dtype),)
-        return sum(tensor.bytes or 0 for tensor in written)
+            return (Tensor((max(t.elements or 0 for t in updates),), dtype),)
+        return self.inputs[:1] if self.kind == "insert" else self.outputs
+
+    @cached_property
+    def written_bytes(self) -> int:
+        if self.transfer_bytes is not None or self.is_free:
+            return self.transfer_bytes or 0
+        return sum(tensor.bytes or 0 for tensor in self.written)
 
     def _looked_up(self) -> dict[int, int]:
         """Return how many elements are loaded from each input that is used only as a table."""

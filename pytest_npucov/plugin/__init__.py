@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pytest_npucov.project.layers import LayerDecomposition
     from pytest_npucov.project.measured import Measured
     from pytest_npucov.project.model import Model
+    from pytest_npucov.project.query.selection import GraphQuery
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -100,6 +101,14 @@ def layer_decomposition(request: pytest.FixtureRequest, npu_model: Model) -> Lay
     from pytest_npucov.project.layers import LayerDecomposition
 
     return LayerDecomposition(npu_model, _target(request))
+
+
+@pytest.fixture
+def npu_graph(request: pytest.FixtureRequest, npu_model: Model) -> GraphQuery:
+    """Kernels, dispatches and transfers at any level: `.kernels(dtype="f32").assert_none()`."""
+    from pytest_npucov.project.query.selection import GraphQuery
+
+    return GraphQuery(npu_model, _target(request))
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ def moved(
 
 def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work:
     """Return work that only rearranges or converts data."""
-    moving = inputs[:1] if kind == "insert" else outputs
+    moving = Work(kind, tuple(inputs), tuple(outputs), "").written
     op = {"cast": "cast", "gather": "load", "embedding": "load"}.get(kind, "move")
     leaves = tuple(Step("input", value=at) for at in range(len(inputs)))
     last = Step(op, tuple(range(len(inputs))), sum(tensor.elements or 0 for tensor in moving))

@@ -47,8 +47,8 @@ def host_load(work: Work, dtype: str | None = None) -> HostLoad:
 
 def walked_elements(work: Work) -> int:
     """Return the number of elements in the largest tensor that a kernel goes through."""
-    if work.kind == "insert":
-        tensors = work.inputs[:1]
+    if work.kind == "insert" or work.updated is not None:
+        tensors = work.written
     else:
         tensors = work.outputs if work.kind in _PICKING_KINDS else (*work.inputs, *work.outputs)
     return max((tensor.elements or 0 for tensor in tensors), default=0)

@@ -129,3 +129,42 @@ def test_entry_points_are_kept_apart_and_can_be_chosen():
 def test_input_shapes_must_fit_the_entry_point(shapes, cause, graph_of):
     with pytest.raises(NpucovError, match=cause):
         graph_of(f"%a: {T}", MM, input_shapes=shapes)
+
+
+@pytest.mark.parametrize(
+    ("loop", "end", "trips"),
+    [
+        ("scf.for unsigned %i = %a to %b step %one : i8 {", "}", 200),
+        ("scf.for %i = %a to %b step %one : i8 {", "}", 0),
+        (
+            '"scf.for"(%a, %b, %one) <{unsignedCmp}> ({\n^bb0(%i: i8):',
+            "}) : (i8, i8, i8) -> ()",
+            200,
+        ),
+    ],
+)
+def test_an_unsigned_bound_is_not_negative(graph_of, loop, end, trips):
+    bounds = (
+        "%a = arith.constant 0 : i8\n%b = arith.constant -56 : i8\n%one = arith.constant 1 : i8"
+    )
+    graph = graph_of(
+        "%x: tensor<4xf32>", f"{bounds}\n{loop}\n%y = math.exp %x : tensor<4xf32>\n{end}"
+    )
+    assert sum(kernel.trips for kernel in graph.kernels) == trips
+
+
+def test_a_pasted_fragment_has_the_types_that_it_writes(flops):
+    text = "%y = linalg.matmul ins(%a, %b : tensor<8x64xf32>, tensor<64x24xf32>) outs(%c : tensor<8x24xf32>) -> tensor<8x24xf32>"
+    assert flops(build_graph(parse_module(text))) == 2 * 8 * 64 * 24
+
+
+def test_the_bindings_of_an_executable_are_its_inputs(graph_of):
+    whole = "!flow.dispatch.tensor<readonly:tensor<?x8xf32>>{%n}"
+    (kernel,) = graph_of(
+        "",
+        f"""%n = arith.constant 3 : index
+        %in = hal.interface.binding.subspan set(0) binding(0) type(storage_buffer) : {whole}
+        %x = flow.dispatch.tensor.load %in, offsets = [0, 0], sizes = [%n, 8], strides = [1, 1] : {whole} -> tensor<?x8xf32>
+        %y = math.exp %x : tensor<?x8xf32>""",
+    ).kernels
+    assert (kernel.uncosted, kernel.work.flops, kernel.inputs[0].role) == (None, 24, "input")

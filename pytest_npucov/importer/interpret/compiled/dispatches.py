@@ -119,9 +119,9 @@ def _copy_kernels(
     for pattern in body.kernels:
         kernel = Kernel(*_FIELDS(pattern))
         inputs = [real.get(buffer, buffer) for buffer in pattern.inputs]
-        kernel.inputs = tuple(filter(None, inputs))
-        if len(kernel.inputs) < len(inputs):
-            kernel.work = _first_insert(kernel.work)
+        if None in inputs and kernel.work.kind == "insert":
+            kernel.work, inputs = _first_insert(kernel.work), inputs[:1]
+        kernel.inputs = tuple([b or Buffer(pattern.inputs[0].tensor, "computed") for b in inputs])
         made = [Buffer(b.tensor, "computed", "", kernel, b.number) for b in pattern.outputs]
         kernel.outputs = tuple(made)
         real.update(zip(pattern.outputs, made, strict=True))

@@ -1,0 +1,1 @@
+"""The `npu_graph` fixture: queries and assertions about kernels, dispatches and transfers."""
