@@ -45,11 +45,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"{__name__}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
     try:
         with os_errors_explained():
-            status: int = arguments.run(arguments)
-            sys.stdout.flush()
+            try:
+                arguments = parser.parse_args(words)
+                status: int = arguments.run(arguments)
+            finally:
+                sys.stdout.flush()
     except NpucovError as error:
         with suppress(OSError):
             print(f"npucov: {error}", file=sys.stderr)

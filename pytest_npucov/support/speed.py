@@ -25,7 +25,7 @@ __all__ = [
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
-_SAFE_TO_IMPORT = ("__main__", "pytest", "py.test", "npucov")
+_SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
     from functools import cached_property
@@ -180,5 +180,8 @@ def _start_method() -> str | None:
         return None
     if sys.platform == "linux" and len(list(Path("/proc/self").glob("task/*"))) == 1:
         return "fork"
-    main = Path(getattr(sys.modules["__main__"], "__file__", None) or "__main__")
-    return "spawn" if main.name.removesuffix(".py") in _SAFE_TO_IMPORT else None
+    main = vars(sys.modules["__main__"])
+    # multiprocessing does not import a package's `__main__`, nor a main module without a file.
+    is_package = getattr(main.get("__spec__"), "name", "").endswith("__main__")
+    is_safe = is_package or "__file__" not in main or Path(main["__file__"]).name in _SAFE_TO_IMPORT
+    return "spawn" if is_safe else None

@@ -2,12 +2,15 @@
 
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 
 import pytest
 
 from pytest_npucov import load_model
+from pytest_npucov.project.config import read_config
 
 pytestmark = pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="one core starts no workers")
 
@@ -97,3 +100,15 @@ def test_under_pytest_levels_are_read_in_other_processes(project, monkeypatch, t
         "--npucov-update", "-pno:benchmark", "-n", workers
     )
     result.assert_outcomes(passed=6)
+
+
+def test_all_that_a_config_can_say_can_be_sent_to_a_spawned_worker(project, repository):
+    pages = "".join(page.read_text(encoding="utf-8") for page in repository.glob("docs/*.md"))
+    examples = re.findall(r"^```toml\n(.*?)^```", pages, re.M | re.S)
+    configs = [text for text in examples if re.search(r"^\[(models\.|\[patterns)", text, re.M)]
+    assert len(configs) > 3
+    configs = [text for text in configs if "dialects" not in text]  # those need their files
+    for text in configs:
+        file = project.write("ci/npucov.toml", f"{text}\n[models.own]\npath = 'own'")
+        for settings in read_config(file).models.values():
+            assert repr(pickle.loads(pickle.dumps(settings))) == repr(settings)
