@@ -108,8 +108,10 @@ class _TargetJudge:
             None if side.simulated_energy_nj is None else Fraction(side.simulated_energy_nj, 10**6)
             for side in (old, new)
         )
-        # Energy is not stored by layer, so the ignored layers are taken to draw the mean power.
-        energy = Spread(ignored=time.ignored * now_mj / now) if now and now_mj else None
+        # Energy is not stored by layer, so each area is taken to draw the mean power. Where no
+        # area gained time, the total itself shows all that rose.
+        watts = now_mj / now if now and now_mj else 0
+        energy = Spread(time.rises * watts * bool(time.falls), 0, time.ignored * watts)
         yield from self._judged("energy", "simulated energy", was_mj, now_mj, energy)
 
         # Work that moves onto the NPU takes the NPU's memory, and may start a partition there.

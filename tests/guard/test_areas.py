@@ -241,3 +241,12 @@ def test_an_ignored_unknown_op_passes_and_another_does_not():
         )
     both = model(MATMUL, HEAD, magic, magic.but(layer=MATMUL.layer))
     assert statuses(compare(old, both, LENIENT + IGNORE))["uncosted acme.magic"] == "failed"
+
+
+@pytest.mark.parametrize(("allowed", "status"), [(0.0001, "improved"), (0.00009, "failed")])
+def test_energy_that_one_block_saves_does_not_pay_for_anothers(allowed, status):
+    old = model(MATMUL, OTHER, TRANSPOSE.but(layer=OTHER.layer, trips=3))
+    found = compare(
+        old, model(MATMUL, TRANSPOSE, OTHER), f"{IMPROVE}tolerance.energy = {allowed:f}"
+    )
+    assert statuses(found)["simulated energy"] == status
