@@ -9,11 +9,13 @@ from msgspec import to_builtins
 
 from pytest_npucov.report.html.trace_chart import chart_html
 from pytest_npucov.report.terminal import traces
+from pytest_npucov.report.terminal.estimates import estimates_text
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import write_text
 from pytest_npucov.traces.profile import ATTRIBUTIONS, MeasuredProfile
 from pytest_npucov.traces.reading import flow_of, read_trace
 from pytest_npucov.traces.stored import MeasuredData, measured_data
+from pytest_npucov.traces.vela import is_estimates, read_estimates
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="a PyTorch, ONNX Runtime or TensorRT profile, plain or gzipped",
+        help="a PyTorch, ONNX Runtime or TensorRT profile, plain or gzipped; or Vela's CSV",
     )
     parser.add_argument(
         "--attribution",
@@ -68,6 +70,8 @@ def add_iteration_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     files = list(dict.fromkeys(arguments.files))
+    if any(is_estimates(Path(file)) for file in files):
+        return _print_estimates(files, arguments)
     groups = _groups(arguments.group)
     layer_info = _layer_info(files, arguments.layer_info)
     if arguments.chart and any(Path(file).resolve() == arguments.chart.resolve() for file in files):
@@ -126,6 +130,19 @@ def _layer_info(files: list[str], given: list[Path]) -> dict[str, Path]:
             "Give it once for each TensorRT profile, in their order.",
         )
     return dict(zip(engines, given, strict=True))
+
+
+def _print_estimates(files: list[str], arguments: argparse.Namespace) -> int:
+    if len(files) > 1 or arguments.chart or arguments.group or arguments.format == "csv":
+        cause = "holds estimated cycles and no times, so it is only listed, as text or JSON"
+        estimated = next(file for file in files if is_estimates(Path(file)))
+        raise NpucovError(estimated, cause, "Give it alone, without --chart or --group.")
+    estimates = read_estimates(Path(files[0]))
+    if arguments.format == "json":
+        print(json.dumps({"file": files[0], **to_builtins(estimates)}, indent=2))
+    else:
+        print(estimates_text(estimates, arguments.top))
+    return 0
 
 
 def _json(data: dict[str, MeasuredData]) -> object:

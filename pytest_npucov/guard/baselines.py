@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 from msgspec import Struct, field
 
 from pytest_npucov.manifest.levels import in_order
+from pytest_npucov.traces.vela import LayerEstimate
 
 MODEL_CHECKS = ("census", "kernels", "layers")
 TARGET_CHECKS = ("coverage", "profile")
@@ -159,6 +160,8 @@ class TraceBaseline(Struct, omit_defaults=True):
     placement: dict[str, dict[str, int]]
     latency_ms: float | None = None
     """This is only stored when a tolerance guards it."""
+    estimates: dict[str, LayerEstimate] = {}
+    """By layer, for a compiler's own account of the model."""
 
 
 class MeasuredBaseline(Baseline):

@@ -25,6 +25,8 @@ class Subject(NamedTuple):
     """The kind of finding, where the quantity does not give it."""
     is_detail: bool = False
     """It is one kind's share of a total, or a figure of load time."""
+    layer: str | None = None
+    """The layer that a compiler's estimate is of. No other figure has one."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from pytest_npucov.guard.changes import (
 from pytest_npucov.guard.contents import Item, flattened, level_counts
 from pytest_npucov.guard.deltas import Delta, LevelDelta
 from pytest_npucov.guard.difference import Difference
+from pytest_npucov.guard.estimates import estimate_changes
 from pytest_npucov.guard.findings import Status
 from pytest_npucov.guard.on_target import target_changes
 from pytest_npucov.guard.policy import MEASURED, Policy
@@ -255,6 +256,7 @@ def _measured(
         if before is None or after is None:
             yield presence(Subject(key, name, LEVEL, "trace"), before is None)
             continue
+        yield from estimate_changes(key, name, before.estimates, after.estimates, policy)
         calls = [_calls(side.placement) for side in (before, after)]
         for op, device in sorted({*calls[0], *calls[1]}):
             subject, ignored = (

@@ -55,12 +55,14 @@ def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
     for name, target in manifest.targets.items():
         found[Key("coverage", name)] = coverage_at(manifest, name, target.level)
         found[Key("profile", name)] = _profile(manifest, name)
-    if manifest.measured:
+    if manifest.measured or manifest.estimates:
         timed = MEASURED in policy.tolerances
         traces = {
             name: TraceBaseline(data.exact.placement, data.times.latency_ms if timed else None)
             for name, data in manifest.measured.items()
         }
+        for name, estimates in manifest.estimates.items():
+            traces[name] = TraceBaseline({}, estimates=dict(sorted(estimates.layers.items())))
         found[Key("measured")] = MeasuredBaseline(*head, traces)
     return found
 

@@ -165,6 +165,7 @@ def _ops(baselines: Baselines) -> Iterator[str]:
     if measured := baselines.of(MeasuredBaseline):
         for trace in measured.traces.values():
             yield from (op for ops in trace.placement.values() for op in ops)
+            yield from (op for own in trace.estimates.values() for op in own.on_npu + own.on_cpu)
 
 
 def _layers(baselines: Baselines) -> Iterator[str]:

@@ -122,7 +122,7 @@ def counted_findings(changes: Sequence[Change], explainer: Explainer) -> Iterato
     alike: dict[tuple[str, str], list[str]] = {}
     for change in changes:
         subject = change.subject
-        is_measured = subject.key.check == "measured"
+        is_measured = subject.key.check == "measured" and subject.layer is None
         if is_measured or subject.kind == findings.NPU_OP:
             old, new = apart(
                 *(

@@ -6,6 +6,7 @@ from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.manifest.targets import CoverageData, ProfileData, TargetData
 from pytest_npucov.traces.stored import MeasuredData
+from pytest_npucov.traces.vela import Estimates
 
 
 class WorkData(Struct, omit_defaults=True):
@@ -175,4 +176,6 @@ class Manifest(Struct):
     profile: ProfileData
     """The first target's."""
     measured: dict[str, MeasuredData]
-    """The traces that the config names."""
+    """The profilers' traces that the config names."""
+    estimates: dict[str, Estimates] = {}
+    """Its traces that are a compiler's own account, such as Vela's."""

@@ -17,6 +17,7 @@ from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
 from pytest_npucov.project.analysing import prepare
 from pytest_npucov.project.cache import Described
+from pytest_npucov.project.estimated import estimate_notes, estimates_of
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.support import speed
@@ -40,15 +41,17 @@ def describe(
     targets = from_json(simulated.targets, dict[str, TargetData])
     first = next(iter(targets.values()))
     lowering = trace_levels({name: outlines[name] for name in names})
+    estimates = estimates_of(levels)
     manifest = Manifest(
         *(FORMAT, ANALYSIS, __version__, levels.settings.name),
-        notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes],
+        notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes, *estimate_notes(estimates)],
         levels={},
         lowering=lowering,
         targets=targets,
         coverage=first.coverage,
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
+        estimates=estimates,
     )
     return manifest, {name: parts[name] for name in names}
 

@@ -202,7 +202,11 @@ def guarded_levels(settings: Settings, dumps: Dumps) -> Guarded:
     layers = settings.coverage_level or min(early, key=lambda name: abs(at(name) - usual_at))
     decisive = [name for name in levels if name in pipeline.decisive]
     coverage = settings.coverage_level or (decisive[-1] if decisive else layers)
-    notes = _unguarded(levels, found) if pipeline.name == IREE.name and not dumps.is_foreign else ()
+    notes = (
+        _unguarded(levels, found)
+        if pipeline.name == IREE.name and not (dumps.is_foreign or settings.estimates)
+        else ()
+    )
     return Guarded(tuple(levels), coverage, layers, notes)
 
 

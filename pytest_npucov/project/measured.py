@@ -9,15 +9,19 @@ from pytest_npucov.traces.profile import MeasuredProfile
 
 
 class Measured(Mapping[str, MeasuredProfile]):
-    """A model's traces, by their names in the config. Each is read when it is first needed."""
+    """A model's profiler traces, by their names in the config. Each is read when needed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._names = [name for name in settings.traces if name not in settings.estimates]
         self._read: dict[str, MeasuredProfile] = {}
 
     def __getitem__(self, name: str) -> MeasuredProfile:
         from pytest_npucov.traces.reading import read_trace
 
+        if name in self._settings.estimates:
+            remedy = f'Its figures are in the manifest, under ["estimates"]["{name}"].'
+            raise NpucovError(self._settings.name, f"{name} was estimated, not measured", remedy)
         if name not in self:
             remedy = (
                 suggest(name, self)
@@ -43,10 +47,10 @@ class Measured(Mapping[str, MeasuredProfile]):
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._settings.traces
+        return name in self._names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._settings.traces)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._settings.traces)
+        return len(self._names)

@@ -13,8 +13,10 @@ from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded
 from pytest_npucov.traces.profile import Attribution
+from pytest_npucov.traces.vela import is_estimates
 
 RENAME_TARGET = "A target is named after its file; rename that."
+_VELA_LAYERS = Path(__file__).with_name("pipelines") / "vela_layers.toml"
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,13 @@ class Settings:
 
     @property
     def dialect_files(self) -> list[Path]:
-        return [*self.dialects, *installed_files("npucov.dialects").values()]
+        for_vela = [_VELA_LAYERS] if self.estimates else []
+        return [*self.dialects, *installed_files("npucov.dialects").values(), *for_vela]
+
+    @property
+    def estimates(self) -> dict[str, Path]:
+        """Return the traces that are a compiler's estimates, and no profiler's files."""
+        return {name: trace.path for name, trace in self.traces.items() if is_estimates(trace.path)}
 
     def load_dialect(self, targets: Sequence[Target] = ()) -> Dialect:
         """Join the user's dialect files, the targets' tables and the installed dialects.

@@ -10,6 +10,7 @@ from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import Summary
+from pytest_npucov.report.terminal.estimates import estimates_text
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.support.errors import some
 from pytest_npucov.support.figures import (
@@ -118,6 +119,8 @@ def _sections(manifest: Manifest, missing: bool, details: bool) -> Iterator[str]
         yield _titled(f"{model}: uncosted, in {level.file}", _uncosted_text(level, missing))
     if details and manifest.measured:
         yield _titled(f"{model}: measured", _measured_table(manifest))
+    for name, estimates in manifest.estimates.items() if details else ():
+        yield _titled(f"{model}: the compiler's estimates, {name}", estimates_text(estimates, 10))
 
 
 def _titled(title: str, body: str) -> str:
