@@ -115,3 +115,21 @@ def test_the_readmes_test_passes_on_the_sample(project):
 
 def test_ci_runs_the_readmes_test_command():
     assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci/run").read_text()
+
+
+def test_the_page_on_dialects_leads_from_a_dump_to_its_failing_check(project, npucov):
+    page = ROOT / "docs/dialects.md"
+    dump, (guessed, config) = blocks(page, "mlir")[0], blocks(page, "toml")[:2]
+    describe, update = (shlex.split(block)[2:] for block in blocks(page, "console"))
+    (project.path / "pyproject.toml").unlink()
+    project.write("build/mlp.mlir", dump)
+    assert npucov(*describe)[0] == 0
+    starter = (project.path / "acme.toml").read_text()
+    assert guessed in starter
+    project.write("acme.toml", starter.replace("\nguess = true", ""))
+    project.write("npucov.toml", config)
+    assert project.run(*update).ret == 0
+    project.write("build/mlp.mlir", dump.replace("address = 8192", "address = 64"))
+    assert project.check().ret == 0
+    project.write("build/mlp.mlir", dump.replace("tile = [8, 32]", "tile = [8, 8]"))
+    assert blocks(page, "text")[0] in project.check().stdout.str()

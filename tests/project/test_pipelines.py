@@ -87,6 +87,35 @@ def test_a_level_that_a_model_cannot_have_is_refused_with_its_line(acme):
     )
 
 
+def test_the_guard_finds_the_level_the_layer_and_the_cost_in_a_pipeline_of_ones_own(acme):
+    edit(acme, "npucov.toml", "[models.mlp]", '[models.mlp]\nexpect.selected."acme.gemm" = 2')
+    acme.update()
+    lines = (acme.path / "dumps/mlp.2.mlir").read_text().splitlines()
+    activation, yielded, end = lines[5:8]
+    on_host = activation.replace("acme.", "graph.").replace("(%0)", "(%first)")
+    lines[3] = lines[3].replace("%hidden", "%first")
+    lines[5:8] = [yielded.replace("%1", "%0"), end, on_host.replace("%1", "%hidden")]
+    acme.write("dumps/mlp.2.mlir", "\n".join(lines))
+    said = " ".join(acme.check().stdout.str().split())
+    assert "first differs at scheduled (graph, selected are unchanged)" in said
+    assert "fell back to the host at scheduled in mlp.act" in said
+    assert "NPU coverage fell from 100.0% to 99.2% of FLOPs; dispatches 2 -> 3" in said
+
+
+def test_a_tensor_that_moves_from_dram_to_l1_is_drift(acme, repository):
+    shutil.copytree(repository / "tests/data/tenstorrent_mlp", acme.path / "net")
+    acme.write("npucov.toml", 'allow_improvements = true\n[models.net]\npath = "net"')
+    acme.update()
+    edit(
+        acme,
+        "net/mlp.ttnn.mlir",
+        "1x2x!ttcore.tile<32x32, bf16>, #dram",
+        "1x2x!ttcore.tile<32x32, bf16>, #l1",
+    )
+    result = acme.check()
+    assert (result.ret, "encoding changed at ttnn" in result.stdout.str()) == (1, True)
+
+
 def test_a_pipeline_file_sorts_a_folder_by_marks(acme):
     model = load_model("dumps", dialects=["dialect.toml"], pipeline="pipeline.toml")
     assert (list(model.levels), model.level) == (LEVELS, "scheduled")
