@@ -25,8 +25,6 @@ class Subject(NamedTuple):
     """The kind of finding, where the quantity does not give it."""
     is_detail: bool = False
     """It is one kind's share of a total, or a figure of load time."""
-    layer: str | None = None
-    """The layer that a compiler's estimate is of. No other figure has one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,8 @@ class Change:
     old: Number | None
     new: Number | None
     status: Status
+    layer: str | None = None
+    """The layer that a compiler's estimate is of. No other figure has one."""
 
 
 def judged(

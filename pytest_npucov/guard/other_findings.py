@@ -8,6 +8,7 @@ from pytest_npucov.guard import findings
 from pytest_npucov.guard.changes import LEVEL, Change
 from pytest_npucov.guard.contents import Item
 from pytest_npucov.guard.deltas import Delta, LevelDelta
+from pytest_npucov.guard.estimates import estimate_findings
 from pytest_npucov.guard.explanation import Explainer
 from pytest_npucov.guard.findings import Finding
 from pytest_npucov.layers.paths import fold_paths
@@ -119,10 +120,11 @@ def _largest_buffers(level: LevelDelta, came: bool) -> tuple[list[str], list[str
 
 def counted_findings(changes: Sequence[Change], explainer: Explainer) -> Iterator[Finding]:
     """Yield what only counts show: the NPU's ops that do no work, and the ops of traces."""
+    yield from estimate_findings(changes)
     alike: dict[tuple[str, str], list[str]] = {}
     for change in changes:
         subject = change.subject
-        is_measured = subject.key.check == "measured" and subject.layer is None
+        is_measured = subject.key.check == "measured" and change.layer is None
         if is_measured or subject.kind == findings.NPU_OP:
             old, new = apart(
                 *(
