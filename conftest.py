@@ -13,6 +13,7 @@ pytest_plugins = [
     "pytester",
     "tests.fixtures.generics",
     "tests.fixtures.nets",
+    "tests.fixtures.repository",
     "tests.fixtures.samples",
 ]
 

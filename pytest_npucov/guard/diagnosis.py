@@ -146,7 +146,7 @@ def _ranked_layers(difference: Difference) -> list[str]:
 def _layer_changes(explainer: Explainer) -> Iterator[LayerChange]:
     """Yield each layer that changed: at the level that is simulated if it did there."""
     levels, seen = explainer.difference.levels, set()
-    extra_ms = explainer.extra_ms
+    extra_ms, targets = explainer.extra_ms, explainer.extra_ms_by_target
 
     def kernels(contents: Contents) -> dict[str, int]:
         counts: Counter[str] = Counter()
@@ -160,9 +160,9 @@ def _layer_changes(explainer: Explainer) -> Iterator[LayerChange]:
             if layer not in seen:
                 seen.add(layer)
                 time = None if extra_ms is None else float(extra_ms.get(layer, 0))
-                yield LayerChange(
-                    layer, name, kernels(own.old), kernels(own.new), own.extra("dispatches"), time
-                )
+                times = {t: float(ms.get(layer, 0)) for t, ms in targets.items() if ms is not None}
+                costs = own.extra("dispatches"), time, times if len(targets) > 1 else {}
+                yield LayerChange(layer, name, kernels(own.old), kernels(own.new), *costs)
 
 
 def _notes(difference: Difference, policy: Policy) -> Iterator[str]:

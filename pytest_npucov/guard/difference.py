@@ -55,8 +55,11 @@ class Difference:
         if old is None or new is None or old.level != new.level:
             return None
         extra: ByLayer = {}
-        for sign, side in ((-1, old), (1, new)) if old != new else ():
-            for layer, cycles in unfolded(side.simulated_cycles_by_layer).items():
+        before, after = old.simulated_cycles_by_layer, new.simulated_cycles_by_layer
+        same = before.items() & after.items() if old.simulated_mhz == new.simulated_mhz else set()
+        for sign, side in ((-1, old), (1, new)):
+            differing = dict(sorted(side.simulated_cycles_by_layer.items() - same))
+            for layer, cycles in unfolded(differing).items():
                 extra[layer] = extra.get(layer, 0) + sign * (milliseconds(cycles, side) or 0)
         return {layer: ms for layer, ms in extra.items() if ms}
 

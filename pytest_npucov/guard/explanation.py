@@ -27,8 +27,8 @@ class Explainer:
         """`target` is the one whose time a finding gives first."""
         self.difference, self._manifest, self._target = difference, manifest, target
         self._targets = difference.new.targets
-        self._extra_ms = {name: difference.extra_ms(name) for name in self._targets}
-        self.extra_ms = self._extra_ms.get(target)
+        self.extra_ms_by_target = {name: difference.extra_ms(name) for name in self._targets}
+        self.extra_ms = self.extra_ms_by_target.get(target)
         self.extra_on_host = {name: difference.extra_on_host(name) for name in self._targets}
         profile = difference.new.of(ProfileBaseline, target) or difference.new.of(
             CoverageBaseline, target
@@ -61,7 +61,7 @@ class Explainer:
         """Give a finding the simulated time of the layers that pass the test."""
         times = {
             target: float(sum(ms for layer, ms in extra.items() if is_own(layer)))
-            for target, extra in self._extra_ms.items()
+            for target, extra in self.extra_ms_by_target.items()
             if extra is not None
         }
         finding.simulated_ms = times.get(self._target)

@@ -112,6 +112,8 @@ class LayerChange(Struct):
     dispatches: int
     simulated_ms: float | None
     """How many more dispatches it has, and how much longer it takes."""
+    simulated_ms_by_target: dict[str, float] = field(default_factory=dict)
+    """This is only given if the model has several targets."""
 
 
 class Figure(Struct):

@@ -61,12 +61,14 @@ class Stored:
 
 
 def stored_keys(folder: Path) -> list[Key]:
-    keys = (Key.parse(path.stem) for path in sorted(folder.glob("*.json")))
-    return [
-        key
-        for key in keys
-        if key.check in CHECKS and bool(key.target) == (key.check in TARGET_CHECKS)
-    ]
+    return [key for path in sorted(folder.glob("*.json")) if (key := key_of(path.name))]
+
+
+def key_of(file_name: str) -> Key | None:
+    """Return which baseline a file of this name holds, or None if it is no baseline."""
+    key = Key.parse(file_name.removesuffix(".json"))
+    is_known = key.check in CHECKS and bool(key.target) == (key.check in TARGET_CHECKS)
+    return key if is_known and file_name.endswith(".json") else None
 
 
 _LINE_WIDTH = 240

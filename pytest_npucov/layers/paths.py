@@ -56,6 +56,8 @@ def fold_paths(paths: Iterable[str]) -> list[str]:
 
 def unfold_path(text: str) -> list[str]:
     """Every path that a folded one stands for."""
+    if "{" not in text and "}" not in text:
+        return [text]
     choices: list[list[range] | str] = []
     for token in _TOKEN.findall(text):
         if token in ("{", "}"):

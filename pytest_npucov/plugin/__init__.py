@@ -31,6 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--npucov-model", metavar="NAME", help="only this model or glob; may be repeated", **many)
     add("--npucov-target", metavar="TARGET", help="instead of the config's targets", **many)
     add("--npucov-fail-under", metavar="PERCENT", type=float, help="the least NPU coverage")
+    add("--npucov-compare-to", metavar="REF", help="also report what changed since this commit")
     add("--npucov-obtained", metavar="DIR", help="leave the manifests of failed models here")
     add(
         "--npucov-report",
@@ -61,7 +62,11 @@ def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     # A floor or a report that silently did nothing would pass without checking anything.
     implied = option.npucov_update or option.npucov_report or option.npucov_obtained
-    asked = option.npucov or implied or option.npucov_fail_under is not None
+    asked = (
+        option.npucov
+        or implied
+        or (option.npucov_fail_under, option.npucov_compare_to) != (None, None)
+    )
     if asked and not (option.no_npucov or option.help or option.version):
         from pytest_npucov.plugin.activation import activate
 

@@ -17,6 +17,7 @@ from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at, store
 from pytest_npucov.project.guarded import Guard
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.text import wrapped
+from pytest_npucov.report.totals import totals_of
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, shown
 from pytest_npucov.support.records import to_json
@@ -90,6 +91,7 @@ class ModelChecks:
                 if not self.project.keeps_models:
                     message["manifest"] = pack(self.project.model(self.name, request))
                 message["diagnosis"] = to_json(guard.diagnosis)
+                message["before"] = to_json(totals_of(guard.stored.documents))
                 message["update_command"] = guard.update_command
                 message["notes"] = list(self.project.notes.get(self.name, ()))
                 message["notes"] += [] if self.project.updating else guard.notes

@@ -25,6 +25,8 @@ class Message(TypedDict, total=False):
     """The manifest as `pack` gives it, unless the controller can take it from the model itself."""
     diagnosis: str
     """The diagnosis as JSON. Only a model's first check sends it."""
+    before: str
+    """The totals of the stored baselines by target, as JSON."""
     update_command: str
     problems: list[str]
     notes: list[str]

@@ -17,11 +17,15 @@ from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
 from pytest_npucov.plugin.tally import Tally
+from pytest_npucov.project.git.changes import review_since
 from pytest_npucov.project.orphans import orphans
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import Destination, render, write_report
 from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.overview import accepted
+from pytest_npucov.report.terminal.review import review_text
 from pytest_npucov.report.terminal.run import main_cause_text, run_text
+from pytest_npucov.report.totals import Totals
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.figures import counted
 from pytest_npucov.support.files import Spool, os_errors_explained, shown, update_text, write_text
@@ -83,6 +87,7 @@ class Results:
                 from_json(message["diagnosis"], Diagnosis),
                 message["update_command"],
             )
+            outcome.before = from_json(message["before"], dict[str, Totals])
         try:
             for name, text in message["wrote"].items():
                 # A worker on this machine has written it already, and one on another has not.
@@ -121,7 +126,16 @@ class Results:
             )
             session.exitstatus = session.exitstatus or pytest.ExitCode.NO_TESTS_COLLECTED
         outcomes = [tally.outcome for tally in self._tallies.values()]
-        self._run = run = Run(outcomes, list(self._run_notes()), self._problems)
+        notes, review = list(self._run_notes()), None
+        if (ref := self._project.option.npucov_compare_to) is not None:
+            try:
+                with os_errors_explained():
+                    review = review_since(config, ref, {each.name: each.load for each in outcomes})
+            except NpucovError as error:  # the reports must not look as if nothing had changed
+                notes.insert(0, f"Nothing was compared with {ref}. {' '.join(str(error).split())}")
+                self._after_summary.append(f"ERROR: --npucov-compare-to {error}")
+                session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+        self._run = run = Run(outcomes, notes, self._problems, review, self._accepting)
         jobs = [partial(self._write, run, d.format, d.path) for d in self._destinations if d.path]
         for job in [*jobs, partial(self._leave_obtained, run)]:
             try:
@@ -195,6 +209,8 @@ class Results:
                 terminalreporter.write_line(
                     diagnosis_text(outcome.name, outcome.diagnosis, verbose) + "\n"
                 )
+        if review := self._run.review:
+            terminalreporter.write_line(review_text(review, accepted(self._run), verbose) + "\n")
         text = run_text(
             self._run,
             missing="term-missing" in formats,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
@@ -128,7 +129,8 @@ def _figures(dump: PassDump, dialect: Dialect) -> PassFigures:
     for kernel in graph.kernels:
         work, prefix = kernel.work, "load-time " if kernel.load_time else ""
         if not kernel.uncosted:
-            facts[f"{prefix}kernel {work.kind} {work.dtype} {work.shape}"] += kernel.trips
+            dtypes = KernelName.of(kernel).dtypes
+            facts[f"{prefix}kernel {work.kind} {dtypes} {work.shape}"] += kernel.trips
     scope = f"@{top.symbol_name}" if top.symbol_name else top.name
     is_whole = top.name == "builtin.module"
     return PassFigures(

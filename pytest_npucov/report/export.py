@@ -1,13 +1,18 @@
 """A run as JSON or CSV, for other programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 
 from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.guard.findings import Diagnosis
+from pytest_npucov.layers.paths import unfold_path
+from pytest_npucov.layers.tree import lineage
 from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FORMAT
+from pytest_npucov.report.diagnosis import finding_title
 from pytest_npucov.report.outcome import Run
+from pytest_npucov.report.review import ModelChange
 from pytest_npucov.report.text import csv_text
 from pytest_npucov.support.records import to_json
 from pytest_npucov.support.speed import spliced
@@ -15,7 +20,7 @@ from pytest_npucov.support.speed import spliced
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
     " layer_family phase count gemm_flops flops bytes target placement reason simulated_cycles"
-    " dispatch device placed_by"
+    " dispatch device placed_by change kernel"
 ).split()
 
 
@@ -34,16 +39,49 @@ def run_json(run: Run) -> str:
     # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
     models = ((name, to_json(found)) for name, found in manifests if found)
     head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
-    return spliced(to_json(head | {"models": {}}), "models", models) + "\n"
+    review = {"compared_to": run.review} if run.review else {}
+    return spliced(to_json({**head, **review, "models": {}}), "models", models) + "\n"
 
 
 def run_csv(run: Run) -> str:
     """Return a row for each op that does work, at each level and on each target."""
-    manifests = filter(None, (outcome.load() for outcome in run.outcomes))
-    return csv_text(_COLUMNS, (row for manifest in manifests for row in _rows(manifest)))
+    reviewed = {change.model: change for change in run.review.models} if run.review else {}
+    rows = (
+        row
+        for outcome in run.outcomes
+        if (manifest := outcome.load())
+        for row in _rows(manifest, _layer_causes(reviewed.get(outcome.name)))
+    )
+    return csv_text(_COLUMNS, rows)
 
 
-def _rows(manifest: Manifest) -> Iterator[tuple[object, ...]]:
+def _layer_causes(change: ModelChange | None) -> dict[str, str]:
+    """Return for each layer that changed the title of the costliest finding around it."""
+    if change is None or change.diagnosis is None:
+        return {}
+    places = [
+        (set(unfold_path(folded)), finding_title(finding))
+        for finding in change.diagnosis.findings
+        for folded in finding.layers
+    ]
+    return {
+        layer: next((title for at, title in places if not at.isdisjoint(lineage(layer))), "changed")
+        for layer in change.diagnosis.layers
+    }
+
+
+def figures_csv(diagnoses: Mapping[str, Diagnosis]) -> str:
+    """Return a row for each changed figure of each model."""
+    columns = ("level", "kind", "check", "target", "subject", "old", "new", "status")
+    rows = (
+        [*(getattr(figure, name) for name in columns), model]
+        for model, diagnosis in diagnoses.items()
+        for figure in diagnosis.figures
+    )
+    return csv_text((*columns, "model"), rows)
+
+
+def _rows(manifest: Manifest, causes: Mapping[str, str]) -> Iterator[tuple[object, ...]]:
     for (name, level), target in product(manifest.levels.items(), manifest.targets):
         data = manifest.targets[target]
         placed_by = data.coverage.basis if name == data.level else None
@@ -60,5 +98,5 @@ def _rows(manifest: Manifest) -> Iterator[tuple[object, ...]]:
                     *(None if part.uncosted else figure for figure in figures),
                     *(target, "npu" if row.host_reason is None else "host", row.host_reason),
                     None if position else row.cycles,  # a composite's first row has all its time
-                    *(row.dispatch, row.device, placed_by),
+                    *(row.dispatch, row.device, placed_by, causes.get(row.layer), row.work.name),
                 )

@@ -1,50 +1,32 @@
-"""A run as GitHub-flavoured Markdown that fits a pull request comment.
+"""A run as a pull request comment: the table, then each cause once, and the rest folded away."""
 
-A backslash does not stop GitHub from making mentions and links, but a code span does. So whatever
-is not a plain word or a number goes into one.
-"""
-
-import html
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report import overview
-from pytest_npucov.report.diagnosis import FIGURE_HEADERS
+from pytest_npucov.report.causes import Hit, SharedCause, shared_causes
+from pytest_npucov.report.change_table import ChangeTable
+from pytest_npucov.report.gfm import code, fenced, folded, head, prose, row, tagged
 from pytest_npucov.report.outcome import Run
-from pytest_npucov.report.overview import FindingText, Story
-from pytest_npucov.report.summary import Summary
-from pytest_npucov.report.text import layer_name, shorten
-from pytest_npucov.support.errors import printable, some
-from pytest_npucov.support.figures import counted, flops
+from pytest_npucov.report.review import ModelChange
+from pytest_npucov.report.summary import Note, Summary
+from pytest_npucov.report.text import layer_name
+from pytest_npucov.report.totals import dispatches_text, growth_text
+from pytest_npucov.support.errors import some
+from pytest_npucov.support.figures import counted
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""
 
-_FINDINGS, _KERNELS, _LAYERS, _ROWS, _LINES = 5, 6, 4, 15, 12
-_NAME_WIDTH, _TEXT_WIDTH = 160, 600
-_MARKS = {"failed": "❌ ", "passed": "✅ ", "updated": "📝 ", "not checked": "⚠️ ", "analysed": ""}
-_PLAIN = re.compile(r"\(?([A-Za-z]+(['-][a-z]+)*|[-+]?[0-9][0-9,]*(\.[0-9]+)?%?|->)\)?[,.;:]?")
-_COMMIT = re.compile(r"[0-9a-fA-F]{7}")
-# What is kept longest comes first. A part is never ranked before the heading that it is under.
-_RANKS = {
-    "problem of the run": "problem",
-    "headline": "headline",
-    "failed row": "table row",
-    "first cause": "finding",
-    "first problem": "problem",
-    "row": "table row",
-    "note": "note",
-    "command": "update command",
-    "problem": "problem",
-    "cause": "finding",
-    "figures": "list of changed figures",
-    "fallbacks": "list of fallbacks",
-}
-_ORDER = {rank: at for at, rank in enumerate(_RANKS)}
+# What the first screen has room for, and what is listed in a fold.
+_SCREEN, _OPEN_ROWS, _OPEN_PROBLEMS, _KERNELS, _NAMES = 24, 12, 3, 4, 3
+_CAUSES, _HITS, _ROWS = 10, 10, 15
+_MARKS = {"failed": "❌ ", "passed": "✅ ", "updated": "📝 ", "not checked": "⚠️ "}
+# What is kept longest comes first.
+_RANKS = ("table row", "problem", "cause", "note", "folded table row", "folded list")
 _ROOM_FOR_THE_REST = 1000
 
 
@@ -56,167 +38,197 @@ class _Part:
 
 def run_markdown(run: Run) -> str:
     """Return the report. If it is too long, what matters least is cut and counted."""
-    before = [_Part("problem of the run", _fenced(text.splitlines())) for text in run.problems]
-    before += (part for story in overview.stories(run, _KERNELS) for part in _story(story))
-    fallbacks: list[_Part] = []
-    summary, has_uncosted = Summary(run), False
+    summary, table, on_host = Summary(run), ChangeTable(run), _OnHost()
     for outcome in run.outcomes:
         manifest = outcome.load()
         summary.add(outcome, manifest)
+        table.add(outcome, manifest)
         if manifest:
-            fallbacks += _fallbacks(outcome.name, manifest)
-            has_uncosted |= any(t.coverage.uncosted_count for t in manifest.targets.values())
+            on_host.add(outcome.name, manifest)
+    headers, align, cells = table.laid_out("→")
     rows = [
-        _Part(
-            "failed row" if "failed" in rest else "row",
-            _row(
-                [
-                    _code(model),
-                    target if target == "-" else _code(target),
-                    *[_MARKS.get(c, "") + c for c in rest],
-                ]
-            ),
-        )
-        for model, target, *rest in summary.rows
+        _Part("table row" if at < _OPEN_ROWS else "folded table row", row(_marked(line, align)))
+        for at, line in enumerate(cells)
     ]
-    after = [
-        _Part("note", f"{some(list(map(_code, models)), _LAYERS) or 'Note'}: {_prose(note)}")
-        for models, note in summary.bases + summary.notes
-    ]
-    kept, cut = _fitted([*before, *rows, *after, *fallbacks])
+    drift, accepted = overview.drift(run), overview.accepted(run)
+    room = _SCREEN - len(rows[:_OPEN_ROWS])
+    parts = [*_problems(run), *_changes(drift, "Drift from the baselines", room)]
+    if command := overview.accepting(run):  # whole, since it is there to be copied
+        parts.append(_Part("cause", f"Intended? {code(command, len(command) * 10)}"))
+    if run.review:
+        parts += _changes(accepted, f"Changed since {code(run.review.ref)}", room * (not drift))
+    parts += _notes([*table.bases, *summary.notes])
+    parts += [*_figures([*drift, *accepted]), *on_host.parts()]
+    kept, cut = _fitted([*rows, *parts])
 
-    def texts(parts: Iterable[_Part]) -> list[str]:
-        return [part.text for part in parts if part in kept]
+    def texts(some_parts: Iterable[_Part]) -> list[str]:
+        return [part.text for part in some_parts if part in kept]
 
-    blocks = [f"## {_MARKS[run.verdict]}npucov {run.verdict} ({overview.tally(run)})"]
-    blocks += texts(before)
-    if lines := texts(rows):
-        head = _head(summary.headers, summary.align)
-        blocks += ["### Summary"] * bool(before) + ["\n".join([head, *lines])]
-        blocks += [overview.UNCOSTED_LEGEND] * has_uncosted
-    blocks += texts([*after, *fallbacks])
+    blocks = [_heading(run)]
+    if shown := texts(rows[:_OPEN_ROWS]):
+        blocks.append("\n".join([head(headers, align), *shown]))
+    if rest := texts(rows[_OPEN_ROWS:]):
+        more = "\n".join([head(headers, align), *rest])
+        blocks.append(folded(counted(len(rest), "more row"), more))
+    blocks += [overview.UNCOSTED_LEGEND] * table.has_uncosted + texts(parts)
     if cut:
         listed = "; ".join(f"{noun} ({count:,})" for noun, count in cut.items())
         blocks.append(f"**Cut to fit GitHub's size limit:** {listed}. The HTML report has them.")
     return "\n\n".join(blocks) + "\n"
 
 
+def _heading(run: Run) -> str:
+    since = f"{run.review.tally} since {code(run.review.since)}" if run.review else ""
+    if since and not run.outcomes:
+        return f"## npucov: {since}"
+    verdict = f"{_MARKS.get(run.verdict, '')}npucov {run.verdict} ({overview.tally(run)})"
+    return f"## {verdict}{f'; {since}' * bool(since)}"
+
+
+def _marked(cells: Sequence[str], align: str) -> list[str]:
+    """Return a table's cells with names as code, changes in bold and a mark on the result."""
+
+    def marked(cell: str) -> str:
+        is_change = "→" in cell or cell.endswith("%)")
+        return f"**{cell}**" if is_change else _MARKS.get(cell.partition(",")[0], "") + cell
+
+    pairs = zip(cells, align, strict=True)
+    return [code(cell) if side == "c" else marked(cell) for cell, side in pairs]
+
+
 def _fitted(parts: Sequence[_Part]) -> tuple[set[_Part], Counter[str]]:
     kept, cut, room = set[_Part](), Counter[str](), MOST_BYTES - _ROOM_FOR_THE_REST
-    for part in sorted(parts, key=lambda part: _ORDER[part.rank]):
-        room -= len(part.text.encode()) + 2
-        if room >= 0:
+    for part in sorted(parts, key=lambda part: _RANKS.index(part.rank)):
+        if (size := len(part.text.encode()) + 2) <= room:
+            room -= size
             kept.add(part)
         else:
-            cut[_RANKS[part.rank]] += 1
+            cut[part.rank] += 1
     return kept, cut
 
 
-def _story(story: Story) -> Iterator[_Part]:
-    heading = f"### {_MARKS[story.verdict]}{_code(story.name)}: {_prose(story.headline)}"
-    yield _Part("headline", heading)
-    for at, problem in enumerate(story.problems):
-        yield _Part("problem" if at else "first problem", _fenced(problem.splitlines()))
-    causes = [_cause(cause) for cause in story.causes[:_FINDINGS]]
-    if more := len(story.causes[_FINDINGS:]):
-        causes[-1] += f"\n\nAnd {counted(more, 'more finding')}."
-    if opening := [_prose(" ".join(story.remarks))] * bool(story.remarks) + causes[:1]:
-        yield _Part("first cause", "\n\n".join(opening))
-    yield from (_Part("cause", text) for text in causes[1:])
-    if story.figures:
-        rows = [(_prose(level), _prose(what), *rest) for level, what, *rest in story.figures]
-        title = counted(len(rows), "changed figure")
-        yield _Part("figures", _folded(title, FIGURE_HEADERS, "llrrr", rows))
-    if story.command:  # whole, since it is there to be copied
-        yield _Part("command", f"Intended? {_code(story.command, len(story.command) * 10)}")
+def _names(names: Iterable[str]) -> str:
+    return some(list(map(code, names)), _NAMES)
 
 
-def _cause(cause: FindingText) -> str:
-    layers = some([_code(layer_name(layer)) for layer in cause.layers], _LAYERS)
-    title = f"**{_prose(cause.title)}**{f' in {layers}' * bool(layers)}"
-    title += f" ({cause.cost})" * bool(cause.cost)
-    lines = [line if line.startswith(("+", "-")) else f" {line}" for line in cause.kernels]
-    lines += [f" {cause.place}"] * bool(cause.place)
-    return f"{title}\n\n{_fenced(lines, 'diff')}" if lines else title
+def _problems(run: Run) -> Iterator[_Part]:
+    """Yield each failure that is not drift once, after the models that have it."""
+    models: dict[str, list[str]] = {text: [] for text in run.problems}
+    for outcome in run.outcomes:
+        is_unexplained = outcome.verdict == "failed" and not overview.has_drift(outcome.diagnosis)
+        for text in outcome.problems or ["a check failed"] * is_unexplained:
+            models.setdefault(text, []).append(outcome.name)
+    blocks = [
+        f"❌ {_names(names)}:\n\n" * bool(names) + fenced(text.splitlines())
+        for text, names in models.items()
+    ]
+    yield from (_Part("problem", block) for block in blocks[:_OPEN_PROBLEMS])
+    if rest := blocks[_OPEN_PROBLEMS:]:
+        title = counted(len(rest), "more problem")
+        yield _Part("problem", folded(title, *rest[:_ROWS], _more(rest, _ROWS)))
 
 
-def _fallbacks(model: str, manifest: Manifest) -> Iterator[_Part]:
-    for name, target in manifest.targets.items():
-        coverage = target.coverage
+def _changes(changes: Sequence[ModelChange], heading: str, room: int) -> Iterator[_Part]:
+    """Yield what the models have in common, then their causes, open as far as `room` lines go."""
+    if not (remarks := overview.remarks(changes)) and not any(c.diagnosis for c in changes):
+        return
+    yield _Part("problem", f"### {heading}")
+    said = [f"{_names(models)}: " * bool(models) + prose(text) for models, text in remarks[:_HITS]]
+    if said:
+        yield _Part("cause", "\n".join(f"- {line}" for line in said) if said[1:] else said[0])
+    causes = shared_causes(changes)
+    for at, cause in enumerate(causes[:_CAUSES]):
+        title, blocks = _cause(cause)
+        room -= sum(block.count("\n") + 1 for block in blocks)
+        yield _Part("cause", folded(title, *blocks, is_open=not at or room > len(causes[:_CAUSES])))
+    if rest := causes[_CAUSES:]:
+        kinds = some([*dict.fromkeys(cause.hits[0].finding.kind for cause in rest)], _HITS)
+        yield _Part("cause", prose(f"And {counted(len(rest), 'more cause')}: {kinds}."))
+
+
+def _cause(cause: SharedCause) -> tuple[str, list[str]]:
+    """Return a line of HTML that tells the cause and its cost, and the blocks that go under it."""
+    finding, hits, models = cause.finding, cause.hits, cause.models
+    where = counted(len(models), "model") if models[_NAMES:] else ", ".join(map(tagged, models))
+    cost = words.finding_cost(finding) or "".join(finding.details[:1] * (len(hits) == 1))
+    if hits[0].slowdown:
+        cost += f" ({'up to ' * (len(hits) > 1)}{growth_text(hits[0].slowdown)})"
+    title = f"<b>{prose(words.finding_title(finding), in_html=True)}</b> in {where}"
+    lines = words.kernel_lines(finding, _KERNELS)
+    lines = [line if line.startswith(("+", "-")) else f" {line}" for line in lines]
+    places = [_hit(hit, len(hits) > 1) for hit in hits[:_HITS]] + [_more(hits, _HITS, "- ")]
+    blocks = [fenced(lines, "diff") * bool(lines), "\n".join(filter(None, places))]
+    return title + f": {prose(cost, in_html=True)}" * bool(cost), [*filter(None, blocks)]
+
+
+def _hit(hit: Hit, is_one_of_several: bool) -> str:
+    """Return where a cause shows in one model, and what it costs there if it shows in others."""
+    finding = hit.finding
+    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
+    said = [f"in {_names(map(layer_name, finding.layers))}"] * bool(finding.layers)
+    if is_one_of_several:
+        costs = [dispatches_text(finding.dispatches)] * bool(finding.dispatches)
+        costs += [f"{growth_text(hit.slowdown)} simulated"] * bool(hit.slowdown)
+        said = [code(hit.model), *said, *[f"({', '.join(costs)})"] * bool(costs)]
+    said += [f"at {code(place)}"] * bool(place)
+    return f"- {' '.join(said)}" * bool(said)
+
+
+def _notes(notes: Sequence[Note]) -> Iterator[_Part]:
+    lines = [f"{_names(models)}: " * bool(models) + prose(text) for models, text in notes]
+    yield from (_Part("note", line) for line in lines[:_OPEN_PROBLEMS])
+    if rest := lines[_OPEN_PROBLEMS:]:
+        title = counted(len(rest), "more note")
+        yield _Part("note", folded(title, *rest[:_ROWS], _more(rest, _ROWS)))
+
+
+def _figures(changes: Sequence[ModelChange]) -> Iterator[_Part]:
+    """Yield the changed figures. If there are too many, each model keeps its first ones."""
+    figures = [
+        (rank, at, (code(change.model), prose(level), prose(what), *values))
+        for at, change in enumerate(changes)
+        if change.diagnosis
+        for rank, (level, what, *values) in enumerate(words.figure_rows(change.diagnosis))
+    ]
+    if figures:
+        listed = [cells for *_, cells in sorted(sorted(figures)[:_ROWS], key=lambda each: each[1])]
+        table = "\n".join([head(("model", *words.FIGURE_HEADERS), "lllrrr"), *map(row, listed)])
+        title = counted(len(figures), "changed figure")
+        yield _Part("folded list", folded(title, table, _more(figures, _ROWS)))
+
+
+class _OnHost:
+    """The fallbacks of all models, by target and by reason."""
+
+    def __init__(self) -> None:
+        self._counts: dict[tuple[str, str], Counter[str]] = {}
+        self._examples: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def add(self, model: str, manifest: Manifest) -> None:
+        for name, target in manifest.targets.items():
+            for fallback in target.coverage.fallbacks:
+                key, file = (name, fallback.reason), manifest.levels[target.level].file
+                self._counts.setdefault(key, Counter())[model] += fallback.count
+                self._examples.setdefault(key, (fallback.kernel, f"{file}:{fallback.line}"))
+
+    def parts(self) -> Iterator[_Part]:
+        ranked = sorted(self._counts.items(), key=lambda item: -item[1].total())
         rows = [
             (
-                _code(f.kernel),
-                _prose(f.reason),
-                f"{f.count:,}",
-                flops(f.flops),
-                f.line,
+                code(key[0]),
+                prose(key[1]),
+                f"{n.total():,}",
+                _names(n),
+                *map(code, self._examples[key]),
             )
-            for f in coverage.fallbacks
+            for key, n in ranked[:_ROWS]
         ]
         if rows:
-            file = manifest.levels[target.level].file
-            count = counted(coverage.fallback_count, "kernel")
-            title = f"{_tagged(model)}: {count} on the host with {_tagged(name)}"
-            headers = ("kernel", "why", "count", "FLOPs", "line")
-            below = f"Lines are those of {_code(file)}."
-            yield _Part("fallbacks", _folded(title, headers, "llrrr", rows, below))
+            headers = ("target", "why", "count", "models", "such as", "at")
+            table = "\n".join([head(headers, "llrlll"), *map(row, rows)])
+            title = f"{counted(sum(n.total() for _, n in ranked), 'kernel')} on the host"
+            yield _Part("folded list", folded(title, table, _more(ranked, _ROWS)))
 
 
-def _folded(
-    title: str,
-    headers: Sequence[str],
-    align: str,
-    rows: Sequence[Sequence[object]],
-    below: str = "",
-) -> str:
-    table = "\n".join([_head(headers, align), *map(_row, rows[:_ROWS])])
-    more = f"And {len(rows) - _ROWS:,} more." * (len(rows) > _ROWS)
-    blocks = (f"<details><summary>{title}</summary>", table, more, below, "</details>")
-    return "\n\n".join(filter(None, blocks))
-
-
-def _head(headers: Sequence[str], align: str) -> str:
-    return f"{_row(headers)}\n{_row([':--' if side == 'l' else '--:' for side in align])}"
-
-
-def _row(cells: Iterable[object]) -> str:
-    """Return a table row. Pipes are escaped, since one ends a cell even inside a code span."""
-    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
-
-
-def _prose(text: str) -> str:
-    """Return a sentence with each word that could be markup, a link or a mention set as code."""
-    pieces = []
-    for is_plain, words in groupby(shorten(printable(text), _TEXT_WIDTH).split(), key=_is_plain):
-        joined = " ".join(words)
-        core = joined.rstrip(",.;:") or joined
-        pieces.append(joined if is_plain else _code(core, _TEXT_WIDTH) + joined[len(core) :])
-    return " ".join(pieces)
-
-
-def _is_plain(word: str) -> bool:
-    return bool(_PLAIN.fullmatch(word)) and not _COMMIT.search(word)
-
-
-def _code(text: str, width: int = _NAME_WIDTH) -> str:
-    text = shorten(printable(text), width) or " "
-    ticks = "`" * (_longest_ticks(text) + 1)
-    pad = " " * ("`" in text)
-    return f"{ticks}{pad}{text}{pad}{ticks}"
-
-
-def _tagged(text: str) -> str:
-    """Return text as code for an HTML block, inside which Markdown is not read."""
-    return f"<code>{html.escape(shorten(printable(text), _NAME_WIDTH))}</code>"
-
-
-def _fenced(lines: Sequence[str], language: str = "text") -> str:
-    if len(lines) > _LINES:  # a compiler's last words, and the remedy, are at the end
-        lines = [lines[0], f"({len(lines) - _LINES + 1} lines cut)", *lines[2 - _LINES :]]
-    text = "\n".join(shorten(printable(line), _TEXT_WIDTH) for line in lines)
-    fence = "`" * max(_longest_ticks(text) + 1, 3)
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _longest_ticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
+def _more(items: Sequence[object], shown: int, bullet: str = "") -> str:
+    return f"{bullet}And {len(items) - shown:,} more." * (len(items) > shown)

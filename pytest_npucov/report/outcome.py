@@ -6,6 +6,8 @@ from typing import Literal
 
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report.review import Review
+from pytest_npucov.report.totals import Totals
 
 Verdict = Literal["passed", "failed", "updated", "not checked", "analysed"]
 
@@ -22,6 +24,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     floor: float | None = None
     update_command: str = ""
+    before: dict[str, Totals] = field(default_factory=dict)
+    """The totals of the baselines that the diagnosis compared with, by target."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Run:
     notes: Sequence[str] = ()
     problems: Sequence[str] = ()
     """Failures that belong to no one model."""
+    review: Review | None = None
+    """What changed since an earlier commit. It has no part in the verdict."""
+    accepting: Callable[[list[str]], str] | None = None
+    """Returns the one command that stores the baselines of several models."""
 
     @property
     def verdict(self) -> Verdict:

@@ -1,12 +1,15 @@
-"""What the Markdown and HTML reports say before their tables, in the same words."""
+"""What the reports say of a run's failures and changes, in the same words."""
 
 import textwrap
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from pytest_npucov.guard.findings import Finding
+from pytest_npucov.guard.findings import Diagnosis, Finding
 from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.review import ModelChange
+from pytest_npucov.report.summary import Note
 from pytest_npucov.support.figures import counted
 
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
@@ -46,6 +49,75 @@ def tally(run: Run) -> str:
     return counted(len(run.outcomes), "model") + f": {each}" * (len(counts) > 1)
 
 
+def has_drift(diagnosis: Diagnosis | None) -> bool:
+    return bool(diagnosis and any(figure.status != "ignored" for figure in diagnosis.figures))
+
+
+def drift(run: Run) -> list[ModelChange]:
+    """Return the models that differ from the baselines which the run started with."""
+    return [
+        ModelChange(outcome.name, "changed", outcome.before, diagnosis=outcome.diagnosis)
+        for outcome in run.outcomes
+        if has_drift(outcome.diagnosis)
+    ]
+
+
+def accepted(run: Run) -> list[ModelChange]:
+    """Return what the review has to tell, without the changes that are told as drift."""
+    told = {c.model: c.diagnosis.figures for c in drift(run) if c.diagnosis}
+    return [
+        change
+        for change in (run.review.models if run.review else ())
+        if change.notes or (change.diagnosis and change.diagnosis.figures != told.get(change.model))
+    ]
+
+
+def accepting(run: Run) -> str:
+    """Return the command that stores all the drift, or nothing if there is none to store."""
+    stale = [outcome for outcome in run.outcomes if _is_stale(outcome)]
+    if stale and run.accepting:
+        return run.accepting([outcome.name for outcome in stale])
+    return " && ".join(filter(None, dict.fromkeys(outcome.update_command for outcome in stale)))
+
+
+def _is_stale(outcome: Outcome) -> bool:
+    figures = outcome.diagnosis.figures if outcome.diagnosis else ()
+    return outcome.verdict != "updated" and any(f.status in ("failed", "improved") for f in figures)
+
+
+def remarks(changes: Sequence[ModelChange], with_headlines: bool = True) -> list[Note]:
+    """Return what is said of these changes besides their causes, each sentence once.
+
+    Models are named unless it holds for all. A headline is given where no cause would tell it.
+    """
+    models: dict[str, list[str]] = {}
+    for change in changes:
+        said = list(change.notes)
+        if diagnosis := change.diagnosis:
+            said += diagnosis.notes
+            if len(changes) == 1 or not diagnosis.failed:
+                said.insert(0, _sentence(words.where(diagnosis)))
+            if with_headlines and (len(changes) == 1 or not diagnosis.findings):
+                said.insert(0, _sentence(words.headline(diagnosis)))
+        for text in said:
+            models.setdefault(text, []).append(change.model)
+    return [(names * (len(names) < len(changes)), text) for text, names in models.items()]
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def review_stories(run: Run, most_kernels: int) -> list[Story]:
+    """Return a story for each model that the review has something to tell of."""
+    found = []
+    for change in accepted(run):
+        as_run = Outcome(change.model, "passed", lambda: None, change.diagnosis)
+        story = _story(as_run, most_kernels) or Story(change.model, "", "", [], [], [], [], "")
+        found.append(replace(story, verdict=change.status, remarks=story.remarks + change.notes))
+    return found
+
+
 def stories(run: Run, most_kernels: int) -> list[Story]:
     """Return a story for each model that drifted or has a problem, the failed ones first."""
     told = filter(None, (_story(outcome, most_kernels) for outcome in run.outcomes))
@@ -54,7 +126,7 @@ def stories(run: Run, most_kernels: int) -> list[Story]:
 
 def _story(outcome: Outcome, most_kernels: int) -> Story | None:
     name, verdict, diagnosis = outcome.name, outcome.verdict, outcome.diagnosis
-    if not diagnosis or all(figure.status == "ignored" for figure in diagnosis.figures):
+    if diagnosis is None or not has_drift(diagnosis):
         if verdict != "failed" and not outcome.problems:
             return None
         headline, problems = _first_problem(outcome.problems)
@@ -63,16 +135,15 @@ def _story(outcome: Outcome, most_kernels: int) -> Story | None:
     if problems and not diagnosis.failed:  # the drift is not why it failed
         headline, problems = _first_problem(problems)
     where = words.where(diagnosis)
-    is_stale = any(figure.status in ("failed", "improved") for figure in diagnosis.figures)
     return Story(
         name=name,
         verdict=verdict,
         headline=headline,
-        remarks=[f"{where[:1].upper()}{where[1:]}.", *diagnosis.notes],
+        remarks=[_sentence(where), *diagnosis.notes],
         problems=problems,
         causes=[_cause(finding, most_kernels) for finding in diagnosis.findings],
         figures=words.figure_rows(diagnosis),
-        command=outcome.update_command * (is_stale and verdict != "updated"),
+        command=outcome.update_command * _is_stale(outcome),
     )
 
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.outcome import Outcome, Run
-from pytest_npucov.support.figures import counted, flops, milliseconds, number, percent, scaled
+from pytest_npucov.support.figures import (
+    counted,
+    flops,
+    milliseconds,
+    number,
+    percent,
+    scaled,
+    share_text,
+)
 
 Note = tuple[list[str], str]
 """Some models, or none for the whole run, and what there is to say of them."""
@@ -17,6 +25,7 @@ _PLACEMENT = {
     "lowered": "what the compiler lowered",
     "rules": "assumed from the target's rules",
 }
+_SOURCES = {"table": "its table", "python": "its cost model", "analytical": "the analytical model"}
 _COMPILER_CHOSE = {
     "devices": "put {} of FLOPs on the NPU's devices",
     "lowered": "lowered {} of FLOPs to the NPU's ops",
@@ -45,7 +54,7 @@ class Summary:
             self._read += 1
             for target, data in manifest.targets.items():
                 self.rows.append((name, target, *_cells(data, outcome.floor), *result))
-                self._bases.setdefault(basis_text(data), {})[name] = None
+                self._bases.setdefault(target_basis(data), {})[name] = None
         for note in [*(_caveats(manifest) if manifest else ()), *outcome.notes]:
             self._notes.setdefault(note, {})[name] = None
 
@@ -63,10 +72,14 @@ class Summary:
         return [*of_models, *(([], text) for text in self._run.notes)]
 
 
-def basis_text(target: TargetData) -> str:
+def basis_text(level: str, fusion: str, placed_by: str) -> str:
     """Return a sentence that says whether figures rest on the compiler's decisions or on ours."""
-    fusion, placement = _FUSION[target.profile.fusion], _PLACEMENT[target.coverage.basis]
-    return f"At {target.level}, fusion is {fusion}, and placement is {placement}."
+    placement = _PLACEMENT.get(placed_by, _PLACEMENT["rules"])
+    return f"At {level}, fusion is {_FUSION[fusion]}, and placement is {placement}."
+
+
+def target_basis(target: TargetData) -> str:
+    return basis_text(target.level, target.profile.fusion, target.coverage.basis)
 
 
 def npu_share(share: float | None, uncosted: int, floor: float | None = None) -> str:
@@ -89,18 +102,22 @@ def _cells(target: TargetData, floor: float | None) -> tuple[str, ...]:
 def _caveats(manifest: Manifest) -> Iterator[str]:
     """Yield what a reader must know to judge the summary's figures, such as what they omit."""
     yield from manifest.notes
-    for name, level in manifest.levels.items():
-        if unknown := level.uncosted:
-            first = unknown[0]
-            yield (
-                f"{counted(len(unknown), 'op')} at {name} uncosted and in no total, such as "
-                f"{first.op} at {level.file}:{first.line}: {first.reason}."
-            )
+    if levels := [name for name, level in manifest.levels.items() if level.uncosted]:
+        name = next((t.level for t in manifest.targets.values() if t.level in levels), levels[-1])
+        level, others = manifest.levels[name], ", ".join(each for each in levels if each != name)
+        first = level.uncosted[0]
+        yield (
+            f"{counted(len(level.uncosted), 'op')} at {name} uncosted and in no total, such as "
+            f"{first.op} at {level.file}:{first.line}: {first.reason}."
+        ) + f" Also at {others}." * bool(others)
     for name, target in manifest.targets.items():
         coverage, profile = target.coverage, target.profile
         if coverage.basis in _COMPILER_CHOSE:
             chose = _COMPILER_CHOSE[coverage.basis].format(percent(coverage.percent))
             yield f"The compiler {chose}; {name} could take {percent(coverage.supported_percent)}."
+        if len(sources := profile.cycles_by_source) > 1 and (whole := profile.cycles):
+            shares = (f"{share_text(n / whole)} is from {_SOURCES[s]}" for s, n in sources.items())
+            yield f"Of the simulated time on {name}, {', '.join(shares)}."
         if profile.peak_memory_bytes > profile.device_memory_bytes:
             yield (
                 f"Simulated peak memory is {scaled(profile.peak_memory_bytes, 'B')}, and "

@@ -10,6 +10,7 @@ from pytest_npucov.project.config import read_config
 from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.totals import totals_of
 
 # 2 x 16 x 16 cells at 500 MHz are 512 GOPS, and 8 bytes a cycle are 4 GB/s.
 TARGET = """
@@ -69,7 +70,14 @@ def outcome_of(tmp_path_factory):
         stored = baselines_of(analysed(before, name, config)[0], policy)
         diagnosis = diagnose(stored, baselines_of(manifest, policy), policy, manifest)
         verdict = "failed" if diagnosis.failed else "passed"
-        return Outcome(name, verdict, lambda: manifest, diagnosis, update_command="pytest --store")
+        return Outcome(
+            name,
+            verdict,
+            lambda: manifest,
+            diagnosis,
+            update_command="pytest --store",
+            before=totals_of(stored),
+        )
 
     return make
 

@@ -18,7 +18,9 @@ def test_a_ci_job_leaves_its_reports_and_a_change_to_accept(job, repository, tmp
     accept = re.search(r"^    npucov (accept .*)", page, re.MULTILINE)[1]
 
     def run(command):
-        words = shlex.split(command.replace("$GITHUB_STEP_SUMMARY", "summary.md"))
+        words = shlex.split(
+            command.replace("$GITHUB_STEP_SUMMARY", "summary.md").replace("$BASE", "HEAD")
+        )
         return subprocess.run([sys.executable, "-m", *words], cwd=tmp_path, check=False).returncode
 
     dump = tmp_path / "module.1.input.mlir"
@@ -26,6 +28,12 @@ def test_a_ci_job_leaves_its_reports_and_a_change_to_accept(job, repository, tmp
     (tmp_path / "summary.md").write_text("An earlier step.\n")
     dump.write_text(mlp(2))
     assert run("pytest --npucov --npucov-update") == 0
+    for words in (
+        "init -q",
+        "add baselines",
+        "-c user.name=A -c user.email=a@example.com commit -qm A",
+    ):
+        subprocess.run(["git", *words.split()], cwd=tmp_path, check=True)
     dump.write_text(mlp(3))
     assert run(check) == 1
     reports = {path.name for path in (tmp_path / "reports").iterdir()}
@@ -34,7 +42,8 @@ def test_a_ci_job_leaves_its_reports_and_a_change_to_accept(job, repository, tmp
     appended = b"\n" + comment if job == "GitHub Actions" else b""
     assert (tmp_path / "summary.md").read_bytes() == b"An earlier step.\n" + appended
     assert run(f"pytest_npucov {accept}") == 0
-    assert run("pytest --npucov") == 0
+    assert run(check) == 0
+    assert "layers.2.proj" in (tmp_path / "reports" / "npucov.md").read_text("utf-8")
 
 
 def test_the_schema_example_passes(repository, project):

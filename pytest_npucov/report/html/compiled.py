@@ -45,7 +45,9 @@ def dispatch_rows(level: LevelData, kernels: Kernels) -> list[SearchRow]:
             ],
             count=0 if dispatch.is_command else dispatch.trips,
             place=place,
-            layers=[printable(layer) for layer in {dispatch.layer, *(k.layer for k in held)}],
+            layers=[
+                printable(layer_name(layer)) for layer in {dispatch.layer, *(k.layer for k in held)}
+            ],
             tip=printable(", ".join(dict.fromkeys(kernel.work.name for kernel in held))),
         )
 

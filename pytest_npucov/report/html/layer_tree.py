@@ -1,20 +1,30 @@
 """The rows of the page's module tree."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from pytest_npucov.guard.findings import Diagnosis, LayerChange
 from pytest_npucov.layers.paths import path_order
 from pytest_npucov.layers.tree import lineage, parent
 from pytest_npucov.manifest.rows import HOST, StoredKernel
 from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.report.html.tables import Kernels, flops_text, simulated_ms, time_text
-from pytest_npucov.report.text import layer_name
+from pytest_npucov.report.text import layer_name, shorten
+from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.errors import printable
-from pytest_npucov.support.figures import number, scaled
+from pytest_npucov.support.figures import counted, number, scaled
 
-_MOST_OPENED = 12
+_MOST_OPENED, _NAME_WIDTH = 12, 160
+
+
+class Sides(Struct):
+    """A layer's kernels before and after. Each is its text, and whether the other side differs."""
+
+    level: str
+    old: list[tuple[str, bool]]
+    new: list[tuple[str, bool]]
 
 
 class TreeRow(Struct):
@@ -28,27 +38,44 @@ class TreeRow(Struct):
     cells: list[str]
     share: float
     """Its part of the simulated time, from 0 to 1."""
-    is_changed: bool
     is_open: bool
+    change: str
+    """How the module's own kernels changed, if they did."""
+    change_below: str
+    """How all that is below it changed, which shows while it is closed."""
+    sides: Sides | None
 
 
-def tree_rows(level: LevelData, kernels: Kernels, changed: Collection[str]) -> list[TreeRow]:
+def tree_rows(
+    level: LevelData, kernels: Kernels, diagnosis: Diagnosis | None, target: str
+) -> list[TreeRow]:
     """Return the root and every module, parents first. The way to a few changed layers is open."""
     below: dict[str, list[StoredKernel]] = {"": []}
     weights = Counter[str]()
     own = kernels.per_call.grouped(lambda row: row.layer)
-    for path in {*level.layers, *own}:
+    changed = {change.layer: change for change in diagnosis.layer_changes} if diagnosis else {}
+    # Of a layer that only moved to the host, the kernels are as they were.
+    changed_below: dict[str, list[str]] = {}
+    marked = {*changed, *(diagnosis.layers if diagnosis else ())}
+    for path in marked:
+        for above in lineage(path)[:-1]:
+            changed_below.setdefault(above, []).append(path)
+
+    def cost(paths: Sequence[str]) -> str:
+        return _cost([changed[path] for path in sorted(paths) if path in changed], target)
+
+    for path in {*level.layers, *own, *marked}:
         for above in lineage(path):
             below.setdefault(above, []).extend(own.get(path, ()))
             weights[above] += level.layers[path].weight_bytes if path in level.layers else 0
     paths = sorted(below, key=lambda path: path_order(path) if path else ())
     places = {path: at for at, path in enumerate(paths)}
-    opened = {above for path in changed for above in lineage(path)[:-1]}
     whole_ms = simulated_ms(kernels) or 1
 
     def row(path: str) -> TreeRow:
         table, layer = Kernels(below[path]), level.layers.get(path)
         on_host = table.where(lambda row: row.place == HOST).executions
+        inside = changed_below.get(path, [])
         return TreeRow(
             path=printable(path),
             name=layer_name(printable(path.rpartition(".")[2])),
@@ -62,8 +89,33 @@ def tree_rows(level: LevelData, kernels: Kernels, changed: Collection[str]) -> l
                 time_text(table),
             ],
             share=round(simulated_ms(table) / whole_ms, 4),
-            is_changed=path in changed,
-            is_open=path in opened and len(opened) <= _MOST_OPENED,
+            is_open=bool(inside) and len(changed_below) <= _MOST_OPENED,
+            change=f"changed{cost([path])}" * (path in marked),
+            change_below=f"{counted(len(inside), 'layer')} changed below{cost(inside)}"
+            * bool(inside),
+            sides=_sides(changed[path]) if path in changed else None,
         )
 
     return [row(path) for path in paths]
+
+
+def _cost(changes: Sequence[LayerChange], target: str) -> str:
+    """Return what some changes cost together, after a colon, or nothing if they cost nothing."""
+    time_ms = sum(
+        change.simulated_ms_by_target.get(target, change.simulated_ms) or 0 for change in changes
+    )
+    dispatches = sum(change.dispatches for change in changes)
+    costs = [dispatches_text(dispatches)] * bool(dispatches)
+    costs += [f"{'+' * (time_ms > 0)}{number(time_ms)} ms simulated"] * bool(round(time_ms, 12))
+    return f": {', '.join(costs)}" * bool(costs)
+
+
+def _sides(change: LayerChange) -> Sides:
+    old, new = (
+        [
+            (shorten(printable(f"{count:,} x {name}"), _NAME_WIDTH), other.get(name) != count)
+            for name, count in own.items()
+        ]
+        for own, other in ((change.old, change.new), (change.new, change.old))
+    )
+    return Sides(printable(change.level), old, new)

@@ -1,6 +1,7 @@
 """A run as one HTML file that works offline."""
 
 from pytest_npucov.report import overview
+from pytest_npucov.report.change_table import ChangeTable
 from pytest_npucov.report.diagnosis import FIGURE_HEADERS
 from pytest_npucov.report.html.embedding import page_html
 from pytest_npucov.report.html.tables import PageTable
@@ -14,12 +15,16 @@ _KERNELS_OF_A_FINDING = 12
 def run_html(run: Run) -> str:
     """Return the verdict, findings and summary, then a view of each model on each target."""
     views: list[View] = []
-    summary = Summary(run)
+    summary, table = Summary(run), ChangeTable(run)
+    reviewed = {change.model: change.diagnosis for change in overview.accepted(run)}
     for outcome in sorted(run.outcomes, key=lambda outcome: outcome.verdict != "failed"):
         manifest = outcome.load()
         summary.add(outcome, manifest)
         if manifest:
-            views += (view_of(outcome, manifest, target) for target in manifest.targets)
+            drift = outcome.diagnosis if overview.has_drift(outcome.diagnosis) else None
+            changes = drift or reviewed.get(outcome.name)
+            views += (view_of(outcome, manifest, target, changes) for target in manifest.targets)
+    headers, align, rows = table.laid_out("→")
     return page_html(
         "run.html",
         run=run,
@@ -27,8 +32,10 @@ def run_html(run: Run) -> str:
         stories=overview.stories(run, _KERNELS_OF_A_FINDING),
         figures_table=lambda rows: PageTable(FIGURE_HEADERS, "lcrrr", rows),
         summary=summary,
+        review_table=PageTable(headers, align.replace("c", "l"), rows),
+        review_stories=overview.review_stories(run, _KERNELS_OF_A_FINDING),
         legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),
-        notes=summary.notes,
+        notes=summary.notes + table.bases * (not views),
         views=views,
         viewed={view.model for view in views},
     )

@@ -123,7 +123,7 @@ def kernel_rows(kernels: Kernels) -> list[SearchRow]:
             figures=[row.trips, row.flops, row.simulated_ms, row.line],
             count=row.trips,
             place=row.place,
-            layers=[printable(row.layer)],
+            layers=[printable(layer_name(row.layer))],
             tip=printable(row.op) + " uncosted" * (row.flops is None),
         )
         for row in kernels

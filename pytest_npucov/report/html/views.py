@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kinds import GEMM
+from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.rows import StoredKernel, kernel_table
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
@@ -13,7 +14,7 @@ from pytest_npucov.report.html.layer_tree import tree_rows
 from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
-from pytest_npucov.report.summary import basis_text, npu_share
+from pytest_npucov.report.summary import npu_share, target_basis
 from pytest_npucov.support.figures import (
     counted,
     flops,
@@ -65,7 +66,8 @@ class View:
     """Charts, layers and kernels, which the script unpacks when the view is chosen."""
 
 
-def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
+def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis | None) -> View:
+    """Return the view on the target `name`. `changes` are those that the module tree marks."""
     target = manifest.targets[name]
     level, kernels = manifest.levels[target.level], kernel_table(manifest, name)
     rows = kernels.rows
@@ -79,7 +81,7 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         "groups": times.shares_chart(bars) if bars else None,
         "timeline": charts.timeline(rows),
     }
-    layers = tree_rows(level, kernels, set(outcome.diagnosis.layers if outcome.diagnosis else ()))
+    layers = tree_rows(level, kernels, changes, name)
     records = {"kernels": tables.kernel_rows(kernels)}
     if level.all_dispatches:
         records["dispatches"] = compiled.dispatch_rows(level, kernels)
@@ -90,7 +92,7 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str) -> View:
         level=target.level,
         file=level.file,
         tiles=_tiles(target, level, outcome.floor),
-        basis=basis_text(target),
+        basis=target_basis(target),
         left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." * bool(unknown),
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
         lowering=manifest.lowering.levels,

@@ -6,8 +6,11 @@ import pytest
 from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.project.loading import settings_for
 from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.report.history import Step
 from pytest_npucov.report.html import charts
+from pytest_npucov.report.html.history_chart import history_chart, history_html
 from pytest_npucov.report.html.sankey import sankey
+from pytest_npucov.report.totals import Totals
 
 
 @pytest.fixture
@@ -57,6 +60,21 @@ def test_the_pareto_chart_gives_an_uncosted_kind_no_bar(uncosted):
     chart = charts.pareto(manifest.levels["global-opt"].kinds, kernel_table(manifest, "npu").rows)
     assert chart["layout"]["xaxis"]["ticktext"] == ["matmul", "unknown (uncosted)"]
     assert [series["y"] for series in chart["data"]] == [[pytest.approx(100), None]] * 3
+
+
+def test_a_history_has_a_line_for_each_known_figure_and_a_gap_where_it_is_unknown(opened, tmp_path):
+    totals = [Totals(2, "stream", dispatches=n, simulated_latency_ms=n / 10) for n in (5, 7)]
+    steps = [
+        Step(f"{at}" * 40, "2026-01-02", "<b>Bump</b>", "net", "npu", own, "fusion lost")
+        for at, own in enumerate([totals[0], None, totals[1]])
+    ]
+    assert [line["y"] for line in history_chart(steps)["data"]] == [[5, None, 7], [0.5, None, 0.7]]
+    (tmp_path / "history.html").write_text(history_html(steps), encoding="utf-8")
+    page = opened(tmp_path / "history.html")
+    page.locator("[data-drawn]").wait_for()
+    assert page.locator(".point").count() == 4
+    newest = page.locator("tbody tr").first.inner_text().split("\t")
+    assert newest == ["22222222", "2026-01-02", "<b>Bump</b>", "7", "0.7 ms", "fusion lost"]
 
 
 def bands_of(chart):

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from dataclasses import replace
 
@@ -89,6 +90,23 @@ def test_the_tree_opens_at_what_changed_and_leads_to_a_layers_kernels(opened, ou
     assert found("layers.1") == [1]
     assert found("layers.{0,9..11}.proj") == [0, 9, 10, 11]
     assert found("layers.{1..3}.proj f32, layers.20") == [2, 20]
+
+
+def test_a_changed_layer_has_its_kernels_side_by_side_and_a_closed_branch_its_cost(
+    opened, drifted, outcome_of, mlp
+):
+    page = opened([drifted])
+    page.click(".cause a")
+    sides = page.locator(".sides")
+    assert sides.locator(".old .went").inner_text() == "1 x matmul bf16 8x64x64"
+    assert re.fullmatch(r"1 x matmul .*f32.* 8x64x64", sides.locator(".new .came").inner_text())
+    assert page.locator(".below").count() == 0
+    page.click('[title="layers"] .branch')
+    told = re.fullmatch(r"1 layer changed below: \+(.*) ms simulated", page.inner_text(".below"))
+    was, now = (
+        outcome.load().targets["npu"].kernel_cycles[2] for outcome in (outcome_of(mlp(4)), drifted)
+    )
+    assert float(told[1]) == pytest.approx((now - was) / 500e3, rel=0.01)
 
 
 LOOP = """

@@ -68,6 +68,21 @@ async function draw(element, figure) {
   element.dataset.drawn = "";
 }
 
+/** Calls a function once for each element, when it comes near the screen. */
+function whenNear(elements, action) {
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+        watcher.unobserve(target);
+        action(target);
+      }
+    },
+    { rootMargin: "100px" },
+  );
+  elements.forEach((element) => watcher.observe(element));
+  return watcher;
+}
+
 function eraseCharts() {
   for (const element of drawnCharts.keys()) {
     window.Plotly?.purge(element);

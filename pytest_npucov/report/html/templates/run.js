@@ -21,16 +21,7 @@ async function show(view) {
   if (view !== current) return [];
   const drawIn = (element) => draw(element, charts[element.dataset.chart]);
   watcher?.disconnect();
-  watcher = new IntersectionObserver(
-    (entries, observer) => {
-      for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-        observer.unobserve(target);
-        drawIn(target);
-      }
-    },
-    { rootMargin: "100px" },
-  );
-  view.querySelectorAll(".chart").forEach((element) => watcher.observe(element));
+  watcher = whenNear(view.querySelectorAll(".chart"), drawIn);
   return [
     layerTree(partOf(view, "layers"), layers),
     ...Object.entries(records).map(([name, rows]) => searchTable(partOf(view, name), rows)),

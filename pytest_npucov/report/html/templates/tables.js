@@ -1,6 +1,7 @@
 // The layer tree, and the tables that can be searched. Names only ever become text nodes.
 
 const PAGE_ROWS = 25;
+const COMPARED_AT_ONCE = 4;
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -23,6 +24,7 @@ function layerTree(section, layers) {
   const children = layers.map(() => []);
   layers.forEach((layer, at) => at && children[layer.parent].push(at));
   const open = new Set([...layers.keys()].filter((at) => layers[at].is_open));
+  const compared = new Set(); // the layers that show their old and new kernels
   let chosen = new Set();
 
   // A child that is nearly all of its parent says nothing new, so opening goes on through it.
@@ -32,22 +34,44 @@ function layerTree(section, layers) {
     children[at].filter(isAll).forEach(unfold);
   }
 
+  /** Returns a button that takes a row out of a set, or has `add` put it in. */
+  function toggle(className, text, at, set, add) {
+    const control = button(className, text, () => {
+      if (!set.delete(at)) add(at);
+      render();
+      section.querySelector(`[class="${className}"][data-at="${at}"]`).focus();
+    });
+    control.dataset.at = at;
+    control.setAttribute("aria-expanded", set.has(at));
+    return control;
+  }
+
+  function sidesRow({ level, old, new: now }, depth) {
+    const side = (title, kernels, way) =>
+      make(
+        "div",
+        way === "went" ? "old" : "new",
+        make("div", "muted", `${title}, at ${level}${kernels.length ? "" : ": no kernels"}`),
+        ...kernels.map(([text, differs]) => make("div", `change ${differs ? way : ""}`, text)),
+      );
+    const cell = make("td", "", make("div", "sides", side("Old", old, "went"), side("New", now, "came")));
+    cell.colSpan = section.querySelectorAll("th").length;
+    cell.style.setProperty("--depth", depth + 1);
+    return make("tr", "", cell);
+  }
+
   function row(at, depth) {
     const layer = layers[at];
     let name = make("span", "leaf", layer.name);
     if (children[at].length) {
-      name = button("branch", layer.name, () => {
-        if (!open.delete(at)) unfold(at);
-        render();
-        section.querySelector(`[data-at="${at}"]`).focus();
-      });
-      name.dataset.at = at;
-      name.setAttribute("aria-expanded", open.has(at));
+      name = toggle("branch", layer.name, at, open, unfold);
     }
     const first = make("td", "", name, " ", make("span", "muted", layer.module_class));
     first.style.setProperty("--depth", depth);
     first.title = layer.path;
-    if (layer.is_changed) first.append(" ", make("span", "badge updated", "changed"));
+    if (layer.sides) first.append(" ", toggle("badge changed", layer.change, at, compared, () => compared.add(at)));
+    else if (layer.change) first.append(" ", make("span", "badge changed", layer.change));
+    if (layer.change_below && !open.has(at)) first.append(" ", make("span", "badge changed below", layer.change_below));
     const [kernels, host, ...figures] = layer.cells;
     const listing = make("a", "", kernels);
     const folded = layer.path.replace(/[{}]/g, "$&$&");
@@ -70,6 +94,7 @@ function layerTree(section, layers) {
     const rows = document.createDocumentFragment();
     const visit = (at, depth) => {
       rows.append(row(at, depth));
+      if (compared.has(at)) rows.append(sidesRow(layers[at].sides, depth));
       if (open.has(at)) children[at].forEach((child) => visit(child, depth + 1));
     };
     visit(0, 0);
@@ -78,10 +103,15 @@ function layerTree(section, layers) {
 
   unfold(0);
   return () => {
-    const name = asked().get("layer");
+    const name = asked().get("layer"); // the root's name stands for its own kernels alone
     const isNamed = name ? layerTest(name, false) : () => false;
-    chosen = new Set([...layers.keys()].filter((at) => isNamed(layers[at].path)));
-    for (let at of chosen) while ((at = layers[at].parent) !== null) open.add(at);
+    chosen = new Set([...layers.keys()].filter((at) => isNamed(layers[at].path || layers[at].name)));
+    // A finding may name a block, whose changed layers are further down.
+    const isWithin = name ? layerTest(name, true) : isNamed;
+    const changed = [...layers.keys()].filter((at) => layers[at].sides && isWithin(layers[at].path || layers[at].name));
+    const first = changed.slice(0, COMPARED_AT_ONCE);
+    first.forEach((at) => compared.add(at));
+    for (let at of [...chosen, ...first]) while ((at = layers[at].parent) !== null) open.add(at);
     render();
   };
 }

@@ -1,0 +1,1 @@
+"""Baselines as git holds them: at one commit for a review, and at each one for a history."""

@@ -1,0 +1,97 @@
+"""The table that opens a comment or a review: each model's totals, and how they changed."""
+
+from dataclasses import dataclass
+
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.summary import Note, basis_text, npu_share
+from pytest_npucov.report.totals import COLUMNS, Totals, manifest_totals
+
+# The other columns appear only if some model's figure changed by a notable share.
+_ALWAYS = ("on host", "NPU FLOPs", "dispatches", "transient", "simulated latency")
+_NOTABLE = 0.05
+_TIME = "NPU time"
+_FIRST = ("failed", "not compared", "removed", "changed", "updated", "added")
+
+
+@dataclass
+class _Row:
+    model: str
+    target: str
+    before: Totals | None
+    after: Totals | None
+    result: list[str]
+    time_share: str = ""
+    floor: float | None = None
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Return a sort key: failures first, and then whatever slowed down most."""
+        urgency = min((_FIRST.index(word) for word in self.result if word in _FIRST), default=9)
+        return urgency, -COLUMNS["simulated latency"].growth(self.before, self.after)
+
+
+class ChangeTable:
+    """Old figures are those of the review if the run has one, and else those of the baselines."""
+
+    def __init__(self, run: Run) -> None:
+        self._reviewed = (
+            {change.model: change for change in run.review.models} if run.review else {}
+        )
+        self._rows: dict[str, list[_Row]] = {}
+        for name, change in self._reviewed.items():
+            self._rows[name] = _rows(name, change.before, change.after, [change.status])
+
+    def add(self, outcome: Outcome, manifest: Manifest | None) -> None:
+        name, result = outcome.name, list[str]([outcome.verdict]) * (outcome.verdict != "analysed")
+        before, after = outcome.before, manifest_totals(manifest) if manifest else {}
+        if change := self._reviewed.get(name):
+            before, after = change.before, after or change.after
+            result += [change.status] * (change.status != "unchanged")
+        self._rows[name] = rows = _rows(name, before if after else {}, after, result)
+        for row in rows:
+            if manifest and (target := manifest.targets.get(row.target)):
+                coverage, row.floor = target.coverage, outcome.floor
+                row.time_share = npu_share(coverage.time_percent, coverage.uncosted_count)
+
+    @property
+    def has_uncosted(self) -> bool:
+        return any(row.after and row.after.uncosted for row in self._all())
+
+    @property
+    def bases(self) -> list[Note]:
+        """Return what the figures rest on. Models are named only where they differ in that."""
+        models: dict[str, dict[str, None]] = {}
+        for row in self._all():
+            if totals := row.after:
+                text = basis_text(totals.level, totals.fusion, totals.placed_by)
+                models.setdefault(text, {})[row.model] = None
+        return [([*names] * (len(models) > 1), text) for text, names in models.items()]
+
+    def laid_out(self, arrow: str) -> tuple[list[str], str, list[tuple[str, ...]]]:
+        """Return the headers, the alignment and the rows. `c` aligns a name, which is code."""
+        rows = sorted(self._all(), key=lambda row: row.rank)
+        columns = {"model": [row.model for row in rows], "target": [row.target for row in rows]}
+        for header, column in COLUMNS.items():
+            cells = [column.change(row.before, row.after, arrow, row.floor) for row in rows]
+            is_notable = any(abs(column.growth(row.before, row.after)) >= _NOTABLE for row in rows)
+            if is_notable or (header in _ALWAYS and set(cells) != {"-"}):
+                columns[header] = cells
+            if header == "NPU FLOPs" and any(row.time_share for row in rows):
+                columns[_TIME] = [row.time_share or "-" for row in rows]
+        align = "cc" + "r" * (len(columns) - 2)
+        if any(row.result for row in rows):
+            columns["result"], align = [", ".join(row.result) for row in rows], f"{align}l"
+        return list(columns), align, list(zip(*columns.values(), strict=True))
+
+    def _all(self) -> list[_Row]:
+        return [row for rows in self._rows.values() for row in rows]
+
+
+def _rows(
+    model: str, before: dict[str, Totals], after: dict[str, Totals], result: list[str]
+) -> list[_Row]:
+    return [
+        _Row(model, target, before.get(target), after.get(target), result)
+        for target in after or before or ["-"]
+    ]

@@ -1,0 +1,107 @@
+"""The commits that changed a project's baselines, as a table, JSON and CSV."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from pytest_npucov.report.diagnosis import finding_title, headline
+from pytest_npucov.report.review import SHORT_ID, ModelChange
+from pytest_npucov.report.text import csv_text, some_layers, table, wrapped
+from pytest_npucov.report.totals import COLUMNS, Totals
+from pytest_npucov.support.errors import printable
+from pytest_npucov.support.figures import counted
+
+_FOLLOWED = ("NPU FLOPs", "dispatches", "transient", "simulated peak", "simulated latency")
+_LAYERS = 2
+_WITHOUT_DRIFT = {
+    "added": "first stored",
+    "removed": "removed",
+    "unchanged": "stored again, without drift",
+}
+
+
+class Step(NamedTuple):
+    """What one commit made of one model on one target."""
+
+    commit: str
+    date: str
+    subject: str
+    model: str
+    target: str
+    totals: Totals | None
+    """It is None once the baselines are gone, and while they cannot be read."""
+    cause: str
+
+
+def steps_of(commit: str, date: str, subject: str, change: ModelChange) -> Iterator[Step]:
+    cause = _cause(change)
+    for target in {**change.before, **change.after} or [""]:
+        yield Step(commit, date, subject, change.model, target, change.after.get(target), cause)
+
+
+def _cause(change: ModelChange) -> str:
+    """Return the costliest finding, with whatever the compiler is not to blame for."""
+    diagnosis = change.diagnosis
+    if diagnosis is None:
+        return " ".join(change.notes) or _WITHOUT_DRIFT[change.status]
+    if not diagnosis.findings:
+        return " ".join([*diagnosis.notes, *change.notes]) or headline(diagnosis)
+    first, *others = diagnosis.findings
+    inside = f" in {some_layers(first.layers, _LAYERS)}" * bool(first.layers)
+    more = f"; and {counted(len(others), 'more finding')}" * bool(others)
+    return ". ".join([finding_title(first) + inside + more, *change.notes])
+
+
+def series_of(steps: Sequence[Step]) -> dict[str, list[Step]]:
+    """Return the steps of each model on each target, under a title such as `net on edge`."""
+    series: dict[tuple[str, str], list[Step]] = {}
+    for step in steps:
+        series.setdefault((step.model, step.target), [])
+    for step in steps:  # a step whose baselines cannot be read belongs to all the model's targets
+        own = [key for key in series if key[0] == step.model and key[1]] if not step.target else []
+        for key in own or [(step.model, step.target)]:
+            series[key].append(step)
+    return {" on ".join(filter(None, key)): series[key] for key in sorted(series) if series[key]}
+
+
+def figure_cells(steps: Sequence[Step]) -> tuple[list[str], list[list[str]]]:
+    """Return the headers of the figures that any step has, and each step's cells under them."""
+    known = [step.totals for step in steps if step.totals]
+    headers = [h for h in _FOLLOWED if any(COLUMNS[h].value(t) is not None for t in known)]
+    return headers, [[COLUMNS[h].text(step.totals) for h in headers] for step in steps]
+
+
+def history_text(steps: Sequence[Step]) -> str:
+    """Return a table for each model and target. A row has its commit's subject, and the cause."""
+    parts = []
+    for title, own in series_of(steps).items():
+        headers, cells = figure_cells(own)
+        rows = [[step.commit[:SHORT_ID], *row] for step, row in zip(own, cells, strict=True)]
+        two_lines = ["\n".join(header.split()) for header in ("commit", *headers)]
+        lines = table(two_lines, rows, "l" + "r" * len(headers)).splitlines()
+        told = [printable(title), *lines[: -len(own)]]
+        for step, line in zip(own, lines[-len(own) :], strict=True):
+            told.append(f"{line}  {printable(step.subject)}")
+            told += wrapped(f"{step.date[:10]}: {step.cause}", " " * (SHORT_ID + 2))
+        parts.append("\n".join(told))
+    return "\n\n".join(parts)
+
+
+def _records(steps: Sequence[Step]) -> list[dict[str, object]]:
+    unknown = dict.fromkeys(Totals.__struct_fields__)
+    return [
+        {key: value for key, value in step._asdict().items() if key != "totals"}
+        | (asdict(step.totals) if step.totals else unknown)
+        for step in steps
+    ]
+
+
+def history_json(steps: Sequence[Step]) -> str:
+    return json.dumps(_records(steps), indent=1)
+
+
+def history_csv(steps: Sequence[Step]) -> str:
+    records = _records(steps)
+    return csv_text(list(records[0]), (list(record.values()) for record in records))
