@@ -138,7 +138,8 @@ class Site:
 
     def segment(self, index: int) -> tuple[int, ...]:
         """Return the operands of one variadic group of an op in the generic form."""
-        bounds = [0, *accumulate(self.integers(*_SEGMENT_SIZES) or ())]
+        ends, count = accumulate(self.integers(*_SEGMENT_SIZES) or ()), len(self.op.form.operands)
+        bounds = [0, *(min(max(end, 0), count) for end in ends)]
         return tuple(range(*bounds[index : index + 2])) if index + 1 < len(bounds) else ()
 
     def mixed(

@@ -256,3 +256,34 @@ def test_what_an_earlier_tensor_left_in_transient_memory_is_no_input():
 def test_a_level_with_work_outside_dispatches_is_not_dispatched(compiled):
     graph = build_graph(read_module(compiled("external") / "m.4.global-optimization.mlir"))
     assert (graph.dispatches, graph.is_dispatched) == ({"main": 1}, False)
+
+
+def test_an_offset_past_two_gigabytes_is_followed():
+    text = f"""stream.executable private @move {{
+      builtin.module {{
+        func.func @move(%memory: !stream.binding, %a: i32, %b: i32) {{
+          %from = arith.index_castui %a : i32 to index
+          %to = arith.index_castui %b : i32 to index
+          %in = stream.binding.subspan %memory[%from] : !stream.binding -> {TENSOR}<readonly:tensor<8x8xf32>>
+          %out = stream.binding.subspan %memory[%to] : !stream.binding -> {TENSOR}<writeonly:tensor<8x8xf32>>
+          {load("%x", "%in")}{store("%x")}
+          return
+        }}
+      }}
+    }}
+    util.func public @main() {{
+      %c0 = arith.constant 0 : index
+      %low = arith.constant 0 : i32
+      %high = arith.constant -1073741824 : i32
+      %at = arith.constant 3221225472 : index
+      %n = arith.constant 256 : index
+      %size = arith.constant 4294967296 : index
+      {alloca("%size")}
+      stream.cmd.dispatch @move::@move(%low, %high : i32, i32) {{
+        rw %r[%c0 for %size] : !stream.resource<transient>{{%size}}
+      }}
+      stream.cmd.copy %r[%at], %r[%c0], %n : !stream.resource<transient>{{%size}} -> !stream.resource<transient>{{%size}}
+      util.return
+    }}"""
+    moved, copied = build_graph(parse_module(text)).kernels
+    assert copied.inputs == moved.outputs

@@ -56,11 +56,11 @@ def _without_offsets(
         found = walker.offsets[function.op] = Offsets.of(ops)
     names = {name: value for (name, _), value in zip(function.arguments, passed, strict=False)}
     rest = [value if name in found.needed else walker.unknown for name, value in names.items()]
-    key = tuple([value.key for value in passed])
-    if key not in found.known:
-        walker.run(found.ops, names)
-        found.known[key] = {name: value.integer for name, value in names.items()}
-    return rest, found.known[key]
+    for name, value in names.items():
+        if (number := value.integer) and number < 0:  # 32 bits without a sign are printed with one
+            names[name] = walker.value(Facts(None, number % (1 << 32)))
+    walker.run(found.ops, names)
+    return rest, {k: names.get(name, walker.unknown).integer for k, name in found.sources.items()}
 
 
 def _walk(walker: Walker, function: Function, passed: Sequence[Value]) -> Body:

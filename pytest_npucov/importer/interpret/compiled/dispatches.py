@@ -61,7 +61,7 @@ def _launch(
             buffer, place = real.get(port.content) or port.content, value.place
             dispatch.writes[buffer] = dispatch.writes.get(buffer, 0) + port.written
             if place:
-                place.write(port.tensor.bytes, buffer)
+                place.write(port.size, buffer)
             else:
                 after[port.argument] = walker.value(Facts(port.tensor), buffer)
     return after
@@ -81,7 +81,7 @@ def _bind_reads(
             continue
         pieces = _pieces(walker, value, port)
         real.update(dict.fromkeys(port.stand_ins, joined(walker, op, port.tensor, pieces)))
-        total, size = sum(port.reads.values()), port.tensor.bytes or 0
+        total, size = sum(port.reads.values()), port.size
         key = (*pieces[:1], size, *port.reads)  # a tensor that is passed twice is read once
         left = max(min(total, size) - taken.get(key, 0), 0)
         taken[key] = taken.get(key, 0) + left

@@ -10,34 +10,40 @@ from dataclasses import dataclass, field
 
 from pytest_npucov.mlir.ir import FoldedRegion, Op
 
+_PASSING_ON = ("util.assume.int", "arith.index_castui", "arith.index_cast", "arith.extui")
+
 
 @dataclass(eq=False)
 class Offsets:
-    ops: list[Op]
-    """The ops that compute the offsets, in order."""
-    needed: set[str]
+    sources: dict[str, str] = field(default_factory=dict)
+    """For each offset, the value that it is a copy of: mostly an argument or a constant."""
+    ops: list[Op] = field(default_factory=list)
+    """The ops that compute those sources, in order."""
+    needed: set[str] = field(default_factory=set)
     """The names of the values that matter for anything else."""
-    known: dict[tuple[int, ...], dict[str, int | None]] = field(default_factory=dict)
-    """Each offset by its name, for the keys of the arguments that have been passed."""
 
     @classmethod
     def of(cls, ops: Sequence[Op]) -> "Offsets":
         """Go backwards through a body, marking the values behind offsets and behind the rest."""
-        found, offsets = cls([], set()), set[str]()
+        found, computed = cls(), set[str]()
         for op in reversed(ops):
             results, operands = op.results, op.operands
             if op.name == "stream.binding.subspan":
-                offsets.update(operands[1:2])
+                found.sources.update({name: name for name in operands[1:2]})
                 found.needed.update(operands[:1], operands[2:])
-            elif op.name == "util.assume.int" or (op.name.startswith("arith.") and not op.regions):
-                if not offsets.isdisjoint(results):
-                    found.ops.insert(0, op)
-                for at, result in enumerate(results):
-                    sources = operands[at : at + 1] if op.name == "util.assume.int" else operands
-                    for marked in (offsets, found.needed):
-                        marked.update(sources if result in marked else ())
+                continue
+            if op.name in _PASSING_ON:
+                copied = dict(zip(results, operands, strict=False))
+                found.sources = {k: copied.get(name, name) for k, name in found.sources.items()}
+                found.needed.update([copied[name] for name in found.needed & copied.keys()])
+            elif op.name.startswith("arith.") and not op.regions:
+                found.needed.update(() if found.needed.isdisjoint(results) else operands)
             else:
                 found.needed.update(_names_in(op))
+                continue
+            if any(name in computed or name in found.sources.values() for name in results):
+                found.ops.insert(0, op)
+                computed.update(operands)
         return found
 
 

@@ -8,6 +8,7 @@ from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.memory import Resource
 from pytest_npucov.importer.interpret.values import Value
+from pytest_npucov.support.speed import cached_property
 
 
 @dataclass(eq=False)
@@ -29,6 +30,11 @@ class Port:
     content: Buffer | None = None
     """What it holds after the body's stores; None if there are none."""
     written: int = 0
+
+    @cached_property
+    def size(self) -> int:
+        """Return its bytes once the body has been walked, or 0 if they are unknown."""
+        return self.tensor.bytes or 0
 
 
 class Load(NamedTuple):
