@@ -30,7 +30,7 @@ TRICKS = [
     ("Large levels in workers", "cold pytest", "speed.worth_a_process = lambda sizes: []"),
     ("Workers forked, not spawned", "cold pytest", "speed._start_method = lambda: 'spawn'"),
     ("Pauses of the collector", "cold pytest", "gc.disable = gc.freeze = lambda: None"),
-    ("No collection on the way out", "cold analyze", "gc.freeze = lambda: None"),
+    ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
     (
         "`cached_property` without a lock",
         "cold pytest",

@@ -1,7 +1,6 @@
 """The `npucov` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
-import gc
 import importlib
 import io
 import os
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pytest_npucov import __version__
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained
+from pytest_npucov.support.speed import short_process
 
 COMMANDS = {
     "init": "write a config for a folder of dumps",
@@ -65,19 +65,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def script() -> int:
-    """Run `main` as a whole process, which need not free a million objects on its way out."""
+    """Run `main` as a whole process, whose standard streams are its own to set up and to close."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name must not fail in an ASCII locale
             stream.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] == ["analyze"]:
-        gc.disable()  # all that it builds is needed to the end
-        # It multiplies no matrices, and idle BLAS threads spin on the cores that read the levels.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    status = main()
+    with short_process(keeps_all=sys.argv[1:2] == ["analyze"]):
+        status = main()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:  # Python would try again on its way out, and change the status
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    gc.freeze()
     return status

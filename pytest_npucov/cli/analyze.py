@@ -5,11 +5,15 @@ import sys
 from pathlib import Path
 
 from pytest_npucov.cli import common
+from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Policy, given_floor
 from pytest_npucov.project.model import Model, manifest_json, manifest_of
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
+from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.terminal.run import run_text
+from pytest_npucov.report.terminal.traces import comparison_text
 from pytest_npucov.support.errors import NpucovError, printable
-from pytest_npucov.support.speed import collector_paused, leave_to_collector
+from pytest_npucov.traces.compare import compare
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,31 +34,26 @@ def run(arguments: argparse.Namespace) -> int:
         raise NpucovError(
             "--measured", "is for the terminal", "Name the trace in a config to have it in reports."
         )
-    with collector_paused():
-        model = common.model_from(arguments)
-        leave_to_collector(model)
-        problems = [] if floor is None else _under_floor(model, floor)
-        as_stored = arguments.format == "json" and floor is None
-        common.put_out(
-            arguments, manifest_json(model) if as_stored else _report(arguments, model, problems)
-        )
-        if arguments.timeline:
-            model.profile().write_timeline(arguments.timeline)
+    model = common.model_from(arguments)
+    problems = [] if floor is None else _under_floor(model, floor)
+    as_stored = arguments.format == "json" and floor is None
+    common.put_out(
+        arguments, manifest_json(model) if as_stored else _report(arguments, model, problems)
+    )
+    if arguments.timeline:
+        model.profile().write_timeline(arguments.timeline)
     for problem in problems:
         print(f"npucov: {printable(problem)}", file=sys.stderr)
     return int(bool(problems))
 
 
 def _under_floor(model: Model, floor: float) -> list[str]:
-    from pytest_npucov.guard.limits import broken_limits
 
     manifest, policy = manifest_of(model), Policy(fail_under=floor)
     return [line for name in manifest.targets for line in broken_limits(manifest, name, policy)]
 
 
 def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) -> str:
-    from pytest_npucov.report.outcome import Outcome, Run
-    from pytest_npucov.report.terminal.run import run_text
 
     outcome = Outcome(
         model.name,
@@ -75,8 +74,6 @@ def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) ->
 
 
 def _beside(model: Model, trace: Path) -> str:
-    from pytest_npucov.report.terminal.traces import comparison_text
-    from pytest_npucov.traces.compare import compare
     from pytest_npucov.traces.reading import read_trace
 
     # By self time, a GEMM's own work would be spread over the ops that it calls.

@@ -5,9 +5,9 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_npucov.npu.target.loading import Target, load_target
+from pytest_npucov.project.config import Config, find_config, read_config
 from pytest_npucov.project.loading import settings_for
 from pytest_npucov.project.model import Model
 from pytest_npucov.project.pipelines.iree import IREE
@@ -17,9 +17,6 @@ from pytest_npucov.project.settings import Settings, given_target, parse_shape, 
 from pytest_npucov.report.formats import FORMATS, write_report
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
-
-if TYPE_CHECKING:
-    from pytest_npucov.project.config import Config
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,8 +86,7 @@ def add_config_argument(
     parser.add_argument("--config", type=Path, metavar="FILE", help=summary)
 
 
-def config_from(arguments: argparse.Namespace) -> "Config":
-    from pytest_npucov.project.config import find_config, read_config  # many runs have none
+def config_from(arguments: argparse.Namespace) -> Config:
 
     return read_config(arguments.config or find_config([Path.cwd(), *Path.cwd().parents]))
 

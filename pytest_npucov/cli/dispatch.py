@@ -25,8 +25,12 @@ from pytest_npucov.report.terminal.dispatches import (
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown, write_text
 from pytest_npucov.support.progress import Progress
+from pytest_npucov.tuning.emit import emit
+from pytest_npucov.tuning.execute import run_on_cpu
 from pytest_npucov.tuning.operation import EPILOGUES, Convolution, Operation, operations_of
+from pytest_npucov.tuning.reference import Reference
 from pytest_npucov.tuning.sweep import DispatchCollection, rank, sweep
+from pytest_npucov.tuning.verify import verify
 
 _SIZES = {
     "matmul": ("m", "n", "k"),
@@ -111,10 +115,6 @@ def run(arguments: argparse.Namespace) -> int:
 def _checked(swept: Swept, arguments: argparse.Namespace) -> Swept:
     if not (arguments.verify or arguments.emit or arguments.on_cpu):
         return swept
-    from pytest_npucov.tuning.emit import emit
-    from pytest_npucov.tuning.execute import run_on_cpu
-    from pytest_npucov.tuning.reference import Reference
-    from pytest_npucov.tuning.verify import verify
 
     listed = swept.ranked
     source = emit(DispatchCollection(swept.operation, (entry.dispatch for entry in listed)))

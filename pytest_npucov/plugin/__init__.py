@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pytest_npucov.npu.coverage import Coverage
     from pytest_npucov.npu.profile import Profile
     from pytest_npucov.plugin.benchmarks import SimulatedBenchmark
+    from pytest_npucov.plugin.project import Project
     from pytest_npucov.project.census import Census
     from pytest_npucov.project.layers import LayerDecomposition
     from pytest_npucov.project.measured import Measured
@@ -75,9 +76,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "npu_model" in metafunc.fixturenames:
-        from pytest_npucov.plugin.project import project_of
+        _project(metafunc.config).parametrize(metafunc)
 
-        project_of(metafunc.config).parametrize(metafunc)
+
+def _project(config: pytest.Config) -> Project:
+    from pytest_npucov.plugin.project import project_of
+
+    return project_of(config)
 
 
 def _target(request: pytest.FixtureRequest) -> str | None:
@@ -89,9 +94,7 @@ def _target(request: pytest.FixtureRequest) -> str | None:
 @pytest.fixture
 def npu_model(request: pytest.FixtureRequest) -> Model:
     """The model that `@pytest.mark.npucov("name")` chooses; without it, each model in turn."""
-    from pytest_npucov.plugin.project import project_of
-
-    return project_of(request.config).model_for(request, _target(request))
+    return _project(request.config).model_for(request, _target(request))
 
 
 @pytest.fixture
@@ -125,9 +128,7 @@ def npu_coverage(request: pytest.FixtureRequest, npu_model: Model) -> Coverage:
 @pytest.fixture
 def npu_profile(request: pytest.FixtureRequest, npu_model: Model) -> Profile[Measured]:
     """Simulated time, energy and throughput; `.measured` has the model's traces."""
-    from pytest_npucov.plugin.project import project_of
-
-    return project_of(request.config).profile(npu_model, _target(request))
+    return _project(request.config).profile(npu_model, _target(request))
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "npucov")  # noqa: PTH111 - Path's raises without a home
 
 
-class Described(msgspec.Struct):
+class LevelPart(msgspec.Struct):
     """One level's part of a manifest, as the cache keeps it and as a worker sends it."""
 
     key: str | None
@@ -44,7 +44,7 @@ class Described(msgspec.Struct):
     notes: list[str] = []
 
     @classmethod
-    def decode(cls, data: bytes) -> "Described":
+    def decode(cls, data: bytes) -> "LevelPart":
         return msgspec.msgpack.decode(data, type=cls)
 
 
@@ -82,15 +82,15 @@ class Cache:
                 packed = zlib.compress(f"{key}\n".encode() + data, 1)
                 write_bytes(folder() / f"{key}{_SUFFIX}", packed, durable=False)
 
-    def load_manifest(self, key: str | None) -> tuple[str, dict[str, Described]] | None:
+    def load_manifest(self, key: str | None) -> tuple[str, dict[str, LevelPart]] | None:
         """Return what `store_manifest` was given, if its entry and those of its parts are there."""
         if not (data := self.load(key)):
             return None
         rest, keys = msgspec.msgpack.decode(data)
-        parts = {name: Described.decode(part) for name in keys if (part := self.load(keys[name]))}
+        parts = {name: LevelPart.decode(part) for name in keys if (part := self.load(keys[name]))}
         return (rest, parts) if len(parts) == len(keys) else None
 
-    def store_manifest(self, key: str | None, rest: str, parts: Mapping[str, Described]) -> None:
+    def store_manifest(self, key: str | None, rest: str, parts: Mapping[str, LevelPart]) -> None:
         """Keep a manifest's JSON without its levels, whose parts have entries of their own."""
         if key:
             self.store(key, msgspec.msgpack.encode((rest, {n: parts[n].key for n in parts})))

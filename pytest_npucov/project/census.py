@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pytest_npucov.importer.vocabulary import is_known_op
 from pytest_npucov.support.errors import NpucovError, suggest
 
 if TYPE_CHECKING:
@@ -92,7 +93,6 @@ def census_at(
     manifest: "Manifest", level: str, counts: Mapping[str, int] | None = None
 ) -> LevelCensus:
     """Return the census of a level in the manifest or, given its `counts`, of any other."""
-    from pytest_npucov.importer.vocabulary import is_known_op
 
     levels = manifest.levels
 

@@ -15,8 +15,7 @@ from pytest_npucov.manifest.build_target import describe_target
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
-from pytest_npucov.project.analysing import prepare
-from pytest_npucov.project.cache import Described
+from pytest_npucov.project.cache import LevelPart
 from pytest_npucov.project.estimated import estimate_notes, estimates_of
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.project.measured import Measured
@@ -29,12 +28,12 @@ from pytest_npucov.traces.stored import measured_data
 
 def describe(
     levels: Levels, names: Sequence[str], measured: Measured, notes: Sequence[str], parallel: bool
-) -> tuple[Manifest, dict[str, Described]]:
+) -> tuple[Manifest, dict[str, LevelPart]]:
     """Return the manifest of these levels with its `levels` left empty, and the part for each."""
     parts, outlines = {}, {}
     with Progress(f"analysing {levels.settings.name}") as progress:
         for name, data in _describe_all(levels, names, parallel):
-            parts[name] = Described.decode(data)
+            parts[name] = LevelPart.decode(data)
             outlines[name] = from_json(parts[name].outline, Outline)
             progress.update(len(parts), len(names))
     simulated = parts[levels.coverage_level]
@@ -66,7 +65,7 @@ def _describe_all(
     sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
-        prepare(levels.settings)
+        levels.prepare()
     with speed.side_by_side(partial(_describe, levels, in_worker=True), apart) as results:
         yield from cached.items()
         yield from ((name, _describe(levels, name)) for name in missing if name not in apart)
@@ -91,7 +90,7 @@ def _purpose(levels: Levels, name: str) -> object:
 
 
 def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
-    """Return a level's Described, encoded. A worker forks once more, to simulate meanwhile."""
+    """Return a level's LevelPart, encoded. A worker forks once more, to simulate meanwhile."""
     census, graph, used_others = levels.analysed(name)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name), used_others)
@@ -104,7 +103,7 @@ def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
         level.idle_npu_ops = [
             op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
         ]
-        part = Described(key, to_json(level), to_json(outline(graph)))
+        part = LevelPart(key, to_json(level), to_json(outline(graph)))
         if is_simulated:
             part.notes = _device_notes(levels, level)
             part.targets = (dict(results).get(name) or _targets(levels, name)).decode()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
@@ -15,7 +15,12 @@ from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.columns import from_columns, to_columns
-from pytest_npucov.support.speed import collector_paused
+from pytest_npucov.support.speed import LateModule, collector_paused
+
+if TYPE_CHECKING:
+    from pytest_npucov.project import analysing as _analysing
+else:
+    _analysing = LateModule("pytest_npucov.project.analysing")  # a cached level needs no parser
 
 
 class Analysed(NamedTuple):
@@ -56,6 +61,10 @@ class Levels:
     @cached_property
     def dialect(self) -> Dialect:
         return self.settings.load_dialect(list(self.targets.values()))
+
+    def prepare(self) -> None:
+        """Load what reading any level needs, so that workers forked later do not each load it."""
+        _analysing.prepare(self.settings)
 
     def analysed(self, level: str) -> Analysed:
         if level not in self._analysed:
@@ -103,8 +112,6 @@ class Levels:
         return Analysed(*from_columns(data, "pytest_npucov.graph")) if data else None
 
     def _from_dump(self, level: str) -> Analysed:
-        from pytest_npucov.project.analysing import analyse_dump
-
         used_others = False
 
         def earlier() -> list[Path]:
@@ -121,7 +128,7 @@ class Levels:
             return self.analysed(self._source).graph if source_file() and self._source else None
 
         sources = (None, None) if level in self.sources else (source_file, source_graph)
-        census, graph = analyse_dump(
+        census, graph = _analysing.analyse_dump(
             self.files[level], self.settings, self.dialect, earlier, *sources
         )
         if self.cache.enabled:

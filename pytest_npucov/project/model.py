@@ -15,6 +15,7 @@ from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.census import Census, LevelCensus, census_at
+from pytest_npucov.project.describing import describe
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
 from pytest_npucov.project.levels import Levels, targets_of
 from pytest_npucov.project.measured import Measured
@@ -148,8 +149,6 @@ class Model:
         if stored := self._cache.load_manifest(key):
             rest, parts = stored
         else:
-            from pytest_npucov.project.describing import describe
-
             notes = [*self._dumps.notes, *self._guarded.notes]
             with collector_paused():
                 made, parts = describe(

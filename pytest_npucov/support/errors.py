@@ -1,5 +1,6 @@
 """The one error that users see, and help for wording it."""
 
+import difflib
 from collections.abc import Iterable, Sequence
 
 _LONGEST_PLACE = 400
@@ -32,7 +33,6 @@ def printable(text: str) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the names nearest to `word`, or else those that exist."""
-    import difflib
 
     names = sorted(known)
     if near := difflib.get_close_matches(word, names, n=3):

@@ -1,4 +1,8 @@
-"""The tricks that exist for speed alone. docs/figures.md gives what each one gains."""
+"""The tricks that exist for speed alone. docs/figures.md gives what each one gains.
+
+Two stand elsewhere. pyproject.toml lists the imports inside functions, each with its reason. The
+plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
+"""
 
 import gc
 import io
@@ -17,7 +21,7 @@ __all__ = [
     "LateModule",
     "cached_property",
     "collector_paused",
-    "leave_to_collector",
+    "short_process",
     "side_by_side",
     "spliced",
     "worth_a_process",
@@ -76,10 +80,17 @@ def collector_paused(*, lasting: bool = False) -> Iterator[None]:
             gc.enable()
 
 
-def leave_to_collector(large: object) -> None:
-    """Put off freeing something, in case the process ends first and need not free it at all."""
-    cycle = [large]
-    cycle.append(cycle)
+@contextmanager
+def short_process(*, keeps_all: bool) -> Iterator[None]:
+    """Run all that a process does, and spare it the search for garbage on its way out.
+
+    `keeps_all` says that it only analyses: it needs all that it builds, and multiplies no matrices.
+    """
+    if keeps_all:
+        gc.disable()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin on the cores
+    yield
+    gc.freeze()
 
 
 def spliced(record: str, key: str, parts: Iterable[tuple[str, str]]) -> str:
@@ -158,9 +169,8 @@ def _start(job: Callable[[str], bytes], name: str) -> tuple[Any, Any]:
 def _work(job: Callable[[str], bytes], name: str, unused: Any, connection: Any) -> None:
     """Do a job in a worker. It leaves errors and progress for its parent to tell."""
     unused.close()  # or sending would wait for ever if the parent were killed
-    gc.disable()
     sys.stderr = io.StringIO()
-    with suppress(BaseException):
+    with suppress(BaseException), short_process(keeps_all=True):
         connection.send_bytes(job(name))
 
 

@@ -1,19 +1,37 @@
 import gc
-import weakref
+import json
+import subprocess
+import sys
 
-from pytest_npucov.support.speed import collector_paused, leave_to_collector
+import pytest
+
+from pytest_npucov.support.speed import collector_paused, spliced
 
 
-class Large:
-    pass
+@pytest.mark.parametrize("lasting", [False, True])
+def test_what_was_made_during_a_pause_can_still_be_collected(lasting):
+    frozen = gc.get_freeze_count()
+    with collector_paused(lasting=lasting):
+        assert not gc.isenabled()
+        rings = [[] for _ in range(30_000)]
+        for ring in rings:
+            ring.append(ring)
+    assert gc.isenabled()
+    assert gc.get_freeze_count() <= frozen
+    del rings, ring
+    assert gc.collect() >= 30_000
 
 
-def test_what_is_left_to_the_collector_lives_until_it_runs():
-    with collector_paused():
-        large = Large()
-        watched = weakref.ref(large)
-        leave_to_collector(large)
-        del large
-        assert watched() is not None
-    gc.collect()
-    assert watched() is None
+def test_spliced_json_is_not_fooled_by_text_that_looks_like_its_table():
+    record = {"note": '"parts":{}', "parts": {}, "last": 1}
+    text = spliced(json.dumps(record, separators=(",", ":")), "parts", [('a"', "[1]"), ("b", "2")])
+    assert json.loads(text) == record | {"parts": {'a"': [1], "b": 2}}
+
+
+def test_a_run_from_the_cache_loads_neither_the_parser_nor_numpy(guarded):
+    script = (
+        "import sys, pytest; status = pytest.main(['--npucov', '-pno:hypothesispytest']); "
+        "print(int(status), {'lark', 'numpy', 'jinja2'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.splitlines()[-1] == "0 set()"

@@ -2,7 +2,15 @@
 
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
-from pytest_npucov.importer.interpret import branches, calls, constants, loops, state, xla
+from pytest_npucov.importer.interpret import (
+    branches,
+    calls,
+    constants,
+    described,
+    loops,
+    state,
+    xla,
+)
 from pytest_npucov.importer.interpret.compiled import (
     bodies,
     commands,
@@ -48,8 +56,6 @@ def _unplaced(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
     if handler is None and ends_block and not op.regions and not form.result_count:
         return _nothing
     if own := dialect.rule_for(form):
-        from pytest_npucov.importer.interpret import described  # most dumps have no such op
-
         otherwise = handler or _applying(registry.rule_for(form), op)
         return described.handler_for(dialect, own, otherwise, handler is not None)
     return handler or _constant(walker, op) or _applying(registry.rule_for(form), op)

@@ -7,6 +7,9 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
+import jinja2
+from markupsafe import Markup
+
 from pytest_npucov import __version__
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import NpucovError, printable
@@ -39,8 +42,6 @@ def address(**names: str) -> str:
 
 
 def page_html(template: str, **values: object) -> str:
-    import jinja2
-    from markupsafe import Markup
 
     def plain(value: object) -> object:
         is_text = isinstance(value, str) and not isinstance(value, Markup)
