@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from pytest_npucov.mlir.reading.aliases import Aliases
 from pytest_npucov.mlir.syntax import STRING, Group, Label, Node, String, unquote
+
+if TYPE_CHECKING:  # it loads the parser, which a cached run does without
+    from pytest_npucov.mlir.reading.aliases import Aliases
 
 _FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")
 _MOST_STEPS = 1000  # ends a cycle of aliases
 
 
 def parts_of(
-    location: Node, labels: Sequence[str], aliases: Aliases
+    location: Node, labels: Sequence[str], aliases: "Aliases"
 ) -> Iterator[str | tuple[str, int]]:
     """Yield each name and each file with its line, through call sites and fused locations."""
     pending: list[tuple[Sequence[Node], int]] = [((location,), 0)]

@@ -14,6 +14,8 @@ from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.settings import Settings
 
+__all__ = ["analyse_dump", "prepare", "read_module"]
+
 OpCounts = tuple[dict[str, int], dict[str, int]]
 """The count of each op, and of each name that ops wrap."""
 

@@ -2,7 +2,6 @@
 
 from pytest_npucov.graph.kernel import leaves
 from pytest_npucov.mlir.locations import as_layer
-from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.support.errors import some
 from pytest_npucov.traces.vela import Estimates, read_estimates
@@ -26,11 +25,11 @@ def estimate_notes(estimates: dict[str, Estimates]) -> list[str]:
 
 def _layers_by_name(levels: Levels) -> dict[str, str]:
     """Return the layer for each name in the first dump's locations. A composite has several."""
-    level, file = next(iter(levels.files.items()))
+    level = next(iter(levels.files))
     by_line = {kernel.line: kernel.layer for kernel in leaves(levels.analysed(level).graph.kernels)}
     return {
         as_layer(name): by_line[op.line]
-        for op in read_module(file).walk()
+        for op in levels.module(level).walk()
         if op.line in by_line
         for name in op.location_names[:1]
     }

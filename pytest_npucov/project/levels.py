@@ -18,6 +18,7 @@ from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.speed import LateModule, collector_paused
 
 if TYPE_CHECKING:
+    from pytest_npucov.mlir.ir import Module
     from pytest_npucov.project import analysing as _analysing
 else:
     _analysing = LateModule("pytest_npucov.project.analysing")  # a cached level needs no parser
@@ -65,6 +66,10 @@ class Levels:
     def prepare(self) -> None:
         """Load what reading any level needs, so that workers forked later do not each load it."""
         _analysing.prepare(self.settings)
+
+    def module(self, level: str) -> "Module":
+        """Parse a level's dump anew, for what its graph does not keep."""
+        return _analysing.read_module(self.files[level])
 
     def analysed(self, level: str) -> Analysed:
         if level not in self._analysed:
