@@ -126,7 +126,7 @@ def _device_notes(levels: Levels, level: LevelData) -> list[str]:
     if not globs:
         remedy = "Name the NPU's in npu_devices, so that coverage is what the compiler chose."
         return [f"The dump has the devices {named}. {remedy}"] if len(devices) > 1 else []
-    if not devices:
+    if not devices or (len(devices) == 1 and devices[0].startswith("__")):
         return ["The dump names no device, so npu_devices is not used and the target's rules are."]
     if not any(fnmatchcase(device, glob) for device in devices for glob in globs):
         return [f"No kernel is on a device that npu_devices names; they are on {named}."]

@@ -55,7 +55,7 @@ class Guard:
         return [
             "The baselines are from an earlier npucov, so they guard no fusion, devices, memory or "
             f"traits, and only {', '.join(documents.levels)}. To guard the rest: "
-            f"{self.update_command}"
+            "pytest --npucov --npucov-update"
         ]
 
     def why_skipped(self, key: Key) -> str | None:
