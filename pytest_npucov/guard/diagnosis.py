@@ -17,6 +17,7 @@ from pytest_npucov.guard.contents import Contents
 from pytest_npucov.guard.deltas import Delta
 from pytest_npucov.guard.difference import Difference
 from pytest_npucov.guard.earlier import FIRST_ANALYSIS, comparable
+from pytest_npucov.guard.estimates import estimate_findings
 from pytest_npucov.guard.explanation import Explainer
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
 from pytest_npucov.guard.policy import Policy
@@ -102,6 +103,8 @@ def _findings(
     found.sort(key=_impact)
     found += other_findings.memory_findings(told, explainer, bool(found) or has_outside_cause)
     found += other_findings.counted_findings(told, explainer)
+    estimated = list(estimate_findings(told))  # a fallback that the compiler reports comes first
+    found = [*estimated[:1], *found, *estimated[1:]]
     found[:0] = other_findings.level_findings(told, explainer)
     unexplained = [change for change in told if not _is_spelling(change)]
     if unexplained and not (found or has_outside_cause):

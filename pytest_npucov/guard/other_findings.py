@@ -8,7 +8,6 @@ from pytest_npucov.guard import findings
 from pytest_npucov.guard.changes import LEVEL, Change
 from pytest_npucov.guard.contents import Item
 from pytest_npucov.guard.deltas import Delta, LevelDelta
-from pytest_npucov.guard.estimates import estimate_findings
 from pytest_npucov.guard.explanation import Explainer
 from pytest_npucov.guard.findings import Finding
 from pytest_npucov.layers.paths import fold_paths
@@ -120,7 +119,6 @@ def _largest_buffers(level: LevelDelta, came: bool) -> tuple[list[str], list[str
 
 def counted_findings(changes: Sequence[Change], explainer: Explainer) -> Iterator[Finding]:
     """Yield what only counts show: the NPU's ops that do no work, and the ops of traces."""
-    yield from estimate_findings(changes)
     alike: dict[tuple[str, str], list[str]] = {}
     for change in changes:
         subject = change.subject

@@ -1,4 +1,4 @@
-"""The compiler levels, in the order in which a model passes through them."""
+"""IREE's levels in order. Baselines that store no order of their own have this one."""
 
 from collections.abc import Iterable
 
@@ -22,8 +22,3 @@ DISPATCH_LEVELS = ("dispatch-creation", "flow", "stream")
 def in_order(levels: Iterable[str]) -> list[str]:
     """Return the levels in the order of lowering, each once. An unknown name comes last."""
     return sorted(set(levels), key=lambda name: ((*LEVELS, name).index(name), name))
-
-
-def nearest_to_usual(levels: Iterable[str]) -> str:
-    """Return the level closest to global-opt; on a tie, the earlier one."""
-    return min(in_order(levels), key=lambda n: abs(LEVELS.index(n) - LEVELS.index(USUAL_LEVEL)))

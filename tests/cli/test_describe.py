@@ -67,3 +67,16 @@ def test_every_guess_by_name_is_a_valid_description():
     tensors = [Tensor((4, 4), "f32")] * 3
     for name in [*" ".join(_BY_WORDS).split(), "conv2d", "gemm", "dma"]:
         assert read_description(Table(guess(name, tensors, tensors[:1], {}, False), name)).kind
+
+
+@pytest.mark.parametrize(
+    ("dialect", "placement"), [("ttir", "source"), ("tosa", "source"), ("ttnn", "npu")]
+)
+def test_an_op_of_a_known_dialect_is_guessed_to_be_where_the_others_are(
+    dialect, placement, project, npucov
+):
+    project.write(
+        "m.mlir", f'func.func @f(%x: {X}) {{\n%0 = "{dialect}.novel"(%x) : ({X}) -> {X}\nreturn\n}}'
+    )
+    (table,) = tomllib.loads(npucov("describe", "m.mlir")[1])["dialect"]
+    assert (table["placement"], table["kind"]) == (placement, "unknown")

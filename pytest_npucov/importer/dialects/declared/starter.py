@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pytest_npucov.graph.kernel import Graph, Kernel
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.attributes import flat_values, symbol_of
+from pytest_npucov.importer.dialects.declared.description import DialectOp
+from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN
 from pytest_npucov.importer.dialects.declared.guesses import guess
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.support.errors import printable, some
@@ -57,12 +59,13 @@ def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
     if "layer" not in keys and op.location_names:
         comments.append(f"  location: {op.location_names[0]}")
         keys["layer"] = "location"
-    is_source = registry.is_front_end(name)
+    placement = BUILT_IN.shared(DialectOp(name, symbol, (), (), {}), {}).placement
+    placement = placement or ("source" if registry.is_front_end(name) else "npu")
     lines = [f"# {printable(comment)[:_LONGEST_COMMENT]}" for comment in comments]
     lines += ["[[dialect]]", f"op = {_value(_literal(name))}"]
     lines += [f"symbol = {_value(_literal(symbol))}"] if symbol else []
     lines.append("guess = true")
-    lines.append(f'placement = "{"source" if is_source else "npu"}"  # npu, host or source')
+    lines.append(f'placement = "{placement}"  # npu, host or source')
     lines += [f"{key} = {_value(value)}" for key, value in keys.items()]
     return "\n".join(lines) + "\n"
 
