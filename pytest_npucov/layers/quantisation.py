@@ -81,7 +81,8 @@ def _numbers(buffer: Buffer) -> _Numbers:
     """Return what a buffer holds, seen through the casts, copies and broadcasts that made it."""
     while (maker := buffer.producer) and maker.work.kind in _COPYING_KINDS and maker.inputs:
         buffer = maker.inputs[0]
-    return _Numbers(1 if buffer.number is not None else buffer.tensor.elements or 0, buffer.number)
+    is_scalar = buffer.number is not None and buffer.role != "weight"
+    return _Numbers(1 if is_scalar else buffer.tensor.elements or 0, buffer.number)
 
 
 def _after(work: Work, at: int, before: _Stored, inputs: tuple[_Numbers, ...]) -> _Stored:

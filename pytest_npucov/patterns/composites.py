@@ -169,13 +169,15 @@ def _joined(
                 local.append(len(steps))
                 steps.append(Step(step.op, tuple([local[a] for a in step.args]), *step[2:]))
         place.update(dict.fromkeys(part.outputs, local[-1] if local else 0))
+    if pattern.kind == "relu":  # a compare and a select cost what a maximum does
+        steps = [step._replace(runs=0) if step.op == "cmp" else step for step in steps]
     works = [part.work for part in parts]
     tensors = tuple(seen[buffer] for buffer in inputs)
     product = next((work for work in works if work.gemms), None)
     main = max(works, key=lambda work: (work.gemm_flops, work.reduced))
     traits = main.traits if product else Traits(axes=main.traits.axes)
-    if pattern.kind == "unfused_attention":  # all that it reads besides Q, K, V and a scale
-        traits = Traits(mask=sum(b.number is None and b.tensor.elements != 1 for b in inputs) > 3)
+    if pattern.kind == "unfused_attention":
+        traits = Traits(mask=_has_mask(parts, inputs))
     group = pattern.group or (GEMM if product else "arithmetic")
     return Work(
         pattern.kind,
@@ -192,6 +194,18 @@ def _joined(
         custom_group=None if pattern.kind in GROUP_OF else group,
         traits=traits,
     )
+
+
+def _has_mask(parts: list[Kernel], inputs: list[Buffer]) -> bool:
+    """Return whether attention reads a tensor besides Q, K and V, which may be one and the same."""
+    scores: set[Buffer] = set()
+    for part in parts:
+        follows = not scores.isdisjoint(part.inputs)
+        others = part.inputs[2:] if part.work.gemms else part.inputs * follows
+        if any(b in inputs and b.number is None and b.tensor.elements != 1 for b in others):
+            return True
+        scores.update(part.outputs * bool(follows or part.work.gemms))
+    return False
 
 
 def _in_order(

@@ -3,7 +3,9 @@ from collections import Counter
 import pytest
 
 from pytest_npucov.graph.kernel import leaves
+from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
+from pytest_npucov.mlir.reading.reader import parse_module
 
 MODELS = ["smolvla_fp8", "tiny_decoder", "small_cnn"]
 
@@ -155,3 +157,24 @@ def test_a_name_is_not_both_a_number_and_a_tensor(analysed):
     # The sigmoid is SiLU's formula with 1 for the first x.
     lines = "n neg x; e exp n; d add.Scalar e one one; s reciprocal d"
     assert kinds(analysed(lines)) == ["sigmoid"]
+
+
+@pytest.mark.parametrize(("step", "mask"), [("add.Tensor s y", True), ("mul.Scalar s one", False)])
+def test_a_mask_shows_when_queries_keys_and_values_are_one_tensor(analysed, step, mask):
+    lines = f"s mm x x; m {step}; p softmax.int m; r mm p x"
+    assert analysed(lines).kernels[-1].work.traits.mask is mask
+
+
+@pytest.mark.parametrize(
+    ("test", "options"),
+    [("GT, %x, %z", "%x, %z"), ("LT, %x, %z", "%z, %x"), ("LT, %z, %x", "%x, %z")],
+)
+def test_a_compare_and_a_select_of_two_ops_are_a_relu_of_one_flop_each(test, options):
+    text = f"""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {{
+      %z = stablehlo.constant dense<0.0> : tensor<8xf32>
+      %c = stablehlo.compare {test} : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
+      %r = stablehlo.select %c, {options} : tensor<8xi1>, tensor<8xf32>
+      return %r : tensor<8xf32>
+    }}"""
+    (kernel,) = analyse(build_graph(parse_module(text))).kernels
+    assert (kernel.work.kind, kernel.work.flops) == ("relu", 8)

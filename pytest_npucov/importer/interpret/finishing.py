@@ -47,6 +47,7 @@ def finish(walker: Walker) -> None:
     devices.settle(graph, walker.symbols.default_device, follows_readers=not is_stream)
     if walker.preloaded or graph.state:
         _drop_unused_weights(graph, walker.preloaded)
+    _add_uniform_weights(graph)
     if is_stream and not any(name.startswith(_BEFORE_ALLOCATION) for name in walked):
         sizes = [each.size and each.size * each.trips for each in walker.allocations]
         graph.transient_bytes = None if None in sizes else sum(filter(None, sizes))
@@ -101,6 +102,24 @@ def _find_boundary(dispatch: Dispatch, leaving: set[Buffer]) -> None:
             if buffer in leaving or buffer not in inside:
                 whole = buffer.tensor.bytes or 0
                 dispatch.writes[buffer] = min(work.written_bytes * trips, whole)
+
+
+def _add_uniform_weights(graph: Graph) -> None:
+    """Make a weight of each constant that is used as one, although it repeats a single number.
+
+    A bias of zeros is the same weight as the bias that training makes of it. Such a constant is an
+    operand of a GEMM, or floats that a kernel spreads over a larger result. One that is as large as
+    an elementwise result is only a way to write a scalar.
+    """
+    for kernel in graph.kernels:
+        for buffer in kernel.inputs:
+            if buffer.role == "constant" and (size := buffer.tensor.elements or 0) > 1:
+                work = kernel.work
+                is_spread = any(size < (tensor.elements or 0) for tensor in work.outputs)
+                computes = work.group != "memory" or work.kind == "broadcast"
+                if len(work.gemms) == 1 or (is_spread and computes and buffer.tensor.is_float):
+                    buffer.role = "weight"
+                    graph.weights.append(buffer)
 
 
 def _drop_unused_weights(graph: Graph, preloaded: Sequence[Buffer]) -> None:
