@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.findings import UNCOSTED, Finding, KernelChange
+from pytest_npucov.guard.findings import OP_COUNT, UNCOSTED, Finding, KernelChange
 from pytest_npucov.report.review import ModelChange
 
 
@@ -32,17 +33,31 @@ class SharedCause:
 
     @property
     def finding(self) -> Finding:
-        """Return the findings as one, with their kernels and their costs added up."""
-        return _as_one([hit.finding for hit in self.hits])
+        """Return the findings as one, with their kernels and their costs added up.
+
+        Details cannot be added up. Each model gives one in turn, under its name unless all have it.
+        """
+        each = [hit.finding.details for hit in self.hits]
+        shared = set(each[0]).intersection(*each[1:])
+        details = [
+            line if line in shared else f"{model}: {line}"
+            for turn in zip_longest(*each)
+            for model, line in zip(self.models, turn, strict=True)
+            if line
+        ]
+        whole = _as_one([hit.finding for hit in self.hits])
+        return replace(whole, details=list(dict.fromkeys(details)))
 
 
 def shared_causes(changes: Sequence[ModelChange]) -> list[SharedCause]:
     """Return the causes of all the models' findings, the costliest first.
 
-    Two findings have one cause if they are of one kind, first show at one level, and have a kind
-    of kernel that came or went in both. So `+4 transpose` in a decoder joins `+1 transpose` in a
-    CNN, and `+1 gather` does not. Cost is the share of each model's simulated latency, added up,
-    so that a large model does not drown the small ones. An unknown cost ranks first.
+    Two findings have one cause if they are of one kind and first show at one level. Within one
+    model, and for a mere change of op counts, a kind of kernel must also have come or gone in both:
+    `+4 transpose` in a decoder joins `+1 transpose` in a CNN, and `+1 gather` does not.
+
+    Cost is the share of each model's simulated latency, added up, so that a large model does not
+    drown the small ones. An unknown cost ranks first.
     """
     hits = [
         Hit(change.model, finding, _slowdown(change, finding))
@@ -52,11 +67,11 @@ def shared_causes(changes: Sequence[ModelChange]) -> list[SharedCause]:
     ]
     alike: dict[tuple[str, str], list[tuple[set[object], dict[str, list[Hit]]]]] = {}
     for hit in sorted(hits, key=lambda hit: -abs(hit.slowdown)):
-        marks, causes = (
-            _marks(hit.finding),
-            alike.setdefault((hit.finding.kind, hit.finding.level), []),
-        )
-        by_model = next((found for first, found in causes if not first.isdisjoint(marks)), None)
+        kind, marks = hit.finding.kind, _marks(hit.finding)
+        causes = alike.setdefault((kind, hit.finding.level), [])
+        fitting = [found for first, found in causes if not first.isdisjoint(marks)]
+        fitting += (found for _, found in causes if kind != OP_COUNT and hit.model not in found)
+        by_model = next(iter(fitting), None)
         if by_model is None:
             causes.append((marks, by_model := {}))
         by_model.setdefault(hit.model, []).append(hit)

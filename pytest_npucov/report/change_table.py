@@ -9,7 +9,7 @@ from pytest_npucov.report.totals import COLUMNS, Totals, manifest_totals
 
 # The other columns appear only if some model's figure changed by a notable share.
 _ALWAYS = ("on host", "NPU FLOPs", "dispatches", "transient", "simulated latency")
-_NOTABLE = 0.05
+_NOTABLE, _STRIKING = 0.05, 0.01
 _TIME = "NPU time"
 _FIRST = ("failed", "not compared", "removed", "changed", "updated", "added")
 
@@ -68,14 +68,21 @@ class ChangeTable:
                 models.setdefault(text, {})[row.model] = None
         return [([*names] * (len(models) > 1), text) for text, names in models.items()]
 
-    def laid_out(self, arrow: str) -> tuple[list[str], str, list[tuple[str, ...]]]:
-        """Return the headers, the alignment and the rows. `c` aligns a name, which is code."""
+    def laid_out(self, emphasis: str = "{}") -> tuple[list[str], str, list[tuple[str, ...]]]:
+        """Return the headers, the alignment and the rows. `c` aligns a name, which is code.
+
+        A count that changed, and any other figure that changed by 1% or more, is put in `emphasis`.
+        """
         rows = sorted(self._all(), key=lambda row: row.rank)
         columns = {"model": [row.model for row in rows], "target": [row.target for row in rows]}
         for header, column in COLUMNS.items():
-            cells = [column.change(row.before, row.after, arrow, row.floor) for row in rows]
-            is_notable = any(abs(column.growth(row.before, row.after)) >= _NOTABLE for row in rows)
-            if is_notable or (header in _ALWAYS and set(cells) != {"-"}):
+            sizes = [abs(column.growth(row.before, row.after)) for row in rows]
+            cells = [
+                emphasis.format(cell) if size and (size >= _STRIKING or not column.unit) else cell
+                for row, size in zip(rows, sizes, strict=True)
+                for cell in (column.change(row.before, row.after, row.floor),)
+            ]
+            if max(sizes, default=0) >= _NOTABLE or (header in _ALWAYS and set(cells) != {"-"}):
                 columns[header] = cells
             if header == "NPU FLOPs" and any(row.time_share for row in rows):
                 columns[_TIME] = [row.time_share or "-" for row in rows]

@@ -22,7 +22,7 @@ MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""
 
 # What the first screen has room for, and what is listed in a fold.
-_SCREEN, _OPEN_ROWS, _OPEN_PROBLEMS, _KERNELS, _NAMES = 24, 12, 3, 4, 3
+_SCREEN, _OPEN_ROWS, _OPEN_PROBLEMS, _KERNELS, _NAMES = 30, 12, 3, 6, 3
 _CAUSES, _HITS, _ROWS = 10, 10, 15
 _MARKS = {"failed": "❌ ", "passed": "✅ ", "updated": "📝 ", "not checked": "⚠️ "}
 # What is kept longest comes first.
@@ -45,7 +45,7 @@ def run_markdown(run: Run) -> str:
         table.add(outcome, manifest)
         if manifest:
             on_host.add(outcome.name, manifest)
-    headers, align, cells = table.laid_out("→")
+    headers, align, cells = table.laid_out("**{}**")
     rows = [
         _Part("table row" if at < _OPEN_ROWS else "folded table row", row(_marked(line, align)))
         for at, line in enumerate(cells)
@@ -86,14 +86,11 @@ def _heading(run: Run) -> str:
 
 
 def _marked(cells: Sequence[str], align: str) -> list[str]:
-    """Return a table's cells with names as code, changes in bold and a mark on the result."""
-
-    def marked(cell: str) -> str:
-        is_change = "→" in cell or cell.endswith("%)")
-        return f"**{cell}**" if is_change else _MARKS.get(cell.partition(",")[0], "") + cell
-
+    """Return a table's cells with names as code, and a mark on the result."""
     pairs = zip(cells, align, strict=True)
-    return [code(cell) if side == "c" else marked(cell) for cell, side in pairs]
+    return [
+        code(c) if side == "c" else _MARKS.get(c.partition(",")[0], "") + c for c, side in pairs
+    ]
 
 
 def _fitted(parts: Sequence[_Part]) -> tuple[set[_Part], Counter[str]]:
@@ -139,7 +136,7 @@ def _changes(changes: Sequence[ModelChange], heading: str, room: int) -> Iterato
     causes = shared_causes(changes)
     for at, cause in enumerate(causes[:_CAUSES]):
         title, blocks = _cause(cause)
-        room -= sum(block.count("\n") + 1 for block in blocks)
+        room -= sum(not line.startswith("```") for block in blocks for line in block.split("\n"))
         yield _Part("cause", folded(title, *blocks, is_open=not at or room > len(causes[:_CAUSES])))
     if rest := causes[_CAUSES:]:
         kinds = some([*dict.fromkeys(cause.hits[0].finding.kind for cause in rest)], _HITS)

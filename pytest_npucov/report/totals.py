@@ -67,7 +67,7 @@ class Column(NamedTuple):
         return new / old - 1 if old and new is not None else float(old != new)
 
     def change(
-        self, before: Totals | None, after: Totals | None, arrow: str, floor: float | None = None
+        self, before: Totals | None, after: Totals | None, floor: float | None = None
     ) -> str:
         """Return the figure with its change, as in `41 -> 42` or `76 kB (+48%)`."""
         if not (before and after and before.analysis == after.analysis):
@@ -77,14 +77,14 @@ class Column(NamedTuple):
         if old == new:
             return texts[1]
         if old is None or new is None or not self.unit:
-            return f" {arrow} ".join(texts)
+            return " → ".join(texts)
         if self.unit == "%":
-            return f" {arrow} ".join(percents_apart(old, new) if texts[0] == texts[1] else texts)
+            return " → ".join(percents_apart(old, new) if texts[0] == texts[1] else texts)
         growth = f" ({growth_text(new / old - 1)})" if old else ""
         if old and (texts[0] == texts[1] or self.unit != " ms"):  # a row has little room
             return texts[1] + growth
         figure, _, unit = texts[0].partition(" ")  # a unit that both have is written once
-        return f"{figure if texts[1].endswith(f' {unit}') else texts[0]} {arrow} {texts[1]}{growth}"
+        return f"{figure if texts[1].endswith(f' {unit}') else texts[0]} → {texts[1]}{growth}"
 
 
 _SPELLINGS: dict[str, Callable[[Any], str]] = {

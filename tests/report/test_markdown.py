@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace as changed
 
+from pytest_npucov.guard.findings import Finding, KernelChange
 from pytest_npucov.report.markdown import run_markdown
 from pytest_npucov.report.outcome import Outcome, Run
 
@@ -66,6 +67,18 @@ def test_a_cause_is_told_once_for_all_its_models_and_the_costliest_first(outcome
     assert records_of(tree.find("table"))[-1]["model"] == "same"
     assert text.count("Intended?") == text.count("`store 10`") == 1
     assert len([line for line in text.partition("Intended?")[0].splitlines() if line]) < 50
+
+
+def test_only_op_counts_need_a_kernel_in_common_and_a_detail_keeps_its_model(drifted):
+    def outcome(name, kind, kernel):
+        finding = Finding(kind, "flow", kernels=[KernelChange(kernel, 1)], details=[f"of {kernel}"])
+        return replace(drifted, name=name, diagnosis=changed(drifted.diagnosis, findings=[finding]))
+
+    kernels = {"a": "transpose f32 2x3", "b": "gather f32 4", "c": "transpose f32 5x6"}
+    for kind, causes in (("op count", 2), ("moved to call time", 1)):
+        text = run_markdown(Run([outcome(name, kind, kernels[name]) for name in kernels]))
+        assert text.count("<b>") == causes
+        assert "c: of transpose f32 5x6" in text
 
 
 def test_the_table_has_a_row_for_each_model_and_target(outcome_of, mlp, unread, github):

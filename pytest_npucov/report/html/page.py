@@ -24,7 +24,7 @@ def run_html(run: Run) -> str:
             drift = outcome.diagnosis if overview.has_drift(outcome.diagnosis) else None
             changes = drift or reviewed.get(outcome.name)
             views += (view_of(outcome, manifest, target, changes) for target in manifest.targets)
-    headers, align, rows = table.laid_out("→")
+    headers, align, rows = table.laid_out()
     return page_html(
         "run.html",
         run=run,
