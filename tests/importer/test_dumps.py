@@ -33,7 +33,7 @@ DUMPS = {
         )
         for form in ("onnx", "torch")
     },
-    "scan.stablehlo": (10_060_416, []),
+    **{f"scan.{form}": (10_060_416, []) for form in ("stablehlo", "stream")},
 }
 
 

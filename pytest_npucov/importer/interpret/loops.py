@@ -1,38 +1,17 @@
 """Loops: a constant trip count multiplies the work, and any other leaves it uncosted."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
+from pytest_npucov.importer.interpret import counting
 from pytest_npucov.importer.interpret.regions import run_region, with_regions
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
-from pytest_npucov.importer.toolkit.integers import LoopCounter, LoopTest, trip_count
 from pytest_npucov.importer.toolkit.printed import control
 from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
-
-_UNBOUNDED = "it is in a loop whose trip count is only known at run time"
-_GROWING = "it is in a loop whose sizes change from trip to trip"
-
-
-@contextmanager
-def _rehearsal(walker: Walker) -> Iterator[None]:
-    walker.rehearsing = True
-    yield
-    walker.rehearsing = False
-
-
-def _steady(walker: Walker, first: int, before: Sequence[Value], after: Sequence[Value]) -> bool:
-    """Return whether every trip has the same sizes. If not, uncost the kernels from `first` on."""
-    pairs = [(old.facts.tensor, new.facts.tensor) for old, new in zip(before, after, strict=False)]
-    if all(old.elements is None or old.shape == new.shape for old, new in pairs if old and new):
-        return True
-    for kernel in walker.graph.kernels[first:]:
-        kernel.uncosted = kernel.uncosted or _GROWING
-    return False
 
 
 def _repeat(
@@ -53,11 +32,11 @@ def _repeat(
         return carried
     names.update(zip([inside for inside, _ in assigned(op)], carried, strict=False))
     first = len(walker.graph.kernels)
-    with walker.inside(op, trips or 1, _UNBOUNDED if trips is None else None):
+    with walker.inside(op, trips or 1, counting.UNBOUNDED if trips is None else None):
         yielded = run_region(walker, op, op.regions[0], names, [*leading, *carried])[skip:]
     if len(yielded) < len(carried):  # the body wrote into them
         return carried
-    is_steady = trips == 1 or _steady(walker, first, carried, yielded)
+    is_steady = trips == 1 or counting.is_steady(walker, first, carried, yielded)
     return [walker.varying(value) for value in yielded] if is_steady else []
 
 
@@ -87,7 +66,7 @@ def _limited(passes_flag: bool) -> Handler:
     def handler(walker: Walker, op: Op, names: Names) -> None:
         site, initial = walker.site(op, names), walker.operands(op, names)[2:]
         leading = [walker.unknown, *([walker.value(Facts(None, True))] if passes_flag else [])]
-        with _rehearsal(walker), walker.inside(op):
+        with counting.rehearsal(walker), walker.inside(op):
             arguments = [*leading, *map(walker.varying, initial)]
             flags = run_region(walker, op, op.regions[0], names, arguments)[:1]
         limit, trips = site.integer(0), None
@@ -106,13 +85,13 @@ def _limited(passes_flag: bool) -> Handler:
 
 
 def _while(walker: Walker, op: Op, names: Names) -> None:
-    """Walk a while loop. Two trial trips find the values that stay fixed, then the counter."""
+    """Walk a while loop, whose test runs once more than its body."""
     initial = _values(walker, control.carried(op, has_bounds=False), names)
     test, body = op.regions[:2]
 
     def trip(values: Sequence[Value], trips: int | None) -> tuple[list[Value], list[Value]]:
         names.update(zip([inside for inside, _ in assigned(op)], values, strict=False))
-        doubt = _UNBOUNDED if trips is None else None
+        doubt = counting.UNBOUNDED if trips is None else None
         with walker.inside(op, (trips or 0) + 1, doubt):
             tested = run_region(walker, op, test, names, values)
         if trips == 0:
@@ -121,32 +100,18 @@ def _while(walker: Walker, op: Op, names: Names) -> None:
             passed = tested[1:] if op.name == "scf.while" else values
             return tested, run_region(walker, op, body, names, passed)
 
-    with _rehearsal(walker):
-        marked = [
-            walker.value(Facts(v.facts.tensor, LoopCounter(n))) for n, v in enumerate(initial)
-        ]
-        _, yielded = trip(marked, 1)
-        fixed = {n for n, value in enumerate(yielded) if value.facts.const == LoopCounter(n)}
-        tested, yielded = trip([initial[n] if n in fixed else v for n, v in enumerate(marked)], 1)
-    trips = _counted_trips(tested[0].facts.const if tested else None, initial, yielded)
-    carried = [v if n in fixed else walker.varying(v) for n, v in enumerate(initial)]
+    def trial(values: Sequence[Value]) -> tuple[object, list[Value]]:
+        tested, yielded = trip(values, 1)
+        return tested[0].facts.const if tested else None, yielded
+
+    trips, carried = counting.counted(walker, initial, trial)
     first = len(walker.graph.kernels)
     tested, yielded = trip(carried, trips)
     # The test may pass on other values than the loop carries.
     alike = [v.facts.tensor for v in tested[1:]] == [v.facts.tensor for v in yielded]
     results = tested[1:] if op.name == "scf.while" and not alike else yielded
-    is_steady = _steady(walker, first, carried, yielded)
+    is_steady = counting.is_steady(walker, first, carried, yielded)
     walker.define(op, names, [walker.varying(value) for value in results] if is_steady else [])
-
-
-def _counted_trips(test: object, initial: Sequence[Value], yielded: Sequence[Value]) -> int | None:
-    if not isinstance(test, LoopTest) or test.counter.variable >= min(len(initial), len(yielded)):
-        return None
-    at = test.counter.variable
-    start, after = initial[at].facts.const, yielded[at].facts.const
-    if not isinstance(start, int) or not isinstance(after, LoopCounter) or after.variable != at:
-        return None
-    return trip_count(start + test.counter.offset, test.relation, test.limit, after.offset)
 
 
 HANDLERS: dict[str, Handler] = {

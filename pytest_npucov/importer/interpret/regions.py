@@ -1,19 +1,28 @@
-"""Walks a region's blocks. Those on every path count once; the others run or not at run time."""
+"""Walks a region's blocks.
+
+Those on every path count once, and those of a counted loop once for each trip. Whether the others
+run is decided at run time.
+"""
 
 from collections.abc import Sequence
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.importer.interpret import counting
+from pytest_npucov.importer.interpret.blocks import JumpLoop, in_order, loops_of, on_every_path_once
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
+from pytest_npucov.importer.toolkit.integers import LoopTest
 from pytest_npucov.importer.toolkit.printed.control import jumps_of
 from pytest_npucov.mlir.ir import Block, Op
 from pytest_npucov.mlir.syntax import Node
 
 BRANCH = "it is behind a branch that is decided at run time"
 
-_Jump = tuple[int, list[int]]
-"""The block that is jumped to, and the slots of the values that it is passed."""
+_OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
+
+_Arrivals = dict[int | None, list[list[Value]]]
+"""What each jump to a block has passed it. What the region returns is under None."""
 
 
 def with_regions(handler: Handler, count: int = 1) -> Handler:
@@ -64,58 +73,88 @@ def run_region(
         bind(walker, names, blocks[0].arguments, values)
     if len(blocks) == 1:
         return walker.run(blocks[0].ops, names)
-    index_of = {block.label.name: at for at, block in enumerate(blocks) if block.label}
-    jumps = [
-        [(index_of[label], used) for label, used in jumps_of(block) if label in index_of]
-        for block in blocks
-    ]
-    order = _reverse_postorder(jumps)
-    certain = _on_every_path_once(order, jumps)
-    arrivals: dict[int, list[list[Value]]] = {}
-    returns = []
-    for at in order:
-        block = blocks[at]
-        if at:
-            passed = merged(walker, arrivals[at])
-            if at not in certain:  # a jump back, which is not yet walked, may pass anything
+    return merged(walker, _Blocks(walker, owner, blocks, names).walk(0).get(None, []))
+
+
+class _Blocks:
+    """Walks the blocks of a region. A loop of jumps is walked as one block that is repeated."""
+
+    def __init__(self, walker: Walker, owner: Op, blocks: Sequence[Block], names: Names) -> None:
+        self._walker, self._owner, self._blocks, self._names = walker, owner, blocks, names
+        index_of = {block.label.name: at for at, block in enumerate(blocks) if block.label}
+        self._jumps = [
+            [(index_of[label], used) for label, used in jumps_of(block) if label in index_of]
+            for block in blocks
+        ]
+        self._loops = loops_of(self._targets)
+
+    def _targets(self, at: int) -> list[int]:
+        return [to for to, _ in self._jumps[at]]
+
+    def walk(self, start: int, loop: JumpLoop | None = None, trips: int = 1) -> _Arrivals:
+        """Walk the region, or one trip of a loop. The blocks after `start` run `trips` times."""
+
+        def onward(at: int) -> list[int]:
+            is_inner = at != start and at in self._loops
+            targets = [self._loops[at].exit] if is_inner else self._targets(at)
+            return [to for to in targets if not loop or (to != start and to in loop.members)]
+
+        walker, order, arrivals = self._walker, in_order(start, onward), _Arrivals()
+        certain = on_every_path_once(order, onward)
+        for at in order if trips else order[:1]:
+            passed = merged(walker, arrivals.get(at, []))
+            if at not in certain and at not in self._loops:
+                # A jump back, which is not yet walked, may pass anything.
                 passed = [walker.alias(value, Facts()) for value in passed]
-            bind(walker, names, block.arguments, passed)
-        with walker.inside(owner, doubt=None if at in certain else BRANCH):
-            yielded = walker.run(block.ops, names)
-        for target, used in jumps[at]:
-            sent = [names.get(block.ops[-1].names[slot], walker.unknown) for slot in used]
-            arrivals.setdefault(target, []).append(sent)
-        if not jumps[at]:
-            returns.append(yielded)
-    return merged(walker, returns)
+            runs = trips + 1 if loop and loop.tests_first and at == start else trips
+            with walker.inside(self._owner, runs, None if at in certain else BRANCH):
+                if at != start and (inner := self._loops.get(at)):
+                    arrivals.setdefault(inner.exit, []).append(self._repeat(inner, passed))
+                    continue
+                if at != start:
+                    bind(walker, self._names, self._blocks[at].arguments, passed)
+                yielded = walker.run(self._blocks[at].ops, self._names)
+            for target, slots in self._jumps[at]:
+                arrivals.setdefault(target, []).append(self._passed(at, slots))
+            if not self._jumps[at]:
+                arrivals.setdefault(None, []).append(yielded)
+        return arrivals
 
+    def _passed(self, at: int, slots: Sequence[int]) -> list[Value]:
+        jump = self._blocks[at].ops[-1]
+        return [self._names.get(jump.names[slot], self._walker.unknown) for slot in slots]
 
-def _reverse_postorder(jumps: Sequence[Sequence[_Jump]]) -> list[int]:
-    order, seen, path = [], {0}, [(0, iter(jumps[0]))]
-    while path:
-        onward = path[-1][1]
-        target = next((to for to, _ in onward if to not in seen), None)
-        if target is None:
-            order.append(path.pop()[0])
+    def _repeat(self, loop: JumpLoop, initial: Sequence[Value]) -> list[Value]:
+        """Walk a loop, and return what it passes to the block after it."""
+        walker, names, declared = self._walker, self._names, self._blocks[loop.header].arguments
+
+        def trip(values: Sequence[Value], trips: int = 1) -> tuple[object, list[Value]]:
+            bind(walker, names, declared, values)
+            yielded = merged(walker, self.walk(loop.header, loop, trips).get(loop.header, []))
+            flags = walker.operands(self._blocks[loop.tester].ops[-1], names)
+            test = flags[0].facts.const if flags else None
+            leaves_if_true = self._targets(loop.tester)[0] == loop.exit
+            return _negated(test) if leaves_if_true else test, yielded
+
+        if walker.rehearsing:  # of a loop around it, which is not counted by what this one gives
+            repeats, carried = None, [walker.varying(value) for value in initial]
         else:
-            seen.add(target)
-            path.append((target, iter(jumps[target])))
-    return order[::-1]
+            repeats, carried = counting.counted(walker, initial, trip)
+        first, doubt = len(walker.graph.kernels), counting.UNBOUNDED if repeats is None else None
+        with walker.inside(self._owner, doubt=doubt):
+            _, yielded = trip(carried, 1 if repeats is None else repeats + (not loop.tests_first))
+        is_steady = counting.is_steady(walker, first, carried, yielded)
+        if loop.tests_first and yielded:  # what follows sees the header as the last trip left it
+            kept = [
+                new if new.key == old.key else walker.varying(new)
+                for old, new in zip(carried, yielded, strict=False)
+            ]
+            bind(walker, names, declared, kept if is_steady else ())
+        (slots,) = [used for to, used in self._jumps[loop.tester] if to == loop.exit]
+        return self._passed(loop.tester, slots)
 
 
-def _on_every_path_once(order: list[int], jumps: Sequence[Sequence[_Jump]]) -> set[int]:
-    """Return the blocks that run exactly once: those that no jump passes over in `order`."""
-    place = {at: n for n, at in enumerate(order)}
-    change = [0] * (len(order) + 1)
-    for at in order:
-        for there in [place[to] for to, _ in jumps[at]] or [len(order)]:
-            here = place[at]
-            first, end = (here + 1, there) if there > here else (there, here + 1)
-            change[first] += 1
-            change[end] -= 1
-    certain, crossing = set(), 0
-    for n, at in enumerate(order):
-        crossing += change[n]
-        if not crossing:
-            certain.add(at)
-    return certain
+def _negated(test: object) -> object:
+    if isinstance(test, LoopTest) and test.relation in _OPPOSITES:
+        return test._replace(relation=_OPPOSITES[test.relation])
+    return None

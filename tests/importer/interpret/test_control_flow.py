@@ -12,6 +12,19 @@ CONSTANTS += "%yes = arith.constant true\n%no = arith.constant false\n"
 MM = f"%m = linalg.matmul ins(%a, %a : {T}, {T}) outs(%a : {T}) -> {T}\n"
 
 
+def jumps(name, start, limit, body):
+    """A loop as `scf.for` is lowered."""
+    return f"""cf.br ^test{name}({start} : index)
+    ^test{name}(%i{name}: index):
+      %t{name} = arith.cmpi slt, %i{name}, {limit} : index
+      cf.cond_br %t{name}, ^body{name}, ^end{name}
+    ^body{name}:
+      {body}%next{name} = arith.addi %i{name}, %c1 : index
+      cf.br ^test{name}(%next{name} : index)
+    ^end{name}:
+"""
+
+
 def scf_while(start, test, step, limit="%c10"):
     return f"""%r:2 = scf.while (%i = {start}, %l = {limit}) : (index, index) -> (index, index) {{
       %t = arith.cmpi {test} : index
@@ -66,6 +79,25 @@ RUNS = {
         1,
     ),
     "jump back": (f"cf.br ^a\n^a:\n{MM}cf.cond_br %flag, ^a, ^b\n^b:", None),
+    "jumps, tested first": (jumps("a", "%c2", "%c8", MM), 6),
+    "jumps, no trips": (jumps("a", "%c8", "%c2", MM), 0),
+    "jumps, run-time bound": (jumps("a", "%c0", "%n", MM), None),
+    "jumps, nested": (jumps("a", "%c0", "%c3", jumps("b", "%c0", "%c4", MM)), 12),
+    "jumps, nested by the counter": (jumps("a", "%c0", "%c3", jumps("b", "%c0", "%ia", MM)), None),
+    "jumps, one after another": (jumps("a", "%c0", "%c3", MM) + jumps("b", "%c0", "%c4", MM), 7),
+    "jumps around a branch": (
+        jumps("a", "%c0", "%c3", f"cf.cond_br %flag, ^x, ^y\n^x:\n{MM}cf.br ^y\n^y:\n"),
+        None,
+    ),
+    "jumps, left early": (
+        jumps("a", "%c0", "%c3", f"{MM}cf.cond_br %flag, ^x, ^enda\n^x:\n"),
+        None,
+    ),
+    "jumps, tested last": (
+        f"cf.br ^a(%c0 : index)\n^a(%i: index):\n{MM}%j = arith.addi %i, %c1 : index\n"
+        "%t = arith.cmpi sge, %j, %c5 : index\ncf.cond_br %t, ^b, ^a(%j : index)\n^b:",
+        5,
+    ),
     "after a join": (f"cf.cond_br %flag, ^a, ^b\n^a:\ncf.br ^b\n^b:\n{MM}", 1),
     "unknown region": (f'"acme.repeat"() ({{\n{MM}}}) : () -> ()', None),
     "declaration": ("func.call @outside() : () -> ()", None),
