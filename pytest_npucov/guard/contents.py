@@ -108,6 +108,26 @@ def contents_by_layer(groups: list[LayerGroup], level: LevelKernels | None) -> d
     return held
 
 
+def contents_of_both(
+    old: list[LayerGroup], new: list[LayerGroup], old_level: LevelKernels, new_level: LevelKernels
+) -> tuple[dict[str, Contents], dict[str, Contents]]:
+    """Return each side's contents by layer. A group that did not change is worked out once."""
+
+    def outside_groups(level: LevelKernels) -> list[object]:
+        phases = level.per_call, level.load_time
+        traits = [{name: t.traits for name, t in totals.items() if t.traits} for totals in phases]
+        return [*traits, set(level.devices)]
+
+    is_alike = outside_groups(old_level) == outside_groups(new_level)
+    same = [group for group in new if is_alike and group in old]
+    shared = contents_by_layer(same, new_level)
+    before, after = (
+        shared | contents_by_layer([group for group in groups if group not in same], level)
+        for groups, level in ((old, old_level), (new, new_level))
+    )
+    return before, after
+
+
 def _contents(group: LayerGroup, level: LevelKernels | None) -> Contents:
     found = Contents(totals=Counter(group.totals), devices=Counter(group.devices))
     unusual: Counter[tuple[str, bool]] = Counter()

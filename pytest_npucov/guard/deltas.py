@@ -19,12 +19,12 @@ from pytest_npucov.guard.contents import (
     DispatchItem,
     Item,
     WeightItem,
-    contents_by_layer,
+    contents_of_both,
     flattened,
     level_counts,
 )
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.layers.tree import lineage
+from pytest_npucov.layers.tree import parent
 
 T = TypeVar("T", Item, DispatchItem, WeightItem)
 
@@ -188,11 +188,12 @@ def _fill(level: LevelDelta, old: list[LayerGroup], new: list[LayerGroup], polic
         by_op = ops and all(policy.ignores("ignore_ops", op) for op in ops)
         return not by_op and not policy.ignores("ignore_ops", item.name.kind)
 
-    before, after = contents_by_layer(old, level.old), contents_by_layer(new, level.new)
+    before, after = contents_of_both(old, new, level.old, level.new)
     changed = {
         layer: delta
         for layer in sorted({*before, *after})
-        if before.get(layer) != after.get(layer)
+        if before.get(layer) is not after.get(layer)
+        and before.get(layer) != after.get(layer)
         and (
             delta := LayerDelta.between(before.get(layer, Contents()), after.get(layer, Contents()))
         )
@@ -242,7 +243,12 @@ def _leave_out(
 
 def _modules(layers: Iterable[str]) -> set[str]:
     """Return the layers and every module that encloses one."""
-    return {"", *(module for layer in layers for module in lineage(layer))}
+    found = {""}
+    for layer in layers:
+        while layer not in found:
+            found.add(layer)
+            layer = parent(layer)
+    return found
 
 
 def block_of(layer: str) -> str:
