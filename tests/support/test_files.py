@@ -23,7 +23,6 @@ def refuse(*_, **__):
     [
         (f'[models.{"n" * 300}]\npath = "build/net"', "is too long for a file"),
         (f'target = "{"t" * 300}.toml"\n{MODEL}', "is too long for a file"),
-        (f'[models.net]\npath = "{"p" * 5000}*"', "too long"),
         (f'targets = ["a/npu.toml", "b/NPU.toml"]\n{MODEL}', "one file on some disks"),
         (f'{MODEL}[models.NET]\npath = "build/net"', "differ only by case"),
         (f"{MODEL}x = {'[' * 5000}{']' * 5000}", "nested too deeply"),
@@ -31,7 +30,7 @@ def refuse(*_, **__):
         (f"{MODEL}entry{'.a' * 50_000} = 1", "npucov.toml:3: is nested too deeply"),
         (f"fail_under = {'9' * 5000}\n{MODEL}", "number that is too long"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_config_past_a_limit_is_bad_input(project, npucov, config, message):
     project.write("pyproject.toml", "")
@@ -45,6 +44,10 @@ def test_a_config_past_a_limit_is_bad_input(project, npucov, config, message):
 def test_a_path_that_is_too_long_is_bad_input(project, npucov):
     status, _, error = npucov("analyze", "n" * 5000)
     assert (status, len(error) < 700) == (2, True)
+    project.write("pyproject.toml", f'[tool.npucov.models.net]\npath = "{"n" * 5000}"')
+    result = project.check()
+    assert result.ret in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.USAGE_ERROR)
+    assert "OSError" not in result.stdout.str() + result.stderr.str()
 
 
 def test_a_file_with_the_longest_name_can_be_written(tmp_path):
