@@ -67,8 +67,6 @@ FITTED = {
     "mobilenet_v2_050_128": lambda n: mobilenet_v2(n, 128, 0.5, 1000),
     "transformer_64x96": lambda n: transformer(n, 64, 96, 3),
     "efficient_128": lambda n: efficient(n, 128, ((16, 3), (32, 3), (64, 5))),
-}
-HELD_OUT = {
     "vgg_48": lambda n: vgg(n, 48, (24, 48, 96), 20, 64),
     "resnet14_128": lambda n: resnet(n, 128, 24, (2, 2, 2)),
     "resnet_bottleneck_160": lambda n: resnet(n, 160, 32, (1, 2, 2), True),
@@ -87,6 +85,35 @@ HELD_OUT = {
     "denoiser_96": lambda n: denoiser(n, 96, (16, 32, 48)),
     "densenet_32": lambda n: densenet(n, 32, 12),
 }
+
+
+def other_size(seed):
+    """Return a builder of one of the families, with sizes drawn at random."""
+    pick = random.Random(seed).choice
+    size, width, depth = pick([64, 96, 128, 160, 192]), pick([8, 16, 24, 32]), pick([2, 3])
+    families = [
+        lambda n: vgg(n, size // 2, (width, 2 * width, 4 * width)[:depth]),
+        lambda n: resnet(n, size, 2 * width, (2,) * depth),
+        lambda n: resnet(n, size, width, (2,) * depth, True),
+        lambda n: squeezenet(n, size, width // 2),
+        lambda n: tiny_yolo(n, size, width // 2),
+        lambda n: tcn(n, size, 3 * width, 2 * depth),
+        lambda n: mlp(n, depth - 1, (4 * size, 12 * width, 8 * width, 10)),
+        lambda n: inception(n, size, width),
+        lambda n: lenet(n, 24 + width),
+        lambda n: upscaler(n, size // 2, width, "RESIZE_BILINEAR"),
+        lambda n: ds_cnn(n, size + width, 2 * depth),
+        lambda n: mobilenet_v1(n, size, width / 32, 100),
+        lambda n: mobilenet_v2(n, size, width / 32, 100),
+        lambda n: transformer(n, size // 4, 4 * width, 2),
+        lambda n: efficient(n, size, ((width, 3), (2 * width, 5))),
+        lambda n: denoiser(n, size, (width, 2 * width, 3 * width)[:depth]),
+        lambda n: densenet(n, size // 4, width // 2),
+    ]
+    return families[seed % len(families)]
+
+
+HELD_OUT = {f"net_{seed}": other_size(seed) for seed in range(34)}
 
 
 def single_op(seed):

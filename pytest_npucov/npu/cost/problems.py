@@ -14,7 +14,8 @@ from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.sizes import along
 
 _USUAL_BITS = 32
-_MOST_PASSES = 64
+_BLOCKS_PER_PASS, _MOST_DEPTHS = 2, 8
+"""A pass over an image makes a multiple of two blocks of channels, and up to eight such pairs."""
 
 
 def width_of(dtype: str | None) -> int:
@@ -51,7 +52,7 @@ def fetch_factor(work: Work, target: Target) -> Fraction:
         fetch = min(_round_up(pixel, rows), rows * target.matrix.step_cycles)
         if fetch != pixel:
             factor = max(Fraction(memory.dram_burst_bytes, fetch), factor)
-    return factor * _refetch(work, target.matrix) if target.matrix.accumulators else factor
+    return factor * _refetch(work, target.matrix)
 
 
 def _refetch(work: Work, matrix: Matrix) -> Fraction:
@@ -60,19 +61,23 @@ def _refetch(work: Work, matrix: Matrix) -> Fraction:
     The accumulators hold a square of positions for some output channels. More channels mean fewer
     passes over the image, but smaller squares, each of which fetches its halo and the weights.
     """
-    _, positions, channels, k = work.gemms[0]
-    image = work.inputs[0].elements or 0
-    taps, strides = work.window or ((), ())
-    options = []
-    for passes in range(1, min(divide_up(channels, matrix.cols), _MOST_PASSES) + 1):
-        depth = _round_up(divide_up(channels, passes), matrix.cols)
-        area = max((matrix.accumulators or 0) // depth, 1)
-        edge = math.isqrt(area) if len(taps) > 1 else area
-        spans = zip(taps, strides, strict=False)
-        halos = (Fraction(edge * s + max(t - s, 0), edge * s) for t, s in spans if s)
-        factor = math.prod(halos, start=Fraction(passes))
-        options.append((image * factor + channels * k * divide_up(positions, area), factor))
-    return min(options, default=(0, Fraction(1)))[1]
+    _, _, channels, k = work.gemms[0]
+    height, width = along(work.outputs[0], work.traits.layout, "hw") if work.outputs else (0, 0)
+    if not (height and width and channels and work.window and matrix.accumulators):
+        return Fraction(1)
+    taps, strides = ((1, 1, *sizes)[-2:] for sizes in work.window)
+    step, options = _BLOCKS_PER_PASS * matrix.cols, []
+    for depth in range(step, min(channels, _MOST_DEPTHS * step) + step, step):
+        area = max(math.isqrt(matrix.accumulators // depth), 1) ** 2
+        rows = min(math.isqrt(area), height)
+        tile = rows, min(area // rows, width)
+        factor, tiles = Fraction(divide_up(channels, depth)), 1
+        for size, edge, tap, stride in zip((height, width), tile, taps, strides, strict=True):
+            count = divide_up(size, edge)
+            tiles *= count
+            factor *= Fraction(count * (edge * stride + max(tap - stride, 0)), size * stride or 1)
+        options.append(((work.inputs[0].elements or 0) * factor + channels * k * tiles, factor))
+    return min(options)[1]
 
 
 def problems_of(whole: Work, products: Sequence[Product], target: Target) -> list[Problem]:

@@ -136,7 +136,7 @@ def test_a_narrow_image_wastes_bursts_and_tiles_fetch_their_edges(net, run):
     add_conv(net, net.input(1, 8, 8, 3), 8)
     image, rest = 384, 2 * 8 * 27 + 1024
     assert run({"memory.dram_burst_bytes": 64}).kernels[0].dram_bytes == image * 64 // 8 + rest
-    four_by_four = {"matrix.accumulators": 4 * 4 * 8}
+    four_by_four = {"matrix.accumulators": 4 * 4 * 16}
     assert run(four_by_four).kernels[0].dram_bytes == image * 36 // 16 + rest
 
 

@@ -1,5 +1,9 @@
+import csv
+from pathlib import Path
+
 import pytest
 
+from pytest_npucov.cli import main
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import simulate
 from pytest_npucov.npu.target.loading import load_target
@@ -46,6 +50,15 @@ def test_a_row_for_a_layer_beats_the_row_for_all_and_the_host_takes_none(net, ta
     rows = f"Kernel,note,layer,cycles\n{NAME},,,70\n{NAME},x,blocks.*,9\nsort bf16 8x8,,,1\nrelu f32 4,,,\n"
     first, second, sort = simulate(net.graph, target_with(rows)).kernels
     assert (first.cycles, second.cycles, sort.source) == (9, 70, "analytical")
+
+
+def test_a_table_is_filled_from_the_csv_report_and_its_share_is_told(tmp_path, target_with, capsys):
+    model = str(Path(__file__).parents[1] / "data/vela/autoencoder.tosa.mlir.xz")
+    main(["analyze", model, "--format", "csv"])
+    names = {row["kernel"] for row in csv.DictReader(capsys.readouterr().out.splitlines())}
+    target_with("kernel,cycles\n" + "".join(f"{name},100\n" for name in names))
+    main(["analyze", model, "--target", str(tmp_path / "npu.toml")])
+    assert "100.0% is from its table" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_fingerprint_follows_the_numbers_and_not_their_order(target_with):
