@@ -46,7 +46,7 @@ _RESHAPES: dict[str, ShapeRule] = {
 _NAMES_BY_MOVEMENT = {
     "gather": "take take_along_dim rot90 diag bucketize searchsorted affine_grid_generator"
     " unfold im2col as_strided"
-    " diagonal diag_embed repeat_interleave masked_select one_hot channel_shuffle",
+    " diagonal diag_embed masked_select one_hot channel_shuffle",
     "scatter": "col2im max_unpool2d max_unpool3d",
     "transpose": "pixel_unshuffle movedim moveaxis mT mH",
     "concat": "hstack vstack column_stack complex",
@@ -55,6 +55,7 @@ _NAMES_BY_MOVEMENT = {
 _SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
     "cat concat concatenate": ("concat", torch_shapes.concatenated),
     "repeat tile": ("broadcast", torch_shapes.repeated),
+    "repeat_interleave": ("gather", torch_shapes.interleaved),
     "index _unsafe_index": ("gather", torch_shapes.indexed),
     "flip fliplr flipud roll": ("gather", source),
     "stack": ("concat", torch_shapes.stacked),

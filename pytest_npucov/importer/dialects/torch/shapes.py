@@ -28,6 +28,15 @@ def repeated(site: Site) -> Shape:
     return tuple(n and size and n * size for n, size in zip(times, padded, strict=False))
 
 
+def interleaved(site: Site) -> Shape:
+    """Return the shape after `repeat_interleave`. Without an axis, the input is flattened first."""
+    times, axis, sizes = _constant(site, 1), site.integer(2), source(site)
+    if axis is None:
+        sizes, axis = (Tensor(sizes, "").elements,), 0
+    size = sizes[axis]
+    return replaced(sizes, axis, (size and size * times,))
+
+
 def unsqueezed(site: Site) -> Shape:
     sizes = list(source(site))
     sizes.insert(_constant(site, 1) % (len(sizes) + 1), 1)
