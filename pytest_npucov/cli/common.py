@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +14,10 @@ from pytest_npucov.project.model import Model
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.loading import check_level_names, load_pipeline
 from pytest_npucov.project.pipelines.pipeline import Pipeline
-from pytest_npucov.project.settings import Settings, given_target, parse_shape, refuse_twins
+from pytest_npucov.project.settings import Settings, given_target, refuse_twins
+from pytest_npucov.project.sizes.sweeps import resized
 from pytest_npucov.report.formats import FORMATS, write_report
-from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.errors import NpucovError, some
 from pytest_npucov.support.files import shown
 
 
@@ -50,6 +52,7 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the options that decide a model's kernels. `settings_from` needs these and `target`."""
     add = parser.add_argument
     add("--input-shape", action="append", default=[], metavar="1x96", help="one for each argument")
+    add("--size", action="append", default=[], metavar="NAME=N", help="sets a dynamic size")
     add("--entry", metavar="FUNCTION", help="the entry point, when there are several")
     add("--coverage-level", metavar="LEVEL", help="by default the last that decides placement")
     add("--pipeline", metavar="NAME", help="the compiler's levels: a name or a TOML file")
@@ -94,6 +97,7 @@ def config_from(arguments: argparse.Namespace) -> Config:
 def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
     """Return the settings for a path: those of the config's model there, or its top-level ones."""
     settings, entry = settings_for(path), (arguments.entry or "").removeprefix("@") or None
+    sizes = _sizes(arguments.size)
     if arguments.config:
         config = config_from(arguments)
         same = [m for m in config.models.values() if m.path and m.path.resolve() == path.resolve()]
@@ -101,23 +105,58 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
         if len(same) > 1 and len({model.entry for model in same}) > 1:
             cause = f"is the path of the models {', '.join(model.name for model in same)}"
             raise NpucovError(shown(path), cause, "Choose one with --entry.")
+        same = [m for m in same if m.sizing and sizes.items() <= m.sizing.values.items()] or same
+        if same and not arguments.input_shape:
+            _refuse_sweep(same, sizes, path)
         settings = (
             same[0]
             if same
             else replace(config.shared, name=settings.name, path=path, every_level=True)
         )
-    shapes = tuple(parse_shape(text, "--input-shape") for text in arguments.input_shape)
+    settings = resized(settings, arguments.input_shape, sizes)
+    if entry and entry != settings.entry:
+        settings = _narrowed(settings, entry, not arguments.input_shape)
     pipeline = arguments.pipeline and load_pipeline(arguments.pipeline, Path(), "--pipeline")
     return replace(
         settings,
         pipeline=pipeline or settings.pipeline,
         dialects=(*arguments.dialect, *settings.dialects),
         targets=tuple(map(given_target, arguments.target or ())) or settings.targets,
-        input_shapes=shapes or settings.input_shapes,
-        entry=entry or settings.entry,
         coverage_level=arguments.coverage_level or settings.coverage_level,
         modules=arguments.modules or settings.modules,
     )
+
+
+def _sizes(texts: list[str]) -> dict[str, int]:
+    sizes = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        if not re.fullmatch("[0-9]{1,18}", value) or name in sizes:
+            remedy = "Give each name one whole number, as in context=1024."
+            raise NpucovError("--size", f"cannot be {text!r}", remedy)
+        sizes[name] = int(value)
+    return sizes
+
+
+def _refuse_sweep(models: list[Settings], sizes: dict[str, int], path: Path) -> None:
+    """Raise if the command line leaves several values of a sweep to choose from."""
+    sweep = [model for model in models if model.sweep == models[0].sweep]
+    each = [model.sizing for model in sweep if model.sizing]
+    for name in each[0].swept if each else ():
+        if name not in sizes and len({sizing.values[name] for sizing in each}) > 1:
+            cause = f"is the path of the models {some([model.name for model in sweep], 6)}"
+            remedy = f"Choose one, as with --size {name}={each[0].values[name]}."
+            raise NpucovError(shown(path), cause, remedy)
+
+
+def _narrowed(settings: Settings, entry: str, has_own_shapes: bool) -> Settings:
+    """Return the settings for one function. It stays the prefill or the decode step if it was."""
+    sizing = settings.sizing
+    if sizing and has_own_shapes and any(sizing.shapes.values()):
+        sizing = replace(sizing, is_narrowed=True)
+    prefill, decode = (name * (name == entry) for name in (settings.prefill, settings.decode))
+    plain = None if prefill or decode else entry
+    return replace(settings, entry=plain, prefill=prefill, decode=decode, sizing=sizing)
 
 
 def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model:

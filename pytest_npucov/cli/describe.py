@@ -8,7 +8,9 @@ from pytest_npucov.cli import common
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.dialects.declared.starter import Starter
 from pytest_npucov.mlir.reading.reader import read_module
-from pytest_npucov.project.discovery import candidates
+from pytest_npucov.project.analysing import input_shapes
+from pytest_npucov.project.cache import Cache
+from pytest_npucov.project.discovery import candidates, find_dumps
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown, write_text
 
@@ -27,11 +29,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise NpucovError(shown(arguments.output), "is there already", remedy)
     settings, starter = common.settings_from(arguments, arguments.path), Starter()
     dialect = settings.load_dialect(settings.load_targets())
-    for file in candidates(settings):
+    files = [*find_dumps(settings).files.values()] if settings.sizing else candidates(settings)
+    shapes = input_shapes(settings, files[0], dialect, Cache(False))
+    for file in files:
         module = read_module(file)
-        shapes = settings.input_shapes
         starter.add(
-            module, build_graph(module, entry=settings.entry, input_shapes=shapes, dialect=dialect)
+            module,
+            build_graph(module, entry=settings.entries, input_shapes=shapes, dialect=dialect),
         )
     if not starter:
         print("Every op has a rule, so there is nothing to describe.", file=sys.stderr)

@@ -135,8 +135,8 @@ def _given(arguments: argparse.Namespace, target: Target) -> dict[Operation, int
     if kind is None:
         remedy = "For example: npucov dispatch matmul --m 256 --n 256 --k 256"
         raise NpucovError("dispatch", "needs an operation or --model PATH", remedy)
-    if arguments.input_shape or arguments.entry or arguments.coverage_level:
-        place = "--input-shape, --entry and --coverage-level"
+    if arguments.input_shape or arguments.size or arguments.entry or arguments.coverage_level:
+        place = "--input-shape, --size, --entry and --coverage-level"
         raise NpucovError(place, "apply only with --model", "Leave them out.")
     _refuse_others(arguments, kind, _SIZES[kind] + (_CONV_EXTRAS if kind == "conv" else ()))
     if missing := [f"--{name}" for name in _SIZES[kind] if getattr(arguments, name) is None]:

@@ -2,8 +2,6 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
@@ -43,14 +41,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     def is_wanted(name: str) -> bool:
         seen.add(name)
-        return not patterns or _matches(name, patterns)
+        return not patterns or any(config.is_meant(name, each) for each in patterns)
 
     with Repository(config.baselines) as repository, collector_paused():
         commits = repository.log(arguments.revisions, arguments.first_parent)
         newest = list(islice(history(repository, commits, is_wanted), arguments.max_count))
     steps = [step for of_commit in reversed(newest) for step in of_commit]
     for pattern in patterns:
-        if not any(_matches(name, [pattern]) for name in seen):
+        if not any(config.is_meant(name, pattern) for name in seen):
             raise NpucovError(f"--model {pattern}", "matches no model", suggest(pattern, seen))
     if not steps:
         cause = f"no commit of {arguments.revisions} changed these baselines"
@@ -61,7 +59,3 @@ def run(arguments: argparse.Namespace) -> int:
     if repository.is_shallow:
         print(f"npucov: This clone is shallow, so history is cut off. {UNSHALLOW}", file=sys.stderr)
     return 0
-
-
-def _matches(name: str, patterns: Sequence[str]) -> bool:
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)

@@ -97,6 +97,9 @@ class Graph:
     """The mutable globals that calls read or write, such as a KV cache. They are no weights."""
     transient_bytes: int | None = None
     """What the compiler allocates for one call's own use; None at a level that does not say."""
+    prefill: str = ""
+    decode: str = ""
+    """The entry points of a language model, if the config names them."""
 
     @property
     def is_dispatched(self) -> bool:

@@ -154,6 +154,7 @@ class ProfileBaseline(Baseline):
     simulated_peak_memory_bytes: int | None
     partitions: int
     simulated_cycles_by_layer: dict[str, int]
+    simulated_cycles_by_entry: dict[str, int] = {}
 
 
 class TraceBaseline(Struct, omit_defaults=True):

@@ -218,6 +218,7 @@ def _profile(manifest: Manifest, name: str) -> ProfileBaseline:
         simulated_peak_memory_bytes=None if energy_mj is None else profile.peak_memory_bytes,
         partitions=target.coverage.partitions,
         simulated_cycles_by_layer=_folded({layer: n for layer, n in cycles.items() if n}),
+        simulated_cycles_by_entry=profile.cycles_by_entry,
     )
 
 

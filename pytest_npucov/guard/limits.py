@@ -15,6 +15,7 @@ from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.figures import apart, percent
 
@@ -22,10 +23,13 @@ from pytest_npucov.support.figures import apart, percent
 @dataclass(frozen=True)
 class _Spending:
     what: str
-    amount: float | None
+    amount: float | str | None
     unit: str = ""
     unknown: str = "no kernel has a known cost"
     simulated: bool = True
+    is_gain: bool = False
+    """More is better, so its budget is the least that is allowed."""
+    limit: str = "the budget of"
 
 
 def broken_limits(manifest: Manifest, target: str, policy: Policy) -> list[str]:
@@ -48,19 +52,52 @@ def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
 
 
 def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
-    for name, budget in policy.budgets.items():
+    memory = manifest.targets[target].profile.device_memory_bytes
+    for name, given in policy.budgets.items():
+        budget = memory if name == "fits_in_memory" else given
         for spending in _spendings(manifest, target, name):
             untimed = manifest.targets[target].profile.cycles is None
             if spending.amount is None or (spending.simulated and untimed):
                 yield f"budget.{name} cannot be checked: {spending.unknown}"
-            elif spending.amount > budget:
-                spent, allowed = apart(spending.amount, budget)
-                yield (
-                    f"{spending.what} is {spent}{spending.unit}, over the budget of "
-                    f"{allowed}{spending.unit}"
-                )
+            elif excess := _excess(spending, spending.amount, budget):
+                yield excess
             elif spending.simulated:
                 yield from _unless_costed(manifest, target, policy, f"budget.{name}")
+
+
+def _excess(spending: _Spending, amount: float | str, budget: float | str) -> str | None:
+    """Return how an amount breaks its budget, or None if it keeps to it."""
+    what, unit = spending.what, spending.unit
+    if isinstance(amount, str) or isinstance(budget, str):
+        return None if amount == budget else f"{what} is {amount}{unit}, not {budget}{unit}"
+    if amount >= budget if spending.is_gain else amount <= budget:
+        return None
+    spent, allowed = apart(amount, budget)
+    side = "under" if spending.is_gain else "over"
+    return f"{what} is {spent}{unit}, {side} {spending.limit} {allowed}{unit}"
+
+
+def _of_decoding(found: Decoding | None) -> dict[str, list[_Spending]]:
+    """Return the figures of a language model, each with why it may be unknown."""
+    known = found or Decoding(None, None, None, None, None, False, None, None)
+    prefill, decode = (
+        f"no kernel of @{entry} has a known cost"
+        if entry
+        else f"no entry point is known to be the {role}. {NAME_THE_ENTRIES.removesuffix('.')}"
+        for role, entry in (("prefill", known.prefill), ("decode step", known.decode))
+    )
+    cache = f"no KV cache of known size is found in @{known.decode}" if known.decode else decode
+    speed = known.tokens_per_second, " tokens/s", decode
+    figures = {
+        "tokens_per_second": _Spending("simulated decoding", *speed, is_gain=True),
+        "first_token_ms": _Spending(
+            "simulated time to the first token", known.first_token_ms, " ms", prefill
+        ),
+        "kv_cache_bytes": _Spending("the KV cache", known.kv_cache_bytes, " bytes", cache),
+        "prefill_bound": _Spending("simulated prefill", known.prefill_bound, "-bound", prefill),
+        "decode_bound": _Spending("simulated decoding", known.decode_bound, "-bound", decode),
+    }
+    return {name: [spending] for name, spending in figures.items()}
 
 
 def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
@@ -82,6 +119,12 @@ def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
         "latency_ms": [_Spending("simulated latency", profile.latency_ms, " ms")],
         "energy_mj": [_Spending("simulated energy", profile.energy_mj, " mJ")],
         "memory_bytes": [_Spending("simulated peak memory", profile.peak_memory_bytes, " bytes")],
+        "fits_in_memory": [
+            _Spending(
+                "simulated peak memory", profile.peak_memory_bytes, " bytes", limit="the device's"
+            )
+        ],
+        **_of_decoding(manifest.targets[target].decoding),
         "fallbacks": [_Spending("the number of kernels on the host", coverage.fallback_count)],
         "partitions": [_Spending("the number of NPU partitions", coverage.partitions)],
         "dispatches": [

@@ -103,6 +103,11 @@ class _TargetJudge:
         was, now = (milliseconds(side.simulated_cycles, side) for side in (old, new))
         time = self._spread(self._difference.extra_ms(self._key.target) or {})
         yield from self._judged("latency", "simulated latency", was, now, time)
+        # A long prefill would hide a slower decode step inside a tolerance on their sum.
+        before, after = old.simulated_cycles_by_entry, new.simulated_cycles_by_entry
+        for entry in () if time.ignored else sorted(before.keys() & after.keys()):
+            own = milliseconds(before[entry], old), milliseconds(after[entry], new)
+            yield from self._judged("latency", f"simulated latency of @{entry}", *own)
 
         was_mj, now_mj = (
             None if side.simulated_energy_nj is None else Fraction(side.simulated_energy_nj, 10**6)

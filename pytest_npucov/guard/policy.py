@@ -42,6 +42,12 @@ BUDGETS = (
     "partitions",
     "dispatches",
     "measured_latency_ms",
+    "tokens_per_second",
+    "first_token_ms",
+    "kv_cache_bytes",
+    "fits_in_memory",
+    "prefill_bound",
+    "decode_bound",
 )
 _FLAGS = ("allow_improvements", "allow_respelling", "allow_uncosted", "bookkeeping")
 _PERCENT = re.compile(r"\s*(\d{1,9}(?:\.\d{1,9})?)\s*%\s*")
@@ -90,7 +96,8 @@ class Policy:
     allow_uncosted: bool = False
     bookkeeping: bool = False
     fail_under: float | None = None
-    budgets: Mapping[str, float] = field(default_factory=dict)
+    budgets: Mapping[str, float | str] = field(default_factory=dict)
+    """A number, or for `prefill_bound` and `decode_bound` the word that is wanted."""
 
     def tolerance(self, quantity: str) -> Tolerance:
         return self.tolerances.get(quantity, Tolerance())
@@ -101,6 +108,7 @@ class Policy:
     def refined_by(self, table: Table, *, is_global: bool) -> "Policy":
         """A table's settings replace these one by one; its rules to ignore are added."""
         budget = table.table("budget").allow(*BUDGETS)
+        budgets = {**self.budgets, **{key: _read_budget(budget, key) for key in budget}}
         floor = table.number("fail_under", most=100)
         flags = {key: table.flag(key) for key in _FLAGS}
         rules = [
@@ -112,7 +120,7 @@ class Policy:
             tolerances={**self.tolerances, **_read_tolerances(table)},
             ignored=(*self.ignored, *rules),
             fail_under=self.fail_under if floor is None else floor,
-            budgets={**self.budgets, **{key: budget.number(key) or 0 for key in budget}},
+            budgets={key: value for key, value in budgets.items() if value is not False},
             **{key: getattr(self, key) if flag is None else flag for key, flag in flags.items()},
         )
 
@@ -125,6 +133,14 @@ def given_floor(floor: float | None, flag: str) -> float | None:
     if floor is not None and not 0 <= floor <= 100:
         raise NpucovError(flag, f"is {floor:g}", "Give a percentage from 0 to 100.")
     return floor
+
+
+def _read_budget(budgets: Table, key: str) -> float | str:
+    if key == "fits_in_memory":
+        return bool(budgets.flag(key))
+    if key.endswith("_bound"):
+        return budgets.text(key, ("compute", "memory")) or ""
+    return budgets.number(key) or 0
 
 
 def _read_tolerances(table: Table) -> dict[str, Tolerance]:

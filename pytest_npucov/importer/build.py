@@ -1,6 +1,6 @@
 """Turns a module into the dataflow graph of its kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from pytest_npucov.importer.dialects.declared.attributes import argument_values
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
-from pytest_npucov.importer.interpret.symbols import Function
+from pytest_npucov.importer.interpret.symbols import Function, Symbols
 from pytest_npucov.importer.interpret.values import External, Names, Value
 from pytest_npucov.importer.interpret.walker import Walker
 from pytest_npucov.importer.toolkit.facts import Facts, element_widths, refined, tensor_of
@@ -23,30 +23,35 @@ from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.speed import collector_paused
 
+Shapes = Sequence[Sequence[int | None]]
+"""A shape for each tensor argument of a function."""
+
 
 def build_graph(
     module: Module,
     *,
-    entry: str | None = None,
-    input_shapes: Sequence[Sequence[int]] = (),
+    entry: str | Sequence[str] | None = None,
+    input_shapes: Shapes | Mapping[str, Shapes] = (),
     dialect: Dialect = BUILT_IN,
     earlier: Callable[[], Sequence[Path]] = tuple,
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
+    `entry` may list several functions, and `input_shapes` may have those of each entry point.
     What `dialect` says of an op comes before any built-in rule. `earlier` gives the model's dumps
     before this one, in order. It is asked only to find the types of an external kernel.
     """
+    entries = [entry] if isinstance(entry, str) else entry or ()
     with collector_paused(), element_widths(dialect.width_of):
-        walker = _walk(module, entry, input_shapes, dialect, earlier)
+        walker = _walk(module, entries, input_shapes, dialect, earlier)
         finish(walker)
     return walker.graph
 
 
 def _walk(
     module: Module,
-    entry: str | None,
-    input_shapes: Sequence[Sequence[int]],
+    entries: Sequence[str],
+    input_shapes: Shapes | Mapping[str, Shapes],
     dialect: Dialect,
     earlier: Callable[[], Sequence[Path]],
 ) -> Walker:
@@ -57,7 +62,7 @@ def _walk(
         if not (files := earlier()):
             return []
         before = read_module(files[-1])
-        return _walk(before, entry, input_shapes, dialect, lambda: files[:-1]).externals
+        return _walk(before, entries, input_shapes, dialect, lambda: files[:-1]).externals
 
     walker.earlier = external_kernels
     walker.load_time = True
@@ -65,9 +70,10 @@ def _walk(
         if initializer.op.regions:
             calls.expand(walker, initializer.op, initializer, ())
     walker.load_time = False
-    for function, name in _entries(walker, entry, dialect):
+    found = entry_points(module, walker.symbols, entries, dialect)
+    for function, name in found:
         walker.entry = name
-        inputs = _inputs(walker, function, input_shapes, dialect)
+        inputs = _inputs(walker, function, _shapes_of(name, len(found), input_shapes), dialect)
         for value in calls.expand(walker, function.op, function, inputs).results:
             walker.graph.outputs += value.buffers
         state.end_call(walker)
@@ -91,21 +97,30 @@ def _undefined(walker: Walker, ops: Sequence[Op]) -> Names:
     return names
 
 
-def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple[Function, str]]:
-    if wanted is None:
-        found = walker.symbols.entries()
+def _shapes_of(entry: str, count: int, given: Shapes | Mapping[str, Shapes]) -> Shapes:
+    """Return the shapes of one of `count` entry points. A lone one may have been renamed."""
+    if not isinstance(given, Mapping):
+        return given
+    return next(iter(given.values())) if len(given) == count == 1 else given.get(entry, ())
+
+
+def entry_points(
+    module: Module, symbols: Symbols, wanted: Sequence[str], dialect: Dialect
+) -> list[tuple[Function, str]]:
+    """Return the wanted functions, or else every entry point, each with a name of its own."""
+    found = []
+    if not wanted:
+        found = symbols.entries()
         if len(found) > 1:  # a described op may launch a public function
             ops = (op for op in graph_level_ops([each.op for each in found]) if op.labels)
             launched = {name for op in ops if dialect.knows(op.name) for name in op.symbols}
             found = [function for function in found if function.name not in launched] or found
-    else:
-        defined = [function for function in walker.symbols.functions.values() if function.has_body]
-        found = [function for function in defined if function.name == wanted]
-        if not found:
-            known = [function.name for function in walker.symbols.entries()]
-            raise NpucovError(
-                walker.module.file, f"has no function @{wanted}", suggest(wanted, known)
-            )
+    for name in wanted:
+        same = [each for each in symbols.functions.values() if each.has_body and each.name == name]
+        if not same:
+            known = [function.name for function in symbols.entries()]
+            raise NpucovError(module.file, f"has no function @{name}", suggest(name, known))
+        found += same
     seen: dict[str, int] = {}
     named = []
     for function in found:  # the pieces of a file with separators may repeat a name
@@ -114,9 +129,7 @@ def _entries(walker: Walker, wanted: str | None, dialect: Dialect) -> list[tuple
     return named
 
 
-def _inputs(
-    walker: Walker, function: Function, shapes: Sequence[Sequence[int]], dialect: Dialect
-) -> list[Value]:
+def _inputs(walker: Walker, function: Function, shapes: Shapes, dialect: Dialect) -> list[Value]:
     tensors = [
         Tensor(None, "handle") if type_ == "!hal.buffer_view" else tensor_of(type_)
         for _, type_ in function.arguments
@@ -126,7 +139,8 @@ def _inputs(
         raise walker.error(
             function.op,
             f"@{function.name} takes {count} tensors, but {len(shapes)} input shapes are given",
-            "Give one shape for each, in order. With several entry points, choose one as well.",
+            "Give one shape for each, in order. With several entry points, choose one as well, "
+            "or name the dynamic size in `sizes`.",
         )
     supply, values, marks = iter(shapes), [], argument_values(function.op)
     for at, tensor in enumerate(tensors):

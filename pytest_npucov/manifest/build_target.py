@@ -13,6 +13,8 @@ from pytest_npucov.manifest.targets import (
     TargetData,
 )
 from pytest_npucov.npu.coverage import Coverage
+from pytest_npucov.npu.decoding import decoding_of
+from pytest_npucov.npu.expansions import expansions_of
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import COST_MODEL_VERSION, Simulation
 
@@ -32,6 +34,8 @@ def describe_target(level: str, simulation: Simulation) -> TargetData:
         kernel_transfer_cycles=[timed.transfer_cycles if timed else None for timed in timings],
         kernel_bounds=[timed.bound if timed else None for timed in timings],
         kernel_dram_bytes=[timed.dram_bytes if timed else None for timed in timings],
+        decoding=decoding_of(simulation),
+        expansions=expansions_of(simulation),
     )
 
 
@@ -81,7 +85,9 @@ def _profile(simulation: Simulation) -> ProfileData:
     profile: Profile[None] = Profile(simulation)
     known = bool(simulation.kernels) or not simulation.uncosted
     by_group: Counter[str] = Counter()
+    by_entry: Counter[str] = Counter()
     for timed in simulation.kernels:
+        by_entry[timed.placed.kernel.entry] += timed.cycles
         by_group[timed.placed.kernel.work.group] += timed.cycles - timed.transfer_cycles
         by_group["transfer"] += timed.transfer_cycles
     return ProfileData(
@@ -100,6 +106,7 @@ def _profile(simulation: Simulation) -> ProfileData:
         cycles_by_group=dict(sorted((+by_group).items(), key=lambda item: (-item[1], item[0]))),
         cycles_by_bound=profile.cycles_by_bound(),
         heaviest=profile.heaviest(HEAVIEST_KERNELS),
+        cycles_by_entry=dict(by_entry) if len(simulation.graph.entries) > 1 else {},
         fusion=simulation.fusion,
         cycles_by_source=profile.cycles_by_source(),
         launches=simulation.launches,

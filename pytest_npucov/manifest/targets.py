@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pytest_npucov.npu.decoding import Decoding
 from pytest_npucov.npu.events import Throughput
+from pytest_npucov.npu.expansions import Expansion
 
 
 class FallbackData(Struct):
@@ -70,6 +72,8 @@ class ProfileData(Struct):
     """The part of `peak_memory_bytes` that is neither weights nor state."""
     cycles_by_source: dict[str, int] = {}
     """From the target's own `table` and `python` model, if it has them, and `analytical`."""
+    cycles_by_entry: dict[str, int] = {}
+    """Empty unless there are several entry points."""
 
 
 class PeakData(Struct):
@@ -97,3 +101,7 @@ class TargetData(Struct):
     """What holds each back: `compute`, `memory`, `host` or `transfer`."""
     kernel_dram_bytes: list[int | None]
     """Each one's simulated traffic to the NPU's DRAM, for all its trips; 0 on the host."""
+    decoding: Decoding | None = None
+    """Null unless it is a language model. Like the profile, it leaves out uncosted kernels."""
+    expansions: list[Expansion] = []
+    """The quantised weights that the compiler writes out in a wider type."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from pytest_npucov.graph.kernel import Buffer, Graph, is_constant
+from pytest_npucov.graph.kernel import Buffer, Graph, is_constant, leaves
 from pytest_npucov.npu.launches import Launch
 from pytest_npucov.npu.target.hardware import Memory, exact
 
@@ -28,6 +28,10 @@ class Lifetimes:
 
     def __init__(self, launches: Sequence[Launch], graph: Graph) -> None:
         self._end = len(launches)
+        self._calls: dict[str, _Span] = {}
+        """The launches of each entry point. Its inputs and results are live only during those."""
+        for index, launch in enumerate(launches):
+            self._calls.setdefault(launch.kernels[0].entry, _Span(index, index)).last = index
         self._updated: dict[Buffer, Buffer] = {}
         self._spans: dict[Buffer, _Span] = {}
         self._resident: set[Buffer] = set()
@@ -38,17 +42,21 @@ class Lifetimes:
                 if position is not None and position < len(kernel.inputs) and kernel.outputs:
                     self._updated[kernel.outputs[0]] = self.storage(kernel.inputs[position])
             if launch.on_npu:
-                self._use((*launch.reads, *launch.writes), index)
+                call = self._calls[launch.kernels[0].entry]
+                self._use((*launch.reads, *launch.writes), index, call)
                 continue
             for buffer in map(self.storage, (*launch.reads, *launch.writes)):
                 hosts_own.add(buffer)
                 if buffer in self._spans and buffer.role == "computed":
                     self._spans[buffer].last = index
         for buffer in map(self.storage, graph.outputs):
-            if buffer in self._spans:
-                self._spans[buffer].last = self._end
+            if span := self._spans.get(buffer):
+                span.last = self._calls[launches[span.last].kernels[0].entry].last
         if any(launch.on_npu for launch in launches):
             self._resident.update(buffer for buffer in graph.state if buffer not in hosts_own)
+        if len(graph.entries) > 1 and graph.transient_bytes is None:
+            first = _first_of_equals(graph)
+            self._resident = {first.get(buffer, buffer) for buffer in self._resident}
 
     def storage(self, buffer: Buffer) -> Buffer:
         """Return the buffer whose memory this one occupies."""
@@ -73,7 +81,7 @@ class Lifetimes:
             change[span.last + 1] -= size
         return max(accumulate(change))
 
-    def _use(self, buffers: Iterable[Buffer], index: int) -> None:
+    def _use(self, buffers: Iterable[Buffer], index: int, call: _Span) -> None:
         for buffer in buffers:
             buffer = self._updated.get(buffer, buffer)
             span = self._spans.get(buffer)
@@ -82,7 +90,24 @@ class Lifetimes:
             elif buffer.role == "state" or is_constant(buffer):
                 self._resident.add(buffer)
             else:
-                self._spans[buffer] = _Span(0 if buffer.role == "input" else index, index)
+                self._spans[buffer] = _Span(call.first if buffer.role == "input" else index, index)
+
+
+def _first_of_equals(graph: Graph) -> dict[Buffer, Buffer]:
+    """Return, for each load-time result, the first that the same work makes of the same weights.
+
+    Each entry point hoists its own, such as a transposed weight. Until the compiler has allocated
+    memory, the entry points are taken to share one.
+    """
+    first: dict[Buffer, Buffer] = {}
+    made: dict[object, tuple[Buffer, ...]] = {}
+    for kernel in leaves(kernel for kernel in graph.kernels if kernel.load_time or kernel.parts):
+        if kernel.load_time and not kernel.uncosted:
+            work = kernel.work
+            inputs = (first.get(b, b) if b.number is None else b.number for b in kernel.inputs)
+            key = work.kind, work.inputs, work.outputs, work.formula, *inputs
+            first.update(zip(kernel.outputs, made.setdefault(key, kernel.outputs), strict=False))
+    return first
 
 
 def keep_on_chip(launches: Sequence[Launch], graph: Graph, memory: Memory) -> None:

@@ -12,7 +12,9 @@ from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.graph.table import KernelTable, Partial
 from pytest_npucov.layers.selection import layers_within
 from pytest_npucov.npu.coverage import LEAVE_OUT, Uncosted, share
+from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding, decoding_of
 from pytest_npucov.npu.events import TRANSFER, Event, Profiler, ProfileReport, Throughput
+from pytest_npucov.npu.expansions import Expansion, expansions_of
 from pytest_npucov.npu.simulate import Simulation, Timed, simulate
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.timeline import timeline_json
@@ -103,6 +105,21 @@ class Profile(Generic[Traces]):
     def peak_activation_bytes(self) -> int:
         """Return the part of `peak_memory_bytes` that is neither weights nor state."""
         return self.peak_memory_bytes - self.simulation.resident_bytes
+
+    @property
+    def decoding(self) -> Decoding:
+        """Return a language model's speed, cache and bounds. They are the whole model's."""
+        found = decoding_of(self.simulation)
+        if found is None:
+            raise NpucovError("npu_profile", "has no prefill or decode step", NAME_THE_ENTRIES)
+        KernelTable(self.simulation.uncosted).checked(self._partial, "npu_profile", LEAVE_OUT)
+        return found
+
+    @property
+    def expansions(self) -> list[Expansion]:
+        """Return the quantised weights of the whole model that the compiler writes out wider."""
+        KernelTable(self.simulation.uncosted).checked(self._partial, "npu_profile", LEAVE_OUT)
+        return expansions_of(self.simulation)
 
     @property
     def fusion(self) -> str:

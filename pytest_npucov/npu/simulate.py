@@ -68,6 +68,9 @@ class Simulation:
     """The weights and the state that the NPU uses."""
     peak_activation_bytes: int
     """The most that inputs, results and the values between launches take at once."""
+    schedule: Sequence[Launch] = field(repr=False)
+    """The launches, in the order in which they run."""
+    cost_model: CostModel = field(repr=False)
 
     @property
     def fusion(self) -> Literal["compiler", "assumed"]:
@@ -103,7 +106,8 @@ def simulate(
     per_call = [entry for entry in placed if not entry.kernel.load_time]
     launches, owners = _launches(per_call, graph, target)
     lifetimes = Lifetimes(launches, graph)
-    kernels = _time(per_call, graph, launches, owners, AnalyticalModel(target, state))
+    model = AnalyticalModel(target, state)
+    kernels = _time(per_call, graph, launches, owners, model)
     _use_own_costs(kernels, target.own_costs)
     return Simulation(
         graph=graph,
@@ -118,6 +122,8 @@ def simulate(
         launches=sum(launch.trips for launch in launches if not launch.is_command),
         resident_bytes=lifetimes.resident_bytes(target.weights.compression),
         peak_activation_bytes=lifetimes.peak_activation_bytes,
+        schedule=launches,
+        cost_model=model,
     )
 
 

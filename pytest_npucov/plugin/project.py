@@ -24,6 +24,7 @@ from pytest_npucov.project.freshness import refuse_stale, run_command
 from pytest_npucov.project.guarded import Guard, as_stored
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
 from pytest_npucov.support.speed import collector_paused
@@ -62,6 +63,7 @@ class Project:
             self.option, "update_snapshots", False
         )
         self._prepared: dict[str, NpucovError | None] = {}
+        self._commands: dict[str, list[str] | NpucovError] = {}
         self._models: dict[str, Model] = {}
         self._guards: dict[str, Guard] = {}
         self._is_zoo = False
@@ -108,9 +110,7 @@ class Project:
             try:
                 with os_errors_explained():
                     if settings.command:
-                        self.notes[name] = _once_among_workers(
-                            request, name, lambda: run_command(settings)
-                        )
+                        self.notes[name] = self._built(settings, request)
                     refuse_stale(settings, candidates(settings))
                     manifest_of(model)  # bad input shows here, not in the middle of a test
                 self._prepared[name] = None
@@ -119,6 +119,20 @@ class Project:
         if failure := self._prepared[name]:
             raise failure
         return model
+
+    def _built(self, settings: Settings, request: pytest.FixtureRequest) -> list[str]:
+        """Run a model's command, once for all the values of its sweep, and return its notes."""
+        name = f"{settings.sweep}/" if settings.sweep else settings.name
+        if name not in self._commands:
+            try:
+                notes = _once_among_workers(request, name, lambda: run_command(settings))
+                self._commands[name] = notes
+            except NpucovError as error:
+                self._commands[name] = error
+        outcome = self._commands[name]
+        if isinstance(outcome, NpucovError):
+            raise outcome
+        return outcome
 
     @property
     def keeps_models(self) -> bool:

@@ -3,16 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import msgspec
+
 from pytest_npucov.graph.kernel import Graph, leaves
-from pytest_npucov.importer.build import build_graph
+from pytest_npucov.importer.build import Shapes, build_graph
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.grammar import parser
 from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.patterns.composites import rounds
+from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.project.sizes.binding import bind
+from pytest_npucov.project.sizes.shapes import Shape
 
 __all__ = ["analyse_dump", "prepare", "read_module"]
 
@@ -27,9 +33,26 @@ def prepare(settings: Settings) -> None:
     is_bookkeeping("")
 
 
+def input_shapes(
+    settings: Settings, file: Path, dialect: Dialect, cache: Cache
+) -> Sequence[Shape] | Mapping[str, Sequence[Shape]]:
+    """Return the shapes to analyse a model with. A sweep reads the file's signatures once."""
+    if settings.sizing is None:
+        return settings.input_shapes
+    tables = [table.data for target in settings.load_targets() for table in target.dialect]
+    key = cache.key(("signatures", settings.entries, tables), [file, *settings.dialect_files])
+    if stored := cache.load(key):
+        found = msgspec.json.decode(stored, type=Signatures)
+    else:
+        found = read_signatures(read_module(file), settings.entries, dialect)
+        cache.store(key, msgspec.json.encode(found))
+    return bind(settings.sizing, found, settings.roles)
+
+
 def analyse_dump(
     file: Path,
     settings: Settings,
+    shapes: Shapes | Mapping[str, Shapes],
     dialect: Dialect,
     earlier: Callable[[], Sequence[Path]],
     source_file: Callable[[], Path | None] | None,
@@ -40,12 +63,13 @@ def analyse_dump(
     counts = census(module)
     graph = build_graph(
         module,
-        entry=settings.entry,
-        input_shapes=settings.input_shapes,
+        entry=settings.entries,
+        input_shapes=shapes,
         dialect=dialect,
         earlier=earlier,
     )
     del module
+    graph.prefill, graph.decode = (settings.roles.get(role, "") for role in ("prefill", "decode"))
 
     def source_layers(location: str) -> Mapping[int, str] | None:
         """Return the layer of each line of the exported model, if a location names that file."""

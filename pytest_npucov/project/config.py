@@ -22,10 +22,10 @@ from pytest_npucov.project.settings import (
     Settings,
     TraceSettings,
     given_target,
-    parse_shape,
     refuse_twins,
     target_name,
 )
+from pytest_npucov.project.sizes.sweeps import sized, without_sizes
 from pytest_npucov.project.zoo import members_of
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import folded, read_text, shown
@@ -48,7 +48,17 @@ _SHARED_KEYS = (
     "benchmark_kernels",
     *policy.KEYS,
 )
-_MODEL_KEYS = ("path", "files", "entry", "input_shapes", "modules", "command", "expect", "traces")
+_MODEL_KEYS = (
+    "path",
+    "files",
+    "entry",
+    "input_shapes",
+    "sizes",
+    "modules",
+    "command",
+    "expect",
+    "traces",
+)
 _TRACE_KEYS = ("path", "attribution", "groups", "warmup", "layer_info", "step")
 # A name is a folder under baselines/ and a part of test ids.
 _UNFIT_FOR_A_NAME = re.compile(r'[\x00-\x1f\x7f/\\\[\]:*?"<>|]|^[. ]|[. ]$|^$')
@@ -72,16 +82,26 @@ class Config:
         return [name for name in members if not (self.models[name].path or self.file).exists()]
 
     def select(self, patterns: Sequence[str]) -> list[str]:
-        """Return the models that these names or globs mean, or all of them if none is given."""
+        """Return the models that these names or globs mean, or all of them if none is given.
+
+        The name of a model that has a sweep means each of its values.
+        """
         chosen = set() if patterns else set(self.models)
         for pattern in patterns:
-            found = [name for name in self.models if name == pattern or fnmatchcase(name, pattern)]
+            found = [name for name in self.models if self.is_meant(name, pattern)]
             if not found:
+                known = {*self.models, *(model.sweep for model in self.models.values())} - {""}
                 raise NpucovError(
-                    shown(self.file), f"has no model {pattern!r}", suggest(pattern, self.models)
+                    shown(self.file), f"has no model {pattern!r}", suggest(pattern, known)
                 )
             chosen.update(found)
         return [name for name in self.models if name in chosen]
+
+    def is_meant(self, name: str, pattern: str) -> bool:
+        """Return whether a name or a glob means this model, or the sweep that it is or was in."""
+        sweeps = {model.sweep for model in self.models.values()} - {""}
+        own = [self.models[name].sweep] if name in self.models else _sweeps_of(name, sweeps)
+        return any(each == pattern or fnmatchcase(each, pattern) for each in (name, *own) if each)
 
     def overridden(self, targets: Sequence[str], floor: float | None) -> "Config":
         """Return the config with the targets and the floor that the command line gives."""
@@ -95,6 +115,10 @@ class Config:
             for name, model in self.models.items()
         }
         return replace(self, models=models)
+
+
+def _sweeps_of(name: str, sweeps: Iterable[str]) -> list[str]:
+    return [each for each in sweeps if re.fullmatch(rf"{re.escape(each)}(-\w+-\d+)+", name)]
 
 
 def find_config(folders: Iterable[Path]) -> Path:
@@ -156,24 +180,29 @@ def read_config(file: Path) -> Config:
 def _models(
     name: str, entries: Table, shared: Settings, baselines: Path, zoos: list[list[str]]
 ) -> list[Settings]:
-    """Return one model or, if `path` is a glob, one named `ENTRY-FOLDER` for each match."""
+    """Return one model or, if `path` is a glob, one named `ENTRY-FOLDER` for each match.
+
+    A sweep makes several of each.
+    """
     table = entries.table(name).allow(*_MODEL_KEYS, *_SHARED_KEYS)
     if "path" not in table and "files" not in table:
         table.require("path")
     path, base = table.text("path"), shared.base
     model = _with_shared(replace(shared, name=name, place=entries.place(name)), table, False)
     if path is None or not glob.has_magic(path) or (base / path).exists():
-        return [_with_own(model, table, None if path is None else base / path, name)]
+        return sized(_with_own(model, table, None if path is None else base / path, name), table)
     # Baselines of another entry, or of a glob with a longer name, are not this one's.
     others = tuple(f"{other}-" for other in entries if len(other) > len(name))
     stored = [folder.name for folder in baselines.glob(f"{glob.escape(name)}-*/")]
     own = [found[len(name) + 1 :] for found in stored if not f"{found}-".startswith(others)]
-    members = members_of(path, base, own)
+    members = members_of(path, base, without_sizes(own, table))
     if not members:  # it fails as one model, and does not stop the others
-        return [_with_own(model, table, base / path, name)]
+        return sized(_with_own(model, table, base / path, name), table)
     zoo = [
-        _with_own(replace(model, name=f"{name}-{member}"), table, found, member)
+        each
         for member, found in members
+        for plain in [replace(model, name=f"{name}-{member}")]
+        for each in sized(_with_own(plain, table, found, member), table)
     ]
     zoos.append([member.name for member in zoo])
     return zoo
@@ -273,11 +302,6 @@ def _with_own(settings: Settings, table: Table, path: Path | None, member: str) 
         settings,
         path=path,
         files={level: located(files.text(level) or "") for level in files},
-        entry=(table.text("entry") or "").removeprefix("@") or None,
-        input_shapes=tuple(
-            parse_shape(text, table.place("input_shapes"))
-            for text in table.texts("input_shapes") or ()
-        ),
         modules=None if modules is None else located(modules),
         command=words and (filled(words[0]) if in_shell else tuple(map(filled, words))),
         newer_than=tuple(map(filled, settings.newer_than)),

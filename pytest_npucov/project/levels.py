@@ -1,6 +1,6 @@
 """The graph of each of a model's dumps, from the cache if it is there, and its placement."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.speed import LateModule, collector_paused
 
@@ -105,10 +106,11 @@ class Levels:
         settings, source = self.settings, self._source_file if used_others else None
         inputs = (
             (purpose, level in self.sources, used_others, source and source.name),
-            (settings.entry, settings.input_shapes, settings.patterns, len(settings.dialects)),
+            (settings.calls, settings.patterns, len(settings.dialects)),
             [table.data for target in self.targets.values() for table in target.dialect],
         )
         others = [source, *self._earlier(level)] if used_others else []
+        others += [self._first_file] if settings.sizing else []
         described = [*settings.dialect_files, *self.dialect.files]
         return self.cache.key((inputs, len(others)), [self.files[level], *others, *described])
 
@@ -134,13 +136,22 @@ class Levels:
 
         sources = (None, None) if level in self.sources else (source_file, source_graph)
         census, graph = _analysing.analyse_dump(
-            self.files[level], self.settings, self.dialect, earlier, *sources
+            self.files[level], self.settings, self._input_shapes, self.dialect, earlier, *sources
         )
         if self.cache.enabled:
             with suppress(OverflowError, ValueError):  # such a dump is read each time
                 data = to_columns((census, graph, used_others))
                 self.cache.store(self.key(level, "graph", used_others), data)
         return Analysed(census, graph, used_others)
+
+    @cached_property
+    def _input_shapes(self) -> Sequence[Shape] | Mapping[str, Sequence[Shape]]:
+        return _analysing.input_shapes(self.settings, self._first_file, self.dialect, self.cache)
+
+    @property
+    def _first_file(self) -> Path:
+        """Return the dump that says most of the arguments. Every level gets the same shapes."""
+        return next(iter(self.files.values()))
 
     def _earlier(self, level: str) -> list[Path]:
         return list(self.files.values())[: list(self.files).index(level)]

@@ -50,6 +50,11 @@ class Model:
         """The level at which coverage and the profile are taken."""
         return self._guarded.coverage
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The value of each named size, such as `{"context": 1024}` for one model of a sweep."""
+        return dict(self._settings.sizing.values) if self._settings.sizing else {}
+
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """All that is known of the model, as `npucov analyze --format json` prints it."""
@@ -136,7 +141,7 @@ class Model:
             (settings.pipeline, settings.levels, settings.every_level, settings.coverage_level),
             [expectation.level for expectation in settings.expectations],
             (settings.npu_devices, bool(settings.lowered_only), settings.stored_levels),
-            (settings.entry, settings.input_shapes, settings.patterns, settings.traces),
+            (settings.calls, settings.patterns, settings.traces),
             [(name, target.fingerprint) for name, target in self._targets.items()],
         )
         hooks = settings.load_dialect(list(self._targets.values())).files

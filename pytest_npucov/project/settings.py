@@ -9,6 +9,7 @@ from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_diale
 from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.patterns.definitions import Pattern
 from pytest_npucov.project.pipelines.pipeline import Pipeline
+from pytest_npucov.project.sizes.shapes import Shape, Sizing
 from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded
@@ -55,7 +56,14 @@ class Settings:
     lowered_only: bool | None = None
     """Whether coverage counts only the NPU's own ops; None leaves it to the baselines."""
     entry: str | None = None
-    input_shapes: tuple[tuple[int, ...], ...] = ()
+    prefill: str = ""
+    decode: str = ""
+    """The functions of a language model, where `entry` is a table that names them."""
+    input_shapes: tuple[Shape, ...] = ()
+    sizing: Sizing | None = None
+    """It takes the place of `input_shapes` when sizes have names, or entry points their own."""
+    sweep: str = ""
+    """The name that the config gives the model, if this is one value of its sweep."""
     modules: Path | None = None
     patterns: tuple[Pattern, ...] = ()
     traces: Mapping[str, TraceSettings] = field(default_factory=dict)
@@ -64,6 +72,22 @@ class Settings:
     expectations: tuple[Expectation, ...] = ()
     policy: Policy = field(default_factory=Policy)
     benchmark_kernels: int = 3
+
+    @property
+    def entries(self) -> list[str]:
+        """Return the functions to analyse. An empty list stands for every entry point."""
+        return [name for name in (self.entry, self.prefill, self.decode) if name]
+
+    @property
+    def calls(self) -> object:
+        """Return all that says which functions are called with which shapes, for cache keys."""
+        return self.entry, self.prefill, self.decode, self.input_shapes, self.sizing
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Return the entry points of `prefill` and `decode`. One function may serve as both."""
+        decode = self.decode + "#2" * (self.decode == self.prefill != "")
+        return {k: v for k, v in {"prefill": self.prefill, "decode": decode}.items() if v}
 
     @property
     def target_names(self) -> list[str]:
@@ -118,11 +142,3 @@ def refuse_twins(names: Sequence[str], place: str) -> None:
 def given_target(text: str) -> str:
     """Return a target from the command line, where a file is relative to the working directory."""
     return text if text in BUILT_IN or not Path(text).exists() else str(Path(text).absolute())
-
-
-def parse_shape(text: str, place: str) -> tuple[int, ...]:
-    """Return the sizes in a shape such as `1x96`. A tensor without axes is `scalar`."""
-    sizes = [] if text.strip() == "scalar" else text.lower().replace(" ", "").split("x")
-    if not all(size.isascii() and size.isdigit() and len(size) < 19 for size in sizes):
-        raise NpucovError(place, f"{text!r} is not a shape", "Write sizes like 1x96, or scalar.")
-    return tuple(map(int, sizes))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report import decoding, overview
 from pytest_npucov.report import diagnosis as words
-from pytest_npucov.report import overview
 from pytest_npucov.report.causes import Hit, SharedCause, shared_causes
 from pytest_npucov.report.change_table import ChangeTable
 from pytest_npucov.report.gfm import code, fenced, folded, head, prose, row, tagged
@@ -57,6 +57,7 @@ def run_markdown(run: Run) -> str:
         parts.append(_Part("cause", f"Intended? {code(command, len(command) * 10)}"))
     if run.review:
         parts += _changes(accepted, f"Changed since {code(run.review.ref)}", room * (not drift))
+    parts += _language_models(summary.decoding, is_open=not (drift or accepted))
     parts += _notes([*table.bases, *summary.notes])
     parts += [*_figures([*drift, *accepted]), *on_host.parts()]
     kept, cut = _fitted([*rows, *parts])
@@ -75,6 +76,17 @@ def run_markdown(run: Run) -> str:
         listed = "; ".join(f"{noun} ({count:,})" for noun, count in cut.items())
         blocks.append(f"**Cut to fit GitHub's size limit:** {listed}. The HTML report has them.")
     return "\n\n".join(blocks) + "\n"
+
+
+def _language_models(rows: Sequence[Sequence[str]], is_open: bool) -> Iterator[_Part]:
+    """Yield their table. It is folded where it would push changes or notes off the screen."""
+    if rows:
+        lines = [row([code(name), code(target), *rest]) for name, target, *rest in rows]
+        table = "\n".join([head(decoding.HEADERS, decoding.ALIGN), *lines])
+        if is_open and len(rows) <= _OPEN_ROWS:
+            yield _Part("note", f"**{decoding.TITLE}**\n\n{table}")
+        else:
+            yield _Part("folded list", folded(decoding.TITLE, table))
 
 
 def _heading(run: Run) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
+from pytest_npucov.report.decoding import decoding_cells, expansion_notes
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.figures import (
     counted,
@@ -41,6 +42,8 @@ class Summary:
         self.headers = _HEADERS + ("result",) * self._has_results
         self.align = "llrrrrrr" + "l" * self._has_results
         self.rows: list[tuple[str, ...]] = []
+        self.decoding: list[tuple[str, ...]] = []
+        """The rows of the table of language models."""
         self._run, self._read = run, 0
         self._bases: dict[str, dict[str, None]] = {}
         self._notes: dict[str, dict[str, None]] = {}
@@ -54,6 +57,8 @@ class Summary:
             self._read += 1
             for target, data in manifest.targets.items():
                 self.rows.append((name, target, *_cells(data, outcome.floor), *result))
+                if cells := decoding_cells(data):
+                    self.decoding.append((name, target, *cells))
                 self._bases.setdefault(target_basis(data), {})[name] = None
         for note in [*(_caveats(manifest) if manifest else ()), *outcome.notes]:
             self._notes.setdefault(note, {})[name] = None
@@ -118,6 +123,7 @@ def _caveats(manifest: Manifest) -> Iterator[str]:
         if len(sources := profile.cycles_by_source) > 1 and (whole := profile.cycles):
             shares = (f"{share_text(n / whole)} is from {_SOURCES[s]}" for s, n in sources.items())
             yield f"Of the simulated time on {name}, {', '.join(shares)}."
+        yield from expansion_notes(name, target)
         if profile.peak_memory_bytes > profile.device_memory_bytes:
             yield (
                 f"Simulated peak memory is {scaled(profile.peak_memory_bytes, 'B')}, and "

@@ -30,6 +30,7 @@ FLAGS = [
     "--compile-to=stream",
     "--dump-compilation-phases-to=.",
 ]
+TOOLS = ("torch", "iree-turbine", "iree-base-compiler")
 COMPRESS = {".gz": partial(gzip.compress, mtime=0), ".xz": lzma.compress}
 NOT_COUNTED = ("builtin.module", "yield", ".return", ".end")
 SCALAR_BODIES = ("linalg.", "iree_linalg_ext.", "tm_tensor.", "tensor.pad", "tensor.generate")
@@ -37,17 +38,15 @@ SCALAR_BODIES = ("linalg.", "iree_linalg_ext.", "tm_tensor.", "tensor.pad", "ten
 
 @torch.no_grad()
 def write_sample(name, model, inputs, packages=(), suffix=".gz", decompositions=None):
-    """Write into the folder that the command line names, or else into the sample's own."""
-    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / name
+    """Write a sample that has one entry point and fixed shapes."""
     model.eval().requires_grad_(False)
     aot.externalize_module_parameters(model)
     program = torch.export.export(model, inputs, strict=False)
     program = program.run_decompositions(aot.current_aot_decompositions() | (decompositions or {}))
     texts = compile_levels(program)
     eager, live = count_eager(model, inputs), count_graph(program.graph)
-    tools = (*packages, "torch", "iree-turbine", "iree-base-compiler")
     truth = {
-        "producer": {tool: version(tool) for tool in tools},
+        "producer": {tool: version(tool) for tool in (*packages, *TOOLS)},
         "levels": {
             level: {
                 "file": LEVELS[level] + suffix,
@@ -62,6 +61,43 @@ def write_sample(name, model, inputs, packages=(), suffix=".gz", decompositions=
         "dead_gemm_flops_by_module": dict(eager.by_module - live.by_module),
         "gemm_by_kind": live.kinds(),
     }
+    write_folder(name, model, texts, truth, suffix)
+
+
+@torch.no_grad()
+def write_entries(name, model, inputs, dynamic_shapes, lengths):
+    """Write a sample with a prefill and a decode step. `inputs` gives their arguments by length."""
+    model.eval().requires_grad_(False)
+    truth = {
+        "producer": {tool: version(tool) for tool in TOOLS},
+        "parameter_bytes": dict(
+            sum((Counter({str(p.dtype): p.nbytes}) for p in model.parameters()), Counter())
+        ),
+        "lengths": {
+            length: {
+                "gemm_flops": {
+                    entry: count_eager(model, given).total
+                    for entry, given in inputs(length).items()
+                },
+                "kv_cache_bytes": sum(each.nbytes for each in inputs(length)["decode"][1]),
+            }
+            for length in lengths
+        },
+    }
+    aot.externalize_module_parameters(model)
+    programs = aot.FxProgramsBuilder(model)
+    for entry, given in inputs(lengths[0]).items():
+        shapes = dynamic_shapes[entry]
+        programs.export_program(
+            type(model).forward, args=given, dynamic_shapes=shapes, name=entry, strict=False
+        )
+    texts = compile_levels(programs, import_symbolic_shape_expressions=True)
+    write_folder(name, model, texts, truth, ".xz")
+
+
+def write_folder(name, model, texts, truth, suffix):
+    """Write into the folder that the command line names, or else into the sample's own."""
+    folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent.parent / name
     folder.mkdir(parents=True, exist_ok=True)
     for level, text in texts.items():
         (folder / (LEVELS[level] + suffix)).write_bytes(COMPRESS[suffix](text))
@@ -69,10 +105,10 @@ def write_sample(name, model, inputs, packages=(), suffix=".gz", decompositions=
     (folder / "truth.json").write_text(json.dumps(truth, indent=1) + "\n")
 
 
-def compile_levels(program):
+def compile_levels(program, **options):
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, LEVELS["torch"])
-        aot.export(program).save_mlir(source)
+        aot.export(program, **options).save_mlir(source)
         compiler = Path(sys.executable).with_name("iree-compile")
         subprocess.run([compiler, source.name, *FLAGS, "-o", os.devnull], cwd=scratch, check=True)
         return {level: Path(scratch, file).read_bytes() for level, file in LEVELS.items()}

@@ -1,6 +1,6 @@
 """A run as one HTML file that works offline."""
 
-from pytest_npucov.report import overview
+from pytest_npucov.report import decoding, overview
 from pytest_npucov.report.change_table import ChangeTable
 from pytest_npucov.report.diagnosis import FIGURE_HEADERS
 from pytest_npucov.report.html.embedding import page_html
@@ -32,6 +32,8 @@ def run_html(run: Run) -> str:
         stories=overview.stories(run, _KERNELS_OF_A_FINDING),
         figures_table=lambda rows: PageTable(FIGURE_HEADERS, "lcrrr", rows),
         summary=summary,
+        decoding_title=decoding.TITLE,
+        decoding_table=PageTable(decoding.HEADERS, decoding.ALIGN, summary.decoding),
         review_table=PageTable(headers, align.replace("c", "l"), rows),
         review_stories=overview.review_stories(run, _KERNELS_OF_A_FINDING),
         legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),

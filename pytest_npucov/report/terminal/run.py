@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
+from pytest_npucov.report import decoding
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import Summary
@@ -45,7 +46,11 @@ def run_text(
         for line in wrapped(f"{some(models, _OTHERS)}: {note}" if models else note)
     ]
     rows = table(summary.headers, summary.rows, summary.align)
-    parts = [*sections, _coloured(rows) if colour else rows, "\n".join(notes)]
+    parts = [*sections, _coloured(rows) if colour else rows]
+    if summary.decoding:
+        figures = table(decoding.HEADERS, summary.decoding, decoding.ALIGN)
+        parts.append(_titled(decoding.TITLE, figures))
+    parts.append("\n".join(notes))
     return "\n\n".join(filter(None, parts))
 
 
