@@ -130,7 +130,9 @@ class Results:
         if (ref := self._project.option.npucov_compare_to) is not None:
             try:
                 with os_errors_explained():
-                    review = review_since(config, ref, {each.name: each.load for each in outcomes})
+                    analysed = {outcome.name: outcome.load for outcome in outcomes}
+                    all_targets = not self._project.option.npucov_target
+                    review = review_since(config, ref, analysed, all_targets)
             except NpucovError as error:  # the reports must not look as if nothing had changed
                 notes.insert(0, f"Nothing was compared with {ref}. {' '.join(str(error).split())}")
                 self._after_summary.append(f"ERROR: --npucov-compare-to {error}")

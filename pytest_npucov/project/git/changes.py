@@ -34,11 +34,14 @@ def stored_models(folder: Path) -> list[str]:
     return [path.name for path in sorted(folder.glob("*/")) if stored_keys(path)]
 
 
-def review_since(config: Config, ref: str, analysed: Loaders | None = None) -> Review:
+def review_since(
+    config: Config, ref: str, analysed: Loaders | None = None, all_targets: bool = True
+) -> Review:
     """Compare the models with their baselines at a commit, or at the merge base with a branch.
 
     `analysed` has the models of a run, and gives their manifests. A model without one is
-    compared by the baselines in the working tree.
+    compared by the baselines in the working tree. Without `all_targets`, a target that the
+    config lacks is passed over, and not told as gone.
     """
     with Repository(config.baselines) as repository:
         tip, base = repository.commit(ref), repository.merge_base(ref)
@@ -52,11 +55,14 @@ def review_since(config: Config, ref: str, analysed: Loaders | None = None) -> R
             if name not in config.models:
                 return compare_baselines(name, old, Baselines(), Policy())
             policy, manifest = config.models[name].policy, analysed[name]() if analysed else None
-            if manifest:
-                return compare_baselines(
-                    name, old, baselines_of(manifest, policy), policy, manifest
+            folder, wanted = config.baselines / name, ("", *config.models[name].target_names)
+            new = baselines_of(manifest, policy) if manifest else stored_baselines(folder)
+            if not all_targets:
+                old, new = (
+                    Baselines({key: side[key] for key in side if key.target in wanted})
+                    for side in (old, new)
                 )
-            return compare_baselines(name, old, stored_baselines(config.baselines / name), policy)
+            return compare_baselines(name, old, new, policy, manifest)
 
         names += (name for name in sorted(gone) if repository.files(folders[name]))
         changes = [_or_why_not(compare, name) for name in names]

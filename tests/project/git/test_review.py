@@ -84,6 +84,13 @@ def test_models_and_baselines_that_came_or_went_are_told(git, guarded, npucov):
         assert words in out
 
 
+def test_a_target_that_the_run_leaves_out_is_not_gone(git, guarded):
+    guarded.configure(top='targets = ["npu.toml", "default"]')
+    git.accept("Add a target")
+    result = guarded.check("--npucov-compare-to=HEAD", "--npucov-target=default")
+    result.stdout.fnmatch_lines(["Since HEAD (*): no model changed."])
+
+
 def test_a_damaged_baseline_at_the_commit_is_not_taken_for_no_change(git, guarded, npucov):
     guarded.write("baselines/net/kernels.json", "<<<<<<< ours\n")
     commit = git.commit("Merge badly")
