@@ -1,6 +1,7 @@
 """Makes the manifest's record of one level from its graph."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from msgspec.structs import asdict
 
@@ -8,6 +9,7 @@ from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
 from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.layers.tree import modules_of
@@ -36,11 +38,11 @@ class _Works:
         self.records: list[WorkData] = []
         self._by_identity: dict[object, int] = {}
         self._by_content: dict[str, int] = {}
+        self._is_quantised = cache(_is_quantised)
 
     def index(self, kernel: Kernel) -> int:
         work = kernel.work
-        quantised = work.traits.quantisation or any(tensor.quantisation for tensor in work.inputs)
-        weights = tuple(map(is_weight, kernel.inputs)) if quantised else ()
+        weights = tuple(map(is_weight, kernel.inputs)) if self._is_quantised(work) else ()
         key = (work, kernel.lowered, kernel.uncosted, kernel.wrapper, weights)
         index = self._by_identity.get(key)
         if index is None:
@@ -58,6 +60,10 @@ class _Works:
         own = self.index(kernel), kernel.op, kernel.line, kernel.trips
         parts = [PartData(self.index(p), p.op, p.line, p.trips) for p in leaves(kernel.parts)]
         return KernelData(*own, kernel.layer, kernel.load_time, parts, kernel.device, dispatch)
+
+
+def _is_quantised(work: Work) -> bool:
+    return bool(work.traits.quantisation or any(tensor.quantisation for tensor in work.inputs))
 
 
 def _work_data(kernel: Kernel) -> WorkData:
