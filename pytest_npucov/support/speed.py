@@ -114,64 +114,63 @@ def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
 def side_by_side(
     job: Callable[[str], bytes], names: Sequence[str]
 ) -> Iterator[Iterator[tuple[str, bytes | None]]]:
-    """Start a process for each name, a few at a time, and give the results as they come.
+    """Start workers that do the job for each name, and give the results as they come.
 
-    The result is None if the job raised, or its process died or could not be started. The caller
-    then does the job itself, so an error is raised as usual.
+    A worker that is done takes the next name, and keeps what it has memoised. The result is None
+    if the job raised, or no worker was left for it. The caller then does the job itself, so an
+    error is raised as usual.
     """
-    waiting, refused = deque(names), list[str]()
-    running: dict[Any, tuple[str, Any]] = {}
+    waiting = deque(names)
+    processes: dict[Any, Any] = {}
+    busy: dict[Any, str] = {}
 
-    def start_more() -> None:
-        # With one more than there are cores, none of them is idle while the last few finish.
-        while waiting and len(running) <= _cores():
-            name = waiting.popleft()
-            try:
-                connection, process = _start(job, name)
-                running[connection] = name, process
-            except OSError:
-                refused.append(name)
-
-    def end(connection: Any) -> str:
-        name, process = running.pop(connection)
-        process.kill()
-        process.join()
-        connection.close()
-        return name
+    def hand_out(connection: Any) -> None:
+        with suppress(OSError):
+            connection.send(waiting[0] if waiting else None)
+            if waiting:
+                busy[connection] = waiting.popleft()
 
     def results() -> Iterator[tuple[str, bytes | None]]:
-        while running:
-            connection, data = _connections.wait(list(running))[0], None
+        while busy:
+            connection = _connections.wait(list(busy))[0]
+            name, data = busy.pop(connection), None
             with suppress(EOFError, OSError):
                 data = connection.recv_bytes()
-            name = end(connection)
-            start_more()
+                hand_out(connection)
             yield name, data
-        yield from ((name, None) for name in refused)
+        yield from ((name, None) for name in waiting)
 
     try:
-        start_more()
+        # With one more than there are cores, none of them is idle while the last few finish.
+        for _ in names[: _cores() + 1]:
+            with suppress(OSError):
+                connection, process = _start(job)
+                processes[connection] = process
+                hand_out(connection)
         yield results()
     finally:
-        for connection in list(running):
-            end(connection)
+        for connection, process in processes.items():
+            process.kill()
+            process.join()
+            connection.close()
 
 
-def _start(job: Callable[[str], bytes], name: str) -> tuple[Any, Any]:
+def _start(job: Callable[[str], bytes]) -> tuple[Any, Any]:
     context = _processes.get_context(_start_method() or "spawn")
-    ours, theirs = context.Pipe(duplex=False)
+    ours, theirs = context.Pipe()
     with theirs:
-        process = context.Process(target=_work, args=(job, name, ours, theirs))
+        process = context.Process(target=_work, args=(job, ours, theirs))
         process.start()
     return ours, process
 
 
-def _work(job: Callable[[str], bytes], name: str, unused: Any, connection: Any) -> None:
-    """Do a job in a worker. It leaves errors and progress for its parent to tell."""
-    unused.close()  # or sending would wait for ever if the parent were killed
+def _work(job: Callable[[str], bytes], unused: Any, connection: Any) -> None:
+    """Do jobs in a worker. It leaves errors and progress for its parent to tell."""
+    unused.close()  # or it would wait for ever if the parent were killed
     sys.stderr = io.StringIO()
     with suppress(BaseException), short_process(keeps_all=True):
-        connection.send_bytes(job(name))
+        for name in iter(connection.recv, None):
+            connection.send_bytes(job(name))
 
 
 def _cores() -> int:

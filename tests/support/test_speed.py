@@ -35,3 +35,16 @@ def test_a_run_from_the_cache_loads_neither_the_parser_nor_numpy(guarded):
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.splitlines()[-1] == "0 set()"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a script without a file can only be forked")
+@pytest.mark.parametrize(("names", "done"), [("abcdefg", "abcdefg"), ("aXbc", "abc"), ("XXab", "")])
+def test_each_name_has_one_result_when_jobs_outnumber_workers_or_fail(names, done):
+    script = f"""
+from pytest_npucov.support import speed
+speed._cores, speed._start_method = lambda: 1, lambda: "fork"
+with speed.side_by_side(lambda name: {{"X": None}}.get(name, name).encode(), {list(names)}) as results:
+    print(sorted(results, key=str))
+"""
+    expected = [(name, name.encode() if name in done else None) for name in sorted(names)]
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{expected}\n"
