@@ -25,6 +25,17 @@ class _Row:
     floor: float | None = None
 
     @property
+    def has_transient(self) -> bool:
+        return self.after is not None and self.after.transient_bytes is not None
+
+    @property
+    def result_text(self) -> str:
+        """Return the verdict and the status, without what the figures show. Room is short."""
+        shows = any(COLUMNS[header].growth(self.before, self.after) for header in _ALWAYS)
+        evident = ("unchanged", "changed") if shows else ("unchanged",)
+        return ", ".join(word for word in self.result if word not in evident)
+
+    @property
     def rank(self) -> tuple[int, float]:
         """Return a sort key: failures first, and then whatever slowed down most."""
         urgency = min((_FIRST.index(word) for word in self.result if word in _FIRST), default=9)
@@ -47,7 +58,7 @@ class ChangeTable:
         before, after = outcome.before, manifest_totals(manifest) if manifest else {}
         if change := self._reviewed.get(name):
             before, after = change.before, after or change.after
-            result += [change.status] * (change.status != "unchanged")
+            result.append(change.status)
         self._rows[name] = rows = _rows(name, before if after else {}, after, result)
         for row in rows:
             if manifest and (target := manifest.targets.get(row.target)):
@@ -65,6 +76,7 @@ class ChangeTable:
         for row in self._all():
             if totals := row.after:
                 text = basis_text(totals.level, totals.fusion, totals.placed_by)
+                text = f"The target is {row.target}. " * (len(self._targets) == 1) + text
                 models.setdefault(text, {})[row.model] = None
         return [([*names] * (len(models) > 1), text) for text, names in models.items()]
 
@@ -74,7 +86,10 @@ class ChangeTable:
         A count that changed, and any other figure that changed by 1% or more, is put in `emphasis`.
         """
         rows = sorted(self._all(), key=lambda row: row.rank)
-        columns = {"model": [row.model for row in rows], "target": [row.target for row in rows]}
+        columns = {"model": [row.model for row in rows]}
+        if len(self._targets) > 1:
+            columns["target"] = [row.target for row in rows]
+        names = len(columns)
         for header, column in COLUMNS.items():
             sizes = [abs(column.growth(row.before, row.after)) for row in rows]
             cells = [
@@ -82,14 +97,22 @@ class ChangeTable:
                 for row, size in zip(rows, sizes, strict=True)
                 for cell in (column.change(row.before, row.after, row.floor),)
             ]
+            if header == "simulated peak":  # the compiler's own figure comes first
+                sizes = [
+                    size for size, row in zip(sizes, rows, strict=True) if not row.has_transient
+                ]
             if max(sizes, default=0) >= _NOTABLE or (header in _ALWAYS and set(cells) != {"-"}):
                 columns[header] = cells
             if header == "NPU FLOPs" and any(row.time_share for row in rows):
                 columns[_TIME] = [row.time_share or "-" for row in rows]
-        align = "cc" + "r" * (len(columns) - 2)
-        if any(row.result for row in rows):
-            columns["result"], align = [", ".join(row.result) for row in rows], f"{align}l"
+        align = "c" * names + "r" * (len(columns) - names)
+        if any(results := [row.result_text for row in rows]):
+            columns["result"], align = results, f"{align}l"
         return list(columns), align, list(zip(*columns.values(), strict=True))
+
+    @property
+    def _targets(self) -> set[str]:
+        return {row.target for row in self._all() if row.before or row.after}
 
     def _all(self) -> list[_Row]:
         return [row for rows in self._rows.values() for row in rows]

@@ -22,7 +22,7 @@ MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment; the rest is for what a workflow adds."""
 
 # What the first screen has room for, and what is listed in a fold.
-_SCREEN, _OPEN_ROWS, _OPEN_PROBLEMS, _KERNELS, _NAMES = 30, 12, 3, 6, 3
+_SCREEN, _OPEN_ROWS, _OPEN_PROBLEMS, _KERNELS, _NAMES = 26, 12, 3, 6, 3
 _CAUSES, _HITS, _ROWS = 10, 10, 15
 _MARKS = {"failed": "❌ ", "passed": "✅ ", "updated": "📝 ", "not checked": "⚠️ "}
 # What is kept longest comes first.

@@ -15,7 +15,7 @@ from pytest_npucov.guard.earlier import is_earlier
 from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
-from pytest_npucov.support.figures import UNKNOWN, number, percent, percents_apart, scaled
+from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled
 
 
 class Totals(Struct):
@@ -76,15 +76,11 @@ class Column(NamedTuple):
         texts = self.text(before, floor), self.text(after, floor)
         if old == new:
             return texts[1]
-        if old is None or new is None or not self.unit:
+        if not old or new is None or not self.unit or (self.unit == "%" and texts[0] != texts[1]):
             return " → ".join(texts)
         if self.unit == "%":
-            return " → ".join(percents_apart(old, new) if texts[0] == texts[1] else texts)
-        growth = f" ({growth_text(new / old - 1)})" if old else ""
-        if old and (texts[0] == texts[1] or self.unit != " ms"):  # a row has little room
-            return texts[1] + growth
-        figure, _, unit = texts[0].partition(" ")  # a unit that both have is written once
-        return f"{figure if texts[1].endswith(f' {unit}') else texts[0]} → {texts[1]}{growth}"
+            return f"{texts[1]} ({'+' * (new > old)}{number(new - old, 1)})"
+        return f"{texts[1]} ({growth_text(new / old - 1)})"
 
 
 _SPELLINGS: dict[str, Callable[[Any], str]] = {

@@ -36,7 +36,7 @@ def test_the_table_comes_first_and_then_the_cause(drifted):
     text = run_markdown(Run([drifted]))
     order = [
         "npucov failed",
-        "| model | target |",
+        "| model |",
         "**100.0% → 75.0%**",
         "NPU coverage fell from 100.0% to 75.0% of FLOPs",
         "on the host: matmul",
@@ -197,7 +197,7 @@ def test_no_text_makes_markup_a_mention_or_another_cell(drifted, github, text):
     (_, row) = rows_of(tree.find("table"))
     assert (row[0].strip(), row[1], row[-1]) == (
         text.replace("\n", "\\n").strip(),
-        "npu",
+        "0 → 1",
         "❌ failed",
     )
 

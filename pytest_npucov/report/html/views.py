@@ -152,8 +152,8 @@ def _tiles(target: TargetData, level: LevelData, floor: float | None) -> list[tu
             + f"{profile.power_state}, {number(profile.mhz, 5)} MHz",
         ),
         (
-            "Simulated peak memory",
+            "Simulated memory",
             least + scaled(profile.peak_memory_bytes, "B"),
-            f"of {scaled(profile.device_memory_bytes, 'B')}",
+            f"at its peak, of {scaled(profile.device_memory_bytes, 'B')}",
         ),
     ]
