@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_npucov import load_model
+from pytest_npucov import Model, load_model
 from pytest_npucov.project import analysing, cache
+from pytest_npucov.project.config import read_config
 
 
 @pytest.fixture
@@ -137,3 +138,30 @@ def test_a_reader_among_writers_sees_a_whole_entry(reads):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, contents * 10)) <= set(contents)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'coverage_level = "input"',
+        'levels = ["input"]',
+        'npu_devices = ["npu"]',
+        "lowered_only = true",
+        'target = "ee194"',
+        'input_shapes = ["8x64"]',
+        'modules = "modules.txt"',
+    ],
+)
+def test_a_setting_gives_the_same_on_a_warm_cache_as_on_an_empty_one(reads, tmp_path, mlp, setting):
+    for phase in ("1.input", "4.global-optimization"):
+        (tmp_path / "net").mkdir(exist_ok=True)
+        (tmp_path / f"net/m.{phase}.mlir").write_text(mlp().replace("<8x", "<?x"))
+    (tmp_path / "modules.txt").write_text("Net(\n  (layers): Stack()\n)\n")
+
+    def manifest(line):
+        (tmp_path / "npucov.toml").write_text(f'[models.net]\npath = "net"\n{line}')
+        return Model(read_config(tmp_path / "npucov.toml").models["net"]).manifest
+
+    before, warm = manifest(""), manifest(setting)
+    shutil.rmtree(cache.folder())
+    assert before != warm == manifest(setting)
