@@ -58,7 +58,10 @@ def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
         for spending in _spendings(manifest, target, name):
             untimed = manifest.targets[target].profile.cycles is None
             if spending.amount is None or (spending.simulated and untimed):
-                yield f"budget.{name} cannot be checked: {spending.unknown}"
+                # What is uncosted, as for want of a size, may be why no decode step was found.
+                causes = _unless_costed(manifest, target, policy, f"budget.{name}")
+                cause = next(causes, "") if spending.simulated and not untimed else ""
+                yield cause or f"budget.{name} cannot be checked: {spending.unknown}"
             elif excess := _excess(spending, spending.amount, budget):
                 yield excess
             elif spending.simulated:

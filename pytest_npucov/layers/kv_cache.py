@@ -14,7 +14,7 @@ _INDEX_DTYPES = ("i1", "i32", "i64", "ui32", "ui64", "index")
 class KvCache(NamedTuple):
     buffers: frozenset[Buffer]
     is_extended: bool
-    """The call adds to it, and does not only read it."""
+    """The call adds to it, or attends to new keys beside it and leaves the adding to its caller."""
 
     @property
     def bytes(self) -> int | None:
@@ -45,6 +45,7 @@ def find_kv_cache(kernels: Sequence[Kernel]) -> KvCache:
     fresh: set[Buffer] = set()
     attended: set[Buffer] = set()
     extended: set[Buffer] = set()
+    attends_to_new = False
     for kernel in kernels:
         work, inputs = kernel.work, kernel.inputs
         for buffer in inputs:
@@ -60,6 +61,7 @@ def find_kv_cache(kernels: Sequence[Kernel]) -> KvCache:
             operands = inputs[: len(work.gemms) + 1]
             if varying.issuperset(operands) and not fresh.isdisjoint(operands):
                 attended.update(*(carried[b].sources for b in operands if b in carried))
+                attends_to_new |= fresh.issuperset(operands)
             fresh.update(kernel.outputs)
             continue
         if not carried.keys().isdisjoint(inputs) and (held := _after(kernel, carried, fresh)):
@@ -67,7 +69,7 @@ def find_kv_cache(kernels: Sequence[Kernel]) -> KvCache:
             extended |= held.extended
         elif is_fresh:
             fresh.update(kernel.outputs)
-    is_extended = not extended.isdisjoint(attended)
+    is_extended = not extended.isdisjoint(attended) or (attends_to_new and bool(attended))
     alike = {buffer.tensor for buffer in attended}
     passed_on = {buffer for buffer in extended if buffer.tensor in alike}
     return KvCache(frozenset(attended | passed_on), is_extended)

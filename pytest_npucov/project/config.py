@@ -99,8 +99,8 @@ class Config:
 
     def is_meant(self, name: str, pattern: str) -> bool:
         """Return whether a name or a glob means this model, or the sweep that it is or was in."""
-        sweeps = {model.sweep for model in self.models.values()} - {""}
-        own = [self.models[name].sweep] if name in self.models else _sweeps_of(name, sweeps)
+        known = self.models.get(name)
+        own = [known.sweep] if known else _sweeps_of(name, self.models.values())
         return any(each == pattern or fnmatchcase(each, pattern) for each in (name, *own) if each)
 
     def overridden(self, targets: Sequence[str], floor: float | None) -> "Config":
@@ -117,7 +117,9 @@ class Config:
         return replace(self, models=models)
 
 
-def _sweeps_of(name: str, sweeps: Iterable[str]) -> list[str]:
+def _sweeps_of(name: str, models: Iterable[Settings]) -> list[str]:
+    """Return the sweeps that a model which the config no longer has may have been in."""
+    sweeps = {model.sweep for model in models} - {""}
     return [each for each in sweeps if re.fullmatch(rf"{re.escape(each)}(-\w+-\d+)+", name)]
 
 

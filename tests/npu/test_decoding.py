@@ -71,7 +71,8 @@ def test_a_cache_may_be_state():
     [
         ("batch_of_four", 2 * 4 * 16 * 8 * 4),
         ("masked_write", 2 * 16 * 8 * 4),
-        ("with_encoder", 1536),
+        ("with_encoder", 3 * 16 * 8 * 4),
+        ("caller_extends", 16 * 8 * 4),
     ],
 )
 def test_a_decode_step_is_known_by_what_it_does(entry, cache_bytes):
@@ -130,6 +131,10 @@ def test_a_longer_context_stops_fitting():
 def test_no_budget_passes_over_an_unknown_cost(budget):
     unsized = chat(sizes=None, entry={"prefill": "prefill", "decode": "decode"})
     assert "cannot be checked" in broken(unsized, **budget)[0]
+
+
+def test_a_model_without_its_sizes_is_told_so():
+    assert "a size is dynamic" in broken(chat(sizes=None), tokens_per_second=1)[0]
 
 
 def test_a_tolerance_on_the_sum_does_not_hide_a_slower_decode_step():

@@ -91,3 +91,17 @@ func.func @decode(%x: !torch.vtensor<[1,8],f32>, %state: !torch.vtensor<[1,8],f3
   %y = torch.aten.linear %joined, %u, %none : !torch.vtensor<[1,16],f32>, !torch.vtensor<[8,16],f32>, !torch.none -> !torch.vtensor<[1,8],f32>
   return %y : !torch.vtensor<[1,8],f32>
 }
+
+// It scores the cache and the new key apart, and returns that key for its caller to store.
+func.func @caller_extends(%x: !torch.vtensor<[1,1,8],f32>, %keys: !torch.vtensor<[1,8,16],f32>) -> (!torch.vtensor<[1,1,16],f32>, !torch.vtensor<[1,1,1],f32>, !torch.vtensor<[1,1,8],f32>) {
+  %one = torch.constant.int 1
+  %two = torch.constant.int 2
+  %none = torch.constant.none
+  %w = torch.vtensor.literal(dense_resource<w> : tensor<8x8xf32>) : !torch.vtensor<[8,8],f32>
+  %q = torch.aten.linear %x, %w, %none : !torch.vtensor<[1,1,8],f32>, !torch.vtensor<[8,8],f32>, !torch.none -> !torch.vtensor<[1,1,8],f32>
+  %k = torch.aten.linear %x, %w, %none : !torch.vtensor<[1,1,8],f32>, !torch.vtensor<[8,8],f32>, !torch.none -> !torch.vtensor<[1,1,8],f32>
+  %turned = torch.aten.transpose.int %k, %one, %two : !torch.vtensor<[1,1,8],f32>, !torch.int, !torch.int -> !torch.vtensor<[1,8,1],f32>
+  %old = torch.aten.bmm %q, %keys : !torch.vtensor<[1,1,8],f32>, !torch.vtensor<[1,8,16],f32> -> !torch.vtensor<[1,1,16],f32>
+  %new = torch.aten.bmm %q, %turned : !torch.vtensor<[1,1,8],f32>, !torch.vtensor<[1,8,1],f32> -> !torch.vtensor<[1,1,1],f32>
+  return %old, %new, %k : !torch.vtensor<[1,1,16],f32>, !torch.vtensor<[1,1,1],f32>, !torch.vtensor<[1,1,8],f32>
+}
