@@ -67,16 +67,19 @@ def seconds(command):
 
 
 def peak_megabytes(command):
-    """Of the process and its children together, with each shared page counted once."""
+    """Of the process and all its descendants together, with each shared page counted once."""
     peak = 0
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(OSError):  # a process may end while it is being read
-                task = Path(f"/proc/{process.pid}/task/{process.pid}")
-                family = [process.pid, *(task / "children").read_text().split()]
-                peak = max(peak, sum(map(_proportional_kilobytes, family)))
+                peak = max(peak, sum(map(_proportional_kilobytes, _family(process.pid))))
             time.sleep(0.002)
     return peak / 1024
+
+
+def _family(pid):
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(member for child in children for member in _family(child))]
 
 
 def _proportional_kilobytes(pid):

@@ -69,7 +69,10 @@ def pytest_configure(config: pytest.Config) -> None:
         or (option.npucov_fail_under, option.npucov_compare_to) != (None, None)
     )
     if asked and not (option.no_npucov or option.help or option.version):
-        from pytest_npucov.plugin.activation import activate
+        from pytest_npucov.support.speed import collector_paused
+
+        with collector_paused(lasting=True):
+            from pytest_npucov.plugin.activation import activate
 
         activate(config)
 
