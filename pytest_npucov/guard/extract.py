@@ -183,7 +183,7 @@ def _plus(total: int | None, each: int | None, trips: int) -> int | None:
 def coverage_at(manifest: Manifest, target: str, level: str) -> CoverageBaseline:
     """Return the coverage baseline of any of the manifest's levels."""
     data, table = manifest.targets[target], kernel_table(manifest, target, level).per_call
-    host = table.where(lambda row: row.place == HOST and not row.work.is_free)
+    host = table.where(lambda row: row.place == HOST)
     on_host = {
         name: HostTotal(alike.executions, min(row.reason for row in alike))
         for name, alike in host.grouped(lambda row: row.work.name).items()

@@ -51,7 +51,7 @@ def _peak(simulation: Simulation) -> PeakData:
 
 
 def _fallbacks(coverage: Coverage) -> list[FallbackData]:
-    why = {e.kernel: (e.reason, e.supported) for e in coverage.placed if not e.on_npu}
+    why = {e.kernel: (e.reason, e.supported) for e in coverage.placed if e.is_fallback}
     alike = KernelTable(why).grouped(lambda kernel: (str(KernelName.of(kernel)), *why[kernel]))
     found = []
     for (name, reason, supported), table in sorted(alike.items(), key=lambda item: item[0]):

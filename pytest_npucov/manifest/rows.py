@@ -72,7 +72,7 @@ def kernel_table(manifest: Manifest, target: str, level: str = "") -> KernelTabl
     chosen, khz = manifest.levels[level or data.level], data.profile.mhz * 1e3
     table = level_table(chosen)
     for at, row in enumerate(table):
-        row.host_reason = chosen.fallback_reasons[target][at]
+        row.host_reason = None if row.work.is_free else chosen.fallback_reasons[target][at]
         if level in ("", data.level) and (cycles := data.kernel_cycles[at]) is not None:
             row.cycles, row.simulated_ms = cycles, cycles / khz
             row.transfer_ms = (data.kernel_transfer_cycles[at] or 0) / khz

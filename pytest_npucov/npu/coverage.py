@@ -159,7 +159,7 @@ class Coverage:
 
     @cached_property
     def _fallbacks(self) -> list[Fallback]:
-        on_host = {entry.kernel: entry for entry in self.placed if not entry.on_npu}
+        on_host = {entry.kernel: entry for entry in self.placed if entry.is_fallback}
 
         def likeness(kernel: Kernel) -> tuple[str, str, str, str, str, bool]:
             work, why = kernel.work, on_host[kernel].reason

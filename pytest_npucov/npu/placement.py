@@ -38,6 +38,11 @@ class Placed:
     strays: tuple[Kernel, ...] = ()
     """The parts of a composite that run on the other side, because their dispatch does."""
 
+    @property
+    def is_fallback(self) -> bool:
+        """Return whether it works on the host. One that only says where data lies does not."""
+        return not (self.on_npu or self.kernel.work.is_free)
+
 
 def place(
     kernels: Iterable[Kernel],

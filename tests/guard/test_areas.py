@@ -250,3 +250,37 @@ def test_energy_that_one_block_saves_does_not_pay_for_anothers(allowed, status):
         old, model(MATMUL, TRANSPOSE, OTHER), f"{IMPROVE}tolerance.energy = {allowed:f}"
     )
     assert statuses(found)["simulated energy"] == status
+
+
+def test_coverage_is_judged_as_if_the_ignored_layer_had_not_changed():
+    sort = K("sort f32 8", flops=500, host="no sort")
+    larger = [HEAD.but(name="matmul f32 8x900x64", flops=4500), ADD.but(layer="head", flops=1000)]
+    old, new = model(MATMUL, sort, HEAD), model(MATMUL, sort.but(flops=1000), *larger)
+    # Without the head's change, 1,500 of 2,000 FLOPs became 1,500 of 2,500: 15 points fewer.
+    found = [statuses(compare(old, new, f"{IGNORE}tolerance.coverage = {n}")) for n in (15, 14.9)]
+    assert [each["NPU coverage"] for each in found] == ["tolerated", "failed"]
+
+
+def test_a_kind_may_be_new_on_the_host_where_fewer_kernels_are_there_in_all():
+    old = model(MATMUL, TRANSPOSE.but(host="no", trips=3))
+    found = compare(old, model(MATMUL, K("copy f32 8", flops=0, host="no")), IMPROVE)
+    assert (found.failed, statuses(found)["copy on the host"]) == (False, "improved")
+
+
+def test_fallbacks_of_one_kind_are_counted_over_their_shapes_and_less_the_ignored_ones():
+    first, second = (HEAD.but(name=f"matmul f32 8x{n}x64", host="too wide") for n in (100, 200))
+    found = compare(model(MATMUL, first), model(MATMUL.but(flops=1001), first, second), IGNORE)
+    (figure,) = [f for f in found.figures if f.subject == "matmul on the host"]
+    assert (figure.old, figure.new, figure.status) == (1, 2, "ignored")
+
+
+def test_a_model_that_loses_every_known_cost_fails_and_has_no_figures_of_zero():
+    found = compare(model(MATMUL), model(MATMUL.but(flops=None)), LENIENT)
+    unknown = {f.subject for f in found.figures if f.new is None and f.status == "failed"}
+    assert unknown == {
+        "NPU coverage",
+        "simulated latency",
+        "simulated energy",
+        "simulated peak memory",
+    }
+    assert compare(model(MATMUL.but(flops=None)), model(MATMUL), LENIENT).failed

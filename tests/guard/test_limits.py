@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from pytest_npucov.guard.extract import baselines_of
@@ -159,3 +161,14 @@ def test_a_rule_that_matches_nothing_is_refused_with_the_near_names():
         match=r"npucov.toml:2: ignore_layers has 'layers.2.proj', which matches nothing\n  Did you mean 'layers.1.proj'",
     ):
         idle.refuse()
+
+
+def test_each_trace_is_held_to_the_budget_of_measured_time_whatever_is_uncosted():
+    manifest = model(UNKNOWN)
+    manifest.measured = {
+        name: SimpleNamespace(times=SimpleNamespace(latency_ms=ms))
+        for name, ms in (("a", 2), ("b", 3))
+    }
+    assert broken(manifest, "budget.measured_latency_ms = 2") == [
+        "measured latency of b is 3 ms, over the budget of 2 ms"
+    ]

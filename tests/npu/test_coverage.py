@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from pytest_npucov.npu.coverage import Coverage, Fallback, share
@@ -93,3 +95,10 @@ def test_one_uncosted_part_makes_a_composite_uncosted(net, toy):
         ["dynamic size"],
     )
     assert simulate(net.graph, toy).kernels == ()
+
+
+def test_a_kernel_that_only_says_where_data_lies_is_no_fallback(net, toy):
+    x = net.map("sort", "cmp", net.input(8))
+    net.add("concat", [x], x.tensor, {"is_free": True})
+    placed = [replace(entry, on_npu=False) for entry in place(net.graph.kernels, toy)]
+    assert [fallback.kind for fallback in Coverage(placed).fallbacks] == ["sort"]
