@@ -141,8 +141,8 @@ def side_by_side(
         yield from ((name, None) for name in waiting)
 
     try:
-        # With one more than there are cores, none of them is idle while the last few finish.
-        for _ in names[: _cores() + 1]:
+        # Each costs memory, so there is one for each core, unless that leaves a single name over.
+        for _ in names if len(names) == _cores() + 1 else names[: _cores()]:
             with suppress(OSError):
                 connection, process = _start(job)
                 processes[connection] = process

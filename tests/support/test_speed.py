@@ -42,7 +42,7 @@ def test_a_run_from_the_cache_loads_neither_the_parser_nor_numpy(guarded):
 def test_each_name_has_one_result_when_jobs_outnumber_workers_or_fail(names, done):
     script = f"""
 from pytest_npucov.support import speed
-speed._cores, speed._start_method = lambda: 1, lambda: "fork"
+speed._cores, speed._start_method = lambda: 2, lambda: "fork"
 with speed.side_by_side(lambda name: {{"X": None}}.get(name, name).encode(), {list(names)}) as results:
     print(sorted(results, key=str))
 """
