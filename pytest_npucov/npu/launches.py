@@ -70,8 +70,8 @@ def form_launches(
         else:
             _find_boundary(launch, readers, results)
             launch.is_view = launch.is_command = _is_view(launch, readers, target)
-        first = launch.kernels[0].work
-        launch.is_command |= first.kind == "dma" or (first.is_free and len(launch.kernels) == 1)
+        is_free = launch.kernels[0].work.is_free and len(launch.kernels) == 1
+        launch.is_command |= is_free or _only_transfers(launch)
     if len(real) == len(launches):
         launches = [real[dispatch] for dispatch in graph.all_dispatches if dispatch in real]
     elif real:
@@ -243,14 +243,18 @@ def _pointwise_inputs(work: Work) -> tuple[int, ...]:
     return tuple(n for n, tensor in enumerate(work.inputs) if tensor.elements == size)
 
 
+def _only_transfers(launch: Launch) -> bool:
+    return all(kernel.work.kind == "dma" for kernel in launch.kernels)
+
+
 def _credit_dma(launches: Iterable[Launch]) -> None:
     """Explicit DMA ops move the data of the lowered kernels after them, so it counts once."""
     moved = 0
     for launch in launches:
         kernel = launch.kernels[0]
         if kernel.lowered and not kernel.uncosted:
-            if kernel.work.kind == "dma":
-                moved += kernel.work.bytes * launch.trips
+            if _only_transfers(launch):
+                moved += sum(each.work.bytes * each.trips for each in launch.kernels)
             elif launch.trips and moved:
                 traffic = sum(launch.reads.values()) + sum(launch.writes.values())
                 launch.paid_bytes = min(moved // launch.trips, traffic)

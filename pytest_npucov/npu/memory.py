@@ -44,6 +44,8 @@ class Lifetimes:
             if launch.on_npu:
                 call = self._calls[launch.kernels[0].entry]
                 self._use((*launch.reads, *launch.writes), index, call)
+                if launch.kernels[0].work.kind == "dma":  # its traffic is no read of its source
+                    self._use(launch.kernels[0].inputs, index, call)
                 continue
             for buffer in map(self.storage, (*launch.reads, *launch.writes)):
                 hosts_own.add(buffer)

@@ -94,6 +94,8 @@ def _find_boundary(dispatch: Dispatch, leaving: set[Buffer]) -> None:
     for kernel in dispatch.kernels:
         work, trips = kernel.work, kernel.trips // max(dispatch.trips, 1)
         sizes = [t.bytes or 0 for t in work.inputs] if work.is_free else work.read_bytes
+        if work.kind == "dma" and len(dispatch.kernels) > 1:  # it fetches for the others
+            sizes = [min(work.bytes, tensor.bytes or 0) for tensor in work.inputs]
         for buffer, size in zip(kernel.inputs, sizes, strict=False):
             if size and _dispatch_of(buffer) is not dispatch:
                 taken = max(min(size * trips, buffer.tensor.bytes or 0), size)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_npucov import load_model
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.reading.reader import read_module
@@ -95,3 +96,10 @@ def test_an_op_that_the_compiler_left_to_the_host_is_not_lowered(generic):
     kernel = generic("tpu.GenericCpu", 'cpu_op_name = "quant"', "9x4xf32", "9x4xi8")
     (placed,) = place([kernel], load_target("default"))
     assert (placed.on_npu, placed.reason) == (False, "the compiler left it to the host")
+
+
+def test_weights_that_a_group_loads_are_in_its_traffic_and_in_memory(resnet, repository):
+    weights = 11_678_912  # of ResNet-18's convolutions and classifier, at one byte each
+    assert sum(sum(each.reads.values()) for each in resnet("final").all_dispatches) > weights
+    profile = load_model(repository / "tests/data/sophgo_resnet18").profile()
+    assert weights < profile.peak_memory_bytes < 1.2 * weights
