@@ -21,6 +21,7 @@ from pytest_npucov.support.files import shown
 from pytest_npucov.support.progress import Progress
 
 _ROWS_SHOWN = 8
+_WORSE = "On the rows held out, the fit is worse than the target was. Keep that, or give more rows."
 
 
 def calibrate_npu(arguments: argparse.Namespace, base: Target) -> Calibration:
@@ -108,11 +109,13 @@ def _text(fit: Fit, sides: dict[str, list[FittedRow]], unused: int) -> str:
     for name, own in sides.items():
         errors = (f"{e['median']:.1%} ({e['worst']:.1%})" for e in _errors(own).values())
         summary.append((name.replace("_", " "), len(own), *errors))
+    before, after = (each["median"] for each in _errors(sides["held_out"]).values())
     blocks = [
         table(("figure", "was", "fitted"), figures, "lrr") if figures else "No figure changed.",
         table(("held out, the worst first", "cycles", "simulated", "error"), rows, "lrrr"),
         "Error of the simulated cycles, median (worst):\n"
         + table(("rows", "count", "before", "after"), summary, "lrrr"),
+        _WORSE if after > before else "",
         f"Rows without cycles or without a kernel on the NPU: {unused}." if unused else "",
     ]
     return "\n\n".join(filter(None, blocks))

@@ -4,8 +4,6 @@ Nothing here was measured. The figures are the compiler's estimates, are the sam
 leave out the time of the ops on the CPU.
 """
 
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +13,10 @@ from msgspec import Struct
 from pytest_npucov.mlir.locations import as_layer
 from pytest_npucov.support.errors import NpucovError, some
 from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.sheets import csv_rows, cycles_in
 
 NPU, CPU = "NPU", "CPU"
-_COLUMNS = ("Original Operator", "Target", "Op Cycles", "Name")
+_COLUMNS = ("original operator", "target", "op cycles", "name")
 _HOW = "Give the file NAME_per-layer.csv that `vela --verbose-performance` writes."
 
 
@@ -83,32 +82,15 @@ def read_estimates(path: Path, layers: Mapping[str, str] | None = None) -> Estim
 
 
 def _rows(path: Path) -> Iterator[_Row]:
-    reader = csv.reader(io.StringIO(read_text(path), newline=""), strict=True)
-    try:
-        header = [cell.strip() for cell in next(filter(None, reader), [])]
-        if missing := [column for column in _COLUMNS if column not in header]:
-            is_old = "NNG Operator" in header
-            cause = "does not say which ops are on the CPU" if is_old else f"lacks {missing[0]!r}"
-            remedy = "Write it with Vela 5.2 or later." if is_old else _HOW
-            raise NpucovError(shown(path), cause, remedy)
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield _row(header, cells, f"{shown(path)}:{reader.line_num}")
-    except csv.Error as error:
-        raise NpucovError(f"{shown(path)}:{reader.line_num}", f"is no CSV: {error}", _HOW) from None
-
-
-def _row(header: Sequence[str], cells: Sequence[str], place: str) -> _Row:
-    if len(cells) < len(header):
-        raise NpucovError(place, f"has {len(cells)} of {len(header)} columns", "Run Vela again.")
-    if header[-1] == "Name":  # a name may hold commas, and Vela does not quote it
-        cells = [*cells[: len(header) - 1], ",".join(cells[len(header) - 1 :])]
-    op, target, cycles, name = (cells[header.index(column)].strip() for column in _COLUMNS)
-    if target not in (NPU, CPU):
-        raise NpucovError(place, f"has the target {target[:40]!r}, not NPU or CPU", _HOW)
-    if not (cycles.isascii() and cycles.isdigit() and len(cycles) < 19):
-        raise NpucovError(place, f"has {cycles[:40]!r} for its cycles", _HOW)
-    return _Row(op, target, int(cycles), as_layer(name))
+    if "NNG Operator" in (text := read_text(path)) and "Target" not in text:
+        cause = "does not say which ops are on the CPU"
+        raise NpucovError(shown(path), cause, "Write it with Vela 5.2 or later.")
+    # A name may hold commas, and Vela does not quote it.
+    for place, cells in csv_rows(path, _COLUMNS, _HOW, open_ended="name"):
+        op, target, cycles, name = (cells[column] for column in _COLUMNS)
+        if target not in (NPU, CPU):
+            raise NpucovError(place, f"has the target {target[:40]!r}, not NPU or CPU", _HOW)
+        yield _Row(op, target, cycles_in(cycles, place), as_layer(name))
 
 
 def _joined(rows: Sequence[_Row], layers: Mapping[str, str]) -> list[str | None]:

@@ -1,9 +1,12 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from pytest_npucov.cli import main
+from pytest_npucov.cli.calibrate_npu import _text
+from pytest_npucov.npu.fitting.fit import FittedRow
 from pytest_npucov.npu.target.loading import load_target
 
 VELA = Path(__file__).parents[1] / "npu/data/vela"
@@ -85,3 +88,16 @@ def test_what_cannot_be_fitted_is_refused_and_writes_nothing(capsys, arguments, 
     Path("few.csv").write_text("kernel,cycles\nmatmul f32 8x8x8,100")
     assert message in calibrate(capsys, *arguments)
     assert not Path("fitted.toml").exists()
+
+
+def test_velas_report_on_another_network_is_refused_although_names_agree(capsys):
+    model, csv = VELA / "unet_transposed.tosa.mlir.xz", VELA / "resnet8_per-layer.csv"
+    error = calibrate(capsys, csv, "--model", model, "--target", "ethos-u55-128")
+    assert "is not of the network in" in error
+
+
+@pytest.mark.parametrize(("after", "is_worse"), [(101, False), (150, True)])
+def test_a_fit_that_is_worse_on_the_rows_held_out_says_so(after, is_worse):
+    row = FittedRow(name="relu f32 8", cycles=100, before=110, after=after, held_out=True)
+    text = _text(SimpleNamespace(new={}), {"held_out": [row]}, 0)
+    assert ("the fit is worse" in text) == is_worse

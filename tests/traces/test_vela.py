@@ -127,15 +127,15 @@ def test_a_step_that_is_named_after_its_input_goes_to_its_own_op(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "lacks 'Original Operator'"),
+        ("", "needs one column called original operator"),
         (HEADER, "lists no op"),
         (
             "TFLite_operator,NNG Operator,Op Cycles,Name\nA,A,1,a",
             "does not say which ops are on the CPU",
         ),
-        (HEADER + "Add,Add,NPU", r"a\.csv:2: has 3 of 5 columns"),
+        (HEADER + "Add,Add,NPU", r"a\.csv:2: has 3 cells under 5 columns"),
         (HEADER + "Add,Add,GPU,1,a", "has the target 'GPU'"),
-        (HEADER + "Add,Add,NPU,NaN,a", "has 'NaN' for its cycles"),
+        (HEADER + "Add,Add,NPU,NaN,a", "has 'NaN' cycles"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(text, message, tmp_path):

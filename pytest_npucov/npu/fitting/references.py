@@ -9,16 +9,14 @@ from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.npu.simulate import Simulation
-from pytest_npucov.npu.target.own_costs import (
-    CycleRow,
-    csv_rows,
-    cycles_in,
-    read_cycle_table,
-    row_for,
-)
-from pytest_npucov.support.files import read_text
+from pytest_npucov.npu.target.own_costs import CycleRow, read_cycle_table, row_for
+from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.sheets import csv_rows, cycles_in
 
 _VELA_COLUMNS = ("op cycles", "name")
+# The ops whose multiply-accumulates Vela counts as we do.
+_VELA_PRODUCTS = ("Conv2D", "DepthwiseConv2D", "FullyConnected")
 _VELA_REMEDY = "Give the *_per-layer.csv that vela --verbose-performance writes."
 
 
@@ -36,7 +34,7 @@ def read_references(
     path: Path, simulation: Simulation, dump: Path, kinds: Collection[str]
 ) -> tuple[list[Reference], int]:
     """Return the rows that describe kernels on the NPU, and how many there are in all."""
-    if _VELA_COLUMNS[0] in read_text(path).partition("\n")[0].lower():
+    if _VELA_COLUMNS[0] in read_text(path).lower():
         found, count = _from_vela(path, simulation, dump)
     else:
         table = read_cycle_table(path, kinds)
@@ -67,8 +65,11 @@ def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Ref
     names = {op.line: op.location_names[0] for op in read_module(dump).walk() if op.location_names}
     known = set(names.values())
     cycles: Counter[str] = Counter()
+    macs: Counter[str] = Counter()
     on_cpu, pending = set(), 0
-    for place, cells in csv_rows(path, _VELA_COLUMNS, _VELA_REMEDY):
+    for place, cells in csv_rows(path, _VELA_COLUMNS, _VELA_REMEDY, open_ended="name"):
+        if cells.get("original operator") in _VELA_PRODUCTS and cells.get("mac count"):
+            macs[cells["name"]] += cycles_in(cells["mac count"], place)
         pending += cycles_in(cells["op cycles"], place)
         if cells["name"] in known:
             cycles[cells["name"]] += pending
@@ -86,12 +87,20 @@ def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Ref
             makers = (buffer.producer for buffer in kernel.inputs[:1] if buffer.producer)
             groups.join(kernel, *(names.get(maker.line, kernel) for maker in makers))
     off_npu = {timed.placed.kernel for timed in simulation.kernels if not timed.placed.on_npu}
-    found, sets = [], groups.sets()
+    found, agreements, sets = [], [], groups.sets()
     for members in sets:
         kernels = [member for member in members if isinstance(member, Kernel)]
         if kernels and off_npu.isdisjoint(kernels) and on_cpu.isdisjoint(members):
             total = sum(cycles[member] for member in members if isinstance(member, str))
             found.append(Reference(str(KernelName.of(main_of(kernels))), total, tuple(kernels)))
+            if theirs := sum(macs[member] for member in members if isinstance(member, str)):
+                agreements.append(2 * theirs == sum(k.work.gemm_flops for k in kernels))
+    if 2 * sum(agreements) < len(agreements):
+        cause = (
+            f"is not of the network in {shown(dump)}: {agreements.count(False)} of the "
+            f"{len(agreements)} products that they both name differ in size"
+        )
+        raise NpucovError(shown(path), cause, "Give each CSV its own --model, in the same order.")
     return found, max(len(sets), 1)
 
 

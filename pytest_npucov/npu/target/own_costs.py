@@ -1,10 +1,7 @@
 """A team's own cycles, from a table or a Python function. They beat the analytical model."""
 
-import csv
-import io
 import math
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from numbers import Real
@@ -14,13 +11,13 @@ from typing import Literal, NamedTuple
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.support.errors import NpucovError, suggest
-from pytest_npucov.support.files import read_text, shown
+from pytest_npucov.support.files import shown
 from pytest_npucov.support.hooks import Hook
+from pytest_npucov.support.sheets import MOST_CYCLES, csv_rows, cycles_in
 
 Source = Literal["table", "python", "analytical"]
 """Where a kernel's cycles come from."""
 
-_MOST_CYCLES = 10**18
 _COLUMNS = "Begin it with the line kernel,cycles."
 
 
@@ -58,7 +55,7 @@ class OwnCosts:
         if answer is None:
             return None
         is_number = isinstance(answer, Real) and not isinstance(answer, bool)
-        if not (is_number and 0 <= answer <= _MOST_CYCLES):
+        if not (is_number and 0 <= answer <= MOST_CYCLES):
             raise NpucovError(
                 f"the answer of {self.hook.name} for {name}", f"is {answer!r}", remedy
             )
@@ -96,40 +93,3 @@ def read_cycle_table(path: Path, kinds: Collection[str]) -> dict[str, tuple[Cycl
     for row in sorted(found.values(), key=lambda row: (row.kernel, not row.layer)):
         table[row.kernel] = (*table.get(row.kernel, ()), row)
     return table
-
-
-def csv_rows(
-    path: Path, needed: tuple[str, ...], remedy: str
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield the place and the cells of each row, by the lower-case names of the columns."""
-    text = read_text(path)
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-    try:
-        rows = [(f"{shown(path)}:{reader.line_num}", [c.strip() for c in row]) for row in reader]
-    except csv.Error as error:
-        place = f"{shown(path)}:{reader.line_num}"
-        raise NpucovError(place, f"is not valid CSV: {error}", "Mend the quotes here.") from None
-    rows = [(place, cells) for place, cells in rows if any(cells)]
-    header = [name.lower() for name in rows[0][1]] if rows else []
-    for name in needed:
-        if header.count(name) != 1:
-            raise NpucovError(shown(path), f"needs one column called {name}", remedy)
-    for place, cells in rows[1:]:
-        if len(cells) != len(header):
-            cause = f"has {len(cells)} cells under {len(header)} columns"
-            raise NpucovError(place, cause, "Put quotes around a cell that holds a comma.")
-        if delimiter == ";" and any(re.fullmatch(r"\d{1,3}\.\d{3}", cell) for cell in cells):
-            cause = "has a number whose point may mark thousands"
-            raise NpucovError(place, cause, "Write whole numbers, without separators.")
-        yield place, dict(zip(header, cells, strict=True))
-
-
-def cycles_in(text: str, place: str) -> int:
-    try:
-        cycles = float(text)
-    except ValueError:
-        cycles = math.nan
-    if not 0 <= cycles <= _MOST_CYCLES:
-        raise NpucovError(place, f"has {text!r} cycles", "Give a plain number of zero or more.")
-    return math.ceil(cycles)
