@@ -3,6 +3,7 @@
 import argparse
 import json
 import textwrap
+from pathlib import Path
 from typing import Any
 
 from pytest_npucov.cli import common
@@ -25,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     is_list = arguments.target is None
-    targets = list(map(load_target, target_names())) if is_list else [common.target_from(arguments)]
+    names = target_names() if is_list else [arguments.target]
+    kinds = common.shared_settings(arguments).own_kinds()
+    targets = [load_target(name, Path(), kinds) for name in names]
     if arguments.format == "json":
         records = [_record(target) for target in targets]
         print(json.dumps({"targets": records} if is_list else records[0], indent=2))

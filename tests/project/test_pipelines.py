@@ -157,6 +157,7 @@ def test_an_installed_package_adds_a_dialect_a_pipeline_and_a_target(acme, insta
     assert (list(manifest["levels"]), list(manifest["targets"])) == (LEVELS, ["acme-one"])
     assert (manifest["coverage"]["percent"], manifest["levels"]["graph"]["uncosted"]) == (100, [])
     assert "squared_relu" in npucov("targets", "acme-one")[1]
+    assert "\nacme-one: " in npucov("targets")[1]
 
 
 def test_a_broken_entry_point_is_named(acme, installed, npucov):
