@@ -51,6 +51,18 @@ def as_layer(name: str) -> str:
     return ".".join(re.findall(r"[^/.\s]+", name.partition(";")[0]))
 
 
+def as_node_layer(name: str) -> str:
+    """Return the module in the name of an ONNX node, or "" if the name holds none.
+
+    PyTorch's exporter writes the modules that were called, and then the op with a counter that
+    means nothing: `/layer1/layer1.0/conv1/Conv_1` is `layer1.0.conv1`. onnx-mlir joins the names of
+    the nodes that it fuses with `-`.
+    """
+    modules = name.partition("-/")[0].split("/")[:-1]
+    pairs = zip(modules, [*modules[1:], ""], strict=False)
+    return as_layer("/".join(outer for outer, inner in pairs if not inner.startswith(f"{outer}.")))
+
+
 def as_weight_name(name: str) -> str:
     """Return a weight's name if it is a path, and "" for one that a compiler made up."""
     path = as_layer(name)

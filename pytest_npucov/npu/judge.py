@@ -64,7 +64,7 @@ class Judge:
         if not refusals:
             return Support(False, whole)
         if part := next(filter(None, refusals), ""):
-            return Support(False, f"{whole}; of its parts, {part}")
+            return Support(False, whole if part == whole else f"{whole}; of its parts, {part}")
         return Support(True, f"as its parts, since {whole}", by_parts=True)
 
     def _refusal(self, kernel: Kernel) -> str:

@@ -164,7 +164,8 @@ def _only(level: str, files: list[Path]) -> Path:
             f"has {len(files)} files for the level {level}: "
             f"{some([file.name for file in files], _FILES_NAMED)}",
             f'Remove the stale one, or name the right one in the config: files.{level} = "...". '
-            "For levels of your own, give each as files.NAME or as --level NAME=FILE.",
+            "For levels of your own, give each as files.NAME or as --level NAME=FILE, or list "
+            "them in a file for --pipeline.",
         )
     return files[0]
 

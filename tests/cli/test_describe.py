@@ -80,3 +80,27 @@ def test_an_op_of_a_known_dialect_is_guessed_to_be_where_the_others_are(
     )
     (table,) = tomllib.loads(npucov("describe", "m.mlir")[1])["dialect"]
     assert (table["placement"], table["kind"]) == (placement, "unknown")
+
+
+def test_the_starter_guesses_windows_the_host_and_widths_and_frees_no_writer(project, npucov):
+    image, pooled, own = "tensor<1x2x7x7xf32>", "tensor<1x2x3x3xf32>", "memref<8x!acme.q4>"
+    project.write(
+        "m.mlir",
+        f"""func.func @f(%x: {image}, %q: {own}) {{
+        %0 = "acme.cpu_maxpool"(%x) {{ksize = [3, 3], node = "stem"}} : ({image}) -> {pooled}
+        "acme.run"(%q, %q) : ({own}, {own}) -> ()
+        "acme.dealloc"(%q) : ({own}) -> ()
+        return\n}}""",
+    )
+    text = npucov("describe", "m.mlir")[1]
+    pool, dealloc, run = tomllib.loads(text)["dialect"]
+    assert (pool["placement"], pool["layer"]) == ("host", ["node"])
+    assert (dealloc["kind"], run["kind"]) == ("free", "unknown")
+    assert '# widths."!acme.q4" = BITS' in text
+    project.write("acme.toml", text.replace("\nguess = true\n", "\n", 1))
+    assert level(npucov)["other_flops"] == 2 * 3 * 3 * 9
+
+
+def test_a_wrong_placement_is_not_mended_into_its_opposite(starter, npucov):
+    starter.write_text(starter.read_text().replace('= "npu"', '= "cpu"'))
+    assert "Give npu, host or source." in npucov("analyze", "m.mlir", "--dialect=acme.toml")[2]

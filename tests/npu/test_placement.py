@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import pytest
 
+from pytest_npucov import load_model
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Gemm, Window
+from pytest_npucov.npu.judge import Judge
 from pytest_npucov.npu.placement import place
 
 SOFTMAX = "reduce_max sub exp sum div"
@@ -129,3 +133,10 @@ def test_a_long_list_of_dtypes_is_not_recited(net, built_in):
         place(net.graph.kernels, built_in("default"))[0].reason
         == "elementwise does not take i64 inputs"
     )
+
+
+def test_a_reason_that_a_composite_shares_with_its_part_is_given_once(repository):
+    model = load_model(repository / "tests/npu/data/vela/with_fallbacks.tosa.mlir.xz")
+    composite = next(kernel for kernel in model.graph().kernels if kernel.parts)
+    whole = replace(composite, parts=(replace(composite, parts=()),))
+    assert Judge([]).support(whole).reason == f"the target has no {whole.work.kind} kernel"

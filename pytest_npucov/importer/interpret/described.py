@@ -30,10 +30,10 @@ from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
 from pytest_npucov.mlir.census import graph_level_ops, has_scalar_body
 from pytest_npucov.mlir.ir import Op
-from pytest_npucov.mlir.locations import as_layer, as_weight_name
+from pytest_npucov.mlir.locations import as_layer, as_node_layer, as_weight_name
 from pytest_npucov.mlir.syntax import Group, Node, Shaped
 
-_UNBOUNDED = "it is in a loop whose description does not tell its trips"
+_ONNX_NODE = "onnx_node_name"
 
 
 def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: bool) -> Handler:
@@ -100,7 +100,8 @@ def _follow(
     """Walk the regions of a container, a dispatch or a loop, or the function that it calls."""
     kind = effect.description.kind
     trips = effect.trips if kind == "loop" else 1
-    doubt = _UNBOUNDED if trips is None else None
+    unbounded = f"it is in the loop {op.name}, whose trips are not known: {effect.no_trips}"
+    doubt = unbounded if trips is None else None
     if kind == "loop":
         operands = [walker.varying(value) for value in operands]
     yielded: Sequence[Value] = ()
@@ -204,6 +205,7 @@ def _layer(op: Op, description: Description) -> str:
             written: object = next(iter(op.location_names), None)
         else:
             written = flat_values(op.form.attributes).get(place)
-        if isinstance(written, str) and (layer := as_layer(written)):
+        read = as_node_layer if place == _ONNX_NODE else as_layer
+        if isinstance(written, str) and (layer := read(written)):
             return layer
     return ""

@@ -68,3 +68,17 @@ def test_a_tensor_is_split_into_a_sequence_and_stacked_from_one(graph_of):
     %l = "onnx.SequenceConstruct"(%p, %p, %p) : ({open_}, {open_}, {open_}) -> {listed}
     %c = "onnx.ConcatFromSequence"(%l) {{axis = 0 : si64, new_axis = 1 : si64}} : ({listed}) -> {open_}"""
     assert names(graph_of("%a: tensor<4x8xf32>", body)) == [("slice", "4x2"), ("concat", "3x4x2")]
+
+
+@pytest.mark.parametrize(
+    ("node", "layer"),
+    [
+        ("/layer1/layer1.0/conv1/MatMul_1", "layer1.0.conv1"),
+        ("/blocks.3/fc/MatMul-/blocks.3/Add_7", "blocks.3.fc"),
+        ("/MatMul", ""),
+        ("onnx.MatMul_12", ""),
+    ],
+)
+def test_a_node_is_in_the_module_that_its_name_holds(node, layer, graph_of):
+    named = PRODUCT.replace(") :", f') {{onnx_node_name = "{node}"}} :', 1)
+    assert [kernel.layer for kernel in graph_of(f"%a: {T}", named).kernels] == [layer]

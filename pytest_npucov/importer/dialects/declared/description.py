@@ -108,7 +108,9 @@ def read_shared(table: Table) -> Shared:
         name: tuple(value) if isinstance(value, list) else value
         for name, value in dotted(table.table("defaults").data)
     }
-    placement, noise = table.text("placement", PLACEMENTS), table.texts("noise") or ()
+    placement, noise = table.text("placement"), table.texts("noise") or ()
+    if placement not in (None, *PLACEMENTS):  # the nearest spelling of `cpu` is its opposite
+        raise table.error("placement", f"cannot be {placement!r}", "Give npu, host or source.")
     return Shared(placement, noise, table.texts("layer"), _formula(table, "epilogue"), defaults)
 
 

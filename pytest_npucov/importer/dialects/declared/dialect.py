@@ -33,6 +33,7 @@ _VENDOR_OF = {
     **dict.fromkeys(["npu_isa", "npu_kernel", "npu_schedule", "gemmini"], "merlin"),
     **dict.fromkeys(["top", "tpu"], "sophgo"),
     **dict.fromkeys(["ttir", "ttnn", "ttcore"], "tenstorrent"),
+    "onnx": "onnx_mlir",
 }
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MOST_SPELLINGS = 10_000

@@ -89,7 +89,8 @@ def value_of(text: str, names: Mapping[str, object]) -> object:
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         used = [names.get(name) for name in names_in(text) - {"constants"}]
         is_dynamic = any(isinstance(value, tuple) and None in value for value in used)
-        raise Unknown(DYNAMIC if is_dynamic else f"{text} cannot be worked out: {error}") from None
+        cause = "an index is past the end of its list" if isinstance(error, IndexError) else error
+        raise Unknown(DYNAMIC if is_dynamic else f"{text} cannot be worked out: {cause}") from None
 
 
 def _value(node: ast.expr | None, names: Mapping[str, object]) -> Any:

@@ -44,7 +44,9 @@ _BY_WORDS: dict[str, Keys] = {
 }
 _LAYOUTS = ("nchw_fchw", "nhwc_hwcf", "nhwc_fhwc", "nhwc_fchw")
 _NOISE = re.compile(r"addr|offset|^base$|^regs?$|^v?r[ds]\d?$|^id$|_id$|^seed$|^tag$|^flag$")
-_LAYER = re.compile(r"layer|^(?:op_|node_)?name$")
+_LAYER = re.compile(r"layer|^(?:op_|node_|onnx_node_)?name$|^(?:node|scope|module)$")
+_WINDOW = re.compile(r"^(?:kernel|window|filter|pool|k)_?(?:shape|sizes?|dims)?$")
+_IDLE_WORDS = {"dealloc", "deallocate", "free", "release", "wait", "sync", "barrier", "fence"}
 
 
 def guess(
@@ -55,15 +57,23 @@ def guess(
     has_region: bool,
 ) -> Keys:
     """Return the keys of a `[[dialect]]` table. Its kind is `unknown` if nothing gives a clue."""
-    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)
-    words = {"".join(parts[at : at + n]).lower() for at in range(len(parts)) for n in (1, 2)}
+    words = words_in(name)
     numbers = [key for key, value in attributes.items() if type(value) is int]
     keys = _region(words, numbers) if has_region else _work(words, operands, results, numbers)
+    windows = [k for k, size in attributes.items() if isinstance(size, tuple) and _WINDOW.search(k)]
+    if windows and keys["kind"] == "pool":  # the types do not tell whether windows overlap
+        keys["sizes"] = {"window": windows[0]}
     noise = [key for key in attributes if _NOISE.search(key.rpartition(".")[2])]
     layer = [
         key for key, text in attributes.items() if isinstance(text, str) and _LAYER.search(key)
     ]
     return keys | {key: found for key, found in (("noise", noise), ("layer", layer[:1])) if found}
+
+
+def words_in(name: str) -> set[str]:
+    """Return the words of an op's name in lower case, and each two neighbours joined."""
+    parts = re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)
+    return {"".join(parts[at : at + n]).lower() for at in range(len(parts)) for n in (1, 2)}
 
 
 def _region(words: set[str], numbers: Sequence[str]) -> Keys:
@@ -92,7 +102,8 @@ def _work(
     named = (keys for row, keys in _BY_WORDS.items() if words & set(row.split()))
     if not is_product and (found := next(named, None)):
         return dict(found)
-    return _matmul(shapes, result, is_product) or {"kind": "unknown" if results else "free"}
+    is_idle = not results and words & _IDLE_WORDS  # any other may write into an operand
+    return _matmul(shapes, result, is_product) or {"kind": "free" if is_idle else "unknown"}
 
 
 def _matmul(

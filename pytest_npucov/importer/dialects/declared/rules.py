@@ -29,6 +29,8 @@ class Described(Effect):
     description: Description = field(default_factory=lambda: Description("unknown"))
     trips: int | None = None
     """How often a loop runs its body, or None if that cannot be told."""
+    no_trips: str = "its description has no key trips"
+    """Why it cannot be told."""
 
 
 def rule_by(dialect: "Dialect") -> Rule:
@@ -57,11 +59,11 @@ def _described(site: Site, description: Description) -> Effect:
     except Unknown as reason:
         kind = description.kind if description.does_work else "unknown"
         effect = effects.uncosted(site, str(reason), kind)
+    found = _completed(site, effect, description)
     try:
-        trips = use.count(description.trips) if description.trips else None
-    except Unknown:
-        trips = None
-    return replace(_completed(site, effect, description), trips=trips)
+        return replace(found, trips=use.count(description.trips)) if description.trips else found
+    except Unknown as reason:
+        return replace(found, no_trips=str(reason))
 
 
 def _without_work(site: Site, kind: str) -> Effect:

@@ -6,17 +6,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pytest_npucov.graph.kernel import Graph, Kernel
+from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.attributes import flat_values, symbol_of
-from pytest_npucov.importer.dialects.declared.description import DialectOp
+from pytest_npucov.importer.dialects.declared.description import DialectOp, dotted
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN
-from pytest_npucov.importer.dialects.declared.guesses import guess
+from pytest_npucov.importer.dialects.declared.guesses import guess, words_in
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.support.errors import printable, some
 
 _HEAD = """\
 # The ops that have no rule, the commonest first. Each table is a guess, and its op stays uncosted
 # until you have checked the table and deleted its line `guess = true`. See docs/dialects.md.
+"""
+_WIDTHS = """\
+# An op that uses one of these element types stays uncosted until you give its width in bits.
+# [[dialect]]
 """
 _MOST_SHOWN = 3
 _LONGEST_COMMENT = 200
@@ -41,7 +46,12 @@ class Starter:
 
     def text(self) -> str:
         ranked = sorted(self._seen.items(), key=lambda item: (-len(item[1]), item[0]))
-        return "\n".join([_HEAD, *(_table(name, symbol, uses) for (name, symbol), uses in ranked)])
+        tables = [_table(name, symbol, uses) for (name, symbol), uses in ranked]
+        works = [kernel.work for _, uses in ranked for _, _, kernel in uses]
+        tensors = [tensor for work in works for tensor in (*work.inputs, *work.outputs)]
+        own = dict.fromkeys(t.dtype for t in tensors if t.dtype[:1] == "!" and not bits_of(t.dtype))
+        widths = [f"# widths.{_value(printable(_literal(dtype)))} = BITS\n" for dtype in own]
+        return "\n".join([_HEAD, *tables, *([_WIDTHS + "".join(widths)] if widths else [])])
 
 
 def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
@@ -60,13 +70,15 @@ def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
         comments.append(f"  location: {op.location_names[0]}")
         keys["layer"] = "location"
     placement = BUILT_IN.shared(DialectOp(name, symbol, (), (), {}), {}).placement
+    if words_in(called) & {"cpu", "host"} and keys["kind"] != "dma":
+        placement = "host"
     placement = placement or ("source" if registry.is_front_end(name) else "npu")
     lines = [f"# {printable(comment)[:_LONGEST_COMMENT]}" for comment in comments]
     lines += ["[[dialect]]", f"op = {_value(_literal(name))}"]
     lines += [f"symbol = {_value(_literal(symbol))}"] if symbol else []
     lines.append("guess = true")
     lines.append(f'placement = "{placement}"  # npu, host or source')
-    lines += [f"{key} = {_value(value)}" for key, value in keys.items()]
+    lines += [f"{key} = {_value(value)}" for key, value in dotted(keys)]
     return "\n".join(lines) + "\n"
 
 

@@ -1,5 +1,7 @@
 import pytest
 
+from pytest_npucov import load_model
+
 A, B, C = "tensor<8x64xf32>", "tensor<64x32xf32>", "tensor<8x32xf32>"
 ARGUMENTS = f"%a: {A}, %b: {B}, %c: {C}"
 MATMUL = f"%1 = linalg.matmul ins(%a, %b : {A}, {B}) outs(%c : {C}) -> {C}"
@@ -82,3 +84,23 @@ def test_a_dispatch_may_name_a_function_and_is_uncosted_without_it(dialect, grap
     graph = graph_of(ARGUMENTS, body, beside=inner, dialect=own)
     assert (flops(graph), graph.dispatches) == (FLOPS, {"main": 1})
     assert flops(graph_of(ARGUMENTS, body, dialect=own)) is None
+
+
+def test_a_loop_names_the_attribute_that_it_lacks(dialect, graph_of):
+    own = dialect('op = "acme.group"\nkind = "loop"\ntrips = "cuont"')
+    reason = graph_of(ARGUMENTS, GROUP, dialect=own).kernels[0].uncosted
+    assert reason.endswith("acme.group, whose trips are not known: it has no attribute cuont")
+
+
+def test_a_weight_that_only_a_transfer_reads_is_in_memory(tmp_path):
+    (tmp_path / "acme.toml").write_text(
+        '[[dialect]]\nop = "acme.load"\nkind = "dma"\n[[dialect]]\nargument = "acme.name"'
+    )
+    (tmp_path / "m.mlir").write_text(
+        f"""func.func @f(%a: {B} {{acme.name = "a.weight"}}, %b: {B} {{acme.name = "b.weight"}}) {{
+        %0 = "acme.load"(%a) : ({B}) -> {B}
+        %1 = "acme.load"(%b) : ({B}) -> {B}
+        return\n}}"""
+    )
+    profile = load_model(tmp_path / "m.mlir", dialects=[tmp_path / "acme.toml"]).profile()
+    assert profile.peak_memory_bytes == 3 * 4 * 64 * 32  # both weights, and one copy at a time
