@@ -84,6 +84,25 @@ def flattened(name: KernelName) -> KernelName:
     return name._replace(shape=str(math.prod(map(int, sizes))))
 
 
+def on_known_symmetry(*sides: Counter[Item]) -> list[Counter[Item]]:
+    """Return the kernels without the symmetry of their weights, where one side does not know it.
+
+    A dump may not show the zero points, as when they are in a parameter file.
+    """
+    unknown = {
+        item.name
+        for side in sides
+        for item in side
+        if "quantisation" in (traits := dict(item.traits)) and "weights" not in traits
+    }
+    found: list[Counter[Item]] = [Counter() for _ in sides]
+    for counts, side in zip(found, sides, strict=True):
+        for item, count in side.items():
+            kept = (t for t in item.traits if t[0] != "weights" or item.name not in unknown)
+            counts[item._replace(traits=tuple(kept)) if unknown else item] += count
+    return found
+
+
 def unfolded(by_path: Mapping[str, _Value]) -> dict[str, _Value]:
     """Return figures that are stored under folded paths, with an entry for each layer."""
     return {layer: value for path, value in by_path.items() for layer in unfold_path(path)}

@@ -22,6 +22,7 @@ from pytest_npucov.guard.contents import (
     contents_of_both,
     flattened,
     level_counts,
+    on_known_symmetry,
 )
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.layers.tree import parent
@@ -97,10 +98,8 @@ class LayerDelta:
 
     @classmethod
     def between(cls, old: Contents, new: Contents) -> "LayerDelta":
-        kernels, weights = (
-            Delta.between(old.kernels, new.kernels),
-            Delta.between(old.weights, new.weights),
-        )
+        kernels = Delta.between(*on_known_symmetry(old.kernels, new.kernels))
+        weights = Delta.between(old.weights, new.weights)
         return cls(old, new, kernels, Delta.between(old.dispatches, new.dispatches), weights)
 
     def extra(self, total: str) -> int:

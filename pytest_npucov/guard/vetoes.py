@@ -22,6 +22,7 @@ _PLAIN = frozenset(
     {"elementwise", "reduction", "scan", "unknown", "relu", "matmul", "batch_matmul"}
 )
 _COMBINING_STEPS = frozenset({"add", "sub", "mul", "div", "select"})
+_NEEDED_GROUPS = (GEMM, "activation", "normalisation", "softmax")
 # These follow from other changes, which are judged by themselves.
 _SOFT_TRAITS = ("bias", "reduced length", "cost", "composite")
 _VALUE_WIDTH = 60
@@ -172,17 +173,24 @@ def _operands(delta: LayerDelta, is_replaced: bool) -> Iterator[Veto]:
         yield Veto(
             findings.OPERAND_GONE, "biases that are gone", -biases, "a bias is no longer added"
         )
-    # A second copy of some work may go. The last one takes what it combined with it.
+    # A second copy of some work may go, and the last one may not. A sum that goes by itself is
+    # hardly ever a copy: it is one of a block's two residuals.
     left = {item.flat for item in delta.new.kernels}
-    gone = kernels.where(lambda item: _combines(item) and item.flat not in left).went
+    is_only_sums = all(item.moves_data or _is_sum(item) for item in kernels.went)
+    gone = kernels.where(lambda i: _is_needed(i) and (is_only_sums or i.flat not in left)).went
     if gone and not is_replaced:
         yield Veto(findings.OPERAND_GONE, "arithmetic that is gone", gone.total(), is_hard=False)
 
 
-def _combines(item: Item) -> bool:
+def _is_sum(item: Item) -> bool:
+    return item.name.label.endswith("elementwise:add")
+
+
+def _is_needed(item: Item) -> bool:
+    """Return whether a call would give another result without the kernel."""
     steps = item.name.label.partition(":")[2].split("+")
-    is_sum = item.name.kind == "elementwise" and not _COMBINING_STEPS.isdisjoint(steps)
-    return not item.load_time and (is_sum or _family(item) == GEMM)
+    combines = item.name.kind == "elementwise" and not _COMBINING_STEPS.isdisjoint(steps)
+    return not item.load_time and (combines or GROUP_OF.get(item.name.kind) in _NEEDED_GROUPS)
 
 
 def _of_block(delta: Delta[Item], layers: list[LayerDelta]) -> Iterator[Veto]:

@@ -19,6 +19,7 @@ from tests.fixtures.manifests import (
 INT8 = MATMUL.but(name="quantized_matmul i8->i32 8x64x64")
 CONV = K("conv f32 64x8x27 window 3x3", traits={"layout": "nhwc_hwcf"})
 ATTENTION = K("attention f16 4x8x8x16", traits={"mask": "yes"})
+GELU = K("gelu bf16 8x64")
 UNKNOWN = K("matmul f32 (?x64,64x128)->(?x128)", flops=None)
 LOWERED = MATMUL.but(name="npu.matmul bf16->f32 8x64x64", op="npu.mm")
 WEIGHT, BIAS = (MATMUL.layer, "weight", "i4", 64), (MATMUL.layer, "bias", "f32", 8)
@@ -129,6 +130,15 @@ def test_a_trait_is_named_with_its_old_and_new_value():
     assert (finding.layers, finding.kernels, finding.line) == ([CONV.layer], [], 1)
 
 
+def test_a_symmetry_that_one_side_does_not_know_is_no_drift():
+    unknown, symmetric, asymmetric = (
+        model(INT8.but(traits={"quantisation": "per-tensor", **known}))
+        for known in ({}, {"weights": "symmetric"}, {"weights": "asymmetric"})
+    )
+    assert compare(unknown, symmetric).figures == compare(asymmetric, unknown).figures == []
+    assert kinds(compare(symmetric, asymmetric, LENIENT)) == [["quantisation"]]
+
+
 def test_a_long_value_is_cut_to_where_it_differs():
     old, new = (
         model(ADD.but(traits={"input encoding": f"{'a' * 200}{word}{'z' * 200}"}))
@@ -200,6 +210,9 @@ SOFT = {
         ["moved to call time"],
     ),
     "a sum goes": ([ADD], [], ["operand gone"]),
+    "one of two residuals goes": ([ADD, ADD], [ADD], ["operand gone"]),
+    "an activation goes": ([GELU], [], ["operand gone"]),
+    "a norm goes": ([K("rms_norm bf16 8x64")], [], ["operand gone"]),
     "a product goes": ([K("matmul f32 8x8x8")], [], ["operand gone"]),
     "an NPU kernel goes": ([K("npu.dma i8 64", flops=0)], [], ["op count"]),
 }
@@ -231,8 +244,8 @@ IMPROVEMENTS = {
         [faster(K("cast f32->f16 8"))],
         ["op count"],
     ),
-    "a second copy of a sum goes": ([ADD, ADD], [ADD], ["op count"]),
-    "an activation goes": ([K("elementwise:max f32 8")], [], ["op count"]),
+    "a second copy of some work goes": ([ADD, GELU, ADD, GELU], [ADD, GELU], ["op count"]),
+    "a bound goes": ([K("elementwise:max f32 8")], [], ["op count"]),
     "parts become a composite": (
         [ADD, K("reduction:sum bf16 8x64")],
         [faster(K("softmax bf16 8x64"), flops=999)],
