@@ -69,7 +69,7 @@ def _shape(work: Work) -> str:
 def traits_of(kernel: Kernel) -> dict[str, str]:
     """Return a kernel's traits in words, such as `{"layout": "nhwc_hwcf"}`, without empty ones."""
     work, traits = kernel.work, kernel.work.traits
-    is_attention = work.kind.endswith("attention")
+    is_attention = work.kind == "attention"  # the parts of unfused attention are reshaped at will
     ranks = [sum(size != 1 for size in tensor.shape or ()) for tensor in work.inputs[:3]]
     has_bias = len(work.gemms) == 1 and not kernel.parts and work.other_flops > 0
     words: dict[str, object] = {

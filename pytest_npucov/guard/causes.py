@@ -9,12 +9,14 @@ from pytest_npucov.guard import findings
 from pytest_npucov.guard.contents import Item, flattened
 from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta, block_of
 from pytest_npucov.guard.difference import Difference
-from pytest_npucov.guard.fusion import Move
-from pytest_npucov.guard.vetoes import Veto, wholes
+from pytest_npucov.guard.fusion import Move, lone_movers
+from pytest_npucov.guard.vetoes import Veto, moved_to_call_time, wholes
+from pytest_npucov.manifest.levels import SOURCE_LEVELS
 
 _Marks = Counter[tuple[str, bool]]
 """How many kernels of each label came (True) or went (False), or changed their dispatch."""
 _NEIGHBOUR_SHARE = 20
+_NOT_FUSION = (findings.TO_CALL_TIME, findings.TO_LOAD_TIME, findings.DEVICE)
 _KIND_OF_MOVE = {
     "left": findings.FUSION_LOST,
     "joined": findings.FUSION_GAINED,
@@ -37,6 +39,8 @@ class Cause:
     """These two are of its own level."""
     later_moves: list[Move] = field(default_factory=list)
     """The changes of fusion in its layers at a later level, which its kernels do not show."""
+    lone: Delta[Item] = field(default_factory=Delta)
+    """The kernels that only move data, and that now have or no longer have their own dispatch."""
 
     def kernels(self, level: str) -> Delta[Item]:
         return Delta.total(own.kernels for own in self.by_level.get(level, {}).values())
@@ -108,7 +112,29 @@ def find_causes(difference: Difference) -> list[Cause]:
             main = main or (cause if change.size else None)
             known.append((cause, marks))
             cause.by_level.setdefault(name, {}).update(change.layers)
+    for cause in causes:
+        _add_lone_movers(cause)
     return causes
+
+
+def _add_lone_movers(cause: Cause) -> None:
+    """Call it fusion where the dispatches changed through kernels that only move data.
+
+    A broadcast that its reader did is no kernel there, so it comes together with its dispatch.
+    """
+    layers = list(cause.by_level.values())[-1].values()
+    extra = sum(own.extra("dispatches") for own in layers)
+    kind = findings.FUSION_LOST if extra > 0 else findings.FUSION_GAINED
+    if cause.level in SOURCE_LEVELS or {kind, *_NOT_FUSION}.intersection(cause.kinds):
+        return
+    lone = lone_movers(layers)
+    if lone.net(lambda item: 1) * extra > 0:
+        cause.lone = lone
+        is_all = len(cause.by_level) == 1 and all(
+            i.moves_data for i in cause.kernels(cause.level).items
+        )
+        vague = findings.DISPATCHES, findings.OP_COUNT if is_all else ""
+        cause.kinds = [*(each for each in cause.kinds if each not in vague), kind]
 
 
 def _blocks(
@@ -176,7 +202,7 @@ def _kinds(change: _BlockChange, level: LevelDelta) -> list[str]:
         return [findings.LAYER_ADDED]
     if layers.keys() <= level.removed_layers:
         return [findings.LAYER_REMOVED]
-    at_load, per_call = kernels.net(lambda i: i.load_time), kernels.net(lambda i: not i.load_time)
+    per_call = kernels.net(lambda item: not item.load_time)
     retyped = _differ(
         kernels,
         lambda item: (item.name.kind, flattened(item.name).shape),
@@ -190,7 +216,7 @@ def _kinds(change: _BlockChange, level: LevelDelta) -> list[str]:
         findings.FUSION_LOST: "left" in ways,
         findings.FUSION_GAINED: "joined" in ways or per_call < 0 < wholes(kernels),
         findings.FUSION_MOVED: "moved" in ways,
-        findings.TO_LOAD_TIME: per_call < 0 < at_load,
+        findings.TO_LOAD_TIME: moved_to_call_time(kernels, layers.values(), sign=-1),
         findings.SHAPE: any(not item.moves_data or not per_call for item in resized),
         findings.LAYER_ADDED: not level.added_layers.isdisjoint(layers),
         findings.LAYER_REMOVED: not level.removed_layers.isdisjoint(layers),

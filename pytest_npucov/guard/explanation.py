@@ -189,6 +189,10 @@ def _details(cause: Cause) -> Iterator[str]:
     for move, count in counts.most_common():
         when = "" if cause.moves else f" at {next(reversed(cause.by_level))}"
         yield f"{f'{count} x ' * (count > 1)}{move.kernel} {_moved(move)}{when}"
+    for lone, words in ((cause.lone.came, "now has"), (cause.lone.went, "no longer has")):
+        for item, count in lone.most_common(1):
+            others = f", like {counted(len(lone) - 1, 'other kernel')}" * (len(lone) > 1)
+            yield f"{f'{count} x ' * (count > 1)}{item.name} {words} its own dispatch{others}"
     old, new = (
         sum(own.totals["weight_bytes"] for own in side)
         for side in zip(*((d.old, d.new) for d in layers), strict=True)

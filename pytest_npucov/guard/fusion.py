@@ -7,7 +7,7 @@ A gain of fusion is the same search with the two sides exchanged.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from pytest_npucov.graph.kernel_name import KernelName
@@ -42,12 +42,19 @@ def find_moves(level: LevelDelta) -> list[Move]:
             not item.load_time
         )
     went.surplus, came.surplus = went.counts - came.counts, came.counts - went.counts
+    net = arrived.copy()
+
+    def is_replaced(move: Move) -> bool:
+        """A follower has not moved if a matmul only took the place of its convolution."""
+        old, new = (net[flattened(name or move.kernel)] for name in (move.origin, move.partner))
+        return old < 0 < new
+
     moves: list[Move] = []
     for layer, delta in changed.items():
         for name, extra in _first_kernels(delta).items():
             moves += _explain(name, extra, layer, delta, went if extra > 0 else came, arrived)
         moves += _remade(layer, delta)
-    return moves or list(_exchanges(went, came))
+    return moves + [move for move in _exchanges(went, came) if not is_replaced(move)]
 
 
 class _Followers:
@@ -91,13 +98,18 @@ class _Followers:
                 yield *place, count
 
 
-def _first_kernels(delta: LayerDelta) -> dict[KernelName, int]:
-    """Return how many more of a layer's dispatches begin with each kernel, where that changed."""
+def _firsts(dispatches: Delta[DispatchItem]) -> Delta[Item]:
+    """Return the change of the kernels that dispatches begin with."""
     went, came = (
         Counter(Item(dispatch.kernels[0]) for dispatch in side.elements())
-        for side in (delta.dispatches.went, delta.dispatches.came)
+        for side in (dispatches.went, dispatches.came)
     )
-    firsts = Delta.between(went, came)
+    return Delta.between(went, came)
+
+
+def _first_kernels(delta: LayerDelta) -> dict[KernelName, int]:
+    """Return how many more of a layer's dispatches begin with each kernel, where that changed."""
+    firsts = _firsts(delta.dispatches)
     return {item.name: firsts.came[item] - firsts.went[item] for item in sorted(firsts.items)}
 
 
@@ -148,10 +160,20 @@ def _remade(layer: str, delta: LayerDelta) -> Iterator[Move]:
 
 def _exchanges(went: _Followers, came: _Followers) -> Iterator[Move]:
     """Yield the followers that are now fused into another kernel, with no dispatch more or less."""
-    for kernel in sorted(went.places.keys() & came.places.keys()):
-        before, after = went.places[kernel], came.places[kernel]
-        for (was_in, origin), (layer, partner) in zip(
-            sorted(before - after), sorted(after - before), strict=False
-        ):
+    sides: dict[KernelName, list[Counter[tuple[str, KernelName]]]] = {}
+    names: dict[KernelName, KernelName] = {}
+    for at, side in enumerate((went, came)):
+        for kernel in sorted(side.places):
+            names[flat := flattened(kernel)] = kernel
+            sides.setdefault(flat, [Counter(), Counter()])[at] += side.places[kernel]
+    for flat, (before, after) in sorted(sides.items()):
+        pairs = zip(*(sorted(s.elements()) for s in (before - after, after - before)), strict=False)
+        for ((was_in, origin), (layer, partner)), count in Counter(pairs).items():
             if origin.label != partner.label:
-                yield Move("moved", kernel, after[layer, partner], layer, partner, was_in, origin)
+                yield Move("moved", names[flat], count, layer, partner, was_in, origin)
+
+
+def lone_movers(layers: Iterable[LayerDelta]) -> Delta[Item]:
+    """Return the first kernels of the dispatches that came or went, if they only move data."""
+    dispatches = Delta.total(own.dispatches for own in layers).where(lambda d: not d.is_command)
+    return _firsts(dispatches).where(lambda item: item.moves_data)

@@ -6,7 +6,7 @@ Each is looked for in each layer by itself, so that nothing elsewhere can make u
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel_name import KernelName
@@ -25,6 +25,7 @@ _COMBINING_STEPS = frozenset({"add", "sub", "mul", "div", "select"})
 _NEEDED_GROUPS = (GEMM, "activation", "normalisation", "softmax")
 # These follow from other changes, which are judged by themselves.
 _SOFT_TRAITS = ("bias", "reduced length", "cost", "composite")
+_INDEX_DTYPES = ("i64", "index")
 _VALUE_WIDTH = 60
 
 
@@ -50,12 +51,15 @@ def find_vetoes(level: LevelDelta) -> dict[str, list[Veto]]:
     replaced = {
         block for block, delta in totals.items() if any(not i.moves_data for i in delta.came)
     }
+    # A kernel that one layer lost and another gained, with no more or fewer in all, only moved.
+    moved = {item.flat for item in level.kernels.came}
+    moved -= {item.flat for item in Delta.between(level.kernels.went, level.kernels.came).went}
     found = {}
     for layer, delta in level.by_layer.items():
         kernels, is_replaced = delta.kernels, block_of(layer) in replaced
         vetoes = [*_uncosted(kernels), *_unlowered(kernels), *_widened(kernels), *_traits(kernels)]
         if layer not in level.removed_layers:
-            vetoes += [*_weights(delta, level), *_operands(delta, is_replaced)]
+            vetoes += [*_weights(delta, level), *_operands(delta, is_replaced, moved)]
         if vetoes := vetoes + of_block[block_of(layer)] * bool(kernels):
             found[layer] = vetoes
     return found
@@ -144,11 +148,13 @@ def _weights(delta: LayerDelta, level: LevelDelta) -> Iterator[Veto]:
             if (bits_of(new.dtype) or 0) > (bits_of(old.dtype) or 0):
                 detail = f"{_weight(old)} is stored as {new.dtype}, and was stored as {old.dtype}"
                 yield Veto(findings.DTYPE, "weights with a wider dtype", alike.came[new], detail)
-    # A constant without a name may only be shared now, or belong to another layer.
-    names = {weight.name for weight in delta.weights.came}
-    lost = delta.weights.where(
-        lambda w: w in delta.weights.came or w.name != "-" or w.flat not in level.kept_weights
-    )
+
+    def counts(weight: WeightItem) -> bool:
+        """A constant without a name may be shared now, be in another layer, or hold indices."""
+        is_spare = weight.flat in level.kept_weights or weight.dtype in _INDEX_DTYPES
+        return weight in delta.weights.came or weight.name != "-" or not is_spare
+
+    names, lost = {weight.name for weight in delta.weights.came}, delta.weights.where(counts)
     if (count := -lost.net(lambda weight: 1)) > 0:
         weight = min(lost.went, key=lambda weight: (weight.name in names, weight))
         detail = f"{_weight(weight)} ({weight.elements} x {weight.dtype}) is no longer read"
@@ -159,7 +165,7 @@ def _weight(weight: WeightItem) -> str:
     return "a weight" if weight.name == "-" else f"the weight {weight.name!r}"
 
 
-def _operands(delta: LayerDelta, is_replaced: bool) -> Iterator[Veto]:
+def _operands(delta: LayerDelta, is_replaced: bool, moved: set[Item]) -> Iterator[Veto]:
     """`is_replaced` tells whether any arithmetic came in the block, which may take the operand."""
     kernels = delta.kernels
     attention = kernels.where(lambda item: item.name.kind.endswith("attention"))
@@ -178,7 +184,7 @@ def _operands(delta: LayerDelta, is_replaced: bool) -> Iterator[Veto]:
     left = {item.flat for item in delta.new.kernels}
     is_only_sums = all(item.moves_data or _is_sum(item) for item in kernels.went)
     gone = kernels.where(lambda i: _is_needed(i) and (is_only_sums or i.flat not in left)).went
-    if gone and not is_replaced:
+    if any(item.flat not in moved for item in gone) and not is_replaced:
         yield Veto(findings.OPERAND_GONE, "arithmetic that is gone", gone.total(), is_hard=False)
 
 
@@ -200,14 +206,25 @@ def _of_block(delta: Delta[Item], layers: list[LayerDelta]) -> Iterator[Veto]:
         lost = max(delta.went, key=lambda item: (_whole(item), item)).name.kind
         detail = f"the composite {lost} is no longer whole" * (lost not in ("conv", "attention"))
         yield Veto(findings.FUSION_LOST, "composites that are gone", 1, detail, is_hard=False)
-    unhoisted = [
-        min(-alike.net(lambda item: item.load_time), alike.net(lambda item: not item.load_time))
-        for alike in delta.grouped(lambda item: item.name.label).values()
-    ]
-    # What is no longer hoisted may have become part of a composite, which shows in the FLOPs.
-    more = max(per_call, sum(own.extra("other_flops") + own.extra("gemm_flops") for own in layers))
-    if max(unhoisted, default=0) > 0 or delta.net(lambda item: item.load_time) < 0 < more:
+    # A dispatch may compute a mask again because that is cheaper than to read it.
+    traffic = sum(own.dispatches.net(lambda each: each.read + each.written) for own in layers)
+    is_recomputed = traffic < 0 and sum(own.extra("dispatches") for own in layers) <= 0
+    if moved_to_call_time(delta, layers) and not is_recomputed:
         yield Veto(findings.TO_CALL_TIME, "work that moved to call time", 1, is_hard=False)
+
+
+def moved_to_call_time(delta: Delta[Item], layers: Iterable[LayerDelta], sign: int = 1) -> bool:
+    """Return whether a call does work that was hoisted or, with a sign of -1, the other way."""
+
+    def is_moved(alike: Delta[Item], more: int = 0) -> bool:
+        per_call = sign * alike.net(lambda item: not item.load_time)
+        return sign * alike.net(lambda item: item.load_time) < 0 < max(per_call, more)
+
+    # What is not hoisted may be part of a composite, which shows in the FLOPs.
+    flops = sum(own.extra("other_flops") + own.extra("gemm_flops") for own in layers)
+    by_label = delta.grouped(lambda item: item.name.label).values()
+    computing = delta.where(lambda item: not item.moves_data)
+    return any(map(is_moved, by_label)) or is_moved(computing, sign * flops)
 
 
 def wholes(delta: Delta[Item]) -> int:

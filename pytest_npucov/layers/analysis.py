@@ -35,10 +35,12 @@ def analyse(
         kernels = form_composites(graph, patterns)
         named = any(weight.name for weight in graph.weights)
         given = _described(kernels) if any(kernel.layer for kernel in graph.kernels) else {}
-        if source_layers and not (given or _mostly_named(graph)):
-            given = _located(kernels, source_layers)
-        if not (given or named):
-            given = _renamed(name_layers(kernels), source_graph() if source_graph else None)
+        if not (given or _mostly_named(graph)):
+            given = _located(kernels, source_layers) if source_layers else {}
+            # In dispatches the structure comes first, so that printing locations moves nothing.
+            if not named and (graph.is_dispatched or not given):
+                made_up, source = name_layers(kernels), source_graph() if source_graph else None
+                given = _renamed(made_up, source) or given or made_up
         attribute(kernels, graph.weights, given)
         for dispatch in graph.all_dispatches:
             dispatch.layer = _busiest_layer(dispatch.kernels)
@@ -64,9 +66,10 @@ def _described(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
 
 
 def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:
+    """Return the source's layers for the same kernels, or none if its structure is another."""
     real = {name: k.layer for k, name in name_layers(source.kernels).items()} if source else {}
     if real.keys() != set(made_up.values()):
-        return made_up
+        return {}
     return {kernel: real[name] for kernel, name in made_up.items()}
 
 

@@ -213,6 +213,8 @@ class _Attribution:
         before, work = self._producers[main], kernel.work
         module = self._placed.get(before, self._trails[main].module)
         biases = work.detail == "add" and len(data) < len(kernel.inputs)
+        if work.kind == "pack" and work.inputs[0].encoding:  # it only takes the encoding off again
+            return module
         if (biases or work.kind == "cast") and (before.work.gemms or before.work.kind == "cast"):
             return module
         return self._around(module)

@@ -82,11 +82,20 @@ def _anchor(kernel: Kernel, latest: dict[Buffer, tuple[int, Kernel | None]]) -> 
     if not (work.gemms or work.group == "gemm") or work.kind in ATTENTION_KINDS:
         return None
     slides = work.window and any(taps > 1 for taps in work.window.taps)  # 1x1 becomes a matmul
+    slides = slides or any(map(_holds_windows, kernel.inputs[:2]))
     # JAX passes weights as arguments, so a weight is whatever has been through no anchor.
     for buffer, tensor in reversed(list(zip(kernel.inputs[:2], work.inputs, strict=False))):
         if not latest.get(buffer, (0,))[0]:
             return _Anchor(kernel, "conv" if slides else "linear", tensor.elements or 0)
     return None
+
+
+def _holds_windows(buffer: Buffer) -> bool:
+    """Return whether a buffer is an image's windows, gathered so that a matmul can convolve."""
+    work = buffer.producer.work if buffer.producer else None
+    if work is None or work.kind != "gather" or len(work.inputs) != 1:
+        return False
+    return (buffer.tensor.elements or 0) > (work.inputs[0].elements or 0)
 
 
 def _uses(kernels: Sequence[Kernel]) -> dict[Kernel, tuple[str, ...]]:

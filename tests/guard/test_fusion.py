@@ -62,7 +62,7 @@ def test_a_kernel_that_is_spelt_with_other_sizes_when_it_is_fused_has_still_left
 
 
 def test_a_dispatch_that_only_begins_with_another_kernel_is_no_change_of_fusion():
-    assert moves(built([MATMUL, GELU]), built([CONV, GELU])) == [("moved", 1, GELU.name, "conv")]
+    assert moves(built([MATMUL, GELU]), built([CONV, GELU])) == []
     assert moves(built([MATMUL, GELU]), built([MATMUL.but(name="matmul f32 8x8x8"), GELU])) == []
 
 

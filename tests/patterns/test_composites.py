@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from pytest_npucov.graph.kernel import leaves
+from pytest_npucov.graph.kernel_name import traits_of
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.reading.reader import parse_module
@@ -178,3 +179,8 @@ def test_a_compare_and_a_select_of_two_ops_are_a_relu_of_one_flop_each(test, opt
     }}"""
     (kernel,) = analyse(build_graph(parse_module(text))).kernels
     assert (kernel.work.kind, kernel.work.flops) == ("relu", 8)
+
+
+def test_unfused_attention_has_no_rank_since_its_parts_are_reshaped_at_will(analysed):
+    (kernel,) = analysed("s mm x y; p softmax.int s; r mm p x").kernels
+    assert (kernel.work.kind, traits_of(kernel).get("rank")) == ("unfused_attention", None)

@@ -287,3 +287,12 @@ def test_an_offset_past_two_gigabytes_is_followed():
     }}"""
     moved, copied = build_graph(parse_module(text)).kernels
     assert copied.inputs == moved.outputs
+
+
+def test_a_constant_inside_a_dispatch_is_read_like_one_that_is_passed_to_it():
+    row, rows = "tensor<8xf32>", "tensor<8x8xf32>"
+    body = f"""%bias = arith.constant dense<[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]> : {row}
+      %e = tensor.empty() : {rows}
+      %y = linalg.broadcast ins(%bias : {row}) outs(%e : {rows}) dimensions = [0]
+      {store("%y")}"""
+    assert sum(dispatch_of(body).reads.values()) == 8 * 4

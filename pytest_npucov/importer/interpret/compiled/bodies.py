@@ -121,6 +121,8 @@ def _count_reads(body: Body) -> None:
             if load := body.loads.get(buffer):
                 taken = min(size * kernel.trips, (buffer.tensor.bytes or 0) * load.trips)
                 load.port.reads[load.part] = max(load.port.reads.get(load.part, 0), taken)
+            elif buffer.role in ("weight", "constant") and buffer.number is None:
+                body.inlined[buffer] = max(body.inlined.get(buffer, 0), size)
 
 
 def _subspan(walker: Walker, op: Op, names: Names) -> None:

@@ -54,6 +54,7 @@ def _launch(
         dispatch.device = device
         body, given = body_of(walker, function, values)
         real = _bind_reads(walker, op, dispatch, given)
+        dispatch.reads.update(body.inlined)
         _copy_kernels(walker, dispatch, body, real)
     after = [*values, *[walker.unknown] * (len(function.arguments) - len(values))]
     for port, value in given.items():

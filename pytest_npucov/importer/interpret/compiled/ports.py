@@ -52,6 +52,8 @@ class Body:
     """Where each stand-in comes from."""
     bindings: dict[Resource, int] = field(default_factory=dict)
     """The position of each argument that is a `!stream.binding`."""
+    inlined: dict[Buffer, int] = field(default_factory=dict)
+    """The bytes that are read of each constant in the body. They cost what a port's would."""
 
     def open(self, argument: int, offset: str, cell: Value) -> None:
         """Make a port of a value that is a tensor."""

@@ -1,0 +1,70 @@
+"""Changes that IREE makes between releases and flags, each cut down to a few kernels."""
+
+from tests.fixtures.manifests import ADD, IMPROVE, MATMUL, TRANSPOSE, K, compare, kinds, model
+
+CONV = K("conv f32 64x8x27 window 3x3")
+SPREAD = K("broadcast f32 4x576", flops=0)
+MASK = K("elementwise:cmp+select f32 8x8", cycles=0)
+
+
+def built(*dispatches, **more):
+    kernels = (k.but(dispatch=str(at)) for at, own in enumerate(dispatches) for k in own)
+    return model(*kernels, **more)
+
+
+def test_a_broadcast_that_comes_with_its_own_dispatch_is_lost_fusion():
+    fused, apart = built([MATMUL]), built([SPREAD], [MATMUL])
+    (lost,), (gained,) = compare(fused, apart).findings, compare(apart, fused).findings
+    assert (lost.kind, lost.also, gained.kind) == ("fusion lost", [], "fusion gained")
+    assert lost.details == ["broadcast f32 4x576 now has its own dispatch"]
+    assert gained.details == ["broadcast f32 4x576 no longer has its own dispatch"]
+
+
+def test_a_transpose_that_the_model_asks_for_or_that_was_hoisted_is_no_lost_fusion():
+    old = built([MATMUL], earlier={"torch": [MATMUL]})
+    new = built([TRANSPOSE], [MATMUL], earlier={"torch": [TRANSPOSE, MATMUL]})
+    assert kinds(compare(old, new)) == [["op count"]]
+    hoisted = built([TRANSPOSE.but(load_time=True)], [MATMUL])
+    assert kinds(compare(hoisted, built([TRANSPOSE], [MATMUL]))) == [["moved to call time"]]
+
+
+def test_a_follower_that_changes_its_dispatch_is_found_although_it_is_flattened():
+    total, flat = K("reduction:sum f32 8x64"), ADD.but(name="elementwise:add bf16 512", cycles=200)
+    (finding,) = compare(built([CONV, ADD], [total]), built([CONV], [total, flat])).findings
+    assert finding.details == [
+        f"{flat.name} moved from the dispatch of {CONV.name} to that of {total.name}"
+    ]
+
+
+def test_a_follower_has_not_moved_if_its_first_kernel_is_only_replaced():
+    found = compare(built([CONV, ADD]), built([MATMUL, ADD]))
+    assert [finding.details for finding in found.findings] == [[]]
+
+
+def test_weights_that_need_no_transpose_any_more_did_not_move_to_call_time():
+    old = built([TRANSPOSE.but(load_time=True)], [MATMUL], [ADD])
+    new = built([MATMUL, ADD.but(cycles=1, flops=200)])
+    assert not compare(old, new, IMPROVE).failed
+
+
+def test_a_mask_may_be_computed_again_inside_a_dispatch_if_that_saves_traffic():
+    old = built([MASK.but(load_time=True)], [MATMUL], [ADD])
+    assert not compare(old, built([MATMUL, MASK, ADD.but(cycles=1)]), IMPROVE).failed
+    assert compare(old, built([MASK.but(written=99)], [MATMUL, ADD.but(cycles=1)]), IMPROVE).failed
+
+
+def test_work_that_leaves_a_composite_for_load_time_is_said_to():
+    norm, root = K("batch_norm f32 8x64"), K("elementwise:sqrt f32 8", load_time=True)
+    found = compare(model(norm.but(flops=108)), model(root, norm))
+    assert kinds(found) == [["moved to load time"]]
+
+
+def test_a_sum_that_only_changes_its_layer_is_not_gone():
+    found = compare(model(MATMUL, ADD.but(layer="")), model(MATMUL, ADD))
+    assert found.findings
+    assert all("operand gone" not in k for k in kinds(found))
+
+
+def test_a_table_of_indices_without_a_name_is_no_weight_that_is_gone():
+    old = model(MATMUL, weights=[(MATMUL.layer, "", "i64", 128)])
+    assert not compare(old, model(MATMUL), IMPROVE).failed
