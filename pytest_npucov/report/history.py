@@ -22,7 +22,7 @@ _WITHOUT_DRIFT = {
 }
 
 
-class Step(NamedTuple):
+class HistoryStep(NamedTuple):
     """What one commit made of one model on one target."""
 
     commit: str
@@ -35,10 +35,12 @@ class Step(NamedTuple):
     cause: str
 
 
-def steps_of(commit: str, date: str, subject: str, change: ModelChange) -> Iterator[Step]:
+def steps_of(commit: str, date: str, subject: str, change: ModelChange) -> Iterator[HistoryStep]:
     cause = _cause(change)
     for target in {**change.before, **change.after} or [""]:
-        yield Step(commit, date, subject, change.model, target, change.after.get(target), cause)
+        yield HistoryStep(
+            commit, date, subject, change.model, target, change.after.get(target), cause
+        )
 
 
 def _cause(change: ModelChange) -> str:
@@ -54,9 +56,9 @@ def _cause(change: ModelChange) -> str:
     return ". ".join([finding_title(first) + inside + more, *change.notes])
 
 
-def series_of(steps: Sequence[Step]) -> dict[str, list[Step]]:
+def series_of(steps: Sequence[HistoryStep]) -> dict[str, list[HistoryStep]]:
     """Return the steps of each model on each target, under a title such as `net on edge`."""
-    series: dict[tuple[str, str], list[Step]] = {}
+    series: dict[tuple[str, str], list[HistoryStep]] = {}
     for step in steps:
         series.setdefault((step.model, step.target), [])
     for step in steps:  # a step whose baselines cannot be read belongs to all the model's targets
@@ -66,14 +68,14 @@ def series_of(steps: Sequence[Step]) -> dict[str, list[Step]]:
     return {" on ".join(filter(None, key)): series[key] for key in sorted(series) if series[key]}
 
 
-def figure_cells(steps: Sequence[Step]) -> tuple[list[str], list[list[str]]]:
+def figure_cells(steps: Sequence[HistoryStep]) -> tuple[list[str], list[list[str]]]:
     """Return the headers of the figures that any step has, and each step's cells under them."""
     known = [step.totals for step in steps if step.totals]
     headers = [h for h in _FOLLOWED if any(COLUMNS[h].value(t) is not None for t in known)]
     return headers, [[COLUMNS[h].text(step.totals) for h in headers] for step in steps]
 
 
-def history_text(steps: Sequence[Step]) -> str:
+def history_text(steps: Sequence[HistoryStep]) -> str:
     """Return a table for each model and target. A row has its commit's subject, and the cause."""
     parts = []
     for title, own in series_of(steps).items():
@@ -89,7 +91,7 @@ def history_text(steps: Sequence[Step]) -> str:
     return "\n\n".join(parts)
 
 
-def _records(steps: Sequence[Step]) -> list[dict[str, object]]:
+def _records(steps: Sequence[HistoryStep]) -> list[dict[str, object]]:
     unknown = dict.fromkeys(Totals.__struct_fields__)
     return [
         {key: value for key, value in step._asdict().items() if key != "totals"}
@@ -98,10 +100,10 @@ def _records(steps: Sequence[Step]) -> list[dict[str, object]]:
     ]
 
 
-def history_json(steps: Sequence[Step]) -> str:
+def history_json(steps: Sequence[HistoryStep]) -> str:
     return json.dumps(_records(steps), indent=1)
 
 
-def history_csv(steps: Sequence[Step]) -> str:
+def history_csv(steps: Sequence[HistoryStep]) -> str:
     records = _records(steps)
     return csv_text(list(records[0]), (list(record.values()) for record in records))

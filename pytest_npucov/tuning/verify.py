@@ -15,7 +15,7 @@ from pytest_npucov.tuning.sweep import TunedDispatch
 _MOST_STEPS = 2_000_000
 
 
-class Load(NamedTuple):
+class TileLoad(NamedTuple):
     """Fetch a tile of each operand into one of the `stages` buffers."""
 
     buffer: int
@@ -35,7 +35,7 @@ class Multiply(NamedTuple):
     split: int
 
 
-def program(dispatch: TunedDispatch) -> Iterator[Load | Multiply]:
+def program(dispatch: TunedDispatch) -> Iterator[TileLoad | Multiply]:
     """Yield the schedule as instructions, with loads `stages - 1` tiles ahead of the products."""
     batch, m, n, k = dispatch.operation.gemm
     tile_m, tile_n, tile_k, stages, splits = dispatch.schedule
@@ -47,7 +47,7 @@ def program(dispatch: TunedDispatch) -> Iterator[Load | Multiply]:
     tiles = product(range(batch), _cuts(m, tile_m), _cuts(n, tile_n), range(len(depths)))
     waiting: list[Multiply] = []
     for step, (which, rows, columns, depth) in enumerate(tiles):
-        yield Load(step % stages, which, rows, columns, depths[depth])
+        yield TileLoad(step % stages, which, rows, columns, depths[depth])
         waiting.append(Multiply(step % stages, which, rows, columns, depth * splits // len(depths)))
         if len(waiting) == stages:
             yield waiting.pop(0)
@@ -57,7 +57,7 @@ def program(dispatch: TunedDispatch) -> Iterator[Load | Multiply]:
 def verify(
     dispatch: TunedDispatch,
     reference: Reference | None = None,
-    instructions: Iterable[Load | Multiply] | None = None,
+    instructions: Iterable[TileLoad | Multiply] | None = None,
 ) -> Check:
     """Run the schedule, or else `instructions`, in numpy and compare it with the reference."""
     operation = dispatch.operation
@@ -71,7 +71,7 @@ def verify(
     sums = np.zeros((dispatch.schedule.split_k, batch, m, n), wide)
     buffers: dict[int, tuple[Array, Array]] = {}
     for step in program(dispatch) if instructions is None else instructions:
-        if isinstance(step, Load):
+        if isinstance(step, TileLoad):
             tiles = left[step.batch, step.m, step.k], right[step.batch, step.k, step.n]
             buffers[step.buffer] = tiles[0].astype(carrier), tiles[1].astype(carrier)
             continue

@@ -7,7 +7,7 @@ from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.tuning.operation import Convolution, Operation
 from pytest_npucov.tuning.reference import NUMPY_TYPES, Reference
 from pytest_npucov.tuning.sweep import TunedDispatch
-from pytest_npucov.tuning.verify import Load, program, verify
+from pytest_npucov.tuning.verify import TileLoad, program, verify
 
 RAGGED = Schedule(8, 8, 8, stages=3, split_k=2)
 CONV = Convolution(2, (4, 5), 3, Window((3, 2), (2, 1)))
@@ -33,7 +33,7 @@ def one_buffer(steps):
 
 def short_of_the_last_k(steps):
     return [
-        s._replace(k=slice(s.k.start, min(s.k.stop, 4095))) if isinstance(s, Load) else s
+        s._replace(k=slice(s.k.start, min(s.k.stop, 4095))) if isinstance(s, TileLoad) else s
         for s in steps
     ]
 

@@ -65,7 +65,7 @@ class Problem:
         return batch * m * n * (k + self.value_width)
 
 
-class Estimates(NamedTuple):
+class ScheduleCosts(NamedTuple):
     """A column for each figure, and a row for each schedule. Launching is not included."""
 
     cycles: Column
@@ -150,7 +150,7 @@ class Tiler:
         rows = [(*map(min, s[:3], problem.gemm[1:]), *s[3:]) for s in schedules]
         return np.array(rows, dtype=self._integers(problem) if small else object)
 
-    def best(self, problem: Problem) -> tuple[Estimates, int]:
+    def best(self, problem: Problem) -> tuple[ScheduleCosts, int]:
         """Return all estimates, and the row of the fastest that fits or else of the smallest."""
         estimates = self.estimate(problem, self.schedules(problem))
         fits = estimates.on_chip_bytes <= self.target.memory.on_chip_bytes
@@ -159,7 +159,7 @@ class Tiler:
         rows = rows[estimates.cycles[rows] == estimates.cycles[rows].min()]
         return estimates, int(rows[np.argmin(estimates.dram_bytes[rows])])
 
-    def estimate(self, problem: Problem, schedules: Column) -> Estimates:
+    def estimate(self, problem: Problem, schedules: Column) -> ScheduleCosts:
         target, (batch, m, n, k) = self.target, problem.gemm
         tile_m, tile_n, tile_k, stages, split = schedules.T
         across_m, across_n = divide_up(m, tile_m), divide_up(n, tile_n)
@@ -206,7 +206,7 @@ class Tiler:
         core = np.maximum(compute, on_chip)
         ends = divide_up(np.minimum(core, dma), steps)
         overlapped = np.maximum(core, dma) + ends * (not target.dma.prefetch)
-        return Estimates(
+        return ScheduleCosts(
             cycles=np.where(overlaps, overlapped, compute + on_chip + dma),
             array_cycles=array,
             compute_cycles=compute,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_npucov.npu.fitting.references import Reference, main_of
+from pytest_npucov.npu.fitting.references import KnownCycles, main_of
 from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.hardware import KeyPath, label_in
 from pytest_npucov.npu.target.loading import Target
@@ -34,7 +34,7 @@ class Case(NamedTuple):
     """A model as the target that is being fitted runs it, and its known cycles."""
 
     simulation: Simulation
-    references: Sequence[Reference]
+    references: Sequence[KnownCycles]
 
 
 class FittedRow(NamedTuple):
@@ -84,14 +84,14 @@ def fit_npu(cases: Sequence[Case], progress: Callable[[int, int], None] | None =
     return Fit(old, new, rows)
 
 
-def _held_out(references: Sequence[Reference]) -> set[str]:
+def _held_out(references: Sequence[KnownCycles]) -> set[str]:
     """Return every fourth name by kind and cycles, so that equal kernels are on one side."""
     ranked = sorted(references, key=lambda r: (main_of(r.kernels).work.kind, r.cycles, r.name))
     names = list(dict.fromkeys(reference.name for reference in ranked))
     return set(names[HELD_OUT_EVERY - 2 :: HELD_OUT_EVERY])
 
 
-def _free_figures(target: Target, references: Sequence[Reference]) -> Figures:
+def _free_figures(target: Target, references: Sequence[KnownCycles]) -> Figures:
     memory, state = target.memory, target.state()
     figures: Figures = {_LAUNCH: target.launch_cycles}
     if state.dram_gb_per_s:

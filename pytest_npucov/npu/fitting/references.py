@@ -20,7 +20,7 @@ _VELA_PRODUCTS = ("Conv2D", "DepthwiseConv2D", "FullyConnected")
 _VELA_REMEDY = "Give the *_per-layer.csv that vela --verbose-performance writes."
 
 
-class Reference(NamedTuple):
+class KnownCycles(NamedTuple):
     """Known cycles of some kernels of one model."""
 
     name: str
@@ -32,7 +32,7 @@ class Reference(NamedTuple):
 
 def read_references(
     path: Path, simulation: Simulation, dump: Path, kinds: Collection[str]
-) -> tuple[list[Reference], int]:
+) -> tuple[list[KnownCycles], int]:
     """Return the rows that describe kernels on the NPU, and how many there are in all."""
     if _VELA_COLUMNS[0] in read_text(path).lower():
         found, count = _from_vela(path, simulation, dump)
@@ -44,19 +44,19 @@ def read_references(
 
 def _from_table(
     table: Mapping[str, tuple[CycleRow, ...]], simulation: Simulation
-) -> list[Reference]:
+) -> list[KnownCycles]:
     members: dict[CycleRow, list[Kernel]] = {}
     for timed in simulation.kernels:
         kernel = timed.placed.kernel
         if timed.npu_cycles and (row := row_for(table, kernel)):
             members.setdefault(row, []).append(kernel)
     return [
-        Reference(row.kernel, row.cycles, tuple(kernels), sum(k.trips for k in kernels))
+        KnownCycles(row.kernel, row.cycles, tuple(kernels), sum(k.trips for k in kernels))
         for row, kernels in members.items()
     ]
 
 
-def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Reference], int]:
+def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[KnownCycles], int]:
     """Join by the name of each op's result, which the TOSA converter writes as its location.
 
     Vela splits some ops, and names only the last piece after the op. It fuses others, and names
@@ -92,7 +92,7 @@ def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Ref
         kernels = [member for member in members if isinstance(member, Kernel)]
         if kernels and off_npu.isdisjoint(kernels) and on_cpu.isdisjoint(members):
             total = sum(cycles[member] for member in members if isinstance(member, str))
-            found.append(Reference(str(KernelName.of(main_of(kernels))), total, tuple(kernels)))
+            found.append(KnownCycles(str(KernelName.of(main_of(kernels))), total, tuple(kernels)))
             if theirs := sum(macs[member] for member in members if isinstance(member, str)):
                 agreements.append(2 * theirs == sum(k.work.gemm_flops for k in kernels))
     if 2 * sum(agreements) < len(agreements):

@@ -13,7 +13,7 @@ from pytest_npucov.guard.store import Stored, stored_keys
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.git.repository import Commit, Repository
-from pytest_npucov.report.history import Step, steps_of
+from pytest_npucov.report.history import HistoryStep, steps_of
 from pytest_npucov.report.review import SHORT_ID, ModelChange, Review, compare_baselines
 from pytest_npucov.report.totals import totals_of
 from pytest_npucov.support.errors import NpucovError
@@ -79,7 +79,7 @@ def _or_why_not(compare: Callable[..., ModelChange], name: str, *more: object) -
 
 def history(
     repository: Repository, commits: Sequence[Commit], is_wanted: Callable[[str], bool]
-) -> Iterator[list[Step]]:
+) -> Iterator[list[HistoryStep]]:
     """Yield the steps of each commit that changed a model, as compared with its first parent.
 
     A merge changed only the models whose baselines are those of none of its parents.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_npucov.report.history import Step, figure_cells, series_of
+from pytest_npucov.report.history import HistoryStep, figure_cells, series_of
 from pytest_npucov.report.html.colours import BLUE
 from pytest_npucov.report.html.embedding import Chart, packed, page_html, tips
 from pytest_npucov.report.html.tables import PageTable
@@ -12,7 +12,7 @@ from pytest_npucov.report.totals import COLUMNS
 _TICKS = 12
 
 
-def history_html(steps: Sequence[Step]) -> str:
+def history_html(steps: Sequence[HistoryStep]) -> str:
     cards = []
     for title, own in series_of(steps).items():
         chart = history_chart(own)
@@ -21,7 +21,7 @@ def history_html(steps: Sequence[Step]) -> str:
     return page_html("history.html", cards=cards)
 
 
-def history_chart(steps: Sequence[Step]) -> Chart:
+def history_chart(steps: Sequence[HistoryStep]) -> Chart:
     """Chart each figure above the next, over the same commits. What is unknown leaves a gap."""
     headers, cells = figure_cells(steps)
     places, ids = list(range(len(steps))), [step.commit[:SHORT_ID] for step in steps]
@@ -66,7 +66,7 @@ def history_chart(steps: Sequence[Step]) -> Chart:
     return {"data": data, "layout": layout}
 
 
-def _table(steps: Sequence[Step]) -> PageTable:
+def _table(steps: Sequence[HistoryStep]) -> PageTable:
     headers, cells = figure_cells(steps)
     rows = [
         (step.commit[:SHORT_ID], step.date[:10], step.subject, *row, step.cause)

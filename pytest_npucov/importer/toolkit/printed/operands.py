@@ -159,7 +159,7 @@ def _is_resource(type_: Node) -> bool:
     return (type_.name if isinstance(type_, Group) else type_) == "!stream.resource"
 
 
-class Parameter(NamedTuple):
+class LoadedParameter(NamedTuple):
     """One parameter that an op loads. The numbers are positions of operands."""
 
     key: Label | String | int
@@ -171,7 +171,7 @@ class Parameter(NamedTuple):
     offset: int | None = None
 
 
-def parameters(op: Op) -> list[Parameter]:
+def parameters(op: Op) -> list[LoadedParameter]:
     """Return what a `parameter.load`, `parameter.read` or `parameter.gather` op loads."""
     site = Site(op, (), ())
     if op.form.is_generic:
@@ -186,13 +186,13 @@ def parameters(op: Op) -> list[Parameter]:
         start, *rest = site.mentioned(Group("[", tuple(entry[lists[0] :]))) or (0,)
         ranged = site.mentioned(entry[lists[1]]) if len(lists) > 1 else ()
         if ranged:
-            found.append(Parameter(key, start, ranged[-1], rest[0], ranged[0]))
+            found.append(LoadedParameter(key, start, ranged[-1], rest[0], ranged[0]))
         elif rest:
-            found.append(Parameter(key, start, rest[-1]))
+            found.append(LoadedParameter(key, start, rest[-1]))
     return found
 
 
-def _generic_parameters(site: Site) -> list[Parameter]:
+def _generic_parameters(site: Site) -> list[LoadedParameter]:
     """Read the operands in the order of IREE's definitions of these ops."""
     op, way = site.op, site.op.name.removeprefix("stream.").removeprefix("cmd.")
     written = items_of(site.attribute("source_keys"), "[") or [site.attribute("source_key")]
@@ -206,4 +206,4 @@ def _generic_parameters(site: Site) -> list[Parameter]:
     keys: Sequence[String | int] = literals or groups.get("key", ())
     listed = zip(keys, groups.get("start", ()), groups.get("size", ()), strict=False)
     target, offsets = next(iter(groups.get("target", ())), None), iter(groups.get("offset", ()))
-    return [Parameter(*fields, target, next(offsets, None)) for fields in listed]
+    return [LoadedParameter(*fields, target, next(offsets, None)) for fields in listed]
