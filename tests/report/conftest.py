@@ -151,7 +151,8 @@ def opened(browser, tmp_path):
         page.on(
             "request", lambda r: r.url.startswith((path.as_uri(), "blob:")) or faults.append(r.url)
         )
-        page.goto(path.as_uri() + address)
+        page.set_default_timeout(180_000)  # on a busy machine, compiling Plotly can take a minute
+        page.goto(path.as_uri() + address, wait_until="domcontentloaded")
         return page
 
     with ExitStack() as stack:

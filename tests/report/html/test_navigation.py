@@ -47,7 +47,7 @@ def test_the_keyboard_goes_from_a_finding_to_its_layer_and_back(opened, models):
     link = page.locator(".cause a").last
     link.press("Enter")
     page.locator(f'{VIEW} .chosen:focus [title="layers.2.proj"]').wait_for()
-    page.reload()
+    page.reload(wait_until="domcontentloaded")
     page.locator(f'{VIEW} .chosen:focus [title="layers.2.proj"]').wait_for()
     assert page.inner_text("#chooser option:checked") == "a b&c on npu"
     page.go_back()
@@ -71,7 +71,7 @@ def test_on_a_narrow_screen_nothing_covers_a_label_or_a_heading(opened, chart, r
     page = opened([Outcome("decoder", "analysed", lambda: manifest)])
     for width in (600, 390):
         page.set_viewport_size({"width": width, "height": 800})
-        page.reload()
+        page.reload(wait_until="domcontentloaded")
         for name in ("pareto", "sankey", "roofline", "groups", "timeline"):
             labels = chart(page, name).evaluate(LABELS)
             assert len(labels) > 5
@@ -98,7 +98,7 @@ def firefox(tmp_path):
     places = {"workspace": str(tmp_path), "gecko_log": str(tmp_path / "gecko.log")}
     client = marionette.Marionette(bin=program, headless=True, port=0, **places)
     client.start_session()
-    client.timeout.implicit = 30
+    client.timeout.implicit = 180
     yield client
     client.quit(in_app=False)
     client.cleanup()
