@@ -94,7 +94,12 @@ def find_causes(difference: Difference) -> list[Cause]:
         for block in sorted(blocks, key=lambda block: -blocks[block].size):
             change = blocks[block]
             marks, known = change.marks, earlier.setdefault(block, [])
-            cause = next((c for c, seen in reversed(known) if _follows(change, marks, seen)), None)
+            found = (
+                c
+                for c, seen in reversed(known)
+                if _follows(change, marks, seen) or _lowers(change, c)
+            )
+            cause = next(found, None)
             # Dispatches that only read or run a little more, because of a change next to them.
             cause = cause or (None if change.size else main)
             if cause is None:
@@ -165,6 +170,15 @@ def _follows(change: _BlockChange, marks: _Marks, earlier: _Marks) -> bool:
     shared = [mark for mark in marks if mark in earlier]
     same = sum(marks[mark] for mark in shared)
     return any(label in computing for label, _ in shared) or 2 * same >= marks.total()
+
+
+def _lowers(change: _BlockChange, cause: Cause) -> bool:
+    """Return whether only layers changed in which an operand or a trait had changed before.
+
+    A bias that a linear op lost is a sum that is gone at the next level, with another label.
+    """
+    is_same_place = change.layers.keys() <= cause.by_level[cause.level].keys()
+    return bool(change.layers) and is_same_place and any(veto.is_hard for veto in cause.vetoes)
 
 
 def _likeness(change: _BlockChange, kinds: list[str]) -> object:

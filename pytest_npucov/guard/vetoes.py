@@ -54,6 +54,8 @@ def find_vetoes(level: LevelDelta) -> dict[str, list[Veto]]:
     # A kernel that one layer lost and another gained, with no more or fewer in all, only moved.
     moved = {item.flat for item in level.kernels.came}
     moved -= {item.flat for item in Delta.between(level.kernels.went, level.kernels.came).went}
+    if any(map(_compares, level.kernels.came)):  # each layer's copy of a mask may become one
+        moved |= {item.flat for item in level.kernels.went if _compares(item)}
     found = {}
     for layer, delta in level.by_layer.items():
         kernels, is_replaced = delta.kernels, block_of(layer) in replaced
@@ -186,6 +188,10 @@ def _operands(delta: LayerDelta, is_replaced: bool, moved: set[Item]) -> Iterato
     gone = kernels.where(lambda i: _is_needed(i) and (is_only_sums or i.flat not in left)).went
     if any(item.flat not in moved for item in gone) and not is_replaced:
         yield Veto(findings.OPERAND_GONE, "arithmetic that is gone", gone.total(), is_hard=False)
+
+
+def _compares(item: Item) -> bool:
+    return "cmp" in item.name.label.partition(":")[2].split("+")
 
 
 def _is_sum(item: Item) -> bool:

@@ -68,3 +68,16 @@ def test_a_sum_that_only_changes_its_layer_is_not_gone():
 def test_a_table_of_indices_without_a_name_is_no_weight_that_is_gone():
     old = model(MATMUL, weights=[(MATMUL.layer, "", "i64", 128)])
     assert not compare(old, model(MATMUL), IMPROVE).failed
+
+
+def test_masks_that_each_layer_computed_may_become_one_that_is_hoisted():
+    shared = K("elementwise:cmp+rem+select f32 64", "", load_time=True)
+    found = compare(model(MATMUL, MASK), model(shared, MATMUL))
+    assert found.findings
+    assert all("operand gone" not in each for each in kinds(found))
+
+
+def test_a_bias_that_is_gone_is_told_once_although_it_becomes_a_sum():
+    old = model(MATMUL, ADD, earlier={"torch": [MATMUL.but(traits={"bias": "yes"})]})
+    (finding,) = compare(old, model(MATMUL, earlier={"torch": [MATMUL]})).findings
+    assert (finding.level, finding.later_levels) == ("torch", ["stream"])
