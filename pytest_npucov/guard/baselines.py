@@ -17,6 +17,8 @@ TARGET_CHECKS = ("coverage", "profile")
 CHECKS = (*MODEL_CHECKS, *TARGET_CHECKS, "measured")
 MEMBERS_APART = " + "
 """What stands between the names of a dispatch's kernels."""
+COMMAND = " (command)"
+"""What follows those of a command, which may have the same kernels as a dispatch."""
 
 
 class Key(NamedTuple):
@@ -95,7 +97,6 @@ class DispatchTotal(Struct, omit_defaults=True):
     count: int
     read: int | None
     written: int | None
-    is_command: bool = False
 
 
 class LayerGroup(Struct, omit_defaults=True):

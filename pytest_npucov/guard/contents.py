@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
-from pytest_npucov.guard.baselines import MEMBERS_APART, LayerGroup, LevelKernels
+from pytest_npucov.guard.baselines import COMMAND, MEMBERS_APART, LayerGroup, LevelKernels
 from pytest_npucov.layers.paths import unfold_path
 
 _Value = TypeVar("_Value")
@@ -165,10 +165,11 @@ def _contents(group: LayerGroup, level: LevelKernels | None) -> Contents:
             )
     found.kernels = +found.kernels
     for names, total in group.dispatches.items():
-        kernels = tuple(map(KernelName.parse, names.split(MEMBERS_APART)))
+        is_command = names.endswith(COMMAND)
+        kernels = tuple(map(KernelName.parse, names.removesuffix(COMMAND).split(MEMBERS_APART)))
         read, written = ((size or 0) // max(total.count, 1) for size in (total.read, total.written))
-        found.dispatches[DispatchItem(kernels, total.is_command, read, written)] = total.count
-        found.totals["dispatches"] += total.count * (not total.is_command)
+        found.dispatches[DispatchItem(kernels, is_command, read, written)] = total.count
+        found.totals["dispatches"] += total.count * (not is_command)
     found.weights.update(WeightItem(*[*text.rsplit(" ", 2), "", ""][:3]) for text in group.weights)
     if level and len(level.devices) == 1:
         found.devices.update(dict.fromkeys(level.devices, sum(group.per_call.values())))

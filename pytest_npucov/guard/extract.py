@@ -7,6 +7,7 @@ from typing import TypeVar
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard.baselines import (
     CHECKS,
+    COMMAND,
     MEMBERS_APART,
     Baselines,
     CensusBaseline,
@@ -168,8 +169,8 @@ def _dispatches(level: LevelData) -> list[tuple[str, str, DispatchTotal]]:
         if not each.load_time:
             works = [level.works[level.kernels[at].work] for at in each.kernels]
             names = [work.name for work in works if not work.is_free] or ["copy"]
-            key = each.layer, MEMBERS_APART.join([names[0], *sorted(names[1:])])
-            total = totals.setdefault(key, DispatchTotal(0, 0, 0, each.is_command))
+            members = MEMBERS_APART.join([names[0], *sorted(names[1:])]) + COMMAND * each.is_command
+            total = totals.setdefault((each.layer, members), DispatchTotal(0, 0, 0))
             total.count += each.trips
             total.read = _plus(total.read, each.read_bytes, each.trips)
             total.written = _plus(total.written, each.written_bytes, each.trips)

@@ -109,7 +109,7 @@ def test_layers_that_hold_the_same_are_folded():
             "layers": [""],
             "per_call": {"fill i8 4": 1},
             "load_time": {TRANSPOSE.name: 1},
-            "dispatches": {"fill i8 4": {"count": 1, "read": 0, "written": 10, "is_command": True}},
+            "dispatches": {"fill i8 4 (command)": {"count": 1, "read": 0, "written": 10}},
         },
         {
             "layers": ["layers.2.proj"],

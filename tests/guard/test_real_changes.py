@@ -81,3 +81,10 @@ def test_a_bias_that_is_gone_is_told_once_although_it_becomes_a_sum():
     old = model(MATMUL, ADD, earlier={"torch": [MATMUL.but(traits={"bias": "yes"})]})
     (finding,) = compare(old, model(MATMUL, earlier={"torch": [MATMUL]})).findings
     assert (finding.level, finding.later_levels) == ("torch", ["stream"])
+
+
+def test_a_command_is_not_counted_with_the_dispatches_of_the_same_kernel():
+    copy = K("copy f32 32", flops=0)
+    alone = [copy.but(dispatch="a"), copy.but(dispatch="b")]
+    (finding,) = compare(model(copy.but(dispatch="command"), *alone), model(*alone)).findings
+    assert finding.dispatches == 0
