@@ -21,7 +21,7 @@ from pytest_npucov.support.files import shown
 from pytest_npucov.support.progress import Progress
 
 _ROWS_SHOWN = 8
-_WORSE = "On the rows held out, the fit is worse than the target was. Keep that, or give more rows."
+_WORSE = "On the rows held out, the fit is worse than its target. Fit to more rows, or do without."
 
 
 def calibrate_npu(arguments: argparse.Namespace, base: Target) -> Calibration:

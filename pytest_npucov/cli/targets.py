@@ -80,8 +80,17 @@ def _details(target: Target) -> str:
         "\n".join(["On the NPU:", *(rules or ["  nothing"])]),
         table(("figure", "value", "origin"), figures, "lrl"),
         "\n".join(lists),
+        _own_costs(target),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _own_costs(target: Target) -> str:
+    rows, hook = target.own_costs.table, target.own_costs.hook
+    sources = [f"its table of {len(rows)} kernels"] if rows else []
+    sources += [f"its cost model {hook.name}"] if hook else []
+    text = f"Cycles come from {', then from '.join([*sources, 'the figures above'])}."
+    return _wrapped(text, "") if sources else ""
 
 
 def _spell(value: object) -> str:

@@ -101,3 +101,11 @@ def test_a_fit_that_is_worse_on_the_rows_held_out_says_so(after, is_worse):
     row = FittedRow(name="relu f32 8", cycles=100, before=110, after=after, held_out=True)
     text = _text(SimpleNamespace(new={}), {"held_out": [row]}, 0)
     assert ("the fit is worse" in text) == is_worse
+
+
+def test_products_that_vela_splits_do_not_pass_for_another_network(capsys):
+    rows = (VELA / "resnet8_per-layer.csv").read_text().splitlines()
+    Path("split.csv").write_text("\n".join([rows[0], *(row for row in rows[1:] for _ in "ab")]))
+    model = VELA / "resnet8.tosa.mlir.xz"
+    report = calibrate(capsys, "split.csv", "--model", model, "--target", "ethos-u55-128")
+    assert sum(row["cycles"] for row in report["rows"]) == 2 * 199_811

@@ -44,3 +44,10 @@ def test_a_files_text_cannot_drive_the_terminal(tmp_path, capsys):
 def test_an_unknown_target_is_bad_usage(capsys):
     assert main(["targets", "edge20tops"]) == 2
     assert "Did you mean 'edge-20tops'?" in capsys.readouterr().err
+
+
+def test_a_targets_own_cycles_are_named(project, npucov):
+    project.write("cycles.csv", "kernel,cycles\nrelu f32 8,5\nrelu f32 16,9")
+    project.write("own.toml", 'extends = "default"\n[costs]\ntable = "cycles.csv"')
+    assert "its table of 2 kernels, then from the figures" in npucov("targets", "own.toml")[1]
+    assert "Cycles come from" not in npucov("targets", "default")[1]

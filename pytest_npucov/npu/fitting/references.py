@@ -65,11 +65,11 @@ def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Kno
     names = {op.line: op.location_names[0] for op in read_module(dump).walk() if op.location_names}
     known = set(names.values())
     cycles: Counter[str] = Counter()
-    macs: Counter[str] = Counter()
+    macs: dict[object, list[int]] = {}
     on_cpu, pending = set(), 0
     for place, cells in csv_rows(path, _VELA_COLUMNS, _VELA_REMEDY, open_ended="name"):
         if cells.get("original operator") in _VELA_PRODUCTS and cells.get("mac count"):
-            macs[cells["name"]] += cycles_in(cells["mac count"], place)
+            macs.setdefault(cells["name"], []).append(cycles_in(cells["mac count"], place))
         pending += cycles_in(cells["op cycles"], place)
         if cells["name"] in known:
             cycles[cells["name"]] += pending
@@ -93,9 +93,12 @@ def _from_vela(path: Path, simulation: Simulation, dump: Path) -> tuple[list[Kno
         if kernels and off_npu.isdisjoint(kernels) and on_cpu.isdisjoint(members):
             total = sum(cycles[member] for member in members if isinstance(member, str))
             found.append(KnownCycles(str(KernelName.of(main_of(kernels))), total, tuple(kernels)))
-            if theirs := sum(macs[member] for member in members if isinstance(member, str)):
-                agreements.append(2 * theirs == sum(k.work.gemm_flops for k in kernels))
-    if 2 * sum(agreements) < len(agreements):
+            theirs = [count for member in members for count in macs.get(member, ()) if count]
+            ours = [kernel.work for kernel in kernels if kernel.work.gemms]
+            # Vela does more work, or names it otherwise, where it splits or dilates a product.
+            if len(theirs) == len(ours) == 1 and not ours[0].traits.dilations:
+                agreements.append(2 * theirs[0] == ours[0].gemm_flops)
+    if agreements.count(False) > max(agreements.count(True), 1):
         cause = (
             f"is not of the network in {shown(dump)}: {agreements.count(False)} of the "
             f"{len(agreements)} products that they both name differ in size"
