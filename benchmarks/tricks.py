@@ -32,11 +32,6 @@ TRICKS = [
     ("Pauses of the collector", "cold pytest", "gc.disable = gc.freeze = lambda: None"),
     ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
     (
-        "`cached_property` without a lock",
-        "cold pytest",
-        "import functools; speed.cached_property = functools.cached_property",
-    ),
-    (
         "JSON spliced as text",
         "one dump changed",
         "import msgspec; real = speed.spliced; speed.spliced = lambda record, key, parts: real("

@@ -5,11 +5,11 @@ Also two ways to show a rule other tensors than those that its op declares.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.toolkit.facts import Facts
 from pytest_npucov.importer.toolkit.site import Rule, Site
-from pytest_npucov.support.speed import cached_property
 
 VIEW = "view"
 """Stands for the kind of an op that is no kernel."""

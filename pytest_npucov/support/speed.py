@@ -13,37 +13,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pytest_npucov.support.records import to_json
-
-__all__ = [
-    "LateModule",
-    "cached_property",
-    "collector_paused",
-    "short_process",
-    "side_by_side",
-    "spliced",
-    "worth_a_process",
-]
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
 _SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
-
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    from functools import cached_property
-else:
-    import functools
-
-    class cached_property(functools.cached_property):
-        """This leaves out the lock that makes it several times slower before Python 3.12."""
-
-        def __get__(self, instance, owner=None):
-            if instance is None:
-                return self
-            value = instance.__dict__[self.attrname] = self.func(instance)
-            return value
 
 
 class LateModule:

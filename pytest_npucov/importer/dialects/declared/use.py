@@ -1,6 +1,7 @@
 """One described op: the roles of its operands, and the sizes that its description works out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.dialects.declared import expressions
@@ -9,7 +10,6 @@ from pytest_npucov.importer.dialects.declared.description import LETTERS, Descri
 from pytest_npucov.importer.toolkit.computing import arity
 from pytest_npucov.importer.toolkit.facts import Content, Unknown, static
 from pytest_npucov.importer.toolkit.site import Site
-from pytest_npucov.support.speed import cached_property
 
 ABSENT = -1
 """The position of an optional operand that is not there."""
