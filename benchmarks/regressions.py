@@ -6,6 +6,7 @@ Needs torch, iree-turbine and onnx. The networks in `pairs/networks.py` are comp
 releases of IREE and with the flags in `pairs/suite.py`. pip installs each release into the cache.
 Then pytest stores baselines from the first build of each pair and checks the second against them,
 once with the default policy and once with `allow_improvements` and `allow_respelling`.
+Empty the cache after changing a network or a flag.
 """
 
 import argparse

@@ -1,0 +1,1 @@
+"""The networks, builds and labels of `benchmarks/regressions.py`."""

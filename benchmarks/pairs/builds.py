@@ -94,8 +94,8 @@ class Workshop:
             source = shutil.copy(self._source(build.network), folder / "model.torch.mlir")
             flags = [*_ALWAYS, *FLAGS.get(build.flags, ())]
             flags += [_DEVICE] * (build.flags not in ("npu", "cpu"))
-            # Early releases cannot evaluate constants that come from named parameters.
-            if build.release in ("3.1.0", "3.4.0") and "parameter.named" in source.read_text():
+            # This release cannot evaluate constants that come from named parameters.
+            if build.release == "3.4.0" and "parameter.named" in source.read_text():
                 flags += FLAGS["no-const-eval"]
             flags += [f"--iree-scheduling-dump-statistics-file={folder / 'statistics.json'}"]
             command = (

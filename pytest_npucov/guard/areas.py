@@ -6,12 +6,13 @@ tells which way it went. Between areas they never are.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
 from pytest_npucov.guard.deltas import LevelDelta, block_of
 from pytest_npucov.guard.fusion import Move
+from pytest_npucov.layers.tree import lineage
 
 Number = int | Fraction
 
@@ -34,8 +35,9 @@ class Areas:
         self._levels = levels
         layers = [*placed_anew, *(layer for level in levels.values() for layer in level.by_layer)]
         self._joined = {block: block for block in map(block_of, layers)}
-        for move in moves:
-            self._joined[self.of(move.layer) or ""] = self.of(move.partner_layer) or ""
+        pairs = [(move.layer, move.partner_layer) for move in moves]
+        for layer, other in (*pairs, *(p for level in levels.values() for p in _sharing(level))):
+            self._joined[self.of(layer) or ""] = self.of(other) or ""
 
     def of(self, layer: str) -> str | None:
         """Return the area that a layer is in, or None if nothing in its block changed."""
@@ -81,3 +83,12 @@ class Areas:
                 came[self.of(layer)] += own.kernels.came.total()
         only_went = {area for area in +went if area is not None and not came[area]}
         return (better | only_went) - worse
+
+
+def _sharing(level: LevelDelta) -> Iterator[tuple[str, str]]:
+    """Yield each layer that shares a weight now, and the layer around it that has the weight."""
+    for layer, own in level.by_layer.items():
+        for outer in ("", *lineage(layer)) if own.extra("weight_bytes") < 0 else ():
+            around = level.by_layer.get(outer)
+            if around and around.extra("weight_bytes") > 0 and not around.kernels:
+                yield layer, outer

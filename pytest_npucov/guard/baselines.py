@@ -17,6 +17,8 @@ TARGET_CHECKS = ("coverage", "profile")
 CHECKS = (*MODEL_CHECKS, *TARGET_CHECKS, "measured")
 MEMBERS_APART = " + "
 """What stands between the names of a dispatch's kernels."""
+UNNAMED_DEVICE = "__device_0"
+"""What IREE calls a device that was given no name."""
 COMMAND = " (command)"
 """What follows those of a command, which may have the same kernels as a dispatch."""
 

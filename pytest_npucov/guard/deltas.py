@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.guard.baselines import (
+    UNNAMED_DEVICE,
     Baselines,
     KernelsBaseline,
     LayerGroup,
@@ -106,9 +107,17 @@ class LayerDelta:
         return self.new.totals[total] - self.old.totals[total]
 
     @property
+    def devices(self) -> tuple[Counter[str], Counter[str]]:
+        """Return the executions on each device, old and new. One that has no name stays itself."""
+        old, new = self.old.devices.copy(), self.new.devices.copy()
+        if not (old and new):
+            del old[UNNAMED_DEVICE], new[UNNAMED_DEVICE]
+        return old, new
+
+    @property
     def kernels_moved(self) -> int:
         """Return how many executions are on another device than they were."""
-        old, new = self.old.devices, self.new.devices
+        old, new = self.devices
         if bool(old) != bool(new):  # the only device got a name, or lost it
             return (old or new).total() if self.old.kernels and self.new.kernels else 0
         return min((old - new).total(), (new - old).total())

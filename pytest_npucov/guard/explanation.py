@@ -197,7 +197,7 @@ def _details(cause: Cause) -> Iterator[str]:
         sum(own.totals["weight_bytes"] for own in side)
         for side in zip(*((d.old, d.new) for d in layers), strict=True)
     )
-    if old != new and not cause.kernels(cause.level):
+    if old != new and (not cause.kernels(cause.level) or findings.LAYER_ADDED in cause.kinds):
         yield f"its weights in memory take {scaled(new, 'B')}, and took {scaled(old, 'B')}"
     yield from filter(None, (veto.detail for veto in cause.vetoes))
     if cause.kinds == [findings.WEIGHTS]:
@@ -219,7 +219,8 @@ def _details(cause: Cause) -> Iterator[str]:
 def _devices(layers: Collection[LayerDelta]) -> Iterator[str]:
     ways: Counter[tuple[str, ...]] = Counter()
     for own in layers:
-        sides = own.old.devices - own.new.devices, own.new.devices - own.old.devices
+        before, after = own.devices
+        sides = before - after, after - before
         names = (
             ", ".join(f"@{name}" for name in sorted(side)) or "without a name" for side in sides
         )

@@ -9,6 +9,7 @@ from pytest_npucov.guard.baselines import (
     CHECKS,
     COMMAND,
     MEMBERS_APART,
+    UNNAMED_DEVICE,
     Baselines,
     CensusBaseline,
     CoverageBaseline,
@@ -35,7 +36,6 @@ from pytest_npucov.support.records import to_json
 
 _Table = KernelTable[StoredKernel]
 _Value = TypeVar("_Value")
-_UNNAMED_DEVICE = "__device_0"  # what IREE calls the only device
 
 
 def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
@@ -112,7 +112,7 @@ def _kernels(level: LevelData, table: _Table) -> LevelKernels:
         by_name(table.per_call),
         by_name(table.at_load_time),
         dict(Counter(entry.op for entry in level.uncosted)),
-        {} if devices.keys() == {_UNNAMED_DEVICE} else devices,
+        {} if devices.keys() == {UNNAMED_DEVICE} else devices,
     )
 
 

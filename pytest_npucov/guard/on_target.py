@@ -74,7 +74,10 @@ class _TargetJudge:
         spread = Spread(ignored=now - rest) if now is not None and rest is not None else None
         # With less work on the NPU and no more on the host, the share falls for the better.
         is_lighter = new.total_flops - new.npu_flops <= old.total_flops - old.npu_flops
-        yield from self._judged("coverage", "NPU coverage", was, now, spread, is_lighter)
+        # A call that only moves data has no share. The kernels tell whether its work could go.
+        only_moves = now is None and self._delta is not None and not self._delta.new.uncosted
+        if not (only_moves and self._policy.allow_improvements):
+            yield from self._judged("coverage", "NPU coverage", was, now, spread, is_lighter)
 
         before, after = _host_counts(old), _host_counts(new)
         totals = self._judged(

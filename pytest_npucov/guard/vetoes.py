@@ -48,9 +48,7 @@ def find_vetoes(level: LevelDelta) -> dict[str, list[Veto]]:
         blocks.setdefault(block_of(layer), []).append(delta)
     totals = {block: Delta.total(own.kernels for own in each) for block, each in blocks.items()}
     of_block = {block: list(_of_block(totals[block], each)) for block, each in blocks.items()}
-    replaced = {
-        block for block, delta in totals.items() if any(not i.moves_data for i in delta.came)
-    }
+    replaced = {block for block, delta in totals.items() if _is_replaced(delta)}
     # A kernel that one layer lost and another gained, with no more or fewer in all, only moved.
     moved = {item.flat for item in level.kernels.came}
     moved -= {item.flat for item in Delta.between(level.kernels.went, level.kernels.came).went}
@@ -65,6 +63,13 @@ def find_vetoes(level: LevelDelta) -> dict[str, list[Veto]]:
         if vetoes := vetoes + of_block[block_of(layer)] * bool(kernels):
             found[layer] = vetoes
     return found
+
+
+def _is_replaced(block: Delta[Item]) -> bool:
+    """Return whether arithmetic came, or an update in place came instead of a select."""
+    updates = any(item.name.kind in ("insert", "scatter") for item in block.came)
+    selected = any("select" in item.name.label for item in block.went)
+    return (updates and selected) or any(not item.moves_data for item in block.came)
 
 
 def _uncosted(delta: Delta[Item]) -> Iterator[Veto]:

@@ -88,3 +88,38 @@ def test_a_command_is_not_counted_with_the_dispatches_of_the_same_kernel():
     alone = [copy.but(dispatch="a"), copy.but(dispatch="b")]
     (finding,) = compare(model(copy.but(dispatch="command"), *alone), model(*alone)).findings
     assert finding.dispatches == 0
+
+
+def test_an_update_in_place_is_an_improvement_on_a_select_of_the_whole_cache():
+    rewritten, scatter = K("elementwise:select f16 4096x64"), K("scatter f16 4096x64", cycles=1)
+    assert not compare(model(MATMUL, rewritten), model(MATMUL, scatter), IMPROVE).failed
+
+
+def test_a_second_device_moves_no_kernel_that_stays_on_the_one_without_a_name():
+    stays, goes = (kernel.but(device="__device_0") for kernel in (MATMUL, ADD))
+    (finding,) = compare(model(stays, goes), model(stays, goes.but(device="cpu"))).findings
+    assert finding.details == ["1 kernel moved from the device without a name to the device @cpu"]
+
+
+def test_a_new_layer_is_told_with_its_weights():
+    head = MATMUL.but(layer="head")
+    new = model(MATMUL, head, weights=[("head", "weight", "i8", 64)])
+    (finding,) = compare(model(MATMUL), new).findings
+    assert finding.details == ["its weights in memory take 64 B, and took 0 B"]
+
+
+def test_a_call_that_has_no_arithmetic_left_may_still_be_an_improvement():
+    old, new = (
+        model(K("elementwise:select f16 4096")),
+        model(K("scatter f16 4096", flops=0, cycles=1)),
+    )
+    assert not compare(old, new, IMPROVE).failed
+    assert compare(model(MATMUL, TRANSPOSE), model(TRANSPOSE), IMPROVE).failed
+
+
+def test_two_copies_of_a_weight_may_become_one_in_the_layer_around_them():
+    kernels = MATMUL.but(layer="first"), MATMUL.but(layer="second")
+    twice = model(*kernels, weights=[(kernel.layer, "", "i8", 64) for kernel in kernels])
+    once = model(*kernels, weights=[("", "", "i8", 64)])
+    assert not compare(twice, once, IMPROVE).failed
+    assert compare(once, twice, IMPROVE).failed
