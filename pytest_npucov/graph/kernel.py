@@ -97,6 +97,8 @@ class Graph:
     """The mutable globals that calls read or write, such as a KV cache. They are no weights."""
     transient_bytes: int | None = None
     """What the compiler allocates for one call's own use; None at a level that does not say."""
+    idle_attributes: list[tuple[str, tuple[tuple[str, str], ...]]] = field(default_factory=list)
+    """The name and the attributes of each NPU op that makes no kernel, such as a wait."""
     prefill: str = ""
     decode: str = ""
     """The entry points of a language model, if the config names them."""

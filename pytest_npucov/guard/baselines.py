@@ -56,6 +56,8 @@ class CensusBaseline(Baseline):
     """The levels in the order of lowering, which sorted JSON does not keep."""
     npu_ops: list[str] = field(default_factory=list)
     """Those of the ops that are in the NPU's dialect and make no kernel, such as waits."""
+    idle_attributes: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
+    """For each level, each of those ops and each of its attributes, how many have each value."""
 
 
 class KernelTotal(Struct, omit_defaults=True):

@@ -79,6 +79,7 @@ class _LevelJudge:
     def changes(self, old: ByLevel, new: ByLevel) -> Iterator[Change]:
         if isinstance(old, CensusBaseline) and isinstance(new, CensusBaseline):
             yield from self._census(old, new)
+            yield from self._idle_attributes(old, new)
             return
         yield from self._vetoes()
         yield from self._devices()
@@ -132,6 +133,24 @@ class _LevelJudge:
                     change.status == "failed" and policy.allow_respelling and delta is not None
                 )
                 yield Change(subject, change.old, change.new, "tolerated") if is_waived else change
+
+    def _idle_attributes(self, old: CensusBaseline, new: CensusBaseline) -> Iterator[Change]:
+        """Yield the values that gave way to others. Ops that only come or go are counted above."""
+        stored = [side.idle_attributes.get(self.level, {}) for side in (old, new)]
+        named = {(op, name) for ops in stored for op, names in ops.items() for name in names}
+        for op, name in sorted(named):
+            before, after = (
+                Counter(ops.get(op, {}).get(name) or {"none": side.levels[self.level].get(op, 0)})
+                for ops, side in zip(stored, (old, new), strict=True)
+            )
+            if before - after and after - before:
+                ignored = self.policy.ignores("ignore_ops", op)
+                for value in (*sorted(before - after), *sorted(after - before)):
+                    words = f"{op} with {name} = {value}"
+                    subject = self._subject(VETO, words, findings.ATTRIBUTE)
+                    yield from judged(
+                        self.policy, subject, before[value], after[value], ignored=ignored
+                    )
 
     def _vetoes(self) -> Iterator[Change]:
         counts: Counter[tuple[str, str]] = Counter()

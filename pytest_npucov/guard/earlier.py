@@ -80,7 +80,8 @@ def _cut(baseline: Baseline, dispatched: set[str], unguarded: set[str]) -> Basel
             counts = baseline.levels[name] | (baseline.bookkeeping or {}).get(name, {})
             levels[name] = {op: n for op, n in counts.items() if not is_bookkeeping(op)}
             others[name] = {op: n for op, n in counts.items() if is_bookkeeping(op)}
-        return replace(baseline, levels=levels, bookkeeping=baseline.bookkeeping and others)
+        bookkeeping = baseline.bookkeeping and others
+        return replace(baseline, levels=levels, bookkeeping=bookkeeping, idle_attributes={})
     if isinstance(baseline, KernelsBaseline):
         kept = baseline.levels.keys() - unguarded
         return replace(

@@ -50,7 +50,8 @@ def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
     found = Baselines()
     npu_ops = sorted({op for _, level in levels for op in level.idle_npu_ops})
     bookkeeping = others if policy.bookkeeping else None
-    found[Key("census")] = CensusBaseline(*head, counts, bookkeeping, order, npu_ops)
+    attributes = {name: level.idle_attributes for name, level in levels if level.idle_attributes}
+    found[Key("census")] = CensusBaseline(*head, counts, bookkeeping, order, npu_ops, attributes)
     found[Key("kernels")] = KernelsBaseline(*head, kernels, order)
     found[Key("layers")] = LayersBaseline(*head, layers, order)
     for name, target in manifest.targets.items():

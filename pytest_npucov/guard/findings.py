@@ -31,6 +31,7 @@ WEIGHTS = "weights"
 WEIGHT_GONE = "weight gone"
 OPERAND_GONE = "operand gone"
 NPU_OP = "NPU op count"
+ATTRIBUTE = "attribute"
 UNCOSTED_GONE = "uncosted work gone"
 DATAFLOW = "dataflow"
 
@@ -40,7 +41,7 @@ TRAIT_KINDS = {
     **dict.fromkeys(("input", "result"), "encoding"),
     **dict.fromkeys(("variant", "mode"), "variant"),
     "causal": "causality",
-    "attribute": "attribute",
+    "attribute": ATTRIBUTE,
 }
 """The kind of finding for a change of a trait, by the first word of the trait's name."""
 

@@ -123,7 +123,7 @@ def counted_findings(changes: Sequence[Change], explainer: Explainer) -> Iterato
     for change in changes:
         subject = change.subject
         is_measured = subject.key.check == "measured" and change.layer is None
-        if is_measured or subject.kind == findings.NPU_OP:
+        if is_measured or (subject.key.check == "census" and subject.kind):
             old, new = apart(
                 *(
                     n if n is None or isinstance(n, int) else float(n)

@@ -1,5 +1,6 @@
 """Makes the manifest's record of one level from its graph."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -108,6 +109,7 @@ def describe_level(
         **asdict(summary),
         file=file,
         op_counts=op_counts,
+        idle_attributes=_idle_attributes(graph),
         wrapped_counts=wrapped_counts,
         bookkeeping_ops=[op for op in (*op_counts, *wrapped_counts) if is_bookkeeping(op)],
         gemm_flops=per_call.gemm_flops,
@@ -195,3 +197,16 @@ def _rank_kinds(table: KernelTable[Kernel], works: _Works) -> list[KindData]:
         shapes = {shape: alike[shape].executions for shape in order}
         ranked.append(KindData(kind, *counts, own.flops, *shares, shapes))
     return ranked
+
+
+def _idle_attributes(graph: Graph) -> dict[str, dict[str, dict[str, int]]]:
+    """Count the values of each attribute. An op that lacks one which others have counts as none."""
+    found: dict[str, dict[str, dict[str, int]]] = {}
+    for op, attributes in graph.idle_attributes:
+        for name, _ in attributes:
+            found.setdefault(op, {})[name] = {}
+    for (op, attributes), count in Counter(graph.idle_attributes).items():
+        for name, values in found.get(op, {}).items():
+            value = dict(attributes).get(name, "none")
+            values[value] = values.get(value, 0) + count
+    return found

@@ -154,6 +154,8 @@ class LevelData(LevelSummary):
     weights: list[WeightData] = field(default_factory=list)
     idle_npu_ops: list[str] = field(default_factory=list)
     """The ops of the NPU's dialect that make no kernel, such as waits."""
+    idle_attributes: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    """For each such op and each of its attributes, how many have each value."""
 
 
 class Manifest(Struct):

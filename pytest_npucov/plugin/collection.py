@@ -162,6 +162,8 @@ def _benchmark(parent: pytest.Collector, name: str, model: str, body: _CheckBody
 
     item = _item(parent, name, model, run)
     item.add_marker(clock_marker())
+    # A model that cannot be read has nothing to record, and its failure says so.
+    item.add_marker(pytest.mark.filterwarnings("ignore:Benchmark fixture was not used"))
     return item
 
 

@@ -1,6 +1,7 @@
 """pytest-benchmark on the simulated clock."""
 
 import json
+import shutil
 
 import pytest
 
@@ -100,3 +101,11 @@ def test_the_fixture_records_a_layer_a_kernel_or_a_dispatch(guarded, subject, op
     )
     entry = recorded(guarded)["test_it[net]"]
     assert entry["stats"]["mean"] == pytest.approx(entry["extra_info"]["cycles"] / 1e9)  # at 1 GHz
+
+
+def test_a_model_that_cannot_be_read_warns_of_no_unused_benchmark(guarded):
+    shutil.rmtree(guarded.path / "build")
+    result = run(guarded)
+    assert result.ret == 1
+    assert "benchmark_model" in result.stdout.str()
+    assert "was not used" not in result.stdout.str()

@@ -65,6 +65,8 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
             return
         if not isinstance(effect, Described) or walker.rehearsing:
             return
+        if effect.idle_attributes is not None:
+            walker.graph.idle_attributes.append((op.name, effect.idle_attributes))
         kind = "" if effect.work else effect.description.kind
         if kind in (*REGIONS, *CALLS):
             with launched(walker, op) if kind == "dispatch" else nullcontext():

@@ -10,7 +10,7 @@ from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared import attributes
 from pytest_npucov.importer.dialects.declared.costs import cost
-from pytest_npucov.importer.dialects.declared.description import Description
+from pytest_npucov.importer.dialects.declared.description import REGIONS, Description
 from pytest_npucov.importer.dialects.declared.use import Use
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown
@@ -31,6 +31,8 @@ class Described(Effect):
     """How often a loop runs its body, or None if that cannot be told."""
     no_trips: str = "its description has no key trips"
     """Why it cannot be told."""
+    idle_attributes: tuple[tuple[str, str], ...] | None = None
+    """Those of an NPU op that does no work, without the noise. None for any other op."""
 
 
 def rule_by(dialect: "Dialect") -> Rule:
@@ -85,6 +87,7 @@ def _completed(site: Site, effect: Effect, description: Description) -> Describe
     """Add what holds for every kind: the placement, the epilogue, and what is and is not noise."""
     shared = description.shared
     placement = shared.placement or "npu"
+    noise = (*shared.noise, *(shared.layer or ()))
     if work := effect.work:
         work = replace(work, custom_group=description.group)
         if shared.epilogue and not work.uncosted:
@@ -98,13 +101,14 @@ def _completed(site: Site, effect: Effect, description: Description) -> Describe
             results = tuple(Facts(tensor and next(made, tensor)) for tensor in site.results)
             effect = replace(effect, results=results)
         if placement == "npu":
-            kept = attributes.kept(site, (*shared.noise, *(shared.layer or ())))
-            effect = effects.with_traits(effect, Traits(attributes=kept))
+            effect = effects.with_traits(effect, Traits(attributes=attributes.kept(site, noise)))
     if "encoding" in shared.noise:
         bare = (Facts(tensor and _unencoded(tensor), const) for tensor, const in effect.results)
         effect = replace(effect, results=tuple(bare))
     given = {member.name: getattr(effect, member.name) for member in fields(Effect)}
-    return Described(**given, description=description)
+    is_idle = not work and placement == "npu" and description.kind in ("free", *REGIONS)
+    idle = attributes.kept(site, noise) if is_idle else None
+    return Described(**given, description=description, idle_attributes=idle)
 
 
 def _unencoded(tensor: Tensor) -> Tensor:
