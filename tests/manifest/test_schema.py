@@ -35,7 +35,12 @@ def manifests(repository, tmp_path_factory, mlp):
 
 
 def test_the_published_file_is_up_to_date():
-    assert FILE.read_text() == schema_text(), "Run python -m pytest_npucov.manifest.json_schema"
+    def unordered(node):
+        """Releases of msgspec list the members of a union in different orders."""
+        return node | {"anyOf": sorted(node["anyOf"], key=str)} if "anyOf" in node else node
+
+    old, new = (json.loads(t, object_hook=unordered) for t in (FILE.read_text(), schema_text()))
+    assert old == new, "Run python -m pytest_npucov.manifest.json_schema"
 
 
 def test_the_published_file_is_a_json_schema():
