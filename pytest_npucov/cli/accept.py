@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from pytest_npucov.cli import common
-from pytest_npucov.guard.store import baseline_text
+from pytest_npucov.guard.baselines.store import baseline_text
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
 from pytest_npucov.project.census import Census, census_at

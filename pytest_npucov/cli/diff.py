@@ -7,11 +7,11 @@ from pathlib import Path
 from msgspec import to_builtins
 
 from pytest_npucov.cli import common
-from pytest_npucov.guard.baselines import Baselines
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines
+from pytest_npucov.guard.baselines.store import stored_keys
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.guard.store import stored_keys
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.project.git.changes import review_since, stored_baselines, stored_models

@@ -3,23 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_npucov.guard import findings, other_findings
-from pytest_npucov.guard.areas import Number
-from pytest_npucov.guard.baselines import (
-    Baselines,
-    CensusBaseline,
-    ProfileBaseline,
-)
-from pytest_npucov.guard.causes import find_causes
-from pytest_npucov.guard.changes import LAYER, LEVEL, VETO, Change
-from pytest_npucov.guard.comparison import find_changes
-from pytest_npucov.guard.contents import Contents
-from pytest_npucov.guard.deltas import Delta
-from pytest_npucov.guard.difference import Difference
-from pytest_npucov.guard.earlier import FIRST_ANALYSIS, comparable
-from pytest_npucov.guard.estimates import estimate_findings
-from pytest_npucov.guard.explanation import Explainer
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.baselines.earlier import FIRST_ANALYSIS, comparable
+from pytest_npucov.guard.baselines.records import Baselines, CensusBaseline, ProfileBaseline
+from pytest_npucov.guard.differences.areas import Number
+from pytest_npucov.guard.differences.contents import Contents
+from pytest_npucov.guard.differences.deltas import Delta
+from pytest_npucov.guard.differences.difference import Difference
+from pytest_npucov.guard.explaining import other_findings
+from pytest_npucov.guard.explaining.causes import find_causes
+from pytest_npucov.guard.explaining.explanation import Explainer
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
+from pytest_npucov.guard.judging.changes import LAYER, LEVEL, VETO, Change
+from pytest_npucov.guard.judging.comparison import find_changes
+from pytest_npucov.guard.judging.estimates import estimate_findings
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.levels import LEVELS, SOURCE_LEVELS
 from pytest_npucov.manifest.schema import Manifest

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import (
     Baselines,
     CensusBaseline,
     KernelsBaseline,
     LayersBaseline,
     MeasuredBaseline,
 )
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
 from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.manifest.schema import Manifest

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_npucov.guard.baselines import Key
+from pytest_npucov.guard.baselines.records import Key
 from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.npu.events import Throughput
 from pytest_npucov.plugin.benchmarks import record

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from pytest_npucov.guard.baselines import MODEL_CHECKS, TARGET_CHECKS, Key
+from pytest_npucov.guard.baselines.records import MODEL_CHECKS, TARGET_CHECKS, Key
 from pytest_npucov.plugin.benchmarks import clock_marker, original_benchmark
 from pytest_npucov.plugin.checks import ModelChecks, check_rules
 from pytest_npucov.plugin.messages import message_of

@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from pytest_npucov.guard.baselines import Key
+from pytest_npucov.guard.baselines.records import Key
 from pytest_npucov.manifest.schema import Manifest
 
 

@@ -13,9 +13,9 @@ from typing import NoReturn
 
 import pytest
 
+from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
-from pytest_npucov.guard.store import Stored
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config

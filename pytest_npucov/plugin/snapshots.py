@@ -18,7 +18,7 @@ from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from syrupy.location import PyTestLocation
 from syrupy.types import SerializedData, SnapshotIndex
 
-from pytest_npucov.guard.store import SNAPSHOTS, baseline_text
+from pytest_npucov.guard.baselines.store import SNAPSHOTS, baseline_text
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.plugin.project import fail, project_of
 from pytest_npucov.support.errors import NpucovError

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from pytest_npucov.guard.baselines import Baselines, CoverageBaseline, Key, keys_for
+from pytest_npucov.guard.baselines.earlier import comparable, is_earlier
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines, CoverageBaseline, Key, keys_for
+from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.earlier import comparable, is_earlier
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
-from pytest_npucov.guard.store import Stored
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import NewerFormat
 from pytest_npucov.project.census import Census

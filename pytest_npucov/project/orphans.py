@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pytest_npucov.guard.store import SNAPSHOTS, Stored, baseline_text, stored_keys
+from pytest_npucov.guard.baselines.store import SNAPSHOTS, Stored, baseline_text, stored_keys
 from pytest_npucov.project.config import Config, read_config
 from pytest_npucov.project.guarded import keys_of
 from pytest_npucov.support.errors import NpucovError

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from pytest_npucov.guard.baselines import Baselines
+from pytest_npucov.guard.baselines.records import Baselines
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.guard.policy import Policy

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.earlier import is_earlier
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import (
     Baselines,
     CoverageBaseline,
     KernelsBaseline,
     ProfileBaseline,
 )
-from pytest_npucov.guard.earlier import is_earlier
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled

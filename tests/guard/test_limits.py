@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pytest_npucov.guard.extract import baselines_of
+from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
 from pytest_npucov.guard.policy import Expectation, Policy
 from pytest_npucov.project.census import Census, census_at

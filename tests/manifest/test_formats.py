@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from msgspec import to_builtins
 
-from pytest_npucov.guard.store import Stored
+from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import FORMAT
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.project.config import read_config
 from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html

@@ -2,12 +2,7 @@
 
 from collections.abc import Callable
 
-from pytest_npucov.importer.interpret.regions import (
-    BRANCH,
-    merged,
-    run_region,
-    with_regions,
-)
+from pytest_npucov.importer.interpret.regions import BRANCH, merged, run_region, with_regions
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.printed.control import assigned, captured, switched_region

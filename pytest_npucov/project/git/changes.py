@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pytest_npucov.guard.baselines import Baselines
-from pytest_npucov.guard.extract import baselines_of
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines
+from pytest_npucov.guard.baselines.store import Stored, stored_keys
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.guard.store import Stored, stored_keys
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.git.repository import Commit, Repository

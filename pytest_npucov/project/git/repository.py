@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pytest_npucov.guard.baselines import Baseline, Baselines, Key
-from pytest_npucov.guard.store import key_of, parse_baseline
+from pytest_npucov.guard.baselines.records import Baseline, Baselines, Key
+from pytest_npucov.guard.baselines.store import key_of, parse_baseline
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import encoding_of, shown
 

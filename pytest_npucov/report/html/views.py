@@ -15,14 +15,7 @@ from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
 from pytest_npucov.report.summary import npu_share, target_basis
-from pytest_npucov.support.figures import (
-    counted,
-    flops,
-    milliseconds,
-    number,
-    scaled,
-    share_text,
-)
+from pytest_npucov.support.figures import counted, flops, milliseconds, number, scaled, share_text
 from pytest_npucov.traces.stored import MeasuredData
 
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.extract import coverage_at
+from pytest_npucov.guard.baselines.records import (
     Baseline,
     Baselines,
     ByLevel,
@@ -27,7 +28,6 @@ from pytest_npucov.guard.baselines import (
     LevelKernels,
     ProfileBaseline,
 )
-from pytest_npucov.guard.extract import coverage_at
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.manifest.schema import Manifest
 

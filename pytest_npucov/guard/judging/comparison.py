@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.areas import Spread
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.records import (
     ByLevel,
     CensusBaseline,
     KernelsBaseline,
     Key,
     MeasuredBaseline,
 )
-from pytest_npucov.guard.changes import (
+from pytest_npucov.guard.differences.areas import Spread
+from pytest_npucov.guard.differences.contents import Item, flattened, level_counts
+from pytest_npucov.guard.differences.deltas import Delta, LevelDelta
+from pytest_npucov.guard.differences.difference import Difference
+from pytest_npucov.guard.findings import Status
+from pytest_npucov.guard.judging.changes import (
     LAYER,
     LEVEL,
     PLACEMENT,
@@ -25,12 +29,8 @@ from pytest_npucov.guard.changes import (
     judged,
     presence,
 )
-from pytest_npucov.guard.contents import Item, flattened, level_counts
-from pytest_npucov.guard.deltas import Delta, LevelDelta
-from pytest_npucov.guard.difference import Difference
-from pytest_npucov.guard.estimates import estimate_changes
-from pytest_npucov.guard.findings import Status
-from pytest_npucov.guard.on_target import target_changes
+from pytest_npucov.guard.judging.estimates import estimate_changes
+from pytest_npucov.guard.judging.on_target import target_changes
 from pytest_npucov.guard.policy import MEASURED, Policy
 
 # The tolerance that applies to each of a level's totals, and whether the layers share it out.

@@ -5,19 +5,19 @@ from fractions import Fraction
 from functools import cached_property
 from itertools import chain
 
-from pytest_npucov.guard.areas import Areas, Number
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.records import (
     Baselines,
     CoverageBaseline,
     Key,
     OnTarget,
     ProfileBaseline,
 )
-from pytest_npucov.guard.contents import unfolded
-from pytest_npucov.guard.deltas import level_deltas
-from pytest_npucov.guard.fusion import find_moves
+from pytest_npucov.guard.differences.areas import Areas, Number
+from pytest_npucov.guard.differences.contents import unfolded
+from pytest_npucov.guard.differences.deltas import level_deltas
+from pytest_npucov.guard.differences.fusion import find_moves
+from pytest_npucov.guard.differences.vetoes import find_vetoes
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.guard.vetoes import find_vetoes
 
 ByLayer = dict[str, Number]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_npucov.guard.areas import Number, Spread
-from pytest_npucov.guard.baselines import Key
+from pytest_npucov.guard.baselines.records import Key
+from pytest_npucov.guard.differences.areas import Number, Spread
 from pytest_npucov.guard.findings import Status
 from pytest_npucov.guard.policy import Policy
 

@@ -1,7 +1,7 @@
 """Which kernel left or joined which dispatch, when several are alike."""
 
-from pytest_npucov.guard.difference import Difference
-from pytest_npucov.guard.extract import baselines_of
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.differences.difference import Difference
 from pytest_npucov.guard.policy import Policy
 from tests.fixtures.manifests import ADD, MATMUL, K, model
 

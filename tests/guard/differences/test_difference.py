@@ -5,9 +5,9 @@ from fractions import Fraction
 import pytest
 from msgspec.structs import replace
 
-from pytest_npucov.guard.baselines import ProfileBaseline
-from pytest_npucov.guard.difference import Difference, milliseconds
-from pytest_npucov.guard.extract import baselines_of
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import ProfileBaseline
+from pytest_npucov.guard.differences.difference import Difference, milliseconds
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, model, policy_of
 
 LAYER = MATMUL.layer

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_npucov.guard.baselines import Baselines, Key, MeasuredBaseline, TraceBaseline
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines, Key, MeasuredBaseline, TraceBaseline
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.extract import baselines_of
 from pytest_npucov.guard.policy import Policy
 from tests.fixtures.manifests import (
     ADD,

@@ -7,10 +7,10 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.areas import Number, Spread
-from pytest_npucov.guard.baselines import CoverageBaseline, Key, OnTarget, ProfileBaseline
-from pytest_npucov.guard.changes import Change, Subject, judged
-from pytest_npucov.guard.difference import Difference, milliseconds
+from pytest_npucov.guard.baselines.records import CoverageBaseline, Key, OnTarget, ProfileBaseline
+from pytest_npucov.guard.differences.areas import Number, Spread
+from pytest_npucov.guard.differences.difference import Difference, milliseconds
+from pytest_npucov.guard.judging.changes import Change, Subject, judged
 from pytest_npucov.guard.policy import Policy
 
 ORDER_SHARE = Fraction(1, 10)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_npucov.guard.deltas import LevelDelta, block_of
-from pytest_npucov.guard.fusion import Move
+from pytest_npucov.guard.differences.deltas import LevelDelta, block_of
+from pytest_npucov.guard.differences.fusion import Move
 from pytest_npucov.layers.tree import lineage
 
 Number = int | Fraction

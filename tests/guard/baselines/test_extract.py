@@ -5,9 +5,9 @@ import json
 import pytest
 from msgspec import to_builtins
 
-from pytest_npucov.guard.baselines import Key, keys_for
-from pytest_npucov.guard.extract import baselines_of
-from pytest_npucov.guard.store import Stored, baseline_text
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Key, keys_for
+from pytest_npucov.guard.baselines.store import Stored, baseline_text
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, K, model, policy_of
 
 THIRD = MATMUL.but(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.baselines import Key
-from pytest_npucov.guard.changes import PLACEMENT, Change, Subject, judged
+from pytest_npucov.guard.baselines.records import Key
 from pytest_npucov.guard.findings import Finding
+from pytest_npucov.guard.judging.changes import PLACEMENT, Change, Subject, judged
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.traces.vela import LayerEstimate

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
-from pytest_npucov.guard.baselines import COMMAND, MEMBERS_APART, LayerGroup, LevelKernels
+from pytest_npucov.guard.baselines.records import COMMAND, MEMBERS_APART, LayerGroup, LevelKernels
 from pytest_npucov.layers.paths import unfold_path
 
 _Value = TypeVar("_Value")

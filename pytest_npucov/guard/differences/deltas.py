@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Generic, Self, TypeVar
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.records import (
     UNNAMED_DEVICE,
     Baselines,
     KernelsBaseline,
@@ -15,7 +15,7 @@ from pytest_npucov.guard.baselines import (
     LayersBaseline,
     LevelKernels,
 )
-from pytest_npucov.guard.contents import (
+from pytest_npucov.guard.differences.contents import (
     Contents,
     DispatchItem,
     Item,

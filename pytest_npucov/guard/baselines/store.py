@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.records import (
     CHECKS,
     TARGET_CHECKS,
     TYPES,

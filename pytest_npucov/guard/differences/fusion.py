@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.contents import DispatchItem, Item, flattened
-from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta
+from pytest_npucov.guard.differences.contents import DispatchItem, Item, flattened
+from pytest_npucov.guard.differences.deltas import Delta, LayerDelta, LevelDelta
 from pytest_npucov.layers.tree import lineage
 
 _Side = Callable[[Delta[DispatchItem]], Counter[DispatchItem]]

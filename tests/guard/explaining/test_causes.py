@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_npucov.guard.deltas import block_of
+from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.extract import baselines_of
+from pytest_npucov.guard.differences.deltas import block_of
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.report.diagnosis import diagnosis_text
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, K, compare, model

@@ -2,11 +2,11 @@
 
 import pytest
 
-from pytest_npucov.guard import baselines as stored
-from pytest_npucov.guard.baselines import Baselines, Key
+from pytest_npucov.guard.baselines import records as stored
+from pytest_npucov.guard.baselines.earlier import comparable
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines, Key
 from pytest_npucov.guard.diagnosis import diagnose
-from pytest_npucov.guard.earlier import comparable
-from pytest_npucov.guard.extract import baselines_of
 from tests.fixtures.manifests import MATMUL, TRANSPOSE, K, kinds, model, policy_of, statuses
 
 HEAD = (1, 1, sorted(stored.CHECKS))

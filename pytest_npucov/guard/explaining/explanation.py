@@ -7,13 +7,13 @@ from functools import cache
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.baselines import CoverageBaseline, ProfileBaseline
-from pytest_npucov.guard.causes import Cause
-from pytest_npucov.guard.contents import Item
-from pytest_npucov.guard.deltas import Delta, LayerDelta, block_of
-from pytest_npucov.guard.difference import Difference
+from pytest_npucov.guard.baselines.records import CoverageBaseline, ProfileBaseline
+from pytest_npucov.guard.differences.contents import Item
+from pytest_npucov.guard.differences.deltas import Delta, LayerDelta, block_of
+from pytest_npucov.guard.differences.difference import Difference
+from pytest_npucov.guard.differences.fusion import Move
+from pytest_npucov.guard.explaining.causes import Cause
 from pytest_npucov.guard.findings import Finding, KernelChange
-from pytest_npucov.guard.fusion import Move
 from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.manifest.rows import StoredKernel, level_table
 from pytest_npucov.manifest.schema import Manifest

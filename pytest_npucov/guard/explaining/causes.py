@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.contents import Item, flattened
-from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta, block_of
-from pytest_npucov.guard.difference import Difference
-from pytest_npucov.guard.fusion import Move, lone_movers
-from pytest_npucov.guard.vetoes import Veto, moved_to_call_time, wholes
+from pytest_npucov.guard.differences.contents import Item, flattened
+from pytest_npucov.guard.differences.deltas import Delta, LayerDelta, LevelDelta, block_of
+from pytest_npucov.guard.differences.difference import Difference
+from pytest_npucov.guard.differences.fusion import Move, lone_movers
+from pytest_npucov.guard.differences.vetoes import Veto, moved_to_call_time, wholes
 from pytest_npucov.manifest.levels import SOURCE_LEVELS
 
 _Marks = Counter[tuple[str, bool]]

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.changes import LEVEL, Change
-from pytest_npucov.guard.contents import Item
-from pytest_npucov.guard.deltas import Delta, LevelDelta
-from pytest_npucov.guard.explanation import Explainer
+from pytest_npucov.guard.differences.contents import Item
+from pytest_npucov.guard.differences.deltas import Delta, LevelDelta
+from pytest_npucov.guard.explaining.explanation import Explainer
 from pytest_npucov.guard.findings import Finding
+from pytest_npucov.guard.judging.changes import LEVEL, Change
 from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.support.figures import apart, counted, scaled
 

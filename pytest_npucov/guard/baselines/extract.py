@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.guard.baselines import (
+from pytest_npucov.guard.baselines.records import (
     CHECKS,
     COMMAND,
     MEMBERS_APART,

@@ -13,8 +13,8 @@ from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
 from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.contents import Item, WeightItem, flattened
-from pytest_npucov.guard.deltas import Delta, LayerDelta, LevelDelta, block_of
+from pytest_npucov.guard.differences.contents import Item, WeightItem, flattened
+from pytest_npucov.guard.differences.deltas import Delta, LayerDelta, LevelDelta, block_of
 from pytest_npucov.support.figures import differing
 
 # Kinds that are one step of arithmetic. Any other that computes stands for several.

@@ -1,0 +1,1 @@
+"""What differs between two sets of baselines, before the policy has a say."""

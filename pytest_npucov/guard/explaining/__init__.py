@@ -1,0 +1,1 @@
+"""Why figures differ: their causes, as findings that a person can read."""
