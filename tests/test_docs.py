@@ -110,7 +110,7 @@ def test_options_in_commands_exist(page, pytestconfig):
 
 def test_the_readmes_test_passes_on_the_sample(project):
     project.pytester.makepyfile(*blocks(ROOT / "README.md", "python"))
-    project.run(f"--npucov-config={ROOT / 'pyproject.toml'}").assert_outcomes(passed=1)
+    project.run(f"--npucov-config={ROOT / 'pyproject.toml'}").assert_outcomes(passed=2)
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -58,7 +58,7 @@ class _Round:
         matches = []
         for last in reversed(self._matcher.ends):  # so that the larger of two matches wins
             if last not in self._owners and (match := self._matcher.match(last)):
-                matches += [match] * self._claim(match)
+                matches += [match] * (not _is_other_choice(match) and self._claim(match))
         composites = [self._composite(match) for match in matches]
         while composites:
             ordered, tangled = _in_order(self._kernels, composites, self._matcher.producers)
@@ -124,6 +124,16 @@ class _Round:
             tuple(map(buffers.index, inputs)),
             tuple(outputs),
         )
+
+
+def _is_other_choice(match: Match) -> bool:
+    """Return whether a ReLU was found in one body that compares.
+
+    Patterns do not see predicates. A body's reader does, and would have made a maximum of it.
+    """
+    return match.shape.pattern.kind == "relu" and any(
+        {"cmp", "select"} <= {step.op for step in kernel.work.formula} for kernel in match.kernels
+    )
 
 
 def _when(kernel: Kernel) -> tuple[object, ...]:
