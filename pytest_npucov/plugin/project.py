@@ -23,11 +23,11 @@ from pytest_npucov.project.discovery import candidates
 from pytest_npucov.project.freshness import refuse_stale, run_command
 from pytest_npucov.project.guarded import Guard, as_stored
 from pytest_npucov.project.measured import Measured
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.project.model import Model, level_baselines, manifest_of
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
-from pytest_npucov.support.speed import collector_paused
+from pytest_npucov.support.speed import collector_paused, is_whole_process, leave_to_exit
 
 CHECKED_MODEL = pytest.StashKey[str]()
 """The name of the model, on an item that npucov collected."""
@@ -66,7 +66,7 @@ class Project:
         self._commands: dict[str, list[str] | NpucovError] = {}
         self._models: dict[str, Model] = {}
         self._guards: dict[str, Guard] = {}
-        self._is_zoo = False
+        self._is_zoo = self._only_checks = False
         self._process = os.getpid()
         self._idle: IdleRules | None = None
         self.notes: dict[str, list[str]] = {}
@@ -145,8 +145,9 @@ class Project:
 
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
-            manifest = manifest_of(self.model(name, request))
-            self._guards[name] = Guard(self.config, name, manifest, self.repeated_flags())
+            model = self.model(name, request)
+            manifest, known = manifest_of(model), level_baselines(model)
+            self._guards[name] = Guard(self.config, name, manifest, self.repeated_flags(), known)
         return self._guards[name]
 
     def repeated_flags(self) -> str:
@@ -217,6 +218,7 @@ class Project:
         if dropped := {item for item, name in named if name not in self.selected}:
             config.hook.pytest_deselected(items=[item for item in items if item in dropped])
             items[:] = [item for item in items if item not in dropped]
+        self._only_checks = all(CHECKED_MODEL in item.stash for item in items)
         self._is_zoo = len({name for item, name in named if item not in dropped}) > _MODELS_KEPT
         if self._is_zoo:  # one model's tests run together, so that it can be let go after them
             order = {name: at for at, name in enumerate(self.selected)}
@@ -230,9 +232,15 @@ class Project:
             gc.collect()
 
     def pytest_unconfigure(self) -> None:
-        """Let the models go, or pytest would search them for garbage several times as it ends."""
-        self._models.clear()
-        self._guards.clear()
+        """Spare pytest and Python from searching the models for garbage as they end.
+
+        pytest looks for a user's unclosed files there, so only a run of checks can go without.
+        """
+        if self._only_checks and is_whole_process(self.pytest_config.invocation_params.args):
+            leave_to_exit()
+        else:
+            self._models.clear()
+            self._guards.clear()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_pyfunc_call(self) -> Generator[None, object, object]:

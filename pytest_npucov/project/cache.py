@@ -39,6 +39,8 @@ class LevelPart(msgspec.Struct):
     """Its LevelData as JSON, which goes into the manifest as it is."""
     outline: str
     """Its Outline as JSON."""
+    baselines: str
+    """Its part of the kernels and layers baselines, as JSON."""
     targets: str = "{}"
     """The TargetData of each target as JSON. Only the level of coverage has these, and notes."""
     notes: list[str] = []

@@ -8,6 +8,7 @@ import msgspec
 
 from pytest_npucov import __version__
 from pytest_npucov.graph.kernel import leaves
+from pytest_npucov.guard.baselines.extract import of_level
 from pytest_npucov.layers.lowering import Outline, lost_gemm_notes, outline, trace_levels
 from pytest_npucov.layers.summary import summarise
 from pytest_npucov.manifest.build import describe_level
@@ -91,19 +92,20 @@ def _purpose(levels: Levels, name: str) -> object:
 
 def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
     """Return a level's LevelPart, encoded. A worker forks once more, to simulate meanwhile."""
-    census, graph, used_others = levels.analysed(name)
+    census, graph, used_others = levels.analysed(name, store=False)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name), used_others)
     is_simulated = name == levels.coverage_level
     size = {name: levels.files[name].stat().st_size} if in_worker and is_simulated else {}
     with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(size)) as results:
+        levels.store(name)
         summary = summarise(graph, levels.classes)
         level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
         working = {kernel.op for kernel in leaves(graph.kernels)}
         level.idle_npu_ops = [
             op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
         ]
-        part = LevelPart(key, to_json(level), to_json(outline(graph)))
+        part = LevelPart(key, to_json(level), to_json(outline(graph)), to_json(of_level(level)))
         if is_simulated:
             part.notes = _device_notes(levels, level)
             part.targets = (dict(results).get(name) or _targets(levels, name)).decode()

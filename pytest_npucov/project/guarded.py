@@ -1,12 +1,13 @@
 """One configured model with its baselines: what the checks, and `npucov accept`, ask of it."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from pytest_npucov.guard.baselines.earlier import comparable, is_earlier
-from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.extract import OfLevel, baselines_of
 from pytest_npucov.guard.baselines.records import Baselines, CoverageBaseline, Key, keys_for
 from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.diagnosis import diagnose
@@ -22,10 +23,20 @@ from pytest_npucov.support.files import shown
 
 
 class Guard:
-    def __init__(self, config: Config, name: str, manifest: Manifest, flags: str = "") -> None:
-        """`flags` are those that the command which accepts a change must repeat."""
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        manifest: Manifest,
+        flags: str = "",
+        known: Mapping[str, OfLevel] | None = None,
+    ) -> None:
+        """`flags` are those that the command which accepts a change must repeat.
+
+        `known` is passed on to `baselines_of`.
+        """
         self.settings = config.models[name]
-        self.manifest = manifest
+        self.manifest, self._known = manifest, known
         self.update_command = (
             f"pytest --npucov --npucov-update --npucov-model {shlex.quote(name)}{flags}"
         )
@@ -40,7 +51,7 @@ class Guard:
     @cached_property
     def obtained(self) -> Baselines:
         """The baselines that an update would store."""
-        return baselines_of(self.manifest, self.settings.policy)
+        return baselines_of(self.manifest, self.settings.policy, self._known)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

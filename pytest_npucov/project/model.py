@@ -8,12 +8,13 @@ from typing import Any
 
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.graph.table import Partial
+from pytest_npucov.guard.baselines.extract import OfLevel
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.target.loading import Target
-from pytest_npucov.project.cache import Cache
+from pytest_npucov.project.cache import Cache, LevelPart
 from pytest_npucov.project.census import Census, LevelCensus, census_at
 from pytest_npucov.project.describing import describe
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
@@ -149,7 +150,8 @@ class Model:
         return self._cache.key(inputs, [*dumps, self._modules_file, *described, *traces])
 
     @cached_property
-    def _json(self) -> str:
+    def _parts(self) -> tuple[str, dict[str, LevelPart]]:
+        """The manifest's JSON without its levels, and the part for each level."""
         key = self._cache_key()
         if stored := self._cache.load_manifest(key):
             rest, parts = stored
@@ -160,6 +162,11 @@ class Model:
                     self._levels, self.levels, self._measured, notes, self._parallel
                 )
             self._cache.store_manifest(key, rest := to_json(made), parts)
+        return rest, parts
+
+    @cached_property
+    def _json(self) -> str:
+        rest, parts = self._parts
         return spliced(rest, "levels", ((name, part.level) for name, part in parts.items()))
 
     @cached_property
@@ -172,6 +179,11 @@ class Model:
 def manifest_of(model: Model) -> Manifest:
     """Return a model's manifest as typed records, from the cache if it is there."""
     return model._manifest
+
+
+def level_baselines(model: Model) -> dict[str, OfLevel]:
+    """Return each level's part of the baselines, which is cached with the level."""
+    return {name: from_json(part.baselines, OfLevel) for name, part in model._parts[1].items()}
 
 
 def layer_level(model: Model) -> str:

@@ -66,7 +66,19 @@ def short_process(*, keeps_all: bool) -> Iterator[None]:
         gc.disable()
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin on the cores
     yield
+    leave_to_exit()
+
+
+def leave_to_exit() -> None:
+    """Keep the collector away from all that exists now. Call it only as the process ends."""
     gc.freeze()
+
+
+def is_whole_process(arguments: Sequence[object]) -> bool:
+    """Return whether the process is this one pytest run, and not a program that goes on after it."""
+    program = Path(sys.argv[0]) if sys.argv else Path()
+    is_pytest = "pytest" in (program.stem, program.parent.name)
+    return is_pytest and list(arguments) == sys.argv[1:]
 
 
 def spliced(record: str, key: str, parts: Iterable[tuple[str, str]]) -> str:

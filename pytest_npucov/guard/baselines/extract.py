@@ -36,17 +36,21 @@ from pytest_npucov.support.records import to_json
 
 _Table = KernelTable[StoredKernel]
 _Value = TypeVar("_Value")
+OfLevel = tuple[LevelKernels, list[LayerGroup]]
 
 
-def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
-    """Return the baselines that an update would store for this manifest."""
+def baselines_of(
+    manifest: Manifest, policy: Policy, known: Mapping[str, OfLevel] | None = None
+) -> Baselines:
+    """Return the baselines that an update would store for this manifest.
+
+    `known` has what `of_level` gives for each level, where the cache has kept that.
+    """
     head, levels, order = _head(manifest), manifest.levels.items(), list(manifest.levels)
     counts, others = ({name: _op_counts(level, b) for name, level in levels} for b in (False, True))
     kernels, layers = {}, {}
     for name, level in levels:
-        table = level_table(level).where(lambda row: not row.work.is_free)
-        kernels[name] = _kernels(level, table)
-        layers[name] = _layers(level, table, kernels[name])
+        kernels[name], layers[name] = known[name] if known else of_level(level)
     found = Baselines()
     npu_ops = sorted({op for _, level in levels for op in level.idle_npu_ops})
     bookkeeping = others if policy.bookkeeping else None
@@ -67,6 +71,13 @@ def baselines_of(manifest: Manifest, policy: Policy) -> Baselines:
             traces[name] = TraceBaseline({}, estimates=dict(sorted(estimates.layers.items())))
         found[Key("measured")] = MeasuredBaseline(*head, traces)
     return found
+
+
+def of_level(level: LevelData) -> OfLevel:
+    """Return one level's part of the kernels baseline and of the layers baseline."""
+    table = level_table(level).where(lambda row: not row.work.is_free)
+    kernels = _kernels(level, table)
+    return kernels, _layers(level, table, kernels)
 
 
 def _head(manifest: Manifest) -> tuple[int, int, list[str]]:
