@@ -75,7 +75,7 @@ def leave_to_exit() -> None:
 
 
 def is_whole_process(arguments: Sequence[object]) -> bool:
-    """Return whether the process is this one pytest run, and not a program that goes on after it."""
+    """Return whether the process is this one pytest run, and will end with it."""
     program = Path(sys.argv[0]) if sys.argv else Path()
     is_pytest = "pytest" in (program.stem, program.parent.name)
     return is_pytest and list(arguments) == sys.argv[1:]

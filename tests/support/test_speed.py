@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_npucov.support.speed import collector_paused, spliced
+from pytest_npucov.support.speed import collector_paused, is_whole_process, spliced
 
 
 @pytest.mark.parametrize("lasting", [False, True])
@@ -48,3 +48,20 @@ with speed.side_by_side(lambda name: {{"X": None}}.get(name, name).encode(), {li
 """
     expected = [(name, name.encode() if name in done else None) for name in sorted(names)]
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{expected}\n"
+
+
+@pytest.mark.parametrize(
+    ("argv", "arguments", "expected"),
+    [
+        (["bin/pytest", "--npucov"], ["--npucov"], True),
+        (["lib/pytest/__main__.py"], [], True),
+        (["bin/pytest", "tests"], ["--npucov"], False),
+        (["tools/check.py", "--npucov"], ["--npucov"], False),
+        ([], [], False),
+    ],
+)
+def test_a_run_inside_another_program_is_not_the_whole_process(
+    monkeypatch, argv, arguments, expected
+):
+    monkeypatch.setattr("sys.argv", argv)
+    assert is_whole_process(arguments) is expected

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard.baselines.records import (
@@ -36,7 +36,13 @@ from pytest_npucov.support.records import to_json
 
 _Table = KernelTable[StoredKernel]
 _Value = TypeVar("_Value")
-OfLevel = tuple[LevelKernels, list[LayerGroup]]
+
+
+class OfLevel(NamedTuple):
+    """One level's part of the kernels baseline and of the layers baseline."""
+
+    kernels: LevelKernels
+    layers: list[LayerGroup]
 
 
 def baselines_of(
@@ -74,10 +80,9 @@ def baselines_of(
 
 
 def of_level(level: LevelData) -> OfLevel:
-    """Return one level's part of the kernels baseline and of the layers baseline."""
     table = level_table(level).where(lambda row: not row.work.is_free)
     kernels = _kernels(level, table)
-    return kernels, _layers(level, table, kernels)
+    return OfLevel(kernels, _layers(level, table, kernels))
 
 
 def _head(manifest: Manifest) -> tuple[int, int, list[str]]:
