@@ -2,12 +2,14 @@
 
 import csv
 import io
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
 from pytest_npucov.support.errors import printable, some
 
 WIDTH = 100
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[kMGT]?B|ms|mJ)\b)")
 
 
 def shorten(text: str, width: int) -> str:
@@ -28,15 +30,16 @@ def some_layers(paths: Sequence[str], most: int) -> str:
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:
-    """Return lines of at most WIDTH columns. A path or a name is never broken."""
-    return textwrap.wrap(
-        printable(text),
+    """Return lines of at most WIDTH columns. A path, a name or a figure is never broken."""
+    lines = textwrap.wrap(
+        _BEFORE_A_UNIT.sub("\0", printable(text)),  # printable text has no NUL of its own
         WIDTH,
         initial_indent=indent,
         subsequent_indent=f"{indent}    ",
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return [line.replace("\0", " ") for line in lines]
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> str:
