@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.tensor import Tensor, spell_shape
 from pytest_npucov.graph.traits import Traits
+from pytest_npucov.support.speed import cached_property
 
 # The scalar operations that formulas are made of, by what they cost. Every dialect's spelling
 # is mapped onto these; anything else is "simple".
@@ -107,7 +107,7 @@ class Work:
         """One for each arithmetic step on each element; moving and casting data is none."""
         return sum(step.runs for step in self.formula if step.op not in MOVING_STEPS)
 
-    @property
+    @cached_property
     def flops(self) -> int:
         return self.gemm_flops + self.other_flops
 

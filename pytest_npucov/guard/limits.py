@@ -1,7 +1,8 @@
 """What must hold whatever the baseline says: the floor, budgets, expected counts, live rules."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.guard.baselines.extract import baselines_of
@@ -20,8 +21,7 @@ from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.figures import apart, percent
 
 
-@dataclass(frozen=True)
-class _Spending:
+class _Spending(Struct, frozen=True):
     what: str
     amount: float | str | None
     unit: str = ""

@@ -5,8 +5,9 @@ placed by the anchors just before it, so a change in one layer moves nothing in 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.work import Work
@@ -28,8 +29,7 @@ _LONGEST_BRANCH = 12
 _PREPARING_KINDS = ("pad", "pack", "gather", "quantize")
 
 
-@dataclass(slots=True, eq=False)
-class _Trail:
+class _Trail(Struct, eq=False):
     """The module of the last anchor that data went through, linked to those before it."""
 
     module: str = ""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.layers.attribution import ATTENTION_KINDS, DATA_ROLES
 from pytest_npucov.layers.paths import path_order
@@ -33,8 +35,7 @@ class FamilyBlock:
         return None if layer is None else int(layer.rpartition(".")[2])
 
 
-@dataclass(slots=True, eq=False)
-class _Flow:
+class _Flow(Struct, eq=False):
     """What data has been through since the last GEMM."""
 
     progress: int = 0

@@ -6,7 +6,7 @@ source ops of their own layer that are most like them.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
@@ -108,18 +108,21 @@ def lost_gemm_notes(lowering: Lowering) -> list[str]:
 
 def _links(first: Outline, last: Outline) -> list[LoweringLink]:
     counts, flops = (Counter[tuple[str, str | None, Fate]]() for _ in range(2))
-    everything = sorted({piece for pieces in first.layers.values() for piece in pieces})
-    pair = cache(partial(_pair, elsewhere={(p.kind, p.detail): p for p in everything}))
+    elsewhere = {(p.kind, p.detail): p for p in sorted(set[Piece]().union(*first.alike))}
+    repeats = Counter[tuple[int | None, int | None, tuple[str | None, ...]]]()
     for layer in {*first.layers, *last.layers}:
-        own, pieces = first.layers.get(layer, ()), last.layers.get(layer, ())
+        pieces = last.pieces(last.layers.get(layer))
         # A location counts only if it points into this layer, since it may name another file.
         places = [first.lines.get(piece.line) for piece in pieces]
-        located = tuple(place[1] if place and place[0] == layer else None for place in places)
+        located = tuple([place[1] if place and place[0] == layer else None for place in places])
         if first is last:
             located = tuple(piece.op for piece in pieces)
-        for source, kind, fate, count, cost in pair(own, pieces, located):
-            counts[source, kind, fate] += count
-            flops[source, kind, fate] += cost
+        repeats[first.layers.get(layer), last.layers.get(layer), located] += 1
+    for (before, after, located), times in repeats.items():
+        paired = _pair(first.pieces(before), last.pieces(after), located, elsewhere)
+        for source, kind, fate, count, cost in paired:
+            counts[source, kind, fate] += count * times
+            flops[source, kind, fate] += cost * times
     links: list[LoweringLink] = [
         LoweringLink(source=key[0], kind=key[1], fate=key[2], count=count, flops=flops[key])
         for key, count in counts.items()
@@ -219,8 +222,8 @@ def _kinds(outlines: Mapping[str, Outline], links: Sequence[LoweringLink]) -> di
     load_time = Counter[str]()
     for level, level_outline in outlines.items():
         load_time = Counter()
-        for pieces, repeats in Counter(level_outline.layers.values()).items():
-            for piece in pieces:
+        for which, repeats in Counter(level_outline.layers.values()).items():
+            for piece in level_outline.alike[which]:
                 by_level = counts.setdefault(piece.whole, dict.fromkeys(outlines, 0))
                 by_level[level] += piece.kernels * repeats * (not piece.load_time)
                 load_time[piece.whole] += piece.kernels * repeats * piece.load_time
@@ -245,9 +248,9 @@ def _fate(count: int, load_time: int, links: Sequence[LoweringLink], ops: set[st
 
 def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[GemmChange]:
     alike: dict[tuple[int, int, int, bool, bool], list[str]] = {}
-    totals = cache(_gemm_totals)
+    olds, news = _gemm_totals(before), _gemm_totals(after)
     for layer in {*before.layers, *after.layers}:
-        old, new = totals(before.layers.get(layer, ())), totals(after.layers.get(layer, ()))
+        old, new = olds.get(layer, (0, 0, False)), news.get(layer, (0, 0, False))
         if old[0] != new[0]:
             dead = not new[0] and layer not in after.in_use
             key = old[0], new[0], new[1] - old[1], old[2] or new[2], dead
@@ -270,10 +273,14 @@ def _gemm_changes(levels: list[str], before: Outline, after: Outline) -> list[Ge
     return sorted(changes, key=lambda c: (-abs(c.after - c.before), c.layers))
 
 
-def _gemm_totals(pieces: Sequence[Piece]) -> tuple[int, int, bool]:
-    """Return the GEMM FLOPs of a call and of load time, and whether any cost is unknown."""
-    return (
-        sum(piece.gemm_flops for piece in pieces if not piece.load_time),
-        sum(piece.gemm_flops for piece in pieces if piece.load_time),
-        any(piece.uncosted for piece in pieces),
-    )
+def _gemm_totals(level: Outline) -> dict[str, tuple[int, int, bool]]:
+    """Return each layer's GEMM FLOPs in a call and at load time, and if any cost is unknown."""
+    totals = [
+        (
+            sum(piece.gemm_flops for piece in pieces if not piece.load_time),
+            sum(piece.gemm_flops for piece in pieces if piece.load_time),
+            any(piece.uncosted for piece in pieces),
+        )
+        for pieces in level.alike
+    ]
+    return {layer: totals[which] for layer, which in level.layers.items()}

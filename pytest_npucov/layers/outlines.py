@@ -1,6 +1,5 @@
 """A level in outline: small, plain data from which levels are compared."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Graph, Kernel, leaves
@@ -28,18 +27,25 @@ class Piece(NamedTuple):
 
 
 class Outline(NamedTuple):
-    layers: dict[str, tuple[Piece, ...]]
+    alike: list[tuple[Piece, ...]]
+    """The pieces of each distinct layer. Most layers repeat."""
+    layers: dict[str, int]
+    """Which of `alike` each layer is."""
     lines: dict[int, tuple[str, str]]
     """The layer and op on each line, for the locations of later levels to point at."""
     in_use: frozenset[str] = frozenset()
     """The modules whose parameters some kernel reads."""
 
+    def pieces(self, which: int | None) -> tuple[Piece, ...]:
+        """Return one of `alike`, or no pieces for a layer that this level lacks."""
+        return () if which is None else self.alike[which]
+
 
 _Key = tuple[str, str, str, str, bool, int, bool]
 
 
-def outline(graph: Graph) -> Outline:
-    """Return the outline of a graph that has been analysed."""
+def outline(graph: Graph, is_first: bool = True) -> Outline:
+    """Return the outline of a graph that has been analysed. Only a first level needs `lines`."""
     runs: dict[str, dict[object, int]] = {}
     samples: dict[object, Kernel] = {}
     for kernel in graph.kernels:
@@ -48,25 +54,21 @@ def outline(graph: Graph) -> Outline:
         samples.setdefault(key, kernel)
         counts = runs.setdefault(kernel.layer, {})
         counts[key] = counts.get(key, 0) + kernel.trips
-    known: dict[frozenset[tuple[object, int]], tuple[Piece, ...]] = {}
+    known: dict[frozenset[tuple[object, int]], int] = {}
+    alike: list[tuple[Piece, ...]] = []
     layers = {}
     for layer, counts in runs.items():
-        alike = frozenset(counts.items())
-        if alike not in known:
-            known[alike] = _pieces([(samples[key], count) for key, count in counts.items()])
-        layers[layer] = known[alike]
-    places: dict[tuple[str, str], tuple[str, str]] = {}  # shared, so that pickles stay small
-    lines = {
-        part.line: places.setdefault(place := (part.layer, part.op), place)
-        for part in leaves(graph.kernels)
-    }
+        layers[layer] = known.setdefault(frozenset(counts.items()), len(known))
+        if len(alike) < len(known):
+            alike.append(_pieces([(samples[key], count) for key, count in counts.items()]))
+    lines = {part.line: (part.layer, part.op) for part in leaves(graph.kernels) if is_first}
     read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}
     in_use = modules_of(weight.name for weight in graph.weights if weight in read)
-    return Outline(layers, lines, frozenset(in_use.values()))
+    return Outline(alike, layers, lines, frozenset(in_use.values()))
 
 
 def _pieces(kernels: list[tuple[Kernel, int]]) -> tuple[Piece, ...]:
-    totals: dict[_Key, Counter[str]] = {}
+    totals: dict[_Key, list[int]] = {}
     for kernel, count in kernels:
         parts = leaves([kernel])
         main = max(reversed(parts), key=lambda part: part.work.gemm_flops)
@@ -83,12 +85,12 @@ def _pieces(kernels: list[tuple[Kernel, int]]) -> tuple[Piece, ...]:
                 line,
                 uncosted,
             )
-            total = totals.setdefault(key, Counter())
-            total["count"] += count
-            total["kernels"] += count * (part is main)
-            total["gemm_flops"] += 0 if uncosted else count * work.gemm_flops
-            total["flops"] += 0 if uncosted else count * work.flops
+            total = totals.setdefault(key, [0, 0, 0, 0])
+            total[0] += count
+            total[1] += count * (part is main)
+            total[2] += 0 if uncosted else count * work.gemm_flops
+            total[3] += 0 if uncosted else count * work.flops
     return tuple(
-        Piece(*key[:6], t["count"], t["kernels"], t["gemm_flops"], t["flops"], key[6])
-        for key, t in sorted(totals.items())
+        Piece(*key[:6], runs, wholes, gemm_flops, flops, key[6])
+        for key, (runs, wholes, gemm_flops, flops) in sorted(totals.items())
     )

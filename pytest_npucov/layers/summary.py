@@ -7,7 +7,7 @@ from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.classes import Classes
 from pytest_npucov.layers.families import FamilyBlock, families_of, find_blocks
 from pytest_npucov.layers.paths import fold_paths, path_order
-from pytest_npucov.layers.tree import lineage
+from pytest_npucov.layers.tree import parent
 from pytest_npucov.layers.weights import Weight, trace_weights
 from pytest_npucov.patterns.candidates import FusionCandidate, fusion_candidates
 
@@ -59,7 +59,11 @@ def _layers(graph: Graph, classes: Classes, blocks: list[FamilyBlock]) -> dict[s
     weights: dict[str, list[Weight]] = {}
     for weight in trace_weights(graph, leaves(graph.kernels)):
         weights.setdefault(weight.layer, []).append(weight)
-    paths = {path for layer in ("", *kernels, *weights) for path in lineage(layer)}
+    paths = {""}
+    for path in (*kernels, *weights):
+        while path not in paths:
+            paths.add(path)
+            path = parent(path)
     families, layers = families_of(blocks), {}
     for path in sorted(paths, key=lambda path: path_order(path) if path else ()):
         table, own = kernels.get(path, KernelTable([])).per_call, weights.get(path, ())

@@ -28,6 +28,7 @@ from pytest_npucov.manifest.schema import (
 )
 from pytest_npucov.npu.coverage import share
 from pytest_npucov.npu.placement import Placed
+from pytest_npucov.support.records import to_json
 
 _ANCHORING_KINDS = ("pack", "scatter", "sort", "scan", "fft", "unknown")
 
@@ -48,19 +49,20 @@ class _Works:
         index = self._by_identity.get(key)
         if index is None:
             data = _work_data(kernel)
-            index = self._by_content.setdefault(repr(data), len(self.records))
+            index = self._by_content.setdefault(to_json(data), len(self.records))
             self._by_identity[key] = index
             if index == len(self.records):
                 self.records.append(data)
         return index
 
-    def name(self, kernel: Kernel) -> str:
-        return self.records[self.index(kernel)].name
-
     def row(self, kernel: Kernel, dispatch: int | None) -> KernelData:
-        own = self.index(kernel), kernel.op, kernel.line, kernel.trips
-        parts = [PartData(self.index(p), p.op, p.line, p.trips) for p in leaves(kernel.parts)]
-        return KernelData(*own, kernel.layer, kernel.load_time, parts, kernel.device, dispatch)
+        row = KernelData(
+            self.index(kernel), kernel.op, kernel.line, kernel.trips, kernel.layer, kernel.load_time
+        )
+        row.device, row.dispatch = kernel.device, dispatch
+        for part in leaves(kernel.parts) if kernel.parts else ():
+            row.parts.append(PartData(self.index(part), part.op, part.line, part.trips))
+        return row
 
 
 def _is_quantised(work: Work) -> bool:
@@ -97,6 +99,7 @@ def describe_level(
     works, table = _Works(), KernelTable(graph.kernels)
     numbers: dict[Dispatch | None, int] = {each: n for n, each in enumerate(graph.all_dispatches)}
     rows, per_call = [works.row(k, numbers.get(k.dispatch)) for k in table], table.per_call
+    names = {k: works.records[row.work].name for k, row in zip(table, rows, strict=True)}
     state = [buffer.tensor.bytes for buffer in graph.state]
     by_entry = per_call.grouped(lambda kernel: kernel.entry)
     has_dispatches = bool(graph.dispatches or graph.load_time_dispatches)
@@ -122,7 +125,7 @@ def describe_level(
             UncostedData(k.op, k.line, k.layer, k.load_time, k.uncosted or "")
             for k in table.uncosted
         ],
-        kinds=_rank_kinds(per_call, works),
+        kinds=_rank_kinds(per_call, names),
         works=works.records,
         kernels=rows,
         fallback_reasons={
@@ -132,7 +135,7 @@ def describe_level(
         is_dispatched=graph.is_dispatched,
         transient_bytes=graph.transient_bytes,
         state_bytes=None if None in state else sum(filter(None, state)),
-        all_dispatches=_dispatches(graph, works),
+        all_dispatches=_dispatches(graph, names),
         transfers=[
             TransferData(t.line, t.source, t.destination, t.bytes, t.trips, t.load_time)
             for t in graph.transfers
@@ -141,20 +144,22 @@ def describe_level(
     )
 
 
-def _dispatches(graph: Graph, works: _Works) -> list[DispatchData]:
+def _dispatches(graph: Graph, names: Mapping[Kernel, str]) -> list[DispatchData]:
     if not graph.all_dispatches:
         return []
     whole = {part: at for at, kernel in enumerate(graph.kernels) for part in leaves([kernel])}
 
     def rank(part: Kernel) -> tuple[bool, int, bool, bool, int, str]:
         """The kernel that others are fused into comes first, whatever the order of the ops."""
-        work, name = part.work, works.name(graph.kernels[whole[part]])
+        work, name = part.work, names[graph.kernels[whole[part]]]
         anchors = work.reduced > 1 or work.kind in _ANCHORING_KINDS
         return work.is_free, -work.gemm_flops, not anchors, not work.flops, -work.bytes, name
 
     found = []
     for each in graph.all_dispatches:
-        parts = sorted((part for part in each.kernels if part in whole), key=rank)
+        parts = [part for part in each.kernels if part in whole]
+        if len(parts) > 1:
+            parts.sort(key=rank)
         known = each.bytes is not None
         found.append(
             DispatchData(
@@ -171,9 +176,10 @@ def _weights(graph: Graph) -> list[WeightData]:
     """Return the weights that a call reads, be it through load-time work."""
     layer_of: dict[Buffer, str] = {}
     for kernel in reversed(leaves(graph.kernels)):
-        if not kernel.load_time or any(buffer in layer_of for buffer in kernel.outputs):
+        if not kernel.load_time or not layer_of.keys().isdisjoint(kernel.outputs):
             for buffer in kernel.inputs:
-                layer_of[buffer] = min(layer_of.get(buffer, kernel.layer), kernel.layer)
+                if kernel.layer < layer_of.setdefault(buffer, kernel.layer):
+                    layer_of[buffer] = kernel.layer
     modules = modules_of(weight.name for weight in graph.weights)
     return [
         WeightData(w.name, modules.get(w.name, layer_of[w]), w.tensor.dtype, w.tensor.elements)
@@ -182,13 +188,13 @@ def _weights(graph: Graph) -> list[WeightData]:
     ]
 
 
-def _rank_kinds(table: KernelTable[Kernel], works: _Works) -> list[KindData]:
+def _rank_kinds(table: KernelTable[Kernel], names: Mapping[Kernel, str]) -> list[KindData]:
     """Return the kinds of kernel, and the shapes of each, with the most FLOPs first."""
     kinds, total, so_far = table.grouped(lambda kernel: kernel.work.kind), table.flops, 0
     ranked = []
     for kind, own in sorted(kinds.items(), key=lambda item: (-item[1].flops, item[0])):
         so_far += own.flops
-        alike = own.grouped(lambda kernel: works.name(kernel).partition(" ")[2])
+        alike = own.grouped(lambda kernel: names[kernel].partition(" ")[2])
         order = sorted(
             alike, key=lambda shape: (-alike[shape].flops, -alike[shape].executions, shape)
         )

@@ -1,6 +1,6 @@
 """A manifest's kernels as a kernel table, each joined with its work, its place and its time."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.manifest.schema import LevelData, Manifest, WorkData
@@ -8,8 +8,7 @@ from pytest_npucov.manifest.schema import LevelData, Manifest, WorkData
 NPU, HOST, LOAD_TIME = "NPU", "host", "load time"
 
 
-@dataclass(slots=True, eq=False)
-class StoredKernel:
+class StoredKernel(Struct, eq=False):
     """Times are simulated, for all its trips. They are None at a level that was not simulated."""
 
     work: WorkData
@@ -55,14 +54,14 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
     for kernel in level.kernels:
         work, layer, load_time = works[kernel.work], kernel.layer, kernel.load_time
         why = reasons.get(kernel.line, "unknown") if work.bytes is None else None
-        parts = [
-            StoredKernel(
-                works[part.work], part.op, part.line, part.trips, layer, load_time, why, []
+        row = StoredKernel(work, kernel.op, kernel.line, kernel.trips, layer, load_time, why, [])
+        row.device, row.dispatch = kernel.device, kernel.dispatch
+        for part in kernel.parts:
+            own = works[part.work]
+            row.parts.append(
+                StoredKernel(own, part.op, part.line, part.trips, layer, load_time, why, [])
             )
-            for part in kernel.parts
-        ]
-        own = kernel.op, kernel.line, kernel.trips, layer, load_time, why, parts
-        rows.append(StoredKernel(work, *own, kernel.device, kernel.dispatch))
+        rows.append(row)
     return KernelTable(rows)
 
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
@@ -32,13 +33,13 @@ _CACHED = 1 << 14
 _LONG = 400
 _PLAIN = r'[^][(){}<>"]'
 _ENTRY = rf'(?:[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
-_RUN = re.compile(rf"(,{_ENTRY})(?=,)(?:\1(?=,))*+")
+_LISTED = re.compile(f",{_ENTRY}")
+_RUN = re.compile(rf"(?:,{_ENTRY}(?=,))++")
 _RUN_MARK = "$$run"
 _INDENT = re.compile(r"\n\s*+")
 
 
-@dataclass(frozen=True, slots=True)
-class Statement:
+class Statement(NamedTuple):
     """A parsed statement. Its items still hold placeholders and the names of aliases."""
 
     result_sizes: tuple[int, ...]
@@ -68,12 +69,12 @@ def _parse_atom(text: str) -> Node:
 
 
 def _parse_by_runs(text: str) -> Statement:
-    """Parse a statement with a mark for each run of equal entries, and each entry only once."""
+    """Parse a statement with a mark for each run of entries, and equal entries only once."""
     runs: dict[str, tuple[Node, ...]] = {}
 
     def marked(run: re.Match[str]) -> str:
         mark = f"{_RUN_MARK}{len(runs)}"
-        runs[mark] = (parse_items(run[1]) * (len(run[0]) // len(run[1])))[1:]
+        runs[mark] = tuple(chain.from_iterable(map(parse_items, _LISTED.findall(run[0]))))[1:]
         return f", {mark}"
 
     def expanded(items: Sequence[Node]) -> tuple[Node, ...]:
@@ -87,7 +88,7 @@ def _parse_by_runs(text: str) -> Statement:
 
     results, equals, rest = _INDENT.sub(" ", text).partition("=")
     short: Statement = _parse_cached(results + equals + _RUN.sub(marked, rest), "statement")
-    statement = replace(short, items=expanded(short.items)) if runs else short
+    statement = short._replace(items=expanded(short.items)) if runs else short
     # A mark is left over if it stood where there are no items, such as in `dense<...>`.
     return _parse(text, "statement") if runs else statement
 

@@ -1,16 +1,16 @@
 """Ops, blocks and modules as the reader yields them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.locations import parts_of
 from pytest_npucov.mlir.syntax import Label, Node, String, unquote
 
 
-@dataclass(slots=True, eq=False)
-class Op:
+class Op(Struct, eq=False):
     form: Form
     names: list[str]
     """The value names in the order in which they are written, results first."""
@@ -66,8 +66,7 @@ class Op:
         return iter(()) if location is None else parts_of(location, self.labels, self.form.aliases)
 
 
-@dataclass(slots=True, eq=False)
-class Block:
+class Block(Struct, eq=False):
     label: Op | None
     """The `^name(arguments):` line, which an entry block may lack."""
     ops: list[Op]
@@ -113,8 +112,7 @@ class FoldedRegion(Sequence[list[Block]]):
         return Block(ops.pop(0) if has_label else None, ops)
 
 
-@dataclass(slots=True, eq=False)
-class Module:
+class Module(Struct, eq=False):
     file: str
     parts: list[list[Op]]
     """The top-level ops of each piece between `// -----` separators."""

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from pytest_npucov.graph.kernel import Buffer, Graph, is_constant, leaves
 from pytest_npucov.npu.launches import Launch
@@ -14,8 +15,7 @@ _MOST_STRIPED = 3
 """Over how many launches in a row an image may pass in stripes, counting the one that makes it."""
 
 
-@dataclass(slots=True)
-class _Span:
+class _Span(Struct):
     """The first and the last launch during which a buffer is live."""
 
     first: int

@@ -6,8 +6,9 @@ kept as a `Wiring`, which is quick to lay over the next layer.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.kinds import GROUP_OF
@@ -42,8 +43,7 @@ class _Reading(NamedTuple):
     shapes: "list[Wiring]"
 
 
-@dataclass(eq=False)
-class Wiring:
+class Wiring(Struct, eq=False):
     """How the kernels of a match are connected, listed from the result backwards."""
 
     pattern: Pattern
@@ -97,8 +97,10 @@ class Matcher:
         known: dict[tuple[object, ...], _Reading] = {}
         symbols, readings, producers = self._symbols, self._readings, self.producers
         for kernel in kernels:
-            key = (kernel.work, *[symbols.get(b) or self._source(b) for b in kernel.inputs])
-            reading = known.get(key)
+            parts: list[object] = [kernel.work]
+            for buffer in kernel.inputs:
+                parts.append(symbols.get(buffer) or self._source(buffer))
+            reading = known.get(key := tuple(parts))
             if reading is None:
                 reading = known[key] = self._read(kernel)
             readings[kernel] = reading

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import pytest
+from msgspec import Struct, field
 
 from pytest_npucov.guard.baselines.records import Key
 from pytest_npucov.guard.limits import broken_expectations, broken_limits
@@ -25,8 +25,7 @@ from pytest_npucov.support.records import to_json
 Request = pytest.FixtureRequest
 
 
-@dataclass
-class ModelChecks:
+class ModelChecks(Struct):
     project: Project
     name: str
     _reported: bool = False

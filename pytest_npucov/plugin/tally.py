@@ -1,14 +1,14 @@
 """What the reports of a model's checks and tests add up to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from pytest_npucov.report.diagnosis import headline, is_drift
 from pytest_npucov.report.outcome import Outcome, Verdict
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     outcome: Outcome
     ran: set[str] = field(default_factory=set)
     """The names of the checks that ran."""

@@ -6,6 +6,7 @@ part of the manifest; and the rest of the manifest, with the keys of its parts. 
 
 import functools
 import hashlib
+import io
 import os
 import re
 import zlib
@@ -17,8 +18,10 @@ from pathlib import Path
 import msgspec
 
 from pytest_npucov import __version__
+from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import unreadable, write_bytes
+from pytest_npucov.support.records import from_json
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".npucov.z"
@@ -31,7 +34,7 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "npucov")  # noqa: PTH111 - Path's raises without a home
 
 
-class LevelPart(msgspec.Struct):
+class LevelPart(msgspec.Struct, dict=True):
     """One level's part of a manifest, as the cache keeps it and as a worker sends it."""
 
     key: str | None
@@ -49,6 +52,10 @@ class LevelPart(msgspec.Struct):
     def decode(cls, data: bytes) -> "LevelPart":
         return msgspec.msgpack.decode(data, type=cls)
 
+    @functools.cached_property
+    def data(self) -> LevelData:
+        return from_json(self.level, LevelData)
+
 
 @dataclass
 class Cache:
@@ -64,6 +71,10 @@ class Cache:
             return None
         text = f"{__version__} {_own_code()} {settings!a}".encode()
         return hashlib.sha256(text + b"".join(map(self._digest, given))).hexdigest()
+
+    def has(self, key: str | None) -> bool:
+        """Return whether there is such an entry. It may yet turn out to be damaged."""
+        return key is not None and os.path.exists(folder() / f"{key}{_SUFFIX}")  # noqa: PTH110 - Path's raises in a closed folder
 
     def load(self, key: str | None) -> bytes | None:
         if key is None:
@@ -141,6 +152,6 @@ def _own_code() -> str:
     for parent, folders, names in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(names):
-            with suppress(OSError):
-                checksum = zlib.crc32(Path(parent, name).read_bytes(), checksum)
+            with suppress(OSError), io.FileIO(f"{parent}/{name}") as file:
+                checksum = zlib.crc32(file.readall(), checksum)
     return f"{checksum:x}"

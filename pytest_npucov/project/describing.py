@@ -35,6 +35,8 @@ def describe(
     with Progress(f"analysing {levels.settings.name}") as progress:
         for name, data in _describe_all(levels, names, parallel):
             parts[name] = LevelPart.decode(data)
+            if len(parts) < len(names):
+                parts[name].data  # noqa: B018 - decoded while the other levels are being read
             outlines[name] = from_json(parts[name].outline, Outline)
             progress.update(len(parts), len(names))
     simulated = parts[levels.coverage_level]
@@ -60,16 +62,19 @@ def _describe_all(
     levels: Levels, names: Sequence[str], parallel: bool
 ) -> Iterator[tuple[str, bytes]]:
     """Yield each level's part as soon as it is ready, so that decoding it overlaps the others."""
-    cached = {name: data for name in names if (data := levels.cached(name, _purpose(levels, name)))}
-    missing = [name for name in names if name not in cached]
+    purposes = {name: _purpose(levels, name, names[0]) for name in names}
+    missing = [name for name in names if not levels.is_cached(name, purposes[name])]
+    job = partial(_describe, levels, names[0])
     # Later levels take longer, so they start first.
     sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         levels.prepare()
-    with speed.side_by_side(partial(_describe, levels, in_worker=True), apart) as results:
-        yield from cached.items()
-        yield from ((name, _describe(levels, name)) for name in missing if name not in apart)
+    in_worker = partial(job, may_fork=speed.leaves_a_core(len(apart)))
+    with speed.side_by_side(in_worker, apart) as results:
+        for name in names:
+            if name not in apart:
+                yield name, levels.cached(name, purposes[name]) or job(name)
         failed = []
         for name, data in results:
             if data:
@@ -77,26 +82,29 @@ def _describe_all(
             else:
                 failed.append(name)
     # In order, so that the error which is told does not depend on which worker ended first.
-    yield from ((name, _describe(levels, name)) for name in missing if name in failed)
+    yield from ((name, job(name)) for name in missing if name in failed)
 
 
-def _purpose(levels: Levels, name: str) -> object:
+def _purpose(levels: Levels, name: str, first: str) -> object:
     """Return all that a level's part of the manifest depends on, besides its graph."""
     settings = levels.settings
     return (
-        (name, name == levels.coverage_level, shown(levels.files[name]), levels.classes),
-        (settings.npu_devices, bool(settings.lowered_only)),
+        (name, name == first, name == levels.coverage_level, shown(levels.files[name])),
+        (levels.classes, settings.npu_devices, bool(settings.lowered_only)),
         [(name, target.fingerprint) for name, target in levels.targets.items()],
     )
 
 
-def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
-    """Return a level's LevelPart, encoded. A worker forks once more, to simulate meanwhile."""
+def _describe(levels: Levels, first: str, name: str, may_fork: bool = False) -> bytes:
+    """Return the encoded LevelPart of the level `name`. `first` names the manifest's first level.
+
+    With `may_fork`, the level of coverage is simulated meanwhile by one more process.
+    """
     census, graph, used_others = levels.analysed(name, store=False)
     placements = {target: levels.placement(name, target) for target in levels.targets}
-    key = levels.key(name, _purpose(levels, name), used_others)
+    key = levels.key(name, _purpose(levels, name, first), used_others)
     is_simulated = name == levels.coverage_level
-    size = {name: levels.files[name].stat().st_size} if in_worker and is_simulated else {}
+    size = {name: levels.files[name].stat().st_size} if may_fork and is_simulated else {}
     with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(size)) as results:
         levels.store(name)
         summary = summarise(graph, levels.classes)
@@ -105,7 +113,8 @@ def _describe(levels: Levels, name: str, in_worker: bool = False) -> bytes:
         level.idle_npu_ops = [
             op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
         ]
-        part = LevelPart(key, to_json(level), to_json(outline(graph)), to_json(of_level(level)))
+        outlined = to_json(outline(graph, name == first))
+        part = LevelPart(key, to_json(level), outlined, to_json(of_level(level)))
         if is_simulated:
             part.notes = _device_notes(levels, level)
             part.targets = (dict(results).get(name) or _targets(levels, name)).decode()

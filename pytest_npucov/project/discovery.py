@@ -1,8 +1,9 @@
 """Finds a model's dumps, tells which level each is, and chooses the levels to guard."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from pytest_npucov.project.pipelines.iree import IREE, START
 from pytest_npucov.project.pipelines.loading import other_pipelines
@@ -17,8 +18,7 @@ _ByLevel = dict[str | None, list[Path]]
 """The files of each level, and under None those that no level claims."""
 
 
-@dataclass(frozen=True)
-class Dumps:
+class Dumps(Struct, frozen=True):
     files: dict[str, Path]
     """By level, in order."""
     notes: tuple[str, ...]
@@ -170,8 +170,7 @@ def _only(level: str, files: list[Path]) -> Path:
     return files[0]
 
 
-@dataclass(frozen=True)
-class Guarded:
+class Guarded(Struct, frozen=True):
     """The levels that are guarded, and the part that some of them play."""
 
     levels: tuple[str, ...]

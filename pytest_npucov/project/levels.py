@@ -114,6 +114,9 @@ class Levels:
         alone = self.cache.load(self.key(level, purpose, used_others=False))
         return alone or self.cache.load(self.key(level, purpose, used_others=True))
 
+    def is_cached(self, level: str, purpose: object) -> bool:
+        return any(self.cache.has(self.key(level, purpose, others)) for others in (False, True))
+
     def key(self, level: str, purpose: object, used_others: bool) -> str | None:
         """Return the cache key. Every setting that can change a graph must be named here."""
         settings, source = self.settings, self._source_file if used_others else None

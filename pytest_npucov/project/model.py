@@ -171,9 +171,11 @@ class Model:
 
     @cached_property
     def _manifest(self) -> Manifest:
-        text = self._json
+        rest, parts = self._parts
         with collector_paused():
-            return from_json(text, Manifest)
+            manifest = from_json(rest, Manifest)
+            manifest.levels = {name: part.data for name, part in parts.items()}
+        return manifest
 
 
 def manifest_of(model: Model) -> Manifest:

@@ -1,9 +1,9 @@
 """Tells a cause once, however many models it touched."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel_name import KernelName
@@ -11,8 +11,7 @@ from pytest_npucov.guard.findings import OP_COUNT, UNCOSTED, Finding, KernelChan
 from pytest_npucov.report.review import ModelChange
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(Struct, frozen=True):
     """A cause in one model."""
 
     model: str
@@ -21,8 +20,7 @@ class Hit:
     """The finding's simulated time as a share of the model's old latency; 0 if that is unknown."""
 
 
-@dataclass(frozen=True)
-class SharedCause:
+class SharedCause(Struct, frozen=True):
     """One cause in each model that it touched, the costliest first."""
 
     hits: list[Hit]

@@ -1,9 +1,10 @@
 """The report formats that pytest and the command line share."""
 
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import unwritable, write_text
@@ -30,8 +31,7 @@ def render(format_: str, run: "Run") -> str:
     return text
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(Struct, frozen=True):
     format: str
     path: Path | None
     """It is None for a report that goes to the terminal."""

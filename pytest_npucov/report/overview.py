@@ -3,7 +3,9 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_npucov.guard.findings import Diagnosis, Finding
 from pytest_npucov.report import diagnosis as words
@@ -15,8 +17,7 @@ from pytest_npucov.support.figures import counted
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
 
 
-@dataclass(frozen=True)
-class FindingText:
+class FindingText(Struct, frozen=True):
     """A finding in words."""
 
     title: str
@@ -26,8 +27,7 @@ class FindingText:
     place: str
 
 
-@dataclass(frozen=True)
-class Story:
+class Story(Struct, frozen=True):
     """Why a model failed, or how it differs from its baseline."""
 
     name: str

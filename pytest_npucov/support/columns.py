@@ -10,7 +10,7 @@ Nothing here knows a class's fields, so a class can gain one without a change to
 """
 
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import chain, count, islice, repeat
@@ -61,10 +61,13 @@ class _Writer:
     def __init__(self) -> None:
         self.waiting: deque[tuple[Any, list[Any]]] = deque()
         """Dataclasses that have a number, in its order, and whose fields are not stored yet."""
-        self._numbers = {id(None): 0}
+        self._numbers: dict[Any, int] = defaultdict(count(1).__next__, {None: 0})
 
     def column(self, values: Sequence[Any]) -> _Column:
         kinds = set(map(type, values))
+        if kinds == {str} and len(texts := list(dict.fromkeys(values))) < len(values):
+            places = dict(zip(texts, count()))
+            return "shared", list(map(places.get, values)), ("plain", texts)
         if kinds <= _PLAIN:
             return "plain", values
         if len(real := kinds - {NoneType}) == 1 and is_dataclass(kind := real.pop()):
@@ -80,13 +83,14 @@ class _Writer:
             return "shared", list(map(position.get, ids)), self.column(list(distinct.values()))
         return self._containers(kinds.pop(), values)
 
-    def _numbered(self, kind: Any, values: Sequence[Any]) -> list[int | None]:
-        numbers, ids = self._numbers, list(map(id, values))
-        if not all(map(numbers.__contains__, ids)):
-            new = {key: value for key, value in zip(ids, values, strict=True) if key not in numbers}
-            numbers.update(zip(new, count(len(numbers))))
-            self.waiting.append((kind, list(new.values())))
-        return list(map(numbers.get, ids))
+    def _numbered(self, kind: Any, values: Sequence[Any]) -> list[int]:
+        if kind.__hash__ is not object.__hash__:
+            raise TypeError(f"cannot store a {kind.__name__}, which is not compared by identity")
+        numbers, before = self._numbers, len(self._numbers)
+        found = list(map(numbers.__getitem__, values))  # one that is new gets the next number
+        if new := list(islice(reversed(numbers), len(numbers) - before)):
+            self.waiting.append((kind, new[::-1]))
+        return found
 
     def _containers(self, kind: type, values: Sequence[Any]) -> _Column:
         if hasattr(kind, "_fields"):

@@ -4,6 +4,7 @@ Two stand elsewhere. pyproject.toml lists the imports inside functions, each wit
 plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
 """
 
+import functools
 import gc
 import io
 import os
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.support.records import to_json
 
@@ -32,6 +33,20 @@ class LateModule:
         value = getattr(import_module(self._name), attribute)
         setattr(self, attribute, value)
         return value
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    cached_property = functools.cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """The standard one, without the lock that Python 3.11 takes at each first use."""
+
+        def __get__(self, instance: object, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
 
 
 _processes, _connections = LateModule("multiprocessing"), LateModule("multiprocessing.connection")
@@ -96,6 +111,11 @@ def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
     method = _start_method()
     large = [name for name in sizes if method and sizes[name] > _WORTH_A_PROCESS_BYTES[method]]
     return large if method == "fork" or len(large) > 1 else []
+
+
+def leaves_a_core(workers: int) -> bool:
+    """Return whether so many workers leave a core idle. If not, one more process only costs."""
+    return workers < _cores()
 
 
 @contextmanager

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import to_builtins
+from msgspec import Struct, field, to_builtins
 
 from pytest_npucov.guard.baselines.records import (
     CHECKS,
@@ -28,8 +27,7 @@ SNAPSHOTS = "snapshots"
 """The folder, among a model's baselines, of what its own tests store."""
 
 
-@dataclass
-class Stored:
+class Stored(Struct):
     """What a model's folder of baselines holds."""
 
     folder: Path
@@ -72,6 +70,7 @@ def key_of(file_name: str) -> Key | None:
 
 
 _LINE_WIDTH = 240
+_flat = json.JSONEncoder(sort_keys=True).encode
 
 
 def baseline_text(document: object) -> str:
@@ -80,12 +79,12 @@ def baseline_text(document: object) -> str:
 
 
 def _pretty(value: object, indent: int, used: int) -> str:
-    flat = json.dumps(value, sort_keys=True)
     if not value or not isinstance(value, dict | list):
-        return flat
+        return _flat(value)
     # The outer tables always open up, so that one count that changes is one line that changes.
     is_inner = isinstance(value, list) or indent >= 6
     is_count = isinstance(value, dict) and isinstance(value.get("count"), int)
+    flat = _flat(value) if is_count or is_inner else ""
     if is_count or (is_inner and indent + used + len(flat) <= _LINE_WIDTH):
         return flat
     pad = " " * (indent + 2)
@@ -95,7 +94,7 @@ def _pretty(value: object, indent: int, used: int) -> str:
             + ",\n".join(pad + _pretty(item, indent + 2, 0) for item in value)
             + f"\n{pad[2:]}]"
         )
-    keys = [(f"{json.dumps(key)}: ", value[key]) for key in sorted(value)]
+    keys = [(f"{_flat(key)}: ", value[key]) for key in sorted(value)]
     lines = [pad + key + _pretty(item, indent + 2, len(key)) for key, item in keys]
     return "{\n" + ",\n".join(lines) + f"\n{pad[2:]}}}"
 

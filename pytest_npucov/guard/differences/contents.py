@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
@@ -62,8 +63,7 @@ class WeightItem(NamedTuple):
         return self._replace(name="")
 
 
-@dataclass
-class Contents:
+class Contents(Struct):
     kernels: Counter[Item] = field(default_factory=Counter)
     dispatches: Counter[DispatchItem] = field(default_factory=Counter)
     weights: Counter[WeightItem] = field(default_factory=Counter)

@@ -1,7 +1,8 @@
 """A figure that differs, and the one way in which the policy judges any such figure."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from pytest_npucov.guard.baselines.records import Key
 from pytest_npucov.guard.differences.areas import Number, Spread
@@ -27,8 +28,7 @@ class Subject(NamedTuple):
     """It is one kind's share of a total, or a figure of load time."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     subject: Subject
     old: Number | None
     new: Number | None

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from fractions import Fraction
+
+from msgspec import Struct
 
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.baselines.records import (
@@ -67,8 +68,7 @@ def find_changes(difference: Difference, policy: Policy) -> list[Change]:
     return changes + target_changes(difference, policy)
 
 
-@dataclass(frozen=True)
-class _LevelJudge:
+class _LevelJudge(Struct, frozen=True):
     """Judges one level of the census, the kernels or the layers."""
 
     difference: Difference

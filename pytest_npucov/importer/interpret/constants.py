@@ -51,7 +51,7 @@ def name_of(op: Op, content: Node | None) -> str:
 
 
 def constant_value(walker: Walker, op: Op, type_: Node | None) -> Value:
-    content, tensor = _content(op), tensor_of(type_)
+    content, tensor = walker.once(_content, op), tensor_of(type_)
     if tensor is None:  # a scalar, or a shape as TOSA writes one
         return walker.value(Facts(None, number_of(content, str(type_))))
     name, number = name_of(op, content), number_of(content, tensor.dtype)

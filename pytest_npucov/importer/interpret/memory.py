@@ -1,16 +1,17 @@
 """Device memory at the `stream` level, where a tensor is only an offset and a size."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel import Buffer
 
 _START, _END = attrgetter("start"), attrgetter("end")
 
 
-class Extent(NamedTuple):
+class Extent(Struct, frozen=True):
     """A range of bytes, and the buffer that was last written there."""
 
     start: int
@@ -22,8 +23,7 @@ class Extent(NamedTuple):
         return self.end - self.start
 
 
-@dataclass(eq=False)
-class Resource:
+class Resource(Struct, eq=False):
     """A `stream` resource. It holds many tensors, and its space is used again and again."""
 
     lifetime: str = ""
@@ -34,7 +34,7 @@ class Resource:
     """In order of their addresses, with no overlap."""
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """An address in a resource. The offset is None if it is known only at run time."""
 
     memory: Resource
@@ -51,9 +51,9 @@ class Place(NamedTuple):
         first, last = self._overlap(start, end)
         new = [Extent(start, end, buffer)]
         if first < last and extents[first].start < start:
-            new.insert(0, extents[first]._replace(end=start))
+            new.insert(0, replace(extents[first], end=start))
         if first < last and extents[last - 1].end > end:
-            new.append(extents[last - 1]._replace(start=end))
+            new.append(replace(extents[last - 1], start=end))
         extents[first:last] = new
 
     def read(self, size: int | None) -> list[Extent]:
@@ -64,7 +64,7 @@ class Place(NamedTuple):
             return extents[:] if is_sole else []
         start, end = self.offset, self.offset + (size or 1)
         first, last = self._overlap(start, end)
-        return [Extent(max(a, start), min(b, end), held) for a, b, held in extents[first:last]]
+        return [Extent(max(e.start, start), min(e.end, end), e.buffer) for e in extents[first:last]]
 
     def copy_to(self, target: "Place", size: int | None) -> None:
         """Make the same buffers lie at `target` too."""

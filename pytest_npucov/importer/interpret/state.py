@@ -1,6 +1,6 @@
 """Loads and stores of globals. A mutable global that calls write is state, and no weight."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor
@@ -58,7 +58,7 @@ def _hold_state(walker: Walker, memory: Resource, name: str) -> None:
             buffer = Buffer(tensor, "state", old.name or name)
             walker.graph.state.append(buffer)
             walker.untyped.update([buffer] if tensor.dtype == "i8" else [])
-        memory.extents.append(extent._replace(buffer=buffer))
+        memory.extents.append(replace(extent, buffer=buffer))
 
 
 def _bytes(size: int | None) -> Buffer:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from pytest_npucov.importer.toolkit.printed.affinities import device_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.syntax import Node, String, items_of
+from pytest_npucov.support.speed import cached_property
 
 Scope = tuple[str, ...]
 
@@ -68,20 +68,20 @@ class Symbols:
 
     def _collect(self, ops: Sequence[Op], scope: Scope, in_executable: bool) -> None:
         for op in ops:
-            name = op.symbol_name or ""
-            if op.name in _CONTAINERS or _wraps_functions(op):
+            name, kind = op.symbol_name or "", op.name
+            if kind in _CONTAINERS or _wraps_functions(op):
                 self.default_device = self.default_device or device_of(op, _DEFAULT_DEVICE)
                 # An executable's inner module and variants are transparent to a dispatch.
                 inner = scope if in_executable else (*scope, name or f"#{op.line}")
                 for region in op.regions[:1]:
-                    self._collect(region[0].ops, inner, in_executable or op.name in _EXECUTABLES)
-            elif op.name in _FUNCTIONS:
+                    self._collect(region[0].ops, inner, in_executable or kind in _EXECUTABLES)
+            elif kind in _FUNCTIONS:
                 self.functions[*scope, name] = Function(op, name, scope, in_executable)
-            elif op.name in _GLOBALS:
+            elif kind in _GLOBALS:
                 self.globals[*scope, name] = op
-            elif op.name == "util.initializer":
+            elif kind == "util.initializer":
                 self.initializers.append(Function(op, "", scope, False))
-            elif op.name.endswith("executable.export"):
+            elif kind.endswith("executable.export"):
                 alias = items_of(op.form.attributes.get("as"), "(") or ()
                 public = alias[0].text if alias and isinstance(alias[0], String) else name
                 self.exports[*scope, public] = op.symbols[0] if op.symbols else name
@@ -101,12 +101,13 @@ class Symbols:
     @property
     def devices(self) -> list[str]:
         """Return the names of the globals that are devices."""
-        return [
-            path[-1]
-            for path, op in self.globals.items()
-            if "!hal.device" in (op.form.attributes.get("type"), *op.form.items[-2:])
-            or any(getattr(item, "name", "").startswith("#hal.device.") for item in op.form.items)
-        ]
+        forms = {
+            form
+            for form in {op.form for op in self.globals.values()}
+            if "!hal.device" in (form.attributes.get("type"), *form.items[-2:])
+            or any(getattr(item, "name", "").startswith("#hal.device.") for item in form.items)
+        }
+        return [path[-1] for path, op in self.globals.items() if op.form in forms]
 
     @cached_property
     def written(self) -> set[str]:
@@ -144,7 +145,7 @@ class Symbols:
 
 def _wraps_functions(op: Op) -> bool:
     """Return whether an op of any dialect holds modules or functions, as a module does."""
-    if op.name in DEFINITIONS or "executable" in op.name or len(op.regions) != 1:
+    if len(op.regions) != 1 or op.name in DEFINITIONS or "executable" in op.name:
         return False
     inside = [each.name for block in op.regions[0][:1] for each in block.ops]
     return not {*_FUNCTIONS, "builtin.module"}.isdisjoint(inside)

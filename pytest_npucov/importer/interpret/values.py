@@ -1,8 +1,9 @@
 """What a walk keeps for each value and for each call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from pytest_npucov.graph.dispatch import Dispatch, Transfer
 from pytest_npucov.graph.kernel import Buffer, Kernel
@@ -13,8 +14,7 @@ from pytest_npucov.importer.toolkit.facts import Content, Facts
 from pytest_npucov.mlir.ir import Op
 
 
-@dataclass(slots=True, eq=False)
-class Value:
+class Value(Struct, eq=False):
     facts: Facts
     key: int
     """A number that stands for the facts, and is quicker to hash."""
@@ -49,8 +49,7 @@ class Value:
 Names: TypeAlias = dict[str, Value]
 
 
-@dataclass(frozen=True, eq=False)
-class External:
+class External(Struct, frozen=True, eq=False):
     """An op that runs an external kernel which a table describes, with its types."""
 
     op: Op
@@ -60,16 +59,14 @@ class External:
     """The names of the weights that it is given."""
 
 
-@dataclass(slots=True, eq=False)
-class Allocation:
+class Allocation(Struct, eq=False):
     """A transient resource that a call allocates."""
 
     size: int | None
     trips: int
 
 
-@dataclass(eq=False)
-class Frame:
+class Frame(Struct, eq=False):
     """One walk of a function's body. Its counts are for one run until the whole walk ends."""
 
     scope: Scope

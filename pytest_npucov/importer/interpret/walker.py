@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
 from pytest_npucov.graph.dispatch import Dispatch
@@ -124,7 +125,7 @@ class Walker:
         return buffer
 
     def operands(self, op: Op, names: Names) -> list[Value]:
-        return [names.get(name, self.unknown) for name in op.operands]
+        return list(map(names.get, op.operands, repeat(self.unknown)))
 
     def once(self, question: Callable[[Op], _Answer], op: Op) -> _Answer:
         """Return the answer to a question about an op, asking it only once for each form."""
@@ -146,6 +147,9 @@ class Walker:
 
     def define(self, op: Op, names: Names, values: Sequence[Value] = ()) -> None:
         """Bind the op's results. Those that `values` lacks get their declared types."""
+        if values and op.form.result_sizes == (1,):
+            names[op.names[0]] = values[0]
+            return
         if len(values) < op.form.result_count:
             values = [*values, *map(self.opaque, Site(op, (), ()).results[len(values) :])]
         for at, name in enumerate(op.results):
@@ -188,10 +192,10 @@ class Walker:
             handler = handlers.get(op.form)
             if handler is None:
                 handler = handlers[op.form] = self._find(self, op)
-            if isinstance(handler, Value):
-                names[op.names[0]] = handler
-            else:
+            if callable(handler):
                 handler(self, op, names)
+            else:
+                names[op.names[0]] = handler
         return self.operands(ops[-1], names) if ops else []
 
     def walked_ops(self) -> set[str]:
@@ -277,7 +281,10 @@ class Walker:
         kernel = self.emit(work, op, inputs, effect.lowered)
         outputs, device = kernel.outputs, kernel.device
         if not device:
-            device = kernel.device = next((value.device for value in values if value.device), "")
+            for value in values:
+                if value.device:
+                    device = kernel.device = value.device
+                    break
         if effect.writes:
             for at, buffer in zip(effect.writes, outputs, strict=False):
                 self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)

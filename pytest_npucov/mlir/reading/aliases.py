@@ -98,10 +98,14 @@ class Filler:
         self.alias_characters = self.deepest = 0
 
     def fill(self, items: Sequence[Node], depth: int = 0) -> tuple[Node, ...]:
-        self._reach(depth)
+        if depth > self.deepest:
+            self._reach(depth)
         filled: list[Node] = []
         for item in items:
             if isinstance(item, str):
+                if item[0] not in "§%@#!":
+                    filled.append(item)
+                    continue
                 if item == "§":
                     item = next(self._atoms)
                 if item == "%":

@@ -7,7 +7,8 @@ it can, which is several times quicker than a choice of them.
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pytest_npucov.mlir.syntax import MASK, STRING, BadSyntax
 from pytest_npucov.support.errors import NpucovError, printable
@@ -30,8 +31,7 @@ _BATCH_CHARACTERS = 1 << 16
 _EXCERPT_WIDTH = 90
 
 
-@dataclass(frozen=True, slots=True)
-class Lifted:
+class Lifted(Struct, frozen=True):
     """`text` has `%` for each of `values` and `@` for each of `labels`, on the same lines."""
 
     text: str

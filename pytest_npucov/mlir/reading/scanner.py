@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.reading import limits
@@ -24,8 +25,7 @@ _WINDOW_LINES = 1 << 12
 _WINDOW = re.compile(rf"(?:.*+\n){{0,{_WINDOW_LINES}}}+")
 
 
-@dataclass(slots=True, eq=False)
-class Segment:
+class Segment(Struct, eq=False):
     """A distinct piece of text between two boundaries, without the braces of its regions."""
 
     kind: Kind

@@ -110,8 +110,10 @@ def without_starting_values(kernels: Sequence[Kernel], kept: set[Buffer | None])
 
     These are the fills whose result is no kernel's input, and is not among `kept`.
     """
-    read = kept.union([buffer for kernel in kernels for buffer in kernel.inputs])
-    return [k for k in kernels if k.work.kind != "fill" or k.lowered or read & set(k.outputs)]
+    read = kept.union(*[kernel.inputs for kernel in kernels])
+    return [
+        k for k in kernels if k.work.kind != "fill" or k.lowered or not read.isdisjoint(k.outputs)
+    ]
 
 
 def _count_reads(body: Body) -> None:

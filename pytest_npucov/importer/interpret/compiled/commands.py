@@ -118,9 +118,10 @@ def _commands(walker: Walker, op: Op, names: Names) -> None:
     """
     here = walker.device or walker.symbols.default_device
     for first, second in pairwise(op.regions[0][0].ops if op.regions else ()):
-        if (first.name, second.name) == ("stream.cmd.invalidate", "stream.cmd.copy"):
+        pair = first.form.name, second.form.name
+        if pair == ("stream.cmd.invalidate", "stream.cmd.copy"):
             walker.ways[second] = device_of(first, "from", "source_affinity") or here, here
-        elif (first.name, second.name) == ("stream.cmd.copy", "stream.cmd.flush"):
+        elif pair == ("stream.cmd.copy", "stream.cmd.flush"):
             source = walker.ways.get(first, (here,))[0]
             walker.ways[first] = source, device_of(second, "to", "source_affinity") or here
     group(walker, op, names)

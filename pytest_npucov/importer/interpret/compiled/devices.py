@@ -6,7 +6,8 @@ or a barrier puts its result on the device that it names.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pytest_npucov.graph.dispatch import Transfer
 from pytest_npucov.graph.kernel import Buffer, Graph

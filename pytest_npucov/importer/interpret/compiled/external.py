@@ -8,8 +8,9 @@ its place, on this level's buffers.
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor

@@ -6,15 +6,15 @@ them, and for each launch only the few ops that compute the offsets are walked.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from pytest_npucov.mlir.ir import FoldedRegion, Op
 
 _PASSING_ON = ("util.assume.int", "arith.index_castui", "arith.index_cast", "arith.extui")
 
 
-@dataclass(eq=False)
-class Offsets:
+class Offsets(Struct, eq=False):
     sources: dict[str, str] = field(default_factory=dict)
     """For each offset, the value that it is a copy of: mostly an argument or a constant."""
     ops: list[Op] = field(default_factory=list)

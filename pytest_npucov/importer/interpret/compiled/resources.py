@@ -1,7 +1,8 @@
 """Allocates `stream` resources, and follows tensors into and out of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor, bits_of

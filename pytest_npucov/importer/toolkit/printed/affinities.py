@@ -10,7 +10,10 @@ _AFFINITIES = ("#hal.device.affinity", "#hal.device.promise")
 def device_of(op: Op, *attributes: str) -> str:
     """Return the device that the first of these attributes names, or "" if none names just one."""
     written = op.form.attributes
-    return next(filter(None, (_device(op, written.get(name)) for name in attributes)), "")
+    for name in attributes:
+        if name in written and (device := _device(op, written[name])):
+            return device
+    return ""
 
 
 def running_device(op: Op) -> str:
