@@ -2,7 +2,7 @@
 
 import math
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 QUANTISED_DTYPES = frozenset({"i4", "ui4", "i8", "ui8", "i16", "ui16"})
@@ -74,10 +74,7 @@ class Tensor(NamedTuple):
     @property
     def bytes(self) -> int | None:
         """Booleans take a byte each; other narrow types are packed."""
-        elements, bits = self.elements, bits_of(self.dtype)
-        if elements is None or bits is None:
-            return None
-        return elements if bits == 1 else -(-elements * bits // 8)
+        return _bytes(self)
 
     @property
     def is_float(self) -> bool:
@@ -85,6 +82,14 @@ class Tensor(NamedTuple):
 
     def __str__(self) -> str:
         return f"{spell_shape(self.shape)}x{self.dtype}" if self.shape != () else self.dtype
+
+
+@lru_cache(maxsize=4096)
+def _bytes(tensor: Tensor) -> int | None:
+    elements, bits = tensor.elements, bits_of(tensor.dtype)
+    if elements is None or bits is None:
+        return None
+    return elements if bits == 1 else -(-elements * bits // 8)
 
 
 _Notes = tuple[str, Quantisation | None]

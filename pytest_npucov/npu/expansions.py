@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from pytest_npucov.npu.simulate import Simulation
 
 _CONVERTING_KINDS = ("cast", "elementwise", "dequantize")
 _LOOKUPS = ("embedding", "gather")
+_NONE = frozenset[Buffer]()
 
 
 class Expansion(Struct, frozen=True):
@@ -106,16 +108,20 @@ def _derive(kernels: Iterable[Kernel]) -> dict[Buffer, _Derived]:
     fixed: dict[Buffer, frozenset[Buffer]] = {}  # the weights in each result that no call changes
     for kernel in kernels:
         inputs = kernel.inputs
-        if kernel.work.gemms or not all(b in fixed or is_constant(b) for b in inputs):
+        if kernel.work.gemms or not all(map(is_constant, filterfalse(fixed.__contains__, inputs))):
             continue
-        own = [buffer for buffer in inputs if buffer.producer is None]
-        stored = frozenset(buffer for buffer in own if buffer.role == "weight")
-        sources = stored.union(*[fixed[buffer] for buffer in inputs if buffer in fixed])
-        fixed.update(dict.fromkeys(kernel.outputs, sources))
-        before = [derived[buffer] for buffer in inputs if buffer in derived]
-        before += [_Derived(b, sources, False) for b in own if _is_quantised(b)]
-        if before:
-            main = max(before, key=lambda each: _size(each.weight))
+        sources, before, own = _NONE, [], []
+        for buffer in inputs:
+            if buffer in fixed:
+                sources = sources | fixed[buffer] if sources else fixed[buffer]
+                before += [derived[buffer]] if buffer in derived else []
+            elif buffer.producer is None and buffer.role == "weight":
+                sources |= {buffer}
+                own += [_Derived(buffer, sources, False)] if _is_quantised(buffer) else []
+        for buffer in kernel.outputs:
+            fixed[buffer] = sources
+        if before := before + own:
+            main = max(before, key=lambda each: _size(each.weight)) if before[1:] else before[0]
             converts = main.is_converted or kernel.work.kind in _CONVERTING_KINDS
             derived.update(dict.fromkeys(kernel.outputs, _Derived(main.weight, sources, converts)))
     return derived

@@ -64,6 +64,8 @@ class Place(Struct, frozen=True):
             return extents[:] if is_sole else []
         start, end = self.offset, self.offset + (size or 1)
         first, last = self._overlap(start, end)
+        if last - first == 1 and start <= extents[first].start and extents[first].end <= end:
+            return extents[first:last]
         return [Extent(max(e.start, start), min(e.end, end), e.buffer) for e in extents[first:last]]
 
     def copy_to(self, target: "Place", size: int | None) -> None:

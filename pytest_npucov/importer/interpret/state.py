@@ -11,7 +11,6 @@ from pytest_npucov.importer.interpret.symbols import Scope, has_keyword
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
-from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Node, is_type
 
@@ -25,18 +24,26 @@ def _declared(walker: Walker, op: Op) -> tuple[Scope, Op] | None:
 
 def _type(declaration: Op, op: Op) -> Node | None:
     types = [declaration.form.attributes.get("type"), *op.form.result_types, *op.form.items[-1:]]
-    return next((type_ for type_ in types if type_ and is_type(type_)), None)
+    return next(filter(is_type, filter(None, types)), None)
+
+
+def _is_mutable(declaration: Op) -> bool:
+    return has_keyword(declaration, "mutable")
 
 
 def _as_state(walker: Walker, op: Op, path: Scope, declaration: Op) -> Value | None:
     """Return what a global holds when a call starts, if it is state. Earlier calls wrote that."""
     if walker.load_time or path in walker.state:
         return walker.state.get(path)
-    initial, tensor = walker.globals.get(path), tensor_of(_type(declaration, op))
+    initial = walker.globals.get(path)
     if walker.once(resources.lifetime_of, op) == "variable":
         value = initial if initial and initial.place else resources.allocated(walker, "variable")
         _hold_state(walker, value.place.memory if value.place else Resource(), path[-1])
-    elif tensor and has_keyword(declaration, "mutable") and path[-1] in walker.symbols.written:
+    elif (
+        walker.once(_is_mutable, declaration)
+        and (tensor := tensor_of(_type(declaration, op)))
+        and path[-1] in walker.symbols.written
+    ):
         value = walker.value(Facts(tensor), Buffer(tensor, "state", path[-1]))
         walker.graph.state += value.buffers
         walker.preloaded += initial.buffers if initial else ()
@@ -80,9 +87,9 @@ def _load(walker: Walker, op: Op, names: Names) -> None:
     else:
         value = held
     is_variable = op.name == "memref.get_global" and not has_keyword(declaration, "constant")
-    if is_variable or has_keyword(declaration, "mutable"):
+    if is_variable or walker.once(_is_mutable, declaration):
         # An earlier call may have left other content there, and other sizes.
-        value = walker.alias(value, Facts(next(iter(Site(op, (), ()).results), None)))
+        value = walker.alias(value, Facts(next(iter(walker.declared_results(op)), None)))
     walker.define(op, names, [value])
 
 

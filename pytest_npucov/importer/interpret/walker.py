@@ -33,6 +33,10 @@ Handler: TypeAlias = Callable[["Walker", Op, Names], object]
 """Walks one op. Unlike a rule it may look beyond the op: into regions, callees and globals."""
 
 
+def _declared_results(op: Op) -> tuple[Tensor | None, ...]:
+    return Site(op, (), ()).results
+
+
 class Walker:
     def __init__(self, module: Module, find: Callable[["Walker", Op], Handler | Value]) -> None:
         """`find` gives the handler for all ops of one form, or their value if it is constant."""
@@ -129,10 +133,11 @@ class Walker:
 
     def once(self, question: Callable[[Op], _Answer], op: Op) -> _Answer:
         """Return the answer to a question about an op, asking it only once for each form."""
-        key = (question, op.form)
-        if key not in self._answers:
-            self._answers[key] = question(op)
-        answer: _Answer = self._answers[key]
+        answer: _Answer
+        try:
+            answer = self._answers[question, op.form]
+        except KeyError:
+            answer = self._answers[question, op.form] = question(op)
         return answer
 
     def named(self, order: Order, op: Op, names: Names) -> dict[str, Value]:
@@ -145,13 +150,17 @@ class Walker:
         facts = tuple([value.facts for value in self.operands(op, names)])
         return Site(op, facts, tuple(op.operands))
 
+    def declared_results(self, op: Op) -> tuple[Tensor | None, ...]:
+        """Return the results as the op declares them, with None for one that is no tensor."""
+        return self.once(_declared_results, op)
+
     def define(self, op: Op, names: Names, values: Sequence[Value] = ()) -> None:
         """Bind the op's results. Those that `values` lacks get their declared types."""
         if values and op.form.result_sizes == (1,):
             names[op.names[0]] = values[0]
             return
         if len(values) < op.form.result_count:
-            values = [*values, *map(self.opaque, Site(op, (), ()).results[len(values) :])]
+            values = [*values, *map(self.opaque, self.declared_results(op)[len(values) :])]
         for at, name in enumerate(op.results):
             names[name] = value = values[at]
             if name.endswith("#0"):

@@ -6,6 +6,7 @@ body's kernels, and puts the real buffers in place of the stand-ins.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Tensor
@@ -22,6 +23,8 @@ from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, tensor_of
 from pytest_npucov.mlir.ir import Op
 
+_PLACE = attrgetter("place")
+
 
 def body_of(
     walker: Walker, function: Function, passed: Sequence[Value]
@@ -32,7 +35,7 @@ def body_of(
     """
     known = [walker.value(Facts(v.facts.tensor)) if v.facts.tensor else v for v in passed]
     offsets: dict[str, int | None] = {}
-    if any(value.place for value in passed):
+    if any(map(_PLACE, passed)):
         known, offsets = _without_offsets(walker, function, known)
     key = (function.op, *[value.key for value in known])
     body = walker.bodies.get(key)
@@ -42,7 +45,7 @@ def body_of(
     for port in body.ports.values():
         value = passed[port.argument] if port.argument < len(passed) else walker.unknown
         place = value.place and value.place.shifted(offsets.get(port.offset) if port.offset else 0)
-        given[port] = Value(value.facts, value.key, place=place) if place else value
+        given[port] = Value(value.facts, value.key, None, (), place) if place else value
     return body, given
 
 
@@ -54,11 +57,13 @@ def _without_offsets(
     if found is None:
         ops = [op for block in function.op.regions[0] for op in block.ops]
         found = walker.offsets[function.op] = Offsets.of(ops)
-    names = {name: value for (name, _), value in zip(function.arguments, passed, strict=False)}
-    rest = [value if name in found.needed else walker.unknown for name, value in names.items()]
-    for name, value in names.items():
-        if (number := value.integer) and number < 0:  # 32 bits without a sign are printed with one
-            names[name] = walker.value(Facts(None, number % (1 << 32)))
+    names, rest = {}, []
+    for (name, _), value in zip(function.arguments, passed, strict=False):
+        rest.append(value if name in found.needed else walker.unknown)
+        number = value.facts.const
+        if isinstance(number, int) and number < 0:  # 32 bits without a sign are printed with one
+            value = walker.value(Facts(None, number % (1 << 32)))
+        names[name] = value
     walker.run(found.ops, names)
     return rest, {k: names.get(name, walker.unknown).integer for k, name in found.sources.items()}
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from operator import attrgetter
+from typing import Any
 
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Kernel
@@ -22,7 +23,6 @@ from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Facts
 from pytest_npucov.importer.toolkit.printed import operands
-from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group
 
@@ -36,26 +36,32 @@ def launched(walker: Walker, op: Op) -> Iterator[Dispatch]:
     Unless its reads or writes are set, they are worked out from its kernels when the walk ends.
     """
     outer = walker.dispatch
-    dispatch = outer or Dispatch(op.line, walker.device, walker.trips, walker.load_time)
-    if outer is None and not walker.rehearsing:
-        dispatch.entry = walker.entry
-        walker.graph.all_dispatches.append(dispatch)
-        walker.frame.repeated.append(dispatch)
-    walker.dispatch = dispatch
-    yield dispatch
+    yield _begin(walker, op)
     walker.dispatch = outer
+
+
+def _begin(walker: Walker, op: Op) -> Dispatch:
+    """Return the dispatch that is being walked, which is a new one if there was none."""
+    if walker.dispatch is None:
+        walker.dispatch = Dispatch(op.line, walker.device, walker.trips, walker.load_time)
+        if not walker.rehearsing:
+            walker.dispatch.entry = walker.entry
+            walker.graph.all_dispatches.append(walker.dispatch)
+            walker.frame.repeated.append(walker.dispatch)
+    return walker.dispatch
 
 
 def _launch(
     walker: Walker, op: Op, function: Function, values: Sequence[Value], device: str
 ) -> list[Value]:
     """Run a body on tensors or resources. Return the arguments as they are afterwards."""
-    with launched(walker, op) as dispatch:
-        dispatch.device = device
-        body, given = body_of(walker, function, values)
-        real = _bind_reads(walker, op, dispatch, given)
-        dispatch.reads.update(body.inlined)
-        _copy_kernels(walker, dispatch, body, real)
+    outer, dispatch = walker.dispatch, _begin(walker, op)
+    dispatch.device = device
+    body, given = body_of(walker, function, values)
+    real = _bind_reads(walker, op, dispatch, given)
+    dispatch.reads.update(body.inlined)
+    _copy_kernels(walker, dispatch, body, real)
+    walker.dispatch = outer
     after = [*values, *[walker.unknown] * (len(function.arguments) - len(values))]
     for port, value in given.items():
         if port.content:
@@ -81,11 +87,14 @@ def _bind_reads(
         if not port.reads:
             continue
         pieces = _pieces(walker, value, port)
-        real.update(dict.fromkeys(port.stand_ins, joined(walker, op, port.tensor, pieces)))
-        total, size = sum(port.reads.values()), port.size
+        whole = pieces[0].buffer if len(pieces) == 1 else joined(walker, op, port.tensor, pieces)
+        for stand_in in port.stand_ins:
+            real[stand_in] = whole
+        total, size = port.read_bytes, port.size
         key = (*pieces[:1], size, *port.reads)  # a tensor that is passed twice is read once
-        left = max(min(total, size) - taken.get(key, 0), 0)
-        taken[key] = taken.get(key, 0) + left
+        before = taken.get(key, 0)
+        left = max(min(total, size) - before, 0)
+        taken[key] = before + left
         for piece in pieces if total else ():
             share = left if piece is pieces[-1] else min(left, total * piece.size // size)
             dispatch.reads[piece.buffer] = dispatch.reads.get(piece.buffer, 0) + share
@@ -95,13 +104,13 @@ def _bind_reads(
 
 def _pieces(walker: Walker, value: Value, port: Port) -> list[Extent]:
     """Return what a port holds when the dispatch starts."""
-    is_read = port.is_loaded or any(port.reads.values())
+    is_read = port.is_loaded or port.read_bytes > 0
     if value.place:
         return (resources.read if is_read else resources.live)(walker, value.place, port.tensor)
     buffer = value.buffer or (value.materialised() if is_read else None)
     if buffer is None and is_read:
         buffer = Buffer(port.tensor, "computed")
-    return [Extent(0, port.tensor.bytes or 0, buffer)] if buffer else []
+    return [Extent(0, port.size, buffer)] if buffer else []
 
 
 def joined(walker: Walker, op: Op, tensor: Tensor, pieces: Sequence[Extent]) -> Buffer | None:
@@ -119,13 +128,15 @@ def _copy_kernels(
     """Add the body's kernels to the graph, and the buffers that they write to `real`."""
     for pattern in body.kernels:
         kernel = Kernel(*_FIELDS(pattern))
-        inputs = [real.get(buffer, buffer) for buffer in pattern.inputs]
-        if None in inputs and kernel.work.kind == "insert":
-            kernel.work, inputs = _first_insert(kernel.work), inputs[:1]
-        kernel.inputs = tuple([b or Buffer(pattern.inputs[0].tensor, "computed") for b in inputs])
-        made = [Buffer(b.tensor, "computed", "", kernel, b.number) for b in pattern.outputs]
-        kernel.outputs = tuple(made)
-        real.update(zip(pattern.outputs, made, strict=True))
+        inputs: tuple[Any, ...] = tuple(map(real.get, pattern.inputs, pattern.inputs))
+        if not all(inputs):
+            if kernel.work.kind == "insert":
+                kernel.work, inputs = _first_insert(kernel.work), inputs[:1]
+            inputs = tuple([b or Buffer(pattern.inputs[0].tensor, "computed") for b in inputs])
+        kernel.inputs, kernel.outputs = inputs, ()
+        for stand_in in pattern.outputs:
+            made = real[stand_in] = Buffer(stand_in.tensor, "computed", "", kernel, stand_in.number)
+            kernel.outputs += (made,)
         kernel.trips *= walker.trips
         kernel.load_time, kernel.entry = walker.load_time, walker.entry
         kernel.uncosted = kernel.uncosted or walker.doubt
@@ -143,15 +154,10 @@ def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> N
     """Launch an op that returns its outputs. Those that are not tied are further arguments."""
     listed, given = walker.once(operands.arguments, op), walker.operands(op, names)
     values = [resources.ranged(given, argument) for argument in listed]
-    writable = [at for at, (_, type_) in enumerate(function.arguments) if not _is_read_only(type_)]
     homes: list[int] = []
     for tie in walker.once(operands.ties, op):
-        tied = [
-            at
-            for at, argument in enumerate(listed)
-            if tie is not None and op.operands[argument.value] == op.operands[tie]
-        ]
-        homes.append(next((at for at in tied if at in writable and at not in homes), len(values)))
+        home = None if tie is None else _tied_argument(op, function, listed, tie, homes)
+        homes.append(len(values) if home is None else home)
         if homes[-1] == len(values):
             is_stream = op.name.startswith("stream.")
             values.append(resources.allocated(walker) if is_stream else walker.unknown)
@@ -159,7 +165,7 @@ def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> N
             values[homes[-1]] = resources.updatable(values[homes[-1]])
     device = walker.device or next((v.device for v in values if v.facts.tensor and v.device), "")
     after, results = _launch(walker, op, function, values, device), []
-    for at, declared in zip(homes, Site(op, (), ()).results, strict=True):
+    for at, declared in zip(homes, walker.declared_results(op), strict=True):
         result = after[at]
         if result.place is None:
             result = walker.alias(result, Facts(result.facts.tensor).typed(declared))
@@ -168,6 +174,17 @@ def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> N
             result = resources.unranged(result, given[listed[at].value])
         results.append(result)
     walker.define(op, names, results)
+
+
+def _tied_argument(
+    op: Op, function: Function, listed: Sequence[operands.Argument], tie: int, taken: list[int]
+) -> int | None:
+    """Return the first argument that is the operand `tie`, may be written, and is not taken."""
+    for at, (argument, (_, type_)) in enumerate(zip(listed, function.arguments, strict=False)):
+        is_tied = op.operands[argument.value] == op.operands[tie]
+        if is_tied and at not in taken and not _is_read_only(type_):
+            return at
+    return None
 
 
 def _is_read_only(type_: object) -> bool:
@@ -201,8 +218,8 @@ def _dispatch(walker: Walker, op: Op, names: Names) -> None:
 def bound_arguments(walker: Walker, op: Op, names: Names, function: Function) -> list[Value]:
     """Give a `stream.cmd.dispatch`'s resources to the bindings, and its scalars to the rest."""
     given = walker.operands(op, names)
-    scalars = (given[argument.value] for argument in walker.once(operands.arguments, op))
-    bound = (resources.ranged(given, each) for each in walker.once(operands.bindings, op))
+    scalars = iter([given[argument.value] for argument in walker.once(operands.arguments, op)])
+    bound = iter([resources.ranged(given, each) for each in walker.once(operands.bindings, op)])
     return [
         next(bound if type_ == "!stream.binding" else scalars, walker.unknown)
         for _, type_ in function.arguments

@@ -36,6 +36,11 @@ class Port:
         """Return its bytes once the body has been walked, or 0 if they are unknown."""
         return self.tensor.bytes or 0
 
+    @cached_property
+    def read_bytes(self) -> int:
+        """Return the sum of `reads`, once the body has been walked."""
+        return sum(self.reads.values())
+
 
 class Load(NamedTuple):
     port: Port

@@ -47,7 +47,7 @@ def ranged(given: Sequence[Value], argument: Argument) -> Value:
     value = given[argument.value]
     if argument.offset is None or value.place is None:
         return value
-    return Value(value.facts, value.key, place=shifted(value, given[argument.offset]))
+    return Value(value.facts, value.key, place=value.place.shifted(given[argument.offset].integer))
 
 
 def updatable(value: Value) -> Value:
