@@ -1,105 +1,20 @@
-"""Lark, applied once to each distinct statement and once to each distinct atom in them."""
+"""The Lark parser, and the syntax nodes that it builds."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, lru_cache
-from itertools import chain
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
 from pytest_npucov.mlir.affine import AffineMap, Expression
 from pytest_npucov.mlir.reading import limits
-from pytest_npucov.mlir.syntax import STRING, BadSyntax, Dense, Group, Node, Shaped, String, unquote
-
-# Statements that differ only in these have one tree. None of them can hold a value or an alias.
-_ATOM = re.compile(
-    rf"""( {STRING}
-         | tensor (?<![-\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
-         | !torch\.vtensor <[^<>"%@({{!\#]*+>
-         | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
-         | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
-         | \[ (?: [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
-         | [-\d] (?<=[ (].) (?:(?<=\d)|\d)
-           (?: [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-]) | \d*+ (?=>) )
-         | \#map\d*+ (?![-\w$.<])
-         )""",
-    re.VERBOSE,
-)
-_CACHED = 1 << 14
-# A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
-_LONG = 400
-_PLAIN = r'[^][(){}<>"]'
-_ENTRY = rf'(?:[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
-_LISTED = re.compile(f",{_ENTRY}")
-_RUN = re.compile(rf"(?:,{_ENTRY}(?=,))++")
-_RUN_MARK = "$$run"
-_INDENT = re.compile(r"\n\s*+")
+from pytest_npucov.mlir.syntax import BadSyntax, Dense, Group, Shaped, Statement, String, unquote
 
 
-class Statement(NamedTuple):
-    """A parsed statement. Its items still hold placeholders and the names of aliases."""
-
-    result_sizes: tuple[int, ...]
-    name: str
-    items: tuple[Node, ...]
-
-
-def parse_statement(text: str) -> tuple[Statement, list[Node]]:
-    """Return the tree of a statement, and the atoms that belong at its `§` marks."""
-    pieces = _ATOM.split(text)
+def parse(text: str, start: str) -> Any:
+    """Return the tree of a text by the rule `start`: a statement, an item or items."""
     try:
-        outline = "§".join(pieces[::2])
-        is_long = len(outline) > _LONG and _RUN_MARK not in outline
-        statement = _parse_by_runs(outline) if is_long else _parse_cached(outline, "statement")
-        return statement, [*map(_parse_atom, pieces[1::2])]
-    except BadSyntax:
-        # Lifting is only a shortcut: the text as written decides, and places the error.
-        return _parse(text, "statement"), []
-
-
-@lru_cache(_CACHED)
-def _parse_atom(text: str) -> Node:
-    """Most distinct atoms are strings and whole numbers, which are one token and need no parser."""
-    if text[0] == '"':
-        return String(unquote(text))
-    return int(text) if text.isdigit() and len(text) <= 64 else cast(Node, _parse(text, "item"))
-
-
-def _parse_by_runs(text: str) -> Statement:
-    """Parse a statement with a mark for each run of entries, and equal entries only once."""
-    runs: dict[str, tuple[Node, ...]] = {}
-
-    def marked(run: re.Match[str]) -> str:
-        mark = f"{_RUN_MARK}{len(runs)}"
-        runs[mark] = tuple(chain.from_iterable(map(parse_items, _LISTED.findall(run[0]))))[1:]
-        return f", {mark}"
-
-    def expanded(items: Sequence[Node]) -> tuple[Node, ...]:
-        found: list[Node] = []
-        for item in items:
-            if isinstance(item, Group | Shaped):
-                found.append(replace(item, items=expanded(item.items)))
-            else:
-                found += runs.pop(item, (item,)) if isinstance(item, str) else (item,)
-        return tuple(found)
-
-    results, equals, rest = _INDENT.sub(" ", text).partition("=")
-    short: Statement = _parse_cached(results + equals + _RUN.sub(marked, rest), "statement")
-    statement = short._replace(items=expanded(short.items)) if runs else short
-    # A mark is left over if it stood where there are no items, such as in `dense<...>`.
-    return _parse(text, "statement") if runs else statement
-
-
-def parse_items(text: str) -> tuple[Node, ...]:
-    return cast(tuple[Node, ...], _parse_cached(text, "items"))
-
-
-def _parse(text: str, start: str) -> Any:
-    try:
-        return parser().parse(text, start=start)
+        return _parser().parse(text, start=start)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         offset = len(text) if ended else error.pos_in_stream or 0
@@ -107,11 +22,8 @@ def _parse(text: str, start: str) -> Any:
         raise BadSyntax(found, offset) from None
 
 
-_parse_cached = lru_cache(_CACHED)(_parse)
-
-
 @cache
-def parser() -> Lark:
+def _parser() -> Lark:
     package = Path(__file__).resolve().parent.parent
     installed = package / "grammars"
     folder = installed if installed.is_dir() else package.parent / "grammars"

@@ -151,9 +151,11 @@ class Levels:
             return self.analysed(self._source).graph if source_file() and self._source else None
 
         sources = (None, None) if level in self.sources else (source_file, source_graph)
-        census, graph = _analysing.analyse_dump(
-            self.files[level], self.settings, self._input_shapes, self.dialect, earlier, *sources
-        )
+        file = self.files[level]
+        with _analysing.trees_kept(self.cache, level, file):
+            census, graph = _analysing.analyse_dump(
+                file, self.settings, self._input_shapes, self.dialect, earlier, *sources
+            )
         self._unstored.add(level)
         return Analysed(census, graph, used_others)
 

@@ -4,7 +4,8 @@ Values of one type are stored together, as a column. A column of dataclasses is 
 numbers, and each of their fields becomes a column in turn; a column of tuples is their lengths and
 one column of all their items. So `[Pair(1, "a"), Pair(2, "b")]` is kept as `[1, 2]` and
 `["a", "b"]`. Python loops once for each column and not for each value, which is fast. Cycles and
-long chains need no recursion, and an object that was shared is shared again.
+long chains need no recursion, and an object that was shared is shared again. Dataclasses must be
+hashable, and those that are equal come back as one.
 
 Nothing here knows a class's fields, so a class can gain one without a change to this module.
 """
@@ -84,8 +85,6 @@ class _Writer:
         return self._containers(kinds.pop(), values)
 
     def _numbered(self, kind: Any, values: Sequence[Any]) -> list[int]:
-        if kind.__hash__ is not object.__hash__:
-            raise TypeError(f"cannot store a {kind.__name__}, which is not compared by identity")
         numbers, before = self._numbers, len(self._numbers)
         found = list(map(numbers.__getitem__, values))  # one that is new gets the next number
         if new := list(islice(reversed(numbers), len(numbers) - before)):

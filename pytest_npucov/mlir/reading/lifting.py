@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from pytest_npucov.mlir.syntax import MASK, STRING, BadSyntax
+from pytest_npucov.mlir.syntax import MASK, STRING, TRAILER, BadSyntax
 from pytest_npucov.support.errors import NpucovError, printable
 
 _NAME = "[-A-Za-z0-9_$.]"
-_VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++)?+)")
+_VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++|))")
 _SYMBOL = rf"@(?:{_NAME}++|{STRING})"
 # Other labels, by a text without which there is none: parameter names and locations.
 _RARER_LABELS = {
@@ -108,7 +108,8 @@ def _without_trailers(text: str) -> str:
     """Drop each `{-# ... #-}`, in which MLIR keeps resources."""
     kept: list[str] = []
     position = 0
-    while (start := text.find("{-#", position)) >= 0:
+    while opening := TRAILER.search(text, position):
+        start = opening.start()
         end = text.find("#-}", start + 3) + 3
         if end < start + 3:
             raise BadSyntax("the file ends before this '{-#' is closed", start)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pytest_npucov.mlir.op_names import QUALIFIED
+from pytest_npucov.mlir.syntax import TRAILER
 from pytest_npucov.support.errors import NpucovError
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*+[A-Za-z]|\ufeff")
@@ -94,8 +95,8 @@ def _quoted_op_end(lines: list[str], first: int) -> int:
 
 def short_resources(text: str) -> dict[str, bytes]:
     """Return the data of short resources by name, leaving out names that are defined twice."""
-    start = text.find("{-#")
+    trailer = TRAILER.search(text)
     found: dict[str, bytes] = {}
-    for name, digits in _RESOURCE.findall(text, start) if start >= 0 else ():
+    for name, digits in _RESOURCE.findall(text, trailer.start()) if trailer else ():
         found[name] = b"" if name in found else bytes.fromhex(digits)
     return {name: data for name, data in found.items() if data}
