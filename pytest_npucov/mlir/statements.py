@@ -38,6 +38,7 @@ _ATOM = re.compile(
          )""",
     re.VERBOSE,
 )
+_PLAIN_TENSOR = re.compile(r"tensor<((?:[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
 _CACHED = 1 << 14
 # A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
 _LONG = 400
@@ -67,11 +68,13 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
 
 @lru_cache(_CACHED)
 def _parse_atom(text: str) -> Node:
-    """Most distinct atoms are strings and whole numbers, which are one token and need no parser."""
+    """Most distinct atoms are strings, whole numbers and plain tensors, which need no parser."""
     if text[0] == '"':
         return String(unquote(text))
     if text.isdigit() and len(text) <= 64:
         return int(text)
+    if plain := _PLAIN_TENSOR.fullmatch(text):
+        return Shaped("tensor", tuple(map(int, plain[1].split("x")[:-1])), (plain[2],))
     return cast(Node, _parse_cached(text, "item"))
 
 

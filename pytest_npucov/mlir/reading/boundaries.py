@@ -35,11 +35,17 @@ _NEXT_LINE = re.compile(r"\n\s*+(?:(\w++)\.[\w$.]++(?!\s*+=))?")
 _REGION = re.compile(rf"\s*+(?:\^|{_RESULTS}[A-Za-z_\"]|{_OP_NAME}\s*+(?![=,}}]))")
 _BARE_REGION = re.compile(rf"[^\S\n]*+\n\s*+{_WORD}\s*+(?![=,:]|\}}\s*+[:=])")
 _LONE_NAME = re.compile(rf"(\s*+)({_OP_NAME})?\s*+\}}\s*+([:=]|ins\b)?")
-_TOKEN = re.compile(rf"\s*+({STRING}|{_NAME}(?:<[\w\s,.?*\[\]]*+>)?|[-=]>|[<>]=|\S)")
-_BRACKET = re.compile(rf'(?:[^][(){{}}<>"=-]++|{STRING}|[-=]>?|[<>]=|<[\w\s,.?*]*+>)*+(.)', re.S)
+# Brackets that hold no others are passed over whole, only for speed.
+_FLAT = r'\[[^][(){}<>"]*+\]|\([^][(){}<>"]*+\)'
+_FLAT_ANGLES = r"<[\w\s,.?*]*+(?:>|(?:(?<= )= [\w\s,.?*]++)++>(?!=))"
+_TOKEN = re.compile(rf"\s*+({STRING}|{_NAME}(?:<[\w\s,.?*\[\]]*+>)?|[-=]>|[<>]=|{_FLAT}|\S)")
+_BRACKET = re.compile(
+    rf'(?:[^][(){{}}<>"=-]++|{STRING}|[-=]>?|[<>]=|{_FLAT_ANGLES}|{_FLAT}|(?<=>)\{{%\}})*+(.)', re.S
+)
 _PARENS = re.compile(rf'(?:[^()"]++|{STRING})*+([()])')
 
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_NEVER_FIRST = frozenset("([{<,:=-@0123456789")
 _WANT_MORE = frozenset({"=", ",", ":", "->", "=>", "applies", "to", "into", "as", "attributes"})
 _GO_ON = _WANT_MORE | {"loc", "ins", "outs", "else", "do", "step", "iter_args"}
 _WRAP_A_NAME = ("operator", "ukernel")
@@ -122,7 +128,8 @@ class SegmentSearch:
         furthest = self._start + limits.STATEMENT_CHARACTERS
         while found := (_BRACKET if still_open else _TOKEN).match(text, position):
             token, at = found[1], found.start(1)
-            if not still_open and self._ends_before(token, position, at):
+            may_end = not still_open and token[0] not in _NEVER_FIRST
+            if may_end and self._ends_before(token, position, at):
                 return position, None
             if found.end() > furthest:
                 raise self._too_long()
@@ -255,7 +262,7 @@ class SegmentSearch:
             return 0
         position, depth = name.end(), 0
         following = _TOKEN.match(text, position)
-        while following and following[1] == "(":
+        while following and following[1][0] == "(":
             paren = _PARENS.match(text, position)
             if paren is None:
                 raise BadSyntax("the file ends before this '(' is closed", following.start(1))
