@@ -14,7 +14,7 @@ from speed import change_a_dump, empty_cache, make_project, seconds
 from tabulate import tabulate
 
 PAIRS = 7
-PYTEST = "import pytest; sys.exit(pytest.main(['--npucov', 'npucov.toml']))"
+PYTEST = "import pytest; sys.argv = 'pytest --npucov npucov.toml'.split(); sys.exit(pytest.main())"
 ANALYZE = (
     "from pytest_npucov.cli import script; "
     "sys.argv[1:] = 'analyze three --no-cache --format json'.split(); sys.exit(script())"
@@ -33,14 +33,25 @@ TRICKS = [
     ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
     (
         "JSON spliced as text",
-        "one dump changed",
+        "cold analyze",
         "import msgspec; real = speed.spliced; speed.spliced = lambda record, key, parts: real("
         "record, key, [(n, speed.to_json(msgspec.json.decode(text))) for n, text in parts])",
     ),
     (
+        "Lark's trees kept in the cache",
+        "one dump changed",
+        "import pytest_npucov.project.analysing as a; a._WORTH_KEEPING_TREES_BYTES = 1e12",
+    ),
+    (
+        "A process for the simulation",
+        "one dump changed",
+        "speed.leaves_a_core = lambda workers: False",
+    ),
+    ("No search for garbage at the end", "cached pytest", "speed.leave_to_exit = lambda: None"),
+    (
         "Late imports",
         "cached pytest",
-        "import numpy, pytest_npucov.project.describing, pytest_npucov.traces.reading",
+        "import numpy, pytest_npucov.project.analysing, pytest_npucov.traces.reading",
     ),
     (
         "No rewriting of our modules by pytest",

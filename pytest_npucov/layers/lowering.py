@@ -162,29 +162,31 @@ def _pair(
 
 def _likest(piece: Piece, sources: Sequence[Piece]) -> list[Piece]:
     """Return the source ops that have the best claim to a piece, if any has one."""
-    claims = [_claim(piece, source) for source in sources]
+    claims = [_claim(piece.likeness, piece.load_time, source.likeness) for source in sources]
     best = max(claims, default=0)
     return [source for source, claim in zip(sources, claims, strict=True) if claim == best > 0]
 
 
-def _claim(piece: Piece, source: Piece) -> int:
+@lru_cache(maxsize=4096)
+def _claim(piece: tuple[str, str, str], load_time: bool, source: tuple[str, str, str]) -> int:
     """Return how sure it is that a piece came from a source op of its layer; 0 for not at all."""
-    in_composite = piece.whole != piece.kind
-    together = piece.whole == source.whole or (piece.load_time and not in_composite)
-    product = GROUP_OF.get(source.kind) == GEMM
-    steps, source_steps = _steps(piece.detail), _steps(source.detail)
+    (whole, kind, detail), (source_whole, source_kind, source_detail) = piece, source
+    in_composite = whole != kind
+    together = whole == source_whole or (load_time and not in_composite)
+    product = GROUP_OF.get(source_kind) == GEMM
+    steps, source_steps = _steps(detail), _steps(source_detail)
     signs = (
-        together and (piece.kind, steps) == (source.kind, source_steps),
-        product and GROUP_OF.get(piece.kind) == GEMM,
+        together and (kind, steps) == (source_kind, source_steps),
+        product and GROUP_OF.get(kind) == GEMM,
         together and steps and steps <= source_steps,
-        together and in_composite and source.kind == source.whole,
+        together and in_composite and source_kind == source_whole,
         together and in_composite and product,  # a bias, or the cast of a result
-        together and in_composite and piece.kind == source.kind,
-        source.kind in _SPELLED_AS.get(piece.kind, ()),
+        together and in_composite and kind == source_kind,
+        source_kind in _SPELLED_AS.get(kind, ()),
         not steps.isdisjoint(source_steps),
         together and in_composite,
         product and not in_composite,  # a weight's transpose
-        not in_composite and source.kind in _SPELLED_OUT,
+        not in_composite and source_kind in _SPELLED_OUT,
     )
     return next((len(signs) - at for at, sign in enumerate(signs) if sign), 0)
 

@@ -25,6 +25,11 @@ class Piece(NamedTuple):
     flops: int
     uncosted: bool
 
+    @property
+    def likeness(self) -> tuple[str, str, str]:
+        """Return what tells whether pieces of two levels are the same work."""
+        return self.whole, self.kind, self.detail
+
 
 class Outline(NamedTuple):
     alike: list[tuple[Piece, ...]]

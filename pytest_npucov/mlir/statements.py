@@ -1,4 +1,4 @@
-"""Parses statements so that Lark sees each distinct outline and each distinct atom only once."""
+"""Parses statements so that Lark sees each only once, whatever its types and numbers."""
 
 import re
 from collections.abc import Sequence
@@ -57,9 +57,9 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
     """Return the tree of a statement, and the atoms that belong at its `§` marks."""
     pieces = _ATOM.split(text)
     try:
-        outline = "§".join(pieces[::2])
-        is_long = len(outline) > _LONG and _RUN_MARK not in outline
-        statement = _parse_by_runs(outline) if is_long else _parse_cached(outline, "statement")
+        bare = "§".join(pieces[::2])
+        is_long = len(bare) > _LONG and _RUN_MARK not in bare
+        statement = _parse_by_runs(bare) if is_long else _parse_cached(bare, "statement")
         return statement, [*map(_parse_atom, pieces[1::2])]
     except BadSyntax:
         # Lifting is only a shortcut: the text as written decides, and places the error.

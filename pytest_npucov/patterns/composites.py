@@ -75,7 +75,7 @@ class _Round:
         when, owners = _when(match.kernels[0]), self._owners
         own = []
         for kernel, optional in zip(match.kernels, match.shape.optional, strict=True):
-            if kernel is match.kernels[0] or _when(kernel) == when:
+            if _when(kernel) == when:
                 own.append(kernel)
             elif not optional:
                 return False

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_npucov.support.speed import collector_paused, is_whole_process, spliced
+from pytest_npucov.support.speed import cached_property, collector_paused, is_whole_process, spliced
 
 
 @pytest.mark.parametrize("lasting", [False, True])
@@ -20,6 +20,20 @@ def test_what_was_made_during_a_pause_can_still_be_collected(lasting):
     assert gc.get_freeze_count() <= frozen
     del rings, ring
     assert gc.collect() >= 30_000
+
+
+def test_a_cached_property_is_worked_out_once_for_each_object():
+    calls = []
+
+    class Thing:
+        @cached_property
+        def number(self):
+            calls.append(self)
+            return len(calls)
+
+    first, second = Thing(), Thing()
+    assert [first.number, second.number, first.number] == [1, 2, 1]
+    assert Thing.number.attrname == "number"
 
 
 def test_spliced_json_is_not_fooled_by_text_that_looks_like_its_table():
