@@ -151,6 +151,8 @@ class SegmentSearch:
             elif token == ":":
                 self._has_signature = True
             self._previous, position = token, found.end()
+        if still_open and len(text) > furthest:
+            raise self._too_long()
         if still_open and still_open[-1][1] >= 0:
             bracket, opened = still_open[-1]
             raise BadSyntax(f"the file ends before this {bracket!r} is closed", opened)

@@ -1,7 +1,7 @@
 from collections import Counter
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.project.loading import settings_for
