@@ -136,7 +136,9 @@ def test_broken_bytecode_gives_the_complaint_of_the_tool(saved):
 
 def test_a_file_that_will_grow_beyond_reason_is_refused_before_it_has(saved, monkeypatch):
     monkeypatch.setattr(limits, "DECOMPRESSED_BYTES", 1 << 27)
+    monkeypatch.setattr(limits, "COMPRESSION_RATIO", 100)
     zeros = gzip.compress(b"0" * (1 << 20))
-    damaged_half_way = gzip.compress(b'"0x') + zeros * 100 + b"\xff" * len(zeros) * 100
+    # The file must be well beyond what Python reads ahead, which is 256 KiB in 3.14.
+    damaged_before_the_limit = gzip.compress(b'"0x') + zeros * 100 + b"\xff" * len(zeros) * 900
     with pytest.raises(NpucovError, match="times its size when decompressed"):
-        read_source(saved(damaged_half_way))
+        read_source(saved(damaged_before_the_limit))
