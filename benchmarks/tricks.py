@@ -14,6 +14,7 @@ from speed import change_a_dump, empty_cache, make_project, seconds
 from tabulate import tabulate
 
 PAIRS = 7
+PRELUDE = "import gc, os, sys; from pytest_npucov.support import speed; PID = os.getpid()"
 PYTEST = "import pytest; sys.argv = 'pytest --npucov npucov.toml'.split(); sys.exit(pytest.main())"
 ANALYZE = (
     "from pytest_npucov.cli import script; "
@@ -45,8 +46,10 @@ TRICKS = [
     (
         "A process for the simulation",
         "one dump changed",
-        "speed.leaves_a_core = lambda workers: False",
+        "real = speed.worth_a_process; "
+        "speed.worth_a_process = lambda sizes: real(sizes) if os.getpid() == PID else []",
     ),
+    ("A roomy stack", "cold pytest", "speed.with_roomy_stack = lambda function: function"),
     ("No search for garbage at the end", "cached pytest", "speed.leave_to_exit = lambda: None"),
     (
         "Late imports",
@@ -71,7 +74,7 @@ def cpu_seconds(command):
 def timed(run, patch):
     statements, before = RUNS[run]
     before()
-    script = f"import gc, sys\nfrom pytest_npucov.support import speed\n{patch}\n{statements}"
+    script = f"{PRELUDE}\n{patch}\n{statements}"
     return (cpu_seconds if "--cpu" in sys.argv else seconds)([sys.executable, "-c", script])
 
 

@@ -21,6 +21,7 @@ from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.binding import bind
 from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.columns import from_columns, to_columns
+from pytest_npucov.support.speed import with_roomy_stack
 
 __all__ = ["analyse_dump", "prepare", "read_module", "trees_kept"]
 
@@ -72,6 +73,7 @@ def input_shapes(
     return bind(settings.sizing, found, settings.roles)
 
 
+@with_roomy_stack
 def analyse_dump(
     file: Path,
     settings: Settings,

@@ -65,13 +65,12 @@ def _describe_all(
     purposes = {name: _purpose(levels, name, names[0]) for name in names}
     missing = [name for name in names if not levels.is_cached(name, purposes[name])]
     job = partial(_describe, levels, names[0])
-    # Later levels take longer, so they start first.
+    # The last level takes longest, so it starts first.
     sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         levels.prepare()
-    in_worker = partial(job, may_fork=speed.leaves_a_core(len(apart)))
-    with speed.side_by_side(in_worker, apart) as results:
+    with speed.side_by_side(partial(job, may_fork=True), apart) as results:
         for name in names:
             if name not in apart:
                 yield name, levels.cached(name, purposes[name]) or job(name)
@@ -95,6 +94,7 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
     )
 
 
+@speed.with_roomy_stack
 def _describe(levels: Levels, first: str, name: str, may_fork: bool = False) -> bytes:
     """Return the encoded LevelPart of the level `name`. `first` names the manifest's first level.
 

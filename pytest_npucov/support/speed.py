@@ -9,18 +9,20 @@ import gc
 import io
 import os
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pytest_npucov.support.records import to_json
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
+_ROOMY_STACK_SLOTS = 1 << 14
 _SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class LateModule:
@@ -84,6 +86,18 @@ def short_process(*, keeps_all: bool) -> Iterator[None]:
     leave_to_exit()
 
 
+def with_roomy_stack(function: _Function) -> _Function:
+    """Make the calls below a function fit into one block of Python's stack.
+
+    CPython gets that stack from the system in blocks of 16 KiB, and 3.11 gives each back once it
+    is empty. So a call in a hot loop that lies on the edge of one costs two system calls and a
+    page fault each time. For a frame this large, it gets a block with as much room again.
+    """
+    slots = max(function.__code__.co_stacksize, _ROOMY_STACK_SLOTS)
+    function.__code__ = function.__code__.replace(co_stacksize=slots)
+    return function
+
+
 def leave_to_exit() -> None:
     """Keep the collector away from all that exists now. Call it only as the process ends."""
     gc.freeze()
@@ -113,30 +127,27 @@ def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
     return large if method == "fork" or len(large) > 1 else []
 
 
-def leaves_a_core(workers: int) -> bool:
-    """Return whether so many workers leave a core idle. If not, one more process only costs."""
-    return workers < _cores()
-
-
 @contextmanager
 def side_by_side(
     job: Callable[[str], bytes], names: Sequence[str]
 ) -> Iterator[Iterator[tuple[str, bytes | None]]]:
     """Start workers that do the job for each name, and give the results as they come.
 
-    A worker that is done takes the next name, and keeps what it has memoised. The result is None
-    if the job raised, or no worker was left for it. The caller then does the job itself, so an
-    error is raised as usual.
+    A worker that is done takes another name, and keeps what it has memoised. Neighbouring names
+    have the most in common, so half of the workers start from each end of the list. The result is
+    None if the job raised, or no worker was left for it. The caller then does the job itself, so
+    an error is raised as usual.
     """
-    waiting = deque(names)
+    waiting = list(names)
     processes: dict[Any, Any] = {}
     busy: dict[Any, str] = {}
 
     def hand_out(connection: Any) -> None:
+        end = -1 if list(processes).index(connection) % 2 else 0
         with suppress(OSError):
-            connection.send(waiting[0] if waiting else None)
+            connection.send(waiting[end] if waiting else None)
             if waiting:
-                busy[connection] = waiting.popleft()
+                busy[connection] = waiting.pop(end)
 
     def results() -> Iterator[tuple[str, bytes | None]]:
         while busy:

@@ -5,7 +5,13 @@ import sys
 
 import pytest
 
-from pytest_npucov.support.speed import cached_property, collector_paused, is_whole_process, spliced
+from pytest_npucov.support.speed import (
+    cached_property,
+    collector_paused,
+    is_whole_process,
+    spliced,
+    with_roomy_stack,
+)
 
 
 @pytest.mark.parametrize("lasting", [False, True])
@@ -52,7 +58,7 @@ def test_a_run_from_the_cache_loads_neither_the_parser_nor_numpy(guarded):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a script without a file can only be forked")
-@pytest.mark.parametrize(("names", "done"), [("abcdefg", "abcdefg"), ("aXbc", "abc"), ("XXab", "")])
+@pytest.mark.parametrize(("names", "done"), [("abcdefg", "abcdefg"), ("aXbc", "abc"), ("XabX", "")])
 def test_each_name_has_one_result_when_jobs_outnumber_workers_or_fail(names, done):
     script = f"""
 from pytest_npucov.support import speed
@@ -62,6 +68,41 @@ with speed.side_by_side(lambda name: {{"X": None}}.get(name, name).encode(), {li
 """
     expected = [(name, name.encode() if name in done else None) for name in sorted(names)]
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{expected}\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a script without a file can only be forked")
+def test_each_of_two_workers_gets_a_run_of_neighbours_from_its_own_end():
+    script = """
+from pytest_npucov.support import speed
+speed._cores, speed._start_method = lambda: 2, lambda: "fork"
+seen = []
+def job(name):
+    seen.append(name)
+    return "".join(seen).encode()
+with speed.side_by_side(job, list("abcdefg")) as results:
+    print(*[data.decode() for _, data in results])
+"""
+    runs = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert len(runs) == 7
+    assert {"a", "g"} <= set(runs)
+    assert all("abcdefg".startswith(run) or "gfedcba".startswith(run) for run in runs)
+
+
+def test_calls_on_a_roomy_stack_take_no_new_memory_at_any_depth():
+    resource = pytest.importorskip("resource")
+
+    def descend(depth):
+        for _ in range(1000 if depth else 0):
+            descend(0)
+        return depth and descend(depth - 1) + 1
+
+    @with_roomy_stack
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        assert descend(300) == 300  # deep enough to cross the edge of an ordinary block
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    assert page_faults() < 500
 
 
 @pytest.mark.parametrize(
