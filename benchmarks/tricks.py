@@ -25,6 +25,7 @@ RUNS = {
     "one dump changed": (PYTEST, change_a_dump),
     "cached pytest": (PYTEST, lambda: None),
     "cold analyze": (ANALYZE, lambda: None),
+    "cached analyze": (ANALYZE.replace(" --no-cache", ""), lambda: None),
 }
 # The trick, the run that it is for, and the statements that turn it off.
 TRICKS = [
@@ -34,7 +35,7 @@ TRICKS = [
     ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
     (
         "JSON spliced as text",
-        "cold analyze",
+        "cached analyze",
         "import msgspec; real = speed.spliced; speed.spliced = lambda record, key, parts: real("
         "record, key, [(n, speed.to_json(msgspec.json.decode(text))) for n, text in parts])",
     ),
