@@ -115,8 +115,10 @@ def test_firefox_follows_a_finding_searches_draws_and_goes_back(firefox, models,
     find(".story + .story .cause a").click()
     assert find(f"{VIEW} .chosen .leaf").text == "proj"
     firefox.refresh()
+    find(f"{VIEW} .chosen:focus")  # waits, since the page moves the focus a moment later
     assert firefox.get_active_element() == find(f"{VIEW} .chosen[tabindex]")
     firefox.go_back()
+    find(".story + .story .cause a:focus")
     assert firefox.get_active_element() == find(".story + .story .cause a")
     find(f"{KERNELS} input").send_keys("layers.{0,3}.proj")
     assert find(f"{KERNELS} .count").text == "2 kernels"
