@@ -51,6 +51,11 @@ TRICKS = [
         "speed.worth_a_process = lambda sizes: real(sizes) if os.getpid() == PID else []",
     ),
     ("A roomy stack", "cold pytest", "speed.with_roomy_stack = lambda function: function"),
+    (
+        "Cached properties without a lock",
+        "cold pytest",
+        "import functools; speed.cached_property = functools.cached_property",
+    ),
     ("No search for garbage at the end", "cached pytest", "speed.leave_to_exit = lambda: None"),
     (
         "Late imports",

@@ -66,7 +66,7 @@ def outline(graph: Graph, is_first: bool = True) -> Outline:
         layers[layer] = known.setdefault(frozenset(counts.items()), len(known))
         if len(alike) < len(known):
             alike.append(_pieces([(samples[key], count) for key, count in counts.items()]))
-    lines = {part.line: (part.layer, part.op) for part in leaves(graph.kernels) if is_first}
+    lines = {part.line: (part.layer, part.op) for part in leaves(graph.kernels)} if is_first else {}
     read = {buffer for kernel in graph.kernels for buffer in kernel.inputs}
     in_use = modules_of(weight.name for weight in graph.weights if weight in read)
     return Outline(alike, layers, lines, frozenset(in_use.values()))

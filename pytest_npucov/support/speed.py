@@ -1,7 +1,8 @@
 """The tricks that exist for speed alone. docs/figures.md gives what each one gains.
 
-Two stand elsewhere. pyproject.toml lists the imports inside functions, each with its reason. The
+Three stand elsewhere. pyproject.toml lists the imports inside functions, each with its reason. The
 plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
+project/analysing.py keeps Lark's trees in the cache.
 """
 
 import functools

@@ -7,7 +7,6 @@ from pytest_npucov.importer.interpret.regions import bind, run_region, with_regi
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
-from pytest_npucov.importer.toolkit.site import Site
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group, Node, String, split
 
@@ -50,7 +49,7 @@ def _computation(walker: Walker, op: Op, names: Names) -> None:
     devices = _devices(walker, op)
     with walker.inside(op, devices or 1, None if devices else "its mesh is not in the dump"):
         yielded = run_region(walker, op, region, inner, values)
-    pairs = zip(yielded, Site(op, (), ()).results, strict=False)
+    pairs = zip(yielded, walker.declared_results(op), strict=False)
     whole = [walker.alias(value, Facts(t)) if t and t.elements else value for value, t in pairs]
     walker.define(op, names, whole)
 
