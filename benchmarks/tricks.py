@@ -10,11 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import change_a_dump, empty_cache, make_project, seconds
+from speed import empty_cache, make_project, seconds
 from tabulate import tabulate
 
 PAIRS = 7
-PRELUDE = "import gc, os, sys; from pytest_npucov.support import speed; PID = os.getpid()"
+PRELUDE = "import gc, sys; from pytest_npucov.support import speed"
 PYTEST = "import pytest; sys.argv = 'pytest --npucov npucov.toml'.split(); sys.exit(pytest.main())"
 ANALYZE = (
     "from pytest_npucov.cli import script; "
@@ -22,10 +22,8 @@ ANALYZE = (
 )
 RUNS = {
     "cold pytest": (PYTEST, empty_cache),
-    "one dump changed": (PYTEST, change_a_dump),
     "cached pytest": (PYTEST, lambda: None),
     "cold analyze": (ANALYZE, lambda: None),
-    "cached analyze": (ANALYZE.replace(" --no-cache", ""), lambda: None),
 }
 # The trick, the run that it is for, and the statements that turn it off.
 TRICKS = [
@@ -33,29 +31,6 @@ TRICKS = [
     ("Workers forked, not spawned", "cold pytest", "speed._start_method = lambda: 'spawn'"),
     ("Pauses of the collector", "cold pytest", "gc.disable = gc.freeze = lambda: None"),
     ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
-    (
-        "JSON spliced as text",
-        "cached analyze",
-        "import msgspec; real = speed.spliced; speed.spliced = lambda record, key, parts: real("
-        "record, key, [(n, speed.to_json(msgspec.json.decode(text))) for n, text in parts])",
-    ),
-    (
-        "Lark's trees kept in the cache",
-        "one dump changed",
-        "import pytest_npucov.project.analysing as a; a._WORTH_KEEPING_TREES_BYTES = 1e12",
-    ),
-    (
-        "A process for the simulation",
-        "one dump changed",
-        "real = speed.worth_a_process; "
-        "speed.worth_a_process = lambda sizes: real(sizes) if os.getpid() == PID else []",
-    ),
-    ("A roomy stack", "cold pytest", "speed.with_roomy_stack = lambda function: function"),
-    (
-        "Cached properties without a lock",
-        "cold pytest",
-        "import functools; speed.cached_property = functools.cached_property",
-    ),
     ("No search for garbage at the end", "cached pytest", "speed.leave_to_exit = lambda: None"),
     (
         "Late imports",

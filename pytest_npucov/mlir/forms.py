@@ -1,6 +1,7 @@
 """What equal statements share: everything about an op but its names and its line."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import count, pairwise
 
 from pytest_npucov.mlir.op_names import full_name
@@ -21,7 +22,6 @@ from pytest_npucov.mlir.syntax import (
     split,
     unquote,
 )
-from pytest_npucov.support.speed import cached_property
 
 
 class Form:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from pytest_npucov.mlir import grammar
 from pytest_npucov.mlir.syntax import (
     STRING,
     BadSyntax,
@@ -17,12 +18,6 @@ from pytest_npucov.mlir.syntax import (
     String,
     unquote,
 )
-from pytest_npucov.support.speed import LateModule
-
-if TYPE_CHECKING:
-    from pytest_npucov.mlir import grammar as _grammar
-else:
-    _grammar = LateModule("pytest_npucov.mlir.grammar")  # the cache may have all the trees
 
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.
 _ATOM = re.compile(
@@ -49,9 +44,6 @@ _RUN = re.compile(rf"(?:,{_ENTRY}(?=,))++")
 _RUN_MARK = "$$run"
 _INDENT = re.compile(r"\n\s*+")
 
-trees: dict[tuple[str, str], Any] = {}
-"""What Lark has made of each text, by the text and the grammar's rule. No file changes that."""
-
 
 def parse_statement(text: str) -> tuple[Statement, list[Node]]:
     """Return the tree of a statement, and the atoms that belong at its `§` marks."""
@@ -63,7 +55,7 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
         return statement, [*map(_parse_atom, pieces[1::2])]
     except BadSyntax:
         # Lifting is only a shortcut: the text as written decides, and places the error.
-        return _grammar.parse(text, "statement"), []
+        return grammar.parse(text, "statement"), []
 
 
 @lru_cache(_CACHED)
@@ -100,17 +92,13 @@ def _parse_by_runs(text: str) -> Statement:
     short: Statement = _parse_cached(results + equals + _RUN.sub(marked, rest), "statement")
     statement = short._replace(items=expanded(short.items)) if runs else short
     # A mark is left over if it stood where there are no items, such as in `dense<...>`.
-    return _grammar.parse(text, "statement") if runs else statement
+    return grammar.parse(text, "statement") if runs else statement
 
 
 def parse_items(text: str) -> tuple[Node, ...]:
     return cast(tuple[Node, ...], _parse_cached(text, "items"))
 
 
+@lru_cache(_CACHED)
 def _parse_cached(text: str, start: str) -> Any:
-    tree = trees.get((text, start))
-    if tree is None:
-        if len(trees) >= _CACHED:
-            trees.clear()
-        tree = trees[text, start] = _grammar.parse(text, start)
-    return tree
+    return grammar.parse(text, start)

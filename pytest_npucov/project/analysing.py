@@ -1,7 +1,6 @@
 """Takes one dump through the reader, the importer and the analysis. The cache spares all this."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,20 +13,13 @@ from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.reading.reader import read_module
-from pytest_npucov.mlir.statements import trees
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.binding import bind
 from pytest_npucov.project.sizes.shapes import Shape
-from pytest_npucov.support.columns import from_columns, to_columns
-from pytest_npucov.support.speed import with_roomy_stack
 
-__all__ = ["analyse_dump", "prepare", "read_module", "trees_kept"]
-
-_WORTH_KEEPING_TREES_BYTES = 250_000
-_MOST_KEPT_TREES = 4096
-_LONGEST_KEPT_TEXT = 2000
+__all__ = ["analyse_dump", "prepare", "read_module"]
 
 OpCounts = tuple[dict[str, int], dict[str, int]]
 """The count of each op, and of each name that ops wrap."""
@@ -37,24 +29,6 @@ def prepare(settings: Settings) -> None:
     """Build what every level needs, so that processes forked later do not each build it."""
     rounds(settings.patterns)
     is_bookkeeping("")
-
-
-@contextmanager
-def trees_kept(cache: Cache, level: str, file: Path) -> Iterator[None]:
-    """Read a large dump with the trees that Lark made when it last read this level.
-
-    A new build has mostly the same statements as the last, so Lark has little or nothing to do.
-    """
-    is_large = file.is_file() and file.stat().st_size > _WORTH_KEEPING_TREES_BYTES
-    key = cache.key(("trees", level)) if is_large else None
-    stored = from_columns(data, "pytest_npucov.mlir") if (data := cache.load(key)) else {}
-    trees.update(stored)
-    yield
-    if key:
-        short = [entry for entry in trees.items() if len(entry[0][0]) <= _LONGEST_KEPT_TEXT]
-        if (kept := dict(short[-_MOST_KEPT_TREES:])).keys() != stored.keys():
-            with suppress(OverflowError, ValueError, RecursionError):  # they are parsed each time
-                cache.store(key, to_columns(kept))
 
 
 def input_shapes(
@@ -73,7 +47,6 @@ def input_shapes(
     return bind(settings.sizing, found, settings.roles)
 
 
-@with_roomy_stack
 def analyse_dump(
     file: Path,
     settings: Settings,

@@ -1,8 +1,7 @@
 """Results on disk, by the content of all that went into them. A bad entry is only a miss.
 
 A model has three kinds of entry: the graph of each level, which no target changes; each level's
-part of the manifest; and the rest of the manifest, with the keys of its parts. Models share a
-fourth kind, the trees that Lark made for each level. All are plain data.
+part of the manifest; and the rest of the manifest, with the keys of its parts. All are plain data.
 """
 
 import functools
@@ -40,7 +39,7 @@ class LevelPart(msgspec.Struct, dict=True):
 
     key: str | None
     level: str
-    """Its LevelData as JSON, which goes into the manifest as it is."""
+    """Its LevelData as JSON."""
     outline: str
     """Its Outline as JSON."""
     baselines: str

@@ -70,7 +70,7 @@ def _describe_all(
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         levels.prepare()
-    with speed.side_by_side(partial(job, may_fork=True), apart) as results:
+    with speed.side_by_side(job, apart) as results:
         for name in names:
             if name not in apart:
                 yield name, levels.cached(name, purposes[name]) or job(name)
@@ -94,37 +94,29 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
     )
 
 
-@speed.with_roomy_stack
-def _describe(levels: Levels, first: str, name: str, may_fork: bool = False) -> bytes:
-    """Return the encoded LevelPart of the level `name`. `first` names the manifest's first level.
-
-    With `may_fork`, the level of coverage is simulated meanwhile by one more process.
-    """
-    census, graph, used_others = levels.analysed(name, store=False)
+def _describe(levels: Levels, first: str, name: str) -> bytes:
+    """Return the encoded LevelPart of the level `name`. `first` names the manifest's first one."""
+    census, graph, used_others = levels.analysed(name)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name, first), used_others)
-    is_simulated = name == levels.coverage_level
-    size = {name: levels.files[name].stat().st_size} if may_fork and is_simulated else {}
-    with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(size)) as results:
-        levels.store(name)
-        summary = summarise(graph, levels.classes)
-        level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
-        working = {kernel.op for kernel in leaves(graph.kernels)}
-        level.idle_npu_ops = [
-            op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
-        ]
-        outlined = to_json(outline(graph, name == first))
-        part = LevelPart(key, to_json(level), outlined, to_json(of_level(level)))
-        if is_simulated:
-            part.notes = _device_notes(levels, level)
-            part.targets = (dict(results).get(name) or _targets(levels, name)).decode()
+    summary = summarise(graph, levels.classes)
+    level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+    working = {kernel.op for kernel in leaves(graph.kernels)}
+    level.idle_npu_ops = [
+        op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
+    ]
+    outlined = to_json(outline(graph, name == first))
+    part = LevelPart(key, to_json(level), outlined, to_json(of_level(level)))
+    if name == levels.coverage_level:
+        part.notes = _device_notes(levels, level)
+        part.targets = _targets(levels, name)
     levels.cache.store(key, data := msgspec.msgpack.encode(part))
     return data
 
 
-def _targets(levels: Levels, name: str) -> bytes:
+def _targets(levels: Levels, name: str) -> str:
     found = {each: describe_target(name, levels.simulation(name, each)) for each in levels.targets}
-    return to_json(found).encode()
+    return to_json(found)
 
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:

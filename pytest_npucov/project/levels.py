@@ -52,7 +52,6 @@ class Levels:
     coverage_level: str
     cache: Cache
     _analysed: dict[str, Analysed] = field(default_factory=dict)
-    _unstored: set[str] = field(default_factory=set)
     _placements: dict[tuple[str, str], tuple[Placed, ...]] = field(default_factory=dict)
     _simulations: dict[tuple[str, str], Simulation] = field(default_factory=dict)
 
@@ -73,23 +72,12 @@ class Levels:
         """Parse a level's dump anew, for what its graph does not keep."""
         return _analysing.read_module(self.files[level])
 
-    def analysed(self, level: str, store: bool = True) -> Analysed:
-        """Return a level's graph. Without `store`, the caller puts it into the cache later."""
+    def analysed(self, level: str) -> Analysed:
+        """Return a level's census and graph."""
         if level not in self._analysed:
             with collector_paused():
                 self._analysed[level] = self._from_cache(level) or self._from_dump(level)
-            if store:
-                self.store(level)
         return self._analysed[level]
-
-    def store(self, level: str) -> None:
-        """Put a level's graph into the cache, if it came from the dump."""
-        if level in self._unstored and self.cache.enabled:
-            self._unstored.remove(level)
-            found = self._analysed[level]
-            with collector_paused(), suppress(OverflowError, ValueError):  # it is read each time
-                data = to_columns(tuple(found))
-                self.cache.store(self.key(level, "graph", found.used_others), data)
 
     def placement(self, level: str, target: str) -> tuple[Placed, ...]:
         if (level, target) not in self._placements:
@@ -151,13 +139,14 @@ class Levels:
             return self.analysed(self._source).graph if source_file() and self._source else None
 
         sources = (None, None) if level in self.sources else (source_file, source_graph)
-        file = self.files[level]
-        with _analysing.trees_kept(self.cache, level, file):
-            census, graph = _analysing.analyse_dump(
-                file, self.settings, self._input_shapes, self.dialect, earlier, *sources
-            )
-        self._unstored.add(level)
-        return Analysed(census, graph, used_others)
+        census, graph = _analysing.analyse_dump(
+            self.files[level], self.settings, self._input_shapes, self.dialect, earlier, *sources
+        )
+        analysed = Analysed(census, graph, used_others)
+        if self.cache.enabled:
+            with suppress(OverflowError, ValueError):  # such a graph is read each time
+                self.cache.store(self.key(level, "graph", used_others), to_columns(tuple(analysed)))
+        return analysed
 
     @cached_property
     def _input_shapes(self) -> Sequence[Shape] | Mapping[str, Sequence[Shape]]:

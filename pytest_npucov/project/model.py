@@ -25,7 +25,7 @@ from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.records import from_json, to_json
-from pytest_npucov.support.speed import collector_paused, spliced
+from pytest_npucov.support.speed import collector_paused
 
 
 class Model:
@@ -166,8 +166,7 @@ class Model:
 
     @cached_property
     def _json(self) -> str:
-        rest, parts = self._parts
-        return spliced(rest, "levels", ((name, part.level) for name, part in parts.items()))
+        return to_json(self._manifest)
 
     @cached_property
     def _manifest(self) -> Manifest:

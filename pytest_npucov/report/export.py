@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from itertools import product
 
+import msgspec
+
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.layers.paths import unfold_path
@@ -15,7 +17,6 @@ from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.review import ModelChange
 from pytest_npucov.report.text import csv_text
 from pytest_npucov.support.records import to_json
-from pytest_npucov.support.speed import spliced
 
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
@@ -37,10 +38,10 @@ def run_json(run: Run) -> str:
     }
     manifests = ((outcome.name, outcome.load()) for outcome in run.outcomes)
     # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
-    models = ((name, to_json(found)) for name, found in manifests if found)
+    models = {name: msgspec.Raw(to_json(found)) for name, found in manifests if found}
     head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
     review = {"compared_to": run.review} if run.review else {}
-    return spliced(to_json({**head, **review, "models": {}}), "models", models) + "\n"
+    return to_json({**head, **review, "models": models}) + "\n"
 
 
 def run_csv(run: Run) -> str:

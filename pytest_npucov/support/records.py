@@ -12,11 +12,15 @@ Record = TypeVar("Record")
 
 
 def to_json(value: object) -> str:
-    """Return records as ASCII JSON, which any terminal and any locale can take."""
+    """Return records as ASCII JSON, which any terminal and any locale can take.
+
+    A part that is JSON already may be given as `msgspec.Raw`.
+    """
     try:
         return msgspec.json.encode(value).decode("ascii")
     except UnicodeError:
-        return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+        data = msgspec.to_builtins(value, enc_hook=lambda raw: json.loads(bytes(raw)))
+        return json.dumps(data, separators=(",", ":"))
 
 
 def from_json(text: str, kind: type[Record]) -> Record:

@@ -1,29 +1,22 @@
 """The tricks that exist for speed alone. docs/figures.md gives what each one gains.
 
-Three stand elsewhere. pyproject.toml lists the imports inside functions, each with its reason. The
+Two stand elsewhere. pyproject.toml lists the imports inside functions, each with its reason. The
 plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
-project/analysing.py keeps Lark's trees in the cache.
 """
 
-import functools
 import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-from pytest_npucov.support.records import to_json
+from typing import Any
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
-_ROOMY_STACK_SLOTS = 1 << 14
 _SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
-
-_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 class LateModule:
@@ -36,20 +29,6 @@ class LateModule:
         value = getattr(import_module(self._name), attribute)
         setattr(self, attribute, value)
         return value
-
-
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    cached_property = functools.cached_property
-else:
-
-    class cached_property(functools.cached_property):
-        """The standard one, without the lock that Python 3.11 takes at each first use."""
-
-        def __get__(self, instance: object, owner: type | None = None) -> Any:
-            if instance is None:
-                return self
-            value = instance.__dict__[self.attrname] = self.func(instance)
-            return value
 
 
 _processes, _connections = LateModule("multiprocessing"), LateModule("multiprocessing.connection")
@@ -87,18 +66,6 @@ def short_process(*, keeps_all: bool) -> Iterator[None]:
     leave_to_exit()
 
 
-def with_roomy_stack(function: _Function) -> _Function:
-    """Make the calls below a function fit into one block of Python's stack.
-
-    CPython gets that stack from the system in blocks of 16 KiB, and 3.11 gives each back once it
-    is empty. So a call in a hot loop that lies on the edge of one costs two system calls and a
-    page fault each time. For a frame this large, it gets a block with as much room again.
-    """
-    slots = max(function.__code__.co_stacksize, _ROOMY_STACK_SLOTS)
-    function.__code__ = function.__code__.replace(co_stacksize=slots)
-    return function
-
-
 def leave_to_exit() -> None:
     """Keep the collector away from all that exists now. Call it only as the process ends."""
     gc.freeze()
@@ -109,13 +76,6 @@ def is_whole_process(arguments: Sequence[object]) -> bool:
     program = Path(sys.argv[0]) if sys.argv else Path()
     is_pytest = "pytest" in (program.stem, program.parent.name)
     return is_pytest and list(arguments) == sys.argv[1:]
-
-
-def spliced(record: str, key: str, parts: Iterable[tuple[str, str]]) -> str:
-    """Return a record's JSON with its empty table at `key` filled by texts that are JSON too."""
-    before, _, after = record.partition(f'"{key}":{{}}')
-    inside = ",".join(f"{to_json(name)}:{text}" for name, text in parts)
-    return f'{before}"{key}":{{{inside}}}{after}'
 
 
 def worth_a_process(sizes: Mapping[str, int]) -> list[str]:

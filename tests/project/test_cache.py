@@ -2,12 +2,10 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
 from pytest_npucov import Model, load_model
-from pytest_npucov.mlir import grammar, statements
 from pytest_npucov.project import analysing, cache
 from pytest_npucov.project.config import read_config
 
@@ -71,31 +69,6 @@ def test_one_changed_dump_costs_one_level_and_the_fixtures_parse_nothing(reads, 
     model = load_model(tmp_path)
     assert (model.coverage().total_flops, len(model.graph("input").kernels) > 2) == (131_072, True)
     assert [path.name[2] for path in reads] == ["1", "4", "1"]
-
-
-def test_a_new_build_of_a_large_dump_gives_lark_only_its_new_statements(
-    reads, dump, mlp, monkeypatch
-):
-    monkeypatch.setattr(analysing, "_WORTH_KEEPING_TREES_BYTES", 0)
-    parsed, real = [], grammar.parse
-    spy = SimpleNamespace(parse=lambda text, start: parsed.append(text) or real(text, start))
-    monkeypatch.setattr(statements, "_grammar", spy)
-
-    def read_as_a_new_process(text):
-        dump.write_text(text)
-        parsed.clear()
-        statements.trees.clear()
-        statements._parse_atom.cache_clear()
-        return load_model(dump).manifest
-
-    read_as_a_new_process(mlp(1))
-    assert parsed
-    longer = read_as_a_new_process(mlp(2))
-    assert not parsed
-    read_as_a_new_process(mlp(2).replace("return", "acme.wait {cycles = 3}\n return", 1))
-    assert [text.split()[0] for text in parsed] == ["acme.wait"]
-    shutil.rmtree(cache.folder())
-    assert read_as_a_new_process(mlp(2)) == longer
 
 
 def test_layers_that_come_from_the_source_level_follow_a_change_of_it(reads, tmp_path, mlp):

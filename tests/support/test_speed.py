@@ -1,17 +1,10 @@
 import gc
-import json
 import subprocess
 import sys
 
 import pytest
 
-from pytest_npucov.support.speed import (
-    cached_property,
-    collector_paused,
-    is_whole_process,
-    spliced,
-    with_roomy_stack,
-)
+from pytest_npucov.support.speed import collector_paused, is_whole_process
 
 
 @pytest.mark.parametrize("lasting", [False, True])
@@ -26,26 +19,6 @@ def test_what_was_made_during_a_pause_can_still_be_collected(lasting):
     assert gc.get_freeze_count() <= frozen
     del rings, ring
     assert gc.collect() >= 30_000
-
-
-def test_a_cached_property_is_worked_out_once_for_each_object():
-    calls = []
-
-    class Thing:
-        @cached_property
-        def number(self):
-            calls.append(self)
-            return len(calls)
-
-    first, second = Thing(), Thing()
-    assert [first.number, second.number, first.number] == [1, 2, 1]
-    assert Thing.number.attrname == "number"
-
-
-def test_spliced_json_is_not_fooled_by_text_that_looks_like_its_table():
-    record = {"note": '"parts":{}', "parts": {}, "last": 1}
-    text = spliced(json.dumps(record, separators=(",", ":")), "parts", [('a"', "[1]"), ("b", "2")])
-    assert json.loads(text) == record | {"parts": {'a"': [1], "b": 2}}
 
 
 def test_a_run_from_the_cache_loads_neither_the_parser_nor_numpy(guarded):
@@ -86,23 +59,6 @@ with speed.side_by_side(job, list("abcdefg")) as results:
     assert len(runs) == 7
     assert {"a", "g"} <= set(runs)
     assert all("abcdefg".startswith(run) or "gfedcba".startswith(run) for run in runs)
-
-
-def test_calls_on_a_roomy_stack_take_no_new_memory_at_any_depth():
-    resource = pytest.importorskip("resource")
-
-    def descend(depth):
-        for _ in range(1000 if depth else 0):
-            descend(0)
-        return depth and descend(depth - 1) + 1
-
-    @with_roomy_stack
-    def page_faults():
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        assert descend(300) == 300  # deep enough to cross the edge of an ordinary block
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
-    assert page_faults() < 500
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from pytest_npucov.importer.toolkit.printed.affinities import device_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.syntax import Node, String, items_of
-from pytest_npucov.support.speed import cached_property
 
 Scope = tuple[str, ...]
 
