@@ -24,23 +24,23 @@ _ATOM = re.compile(
     rf"""( {STRING}
          | tensor (?<![-\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
          | !torch\.vtensor <[^<>"%@({{!\#]*+>
-         | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?:{STRING}|[^<>"%@]++)*+>
+         | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?>{STRING}|[^<>"%@]++)*+>
          | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
-         | \[ (?: [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
+         | \[ (?> [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
          | [-\d] (?<=[ (].) (?:(?<=\d)|\d)
            (?: [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-]) | \d*+ (?=>) )
          | \#map\d*+ (?![-\w$.<])
          )""",
     re.VERBOSE,
 )
-_PLAIN_TENSOR = re.compile(r"tensor<((?:[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
+_PLAIN_TENSOR = re.compile(r"tensor<((?>[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
 _CACHED = 1 << 14
 # A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
 _LONG = 400
 _PLAIN = r'[^][(){}<>"]'
-_ENTRY = rf'(?:[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
+_ENTRY = rf'(?>[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
 _LISTED = re.compile(f",{_ENTRY}")
-_RUN = re.compile(rf"(?:,{_ENTRY}(?=,))++")
+_RUN = re.compile(rf"(?>,{_ENTRY}(?=,))++")
 _RUN_MARK = "$$run"
 _INDENT = re.compile(r"\n\s*+")
 

@@ -71,7 +71,8 @@ class Statement(NamedTuple):
 
 
 REGION = "¶"
-STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+# A possessive repeat takes an atomic group: before 3.11.5, Python matches `(?:...)*+` wrongly.
+STRING = r'"(?>[^"\\\n]++|\\.)*+"'
 TRAILER = re.compile(r"\{-#")
 """Opens the resources at a file's end. Searching for it is three times as quick as `str.find`."""
 # Marks that would be taken for code are masked within strings, each by one character.

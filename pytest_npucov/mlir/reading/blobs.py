@@ -68,4 +68,4 @@ def _first_of(stops: bytes, data: bytes, start: int) -> int:
 
 def _is_in_comment(data: bytes, floor: int, at: int) -> bool:
     line = data[max(data.rfind(b"\n", floor, at), floor) : at]
-    return b"//" in line and b"//" in re.sub(rb'"(?:[^"\\]|\\.)*+"?', b"", line)
+    return b"//" in line and b"//" in re.sub(rb'"(?>[^"\\]|\\.)*+"?', b"", line)

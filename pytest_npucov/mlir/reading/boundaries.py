@@ -13,11 +13,11 @@ from pytest_npucov.mlir.op_names import PLAIN_DIALECTS, QUALIFIED, dialect_of, f
 from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.syntax import STRING, BadSyntax
 
-_RESULT = r"%(?:\s*+:\s*+\d++)?+"
-_RESULTS = rf"{_RESULT}(?:\s*+,\s*+{_RESULT})*+\s*+=\s*+"
+_RESULT = r"%(?>\s*+:\s*+\d++)?+"
+_RESULTS = rf"{_RESULT}(?>\s*+,\s*+{_RESULT})*+\s*+=\s*+"
 _WORD = r"[A-Za-z_][\w$.]*+"
 _BARE = rf"(?:{'|'.join(QUALIFIED)}|yield)(?![\w$.])"
-_NAME = r"(?:[!#](?:[\w$.]++|-(?!>))++|\^?[\w$.]++)"
+_NAME = r"(?:[!#](?>[\w$.]++|-(?!>))++|\^?[\w$.]++)"
 _DOTTED = r"[A-Za-z_][\w$]*+\.[\w$.]++"
 _GENERIC = rf"{STRING}(?=\s*+\([\s%,]*+\))"
 _OP_NAME = rf"(?:{_DOTTED}|{_BARE}|{_GENERIC})"
@@ -37,12 +37,12 @@ _BARE_REGION = re.compile(rf"[^\S\n]*+\n\s*+{_WORD}\s*+(?![=,:]|\}}\s*+[:=])")
 _LONE_NAME = re.compile(rf"(\s*+)({_OP_NAME})?\s*+\}}\s*+([:=]|ins\b)?")
 # Brackets that hold no others are passed over whole, only for speed.
 _FLAT = r'\[[^][(){}<>"]*+\]|\([^][(){}<>"]*+\)'
-_FLAT_ANGLES = r"<[\w\s,.?*]*+(?:>|(?:(?<= )= [\w\s,.?*]++)++>(?!=))"
+_FLAT_ANGLES = r"<[\w\s,.?*]*+(?:>|(?>(?<= )= [\w\s,.?*]++)++>(?!=))"
 _TOKEN = re.compile(rf"\s*+({STRING}|{_NAME}(?:<[\w\s,.?*\[\]]*+>)?|[-=]>|[<>]=|{_FLAT}|\S)")
 _BRACKET = re.compile(
-    rf'(?:[^][(){{}}<>"=-]++|{STRING}|[-=]>?|[<>]=|{_FLAT_ANGLES}|{_FLAT}|(?<=>)\{{%\}})*+(.)', re.S
+    rf'(?>[^][(){{}}<>"=-]++|{STRING}|[-=]>?|[<>]=|{_FLAT_ANGLES}|{_FLAT}|(?<=>)\{{%\}})*+(.)', re.S
 )
-_PARENS = re.compile(rf'(?:[^()"]++|{STRING})*+([()])')
+_PARENS = re.compile(rf'(?>[^()"]++|{STRING})*+([()])')
 
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _NEVER_FIRST = frozenset("([{<,:=-@0123456789")

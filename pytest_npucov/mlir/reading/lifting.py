@@ -23,10 +23,10 @@ _RARER_LABELS = {
 }
 _NAMELESS = re.compile(rf'%(?!{_NAME})|@(?!{_NAME}|")')
 _STRING = re.compile(STRING)
-_UP_TO_COMMENT = re.compile(rf'(?:[^"/\n]++|{STRING}|/(?!/))*+(?=//)')
+_UP_TO_COMMENT = re.compile(rf'(?>[^"/\n]++|{STRING}|/(?!/))*+(?=//)')
 # Ends before a string that the patterns above could mistake for code, or that is not closed.
-_UP_TO_ODD_STRING = re.compile(r'(?:[^"]++|"[^"\\\n%@#]*+(?<!::)")*+(?=")')
-_UP_TO_FOREIGN = re.compile(rf"(?:[\0-!#-\x7f\s]++|{STRING})*+(?=.)")
+_UP_TO_ODD_STRING = re.compile(r'(?>[^"]++|"[^"\\\n%@#]*+(?<!::)")*+(?=")')
+_UP_TO_FOREIGN = re.compile(rf"(?>[\0-!#-\x7f\s]++|{STRING})*+(?=.)")
 _BATCH_CHARACTERS = 1 << 16
 _EXCERPT_WIDTH = 90
 
@@ -66,7 +66,7 @@ def syntax_error(
 ) -> NpucovError:
     """Return an error that shows the line as the user wrote it, with a caret."""
     index, column = place
-    found = re.match(rf"(?:.*+\n){{0,{index}}}+(.*+)", original)
+    found = re.match(rf"(?>.*+\n){{0,{index}}}+(.*+)", original)
     line = found[1].replace("\t", " ") if found else ""
     left = column - _EXCERPT_WIDTH // 2 if column > _EXCERPT_WIDTH - 10 else 0
     margin = " " * len(printable(line[left:column]))

@@ -13,9 +13,9 @@ from pytest_npucov.mlir.statements import parse_items
 from pytest_npucov.mlir.syntax import STRING, BadSyntax
 
 _OPENING = r"[#!][\w$.-]++<(?![\w ,.?*]*+>|\[[\d,?]*+\],\w++>)"  # the plainest are passed over
-_UP_TO_BODY = re.compile(rf'(?:[^"/#!]++|{STRING}|//[^\n]*+|(?!{_OPENING})[/#!])*+{_OPENING}')
+_UP_TO_BODY = re.compile(rf'(?>[^"/#!]++|{STRING}|//[^\n]*+|(?!{_OPENING})[/#!])*+{_OPENING}')
 _BRACKET = re.compile(
-    rf'(?:[^][(){{}}<>"#!-]++|{STRING}|->?|(?!{_OPENING})[#!])*+({_OPENING}|.)', re.S
+    rf'(?>[^][(){{}}<>"#!-]++|{STRING}|->?|(?!{_OPENING})[#!])*+({_OPENING}|.)', re.S
 )
 _NAMED = re.compile(rf"{STRING}|@(?:[-\w$.]++|{STRING})")
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}

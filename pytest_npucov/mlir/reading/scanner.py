@@ -22,7 +22,7 @@ _MOST_JOINED_LINES = 32
 _MOST_ALIKE = 16
 _LONGEST_FIRST_LINE = 1000
 _WINDOW_LINES = 1 << 12
-_WINDOW = re.compile(rf"(?:.*+\n){{0,{_WINDOW_LINES}}}+")
+_WINDOW = re.compile(rf"(?>.*+\n){{0,{_WINDOW_LINES}}}+")
 
 
 class Segment(Struct, eq=False):
