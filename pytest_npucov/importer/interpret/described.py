@@ -44,9 +44,10 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
 
     def checked(site: Site) -> Effect:
         effect = rule(site)
-        kind = effect.description.kind if isinstance(effect, Described) else ""
+        if not isinstance(effect, Described) or effect.description.does_work:
+            return effect
         holds_more = site.op.regions or site.op.symbols
-        if is_followed and holds_more and not effect.work and kind not in ("dispatch", *CALLS):
+        if is_followed and holds_more and effect.description.kind not in ("dispatch", *CALLS):
             raise Declined
         return effect
 

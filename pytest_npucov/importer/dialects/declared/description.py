@@ -97,6 +97,8 @@ class Description:
     """Names and their expressions, in the order in which they are worked out."""
     trips: str | None = None
     shared: Shared = field(default_factory=Shared)
+    is_catch_all: bool = False
+    """The op only fell under a glob, so the author of the table may never have seen it."""
 
     @property
     def does_work(self) -> bool:

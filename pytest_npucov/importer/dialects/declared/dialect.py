@@ -64,6 +64,14 @@ class _Entry:
             fnmatchcase(name, op) for op in self.ops if glob.has_magic(op)
         )
 
+    def is_catch_all_for(self, op: DialectOp) -> bool:
+        """Return whether a user's table fits the op without naming it. A hook sees each op."""
+        if self.is_built_in or isinstance(self.answer, Describer):
+            return False
+        if op.symbol:  # what such an op does is told by the name that it wraps or calls
+            return op.symbol != self.symbol
+        return op.name not in self.ops
+
     def holds_for(self, symbol: str, values: Values) -> bool:
         return fnmatchcase(symbol, self.symbol) and all(
             any(_is_like(values.get(name), wanted) for wanted in choices)
@@ -105,7 +113,8 @@ class Dialect:
                 entry.answer.describe(op) if isinstance(entry.answer, Describer) else entry.answer
             )
             if found:
-                return replace(found, shared=found.shared.over(shared))
+                is_catch_all = entry.is_catch_all_for(op)
+                return replace(found, shared=found.shared.over(shared), is_catch_all=is_catch_all)
         return None
 
     def shared(self, op: DialectOp, values: Values, with_built_in: bool = True) -> Shared:

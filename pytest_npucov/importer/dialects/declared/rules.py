@@ -10,7 +10,7 @@ from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared import attributes
 from pytest_npucov.importer.dialects.declared.costs import cost
-from pytest_npucov.importer.dialects.declared.description import REGIONS, Description
+from pytest_npucov.importer.dialects.declared.description import CALLS, REGIONS, Description
 from pytest_npucov.importer.dialects.declared.use import Use
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown
@@ -57,7 +57,7 @@ def rule_by(dialect: "Dialect") -> Rule:
 def _described(site: Site, description: Description) -> Effect:
     use = Use(site, description)
     try:
-        effect = cost(use) if description.does_work else _without_work(site, description.kind)
+        effect = cost(use) if description.does_work else _without_work(site, description)
     except Unknown as reason:
         kind = description.kind if description.does_work else "unknown"
         effect = effects.uncosted(site, str(reason), kind)
@@ -68,7 +68,27 @@ def _described(site: Site, description: Description) -> Effect:
         return replace(found, no_trips=str(reason))
 
 
-def _without_work(site: Site, kind: str) -> Effect:
+def _may_compute(site: Site, kind: str) -> bool:
+    """Return whether an op's tensors leave room for work that a kind without any would hide."""
+    if len(site.tensors) > 1:  # it may combine them, or write into one of them
+        return True
+    results = [tensor for tensor in site.results if tensor]
+    if not (site.tensors and results):
+        return False
+    if kind != "view":
+        return True
+    viewed = site.tensor(site.tensors[0])
+    return any(result.elements != viewed.elements for result in results)
+
+
+def _without_work(site: Site, description: Description) -> Effect:
+    kind = description.kind
+    # The other kinds run a region or a function, whose ops are costed in their turn.
+    if description.is_catch_all and kind not in (*REGIONS, *CALLS) and _may_compute(site, kind):
+        raise Unknown(
+            f"only a glob describes it as {kind}, yet it may compute on its tensors;"
+            " give it a [[dialect]] table by its own name"
+        )
     if kind == "view":
         if not (site.tensors and site.results):
             raise Unknown("it is described as a view, but lacks a tensor operand or a result")

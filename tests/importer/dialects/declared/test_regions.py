@@ -79,7 +79,12 @@ def test_a_dispatch_may_name_a_function_and_is_uncosted_without_it(dialect, grap
     own = dialect('op = "acme.launch"\nkind = "dispatch"')
     body = f"acme.launch @inner(%a, %b, %c) : ({A}, {B}, {C}) -> ()"
     inner = f"func.func @inner({ARGUMENTS}) {{\n{MATMUL}\nreturn\n}}"
-    free = graph_of(ARGUMENTS, body, beside=inner, dialect=dialect('op = "acme.*"\nkind = "free"'))
+    free = graph_of(
+        ARGUMENTS,
+        body,
+        beside=inner,
+        dialect=dialect('op = "acme.launch"\nsymbol = "inner"\nkind = "free"'),
+    )
     assert "not described as a call" in free.kernels[0].uncosted
     graph = graph_of(ARGUMENTS, body, beside=inner, dialect=own)
     assert (flops(graph), graph.dispatches) == (FLOPS, {"main": 1})
