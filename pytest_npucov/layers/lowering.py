@@ -227,8 +227,10 @@ def _kinds(outlines: Mapping[str, Outline], links: Sequence[LoweringLink]) -> di
         for which, repeats in Counter(level_outline.layers.values()).items():
             for piece in level_outline.alike[which]:
                 by_level = counts.setdefault(piece.whole, dict.fromkeys(outlines, 0))
-                by_level[level] += piece.kernels * repeats * (not piece.load_time)
-                load_time[piece.whole] += piece.kernels * repeats * piece.load_time
+                if piece.load_time:
+                    load_time[piece.whole] += piece.kernels * repeats
+                else:
+                    by_level[level] += piece.kernels * repeats
                 ops.setdefault(piece.whole, set()).add(piece.op)
     return {
         kind: KindFate(

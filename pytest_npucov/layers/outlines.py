@@ -92,9 +92,11 @@ def _pieces(kernels: list[tuple[Kernel, int]]) -> tuple[Piece, ...]:
             )
             total = totals.setdefault(key, [0, 0, 0, 0])
             total[0] += count
-            total[1] += count * (part is main)
-            total[2] += 0 if uncosted else count * work.gemm_flops
-            total[3] += 0 if uncosted else count * work.flops
+            if part is main:
+                total[1] += count
+            if not uncosted:
+                total[2] += count * work.gemm_flops
+                total[3] += count * work.flops
     return tuple(
         Piece(*key[:6], runs, wholes, gemm_flops, flops, key[6])
         for key, (runs, wholes, gemm_flops, flops) in sorted(totals.items())

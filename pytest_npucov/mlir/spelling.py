@@ -40,7 +40,8 @@ def _spell_leaf(node: Node) -> str:
         case String(text):
             return json.dumps(text, ensure_ascii=False)
         case Dense(text, is_resource):
-            return f"dense{'_resource' * is_resource}<{''.join(text.split())}>"
+            name = "dense_resource" if is_resource else "dense"
+            return f"{name}<{''.join(text.split())}>"
         case AffineMap(dimensions, results):
             inputs = ", ".join(f"d{at}" for at in range(dimensions))
             outputs = ", ".join(_spell_expression(result, dimensions) for result in results)

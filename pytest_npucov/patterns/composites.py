@@ -57,8 +57,11 @@ class _Round:
     def run(self) -> list[Kernel]:
         matches = []
         for last in reversed(self._matcher.ends):  # so that the larger of two matches wins
-            if last not in self._owners and (match := self._matcher.match(last)):
-                matches += [match] * (not _is_other_choice(match) and self._claim(match))
+            if last in self._owners:
+                continue
+            match = self._matcher.match(last)
+            if match and not _is_other_choice(match) and self._claim(match):
+                matches.append(match)
         composites = [self._composite(match) for match in matches]
         while composites:
             ordered, tangled = _in_order(self._kernels, composites, self._matcher.producers)
@@ -210,11 +213,12 @@ def _has_mask(parts: list[Kernel], inputs: list[Buffer]) -> bool:
     """Return whether attention reads a tensor besides Q, K and V, which may be one and the same."""
     scores: set[Buffer] = set()
     for part in parts:
-        follows = not scores.isdisjoint(part.inputs)
-        others = part.inputs[2:] if part.work.gemms else part.inputs * follows
+        if not part.work.gemms and scores.isdisjoint(part.inputs):
+            continue  # it prepares Q, K or V
+        others = part.inputs[2:] if part.work.gemms else part.inputs
         if any(b in inputs and b.number is None and b.tensor.elements != 1 for b in others):
             return True
-        scores.update(part.outputs * bool(follows or part.work.gemms))
+        scores.update(part.outputs)
     return False
 
 

@@ -44,4 +44,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def some(names: Sequence[str], most: int) -> str:
     """Return the first `most` names, and how many more there are."""
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text

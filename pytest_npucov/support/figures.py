@@ -53,15 +53,24 @@ def flops(count: int | None, uncosted: int = 0) -> str:
     """Return a count of FLOPs, with `>` before it if it leaves out uncosted kernels."""
     if count is None or (uncosted and not count):
         return UNKNOWN
-    return f"{'>' * bool(uncosted)}{scaled(count, 'FLOP')}"
+    return at_least(scaled(count, "FLOP"), uncosted)
 
 
 def milliseconds(latency_ms: float | None, uncosted: int = 0) -> str:
-    return UNKNOWN if latency_ms is None else f"{'>' * bool(uncosted)}{number(latency_ms)} ms"
+    if latency_ms is None:
+        return UNKNOWN
+    return at_least(f"{number(latency_ms)} ms", uncosted)
+
+
+def at_least(total: str, uncosted: int) -> str:
+    """Return a total, with `>` before it if it leaves out uncosted kernels."""
+    return f">{total}" if uncosted else total
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
@@ -81,8 +90,11 @@ def differing(old: str, new: str, width: int) -> tuple[str, str]:
     start = max(same - width // 2, 0) if max(len(old), len(new)) > width else 0
 
     def cut(text: str) -> str:
-        return (
-            "..." * bool(start) + text[start : start + width] + "..." * bool(text[start + width :])
-        )
+        kept = text[start : start + width]
+        if start:
+            kept = f"...{kept}"
+        if len(text) > start + width:
+            kept += "..."
+        return kept
 
     return cut(old), cut(new)

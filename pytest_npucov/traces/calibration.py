@@ -48,8 +48,8 @@ def fit_host(profiles: Sequence[MeasuredProfile], watts: float) -> Host:
         [
             1,
             load.bytes,
-            *(load.gemm_flops * (load.dtype == dtype) for dtype in dtypes),
-            *(load.elements * (load.group == group) for group in groups),
+            *(load.gemm_flops if load.dtype == dtype else 0 for dtype in dtypes),
+            *(load.elements if load.group == group else 0 for group in groups),
         ]
         for load, _ in samples
     ]
@@ -123,7 +123,8 @@ def _solve(
     an op an error that grows with its time, and keeps the fitted total equal to the measured.
     """
     totals = np.maximum(weights @ amounts, np.finfo(float).tiny)
-    costs: NDArray[np.float64] = (weights @ amounts > 0) * (weights @ times) / len(totals) / totals
+    equal_shares = np.where(weights @ amounts > 0, weights @ times, 0.0) / len(totals)
+    costs: NDArray[np.float64] = equal_shares / totals
     for _ in range(_ROUNDS):
         costs *= (weights * times / np.maximum(amounts @ costs, _LEAST_NS)) @ amounts / totals
     return costs

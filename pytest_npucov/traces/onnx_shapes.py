@@ -114,7 +114,11 @@ def _attention(op: str, inputs: list[Tensor], outputs: list[Tensor]) -> Work | N
     others = [sizes(tensor) for tensor in inputs[1:]]
     cache = next((shape for shape in map(sizes, outputs[1:2]) if len(shape) > 3), ())
     # When Q, K and V are packed into one operand, the next is a cache, a bias or a mask.
-    key_ranks = (3,) if op == "GroupQueryAttention" else (3, 4, 5) * (len(query) < 5)
+    key_ranks = []
+    if op == "GroupQueryAttention":
+        key_ranks = [3]
+    elif len(query) < 5:
+        key_ranks = [3, 4, 5]
     key = others[0] if others and len(others[0]) in key_ranks else ()
     if len(query) < 3 or len(result) not in (3, 4) or cache in others[2 if key else 0 :]:
         return None  # a cache that does not grow is a buffer, of which an unknown part is used

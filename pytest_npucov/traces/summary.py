@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.support.figures import counted
 from pytest_npucov.traces.profile import Attribution, CallOrigin, MeasuredOp, MeasuredProfile, Stint
 from pytest_npucov.traces.recording import OUTSIDE, BadTrace, IntColumn, Recording, total_by
 
@@ -68,8 +69,7 @@ def _warmup(recording: Recording, iterations: int, asked: int | None) -> int:
         return int(iterations > 1)
     if not 0 <= asked < iterations:
         raise BadTrace(
-            f"has {iterations} iteration{'s' * (iterations != 1)}, "
-            f"so {asked} cannot be left out as warm-up",
+            f"has {counted(iterations, 'iteration')}, so {asked} cannot be left out as warm-up",
             f"Give a warm-up from 0 to {iterations - 1}, or profile more iterations.",
         )
     return asked

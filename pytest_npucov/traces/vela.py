@@ -45,9 +45,11 @@ class Estimates(Struct):
 
     @property
     def summary(self) -> str:
-        on_cpu = self.cpu_layers
-        left_out = f", and leaves {some(on_cpu, 3)} to the CPU, whose time is not in that figure"
-        return f"{self.compiler} estimates {self.cycles:,} NPU cycles{left_out * bool(on_cpu)}."
+        text = f"{self.compiler} estimates {self.cycles:,} NPU cycles"
+        if self.cpu_layers:
+            on_cpu = some(self.cpu_layers, 3)
+            text += f", and leaves {on_cpu} to the CPU, whose time is not in that figure"
+        return f"{text}."
 
 
 class _Row(NamedTuple):

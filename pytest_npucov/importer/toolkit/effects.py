@@ -159,7 +159,8 @@ def transposed(site: Site, order: Sequence[int] | None) -> Effect:
     shape = site.tensor(0).shape
     if order is None or shape is None:
         return moved(site, "transpose", [0], [site.result])
-    if sorted(axis + len(shape) * (axis < 0) for axis in order) != list(range(len(shape))):
+    axes = [axis + len(shape) if axis < 0 else axis for axis in order]
+    if sorted(axes) != list(range(len(shape))):
         raise Unknown("its permutation does not fit its operand")
     result = refined(site.result, [shape[axis] for axis in order])
     moving = [axis % len(shape) for axis in order if shape[axis] != 1]

@@ -48,7 +48,7 @@ def convolution(
 ) -> Effect:
     """Return a convolution's effect. `gemm` is groups, pixels, filters a group, channels x taps."""
     kind = "transposed_conv" if transposed else "conv"
-    variant = "transposed" * transposed
+    variant = "transposed" if transposed else ""
     if gemm.batch > 1 and not transposed:
         kind = "depthwise_conv" if gemm.k == math.prod(window.taps) else "grouped_conv"
     if _whole_numbers(site, reads):  # these are all of one kind, so the variant tells them apart

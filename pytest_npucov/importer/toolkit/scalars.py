@@ -198,7 +198,8 @@ class Body:
                 operand = int(value or 0)
                 op, value = ("input", reads.index(operand)) if operand in reads else ("const", None)
             done = runs if isinstance(runs, int) else runs[at]
-            done *= at in counted and op not in FREE_STEPS
+            if at not in counted or op in FREE_STEPS:
+                done = 0
             formula.append(Step(op, tuple(places[arg] for arg in args), done, value))
         return tuple(formula)
 

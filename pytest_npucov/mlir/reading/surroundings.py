@@ -67,7 +67,8 @@ def _message_end(lines: list[str], first: int) -> int:
     """Return the line after a message and the op, the prose or the source line that it quotes."""
     at = first + 1
     if _PYTHON_WARNING.search(lines[first]):
-        return at + (at < len(lines) and lines[at].startswith("  "))
+        quotes_source = at < len(lines) and lines[at].startswith("  ")
+        return at + 1 if quotes_source else at
     if lines[first].rstrip().endswith(":") and at < len(lines):
         at = _quoted_op_end(lines, at)
     has_prose = False

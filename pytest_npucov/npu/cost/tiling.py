@@ -190,8 +190,10 @@ class Tiler:
         depth = np.minimum(divide_up(across_k, split) * tile_k, k)
         longest = array_cycles(target.matrix, (tile_m, tile_n, depth), (tile_m, tile_n, tile_k))
         busiest = np.maximum(busiest, divide_up(longest, self.rate(problem)))
-        busiest = np.maximum(busiest * problem.is_systolic, problem.least_cycles)
-        if not problem.is_systolic:
+        if problem.is_systolic:
+            busiest = np.maximum(busiest, problem.least_cycles)
+        else:
+            busiest = np.full_like(busiest, problem.least_cycles)
             array = busiest * target.matrix.count
         compute = busiest + problem.vector_cycles + divide_up(partial_sums, target.vector.lanes)
         # Each further buffer lets one more transfer start while the others are under way.
@@ -199,13 +201,15 @@ class Tiler:
         in_flight = np.where(overlaps, stages - 1, 1)
         setups = divide_up((2 * steps + jobs) * target.dma.setup_cycles, in_flight)
         if target.dma.prefetch:  # only the first transfer waits, and nothing waits for it
-            setups = np.where(overlaps, target.dma.setup_cycles, setups) * (dram_bytes > 0)
+            setups = np.where(overlaps, target.dma.setup_cycles, setups)
+            setups = np.where(dram_bytes > 0, setups, 0)
         dma = divide_up(dram_bytes, self.dram_rate) + setups
         on_chip = divide_up(dram_bytes, self.on_chip_rate)
         # Overlap hides the shorter of the two, but for the first load or the last product.
         core = np.maximum(compute, on_chip)
-        ends = divide_up(np.minimum(core, dma), steps)
-        overlapped = np.maximum(core, dma) + ends * (not target.dma.prefetch)
+        overlapped = np.maximum(core, dma)
+        if not target.dma.prefetch:
+            overlapped = overlapped + divide_up(np.minimum(core, dma), steps)
         return ScheduleCosts(
             cycles=np.where(overlaps, overlapped, compute + on_chip + dma),
             array_cycles=array,

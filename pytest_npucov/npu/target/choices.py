@@ -55,7 +55,7 @@ def _axes(work: Work) -> list[str | None]:
     """Return the reduced axes. Those of size 1 are left out, since reducing them does nothing."""
     shape, axes = work.inputs[0].shape if work.inputs else None, work.traits.axes
     if not axes:
-        return [None] * (work.reduced > 1)
+        return [None] if work.reduced > 1 else []
     return [str(axis) for axis in axes if not shape or shape[axis] != 1]
 
 
@@ -71,7 +71,7 @@ CHOICES = {
     "variants": Choice("variant", lambda work: [work.traits.variant or PLAIN], _among(_VARIANTS)),
     "resize_modes": Choice(
         "resize mode",
-        lambda work: [work.traits.mode or None] * (work.kind == "interpolate"),
+        lambda work: [work.traits.mode or None] if work.kind == "interpolate" else [],
         _among(("nearest", "linear", "cubic")),
     ),
     "granularities": Choice(

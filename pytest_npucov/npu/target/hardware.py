@@ -159,7 +159,9 @@ def by_name(figures: Mapping[str, float], name: str) -> float:
 
 def label_in(figures: Mapping[str, float], work: Work, *, dynamic: bool = False) -> str | None:
     """Return the key that a work has in a table by kind: `pool:max` if it is there, or `pool`."""
-    details = (DYNAMIC * dynamic, work.traits.mode, work.traits.variant, work.detail)
+    details = [work.traits.mode, work.traits.variant, work.detail]
+    if dynamic:
+        details.insert(0, DYNAMIC)
     labels = (*(f"{work.kind}:{detail}" for detail in details if detail), work.kind)
     return next((label for label in labels if label in figures), None)
 

@@ -246,10 +246,10 @@ def _figures(
             prefixes = (".".join(path[:n]) for n in range(len(path), 0, -1))
             unmarked = "assumed" if file.built_in else "given"
             status = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)
-            source = file.path.stem if file.built_in else file.path.name
-            figures[path] = HardwareFigure(
-                key, value, status + f" in {source}" * (file is not files[0])
-            )
+            if file is not files[0]:
+                source = file.path.stem if file.built_in else file.path.name
+                status += f" in {source}"
+            figures[path] = HardwareFigure(key, value, status)
     return figures
 
 

@@ -42,7 +42,18 @@ def _rank(work: Work) -> Values:
 
 
 def _of_gemms(size: Callable[[Gemm], int]) -> Callable[[Work], Values]:
-    return lambda work: [size(gemm) for gemm in work.gemms] or [None] * bool(work.uncosted)
+    def sizes(work: Work) -> Values:
+        if work.uncosted and not work.gemms:
+            return [None]
+        return [size(gemm) for gemm in work.gemms]
+
+    return sizes
+
+
+def _scales(work: Work) -> Values:
+    if work.kind == "interpolate" and not work.traits.scale:
+        return [None]
+    return work.traits.scale
 
 
 def _taps(work: Work) -> tuple[int, ...]:
@@ -108,7 +119,7 @@ SIZES = {
     "width": Size("an image width", _image("w")),
     "input_channels": Size("a count of input channels", lambda w: _channels(w, inputs=True)),
     "output_channels": Size("a count of output channels", lambda w: _channels(w, inputs=False)),
-    "scale": Size("a scale", lambda w: w.traits.scale or [None] * (w.kind == "interpolate")),
+    "scale": Size("a scale", _scales),
     "group_size": Size(
         "a group size", lambda work: [q.group_size for q in quantisations(work) if q.group_size]
     ),

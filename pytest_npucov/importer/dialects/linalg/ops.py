@@ -117,7 +117,8 @@ def _windowed(site: Site) -> Effect:
     axes = [letter for letter in image if letter in SPATIAL]
     taps = name["filter"] or "".join(axes)
     result = image if name["pooled"] or name["depthwise"] else image.replace("c", "f")
-    result += "m" * ("m" in taps)
+    if "m" in taps:
+        result += "m"
 
     def each(attribute: str) -> tuple[int, ...]:
         given = site.integers(attribute) or (1,)

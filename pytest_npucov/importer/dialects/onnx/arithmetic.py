@@ -142,7 +142,9 @@ def _gated(site: Site) -> Effect:
 
 def _decay_gates(site: Site) -> Effect:
     """The first result is a scaled softplus, and the second, if it is wanted, a sigmoid."""
-    text = "c * log(1 + exp(a + b))" + " + 1 / (1 + exp(-d))" * (3 in site.tensors)
+    text = "c * log(1 + exp(a + b))"
+    if 3 in site.tensors:
+        text += " + 1 / (1 + exp(-d))"
     outputs = [refined(tensor, site.shape(0)) for tensor in site.results if tensor]
     return computing.computed(site, "activation", text, range(4), outputs)
 

@@ -72,7 +72,9 @@ class _Attention:
         for at in present(site, self.past_length, self.total_length):
             length = site.integer(at)
             if length is not None:
-                return length + fresh * (at == self.past_length), held
+                if at == self.past_length:
+                    length += fresh
+                return length, held
             if held:
                 raise Unknown(_AT_RUN_TIME)
         return held + fresh, held

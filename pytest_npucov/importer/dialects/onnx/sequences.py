@@ -24,7 +24,9 @@ def _split_to_sequence(site: Site) -> Effect:
     lengths = numbers(site, "split", 1) or (1,)
     if 1 not in site.tensors or not site.shape(1):  # one length for all parts but the last
         whole, rest = divmod(shape[axis], max(lengths[0], 1))
-        lengths = (*lengths * min(whole, _MOST_PARTS), *[rest] * bool(rest))
+        lengths = tuple(lengths) * min(whole, _MOST_PARTS)
+        if rest:
+            lengths += (rest,)
     keeps = 1 in site.tensors or number(site, "keepdims", 1)
     parts = _Parts(tuple(shapes.replaced(shape, axis, [n] if keeps else []) for n in lengths))
     return Effect(

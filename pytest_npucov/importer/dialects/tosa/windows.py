@@ -117,7 +117,8 @@ def _resize(site: Site) -> Effect:
         result = refined(result, (batch, *new, channels))
         factors = tuple(up / down for _, up, down, _ in axes)
         traits = traits._replace(scale=factors, variant=_sampling(axes, new))
-    effect = computing.interpolated(site, "interpolate", 4 * is_linear, result)
+    neighbours = 4 if is_linear else 0
+    effect = computing.interpolated(site, "interpolate", neighbours, result)
     return effects.with_traits(effect, traits)
 
 

@@ -50,7 +50,8 @@ def _parameters(walker: Walker, op: Op, names: Names) -> None:
             else:  # another part of the same parameter
                 buffer = _weight(walker, tensor, "")
                 buffer.name, is_new = name, True
-            walker.untyped.update([buffer] * is_new)
+            if is_new:
+                walker.untyped.add(buffer)
             place.write(tensor.bytes, buffer)
     walker.define(op, names, results)
 

@@ -98,7 +98,10 @@ def live(walker: Walker, place: Place, seen: Tensor) -> list[Extent]:
 
 def _give_type(walker: Walker, buffer: Buffer, seen: Tensor) -> None:
     """Parameters are loaded as bytes, so the first dispatch that reads one tells its type."""
-    size, bits = buffer.tensor.bytes, max(bits_of(seen.dtype) or 8, 8 * (seen.dtype == "i1"))
+    size = buffer.tensor.bytes
+    bits = bits_of(seen.dtype) or 8
+    if seen.dtype == "i1":  # each takes a byte
+        bits = 8
     walker.untyped.discard(buffer)
     is_whole = size is None or size == seen.bytes
     buffer.tensor = seen if is_whole else Tensor(((size or 0) * 8 // bits,), seen.dtype)
