@@ -137,7 +137,7 @@ class Cache:
 
 def _is_entry(name: str) -> bool:
     """Return whether a file is an entry or the draft of one. The folder may hold other files."""
-    return re.fullmatch(r"[0-9a-f]{64}\.(npucov|json)\.z|\.[0-9a-f]{50}\..*\.tmp", name) is not None
+    return re.fullmatch(r"[0-9a-f]{64}\.npucov\.z|\.[0-9a-f]{50}\..*\.tmp", name) is not None
 
 
 def _stamp(file: Path) -> _Stamp:

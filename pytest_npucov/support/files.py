@@ -1,6 +1,5 @@
-"""Reading text as people save it, and writing it so that nothing is lost."""
+"""Reading text, and writing it so that nothing is lost."""
 
-import codecs
 import glob
 import os
 import tempfile
@@ -12,26 +11,10 @@ from typing import BinaryIO
 
 from pytest_npucov.support.errors import NpucovError
 
-# The UTF-32 marks come first because the little-endian one begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-
-
-def encoding_of(head: bytes) -> str:
-    """Return the encoding of a text file that starts with these bytes."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if len(head) >= 4 and head[1] == head[3] == 0 and head[0] and head[2]:
-        return "utf-16-le"
-    if len(head) >= 4 and head[0] == head[2] == 0 and head[1] and head[3]:
-        return "utf-16-be"
-    return "utf-8"
+ENCODING = "utf-8-sig"
+"""Of every file that is read: UTF-8, with or without a byte order mark."""
+SAVE_AS_UTF8 = "Save it as UTF-8. In Windows PowerShell, `>` writes UTF-16."
+_START_CHARACTERS = 4096
 
 
 def shown(path: Path) -> str:
@@ -67,27 +50,25 @@ def unreadable(path: Path, error: OSError) -> NpucovError:
     )
 
 
-def refuse_lfs_pointer(file: str, head: bytes) -> None:
-    """Raise an error if a file that starts with these bytes was never fetched from Git LFS."""
-    if head.startswith(b"version https://git-lfs"):
+def refuse_unless_text(file: str, start: str, remedy: str = SAVE_AS_UTF8) -> None:
+    """Raise an error if a file that starts like this is binary, or never came from Git LFS."""
+    if start.startswith("version https://git-lfs"):
         raise NpucovError(file, "is a Git LFS pointer, not the file itself", "Run: git lfs pull")
+    if "\0" in start[:_START_CHARACTERS]:
+        raise NpucovError(file, "is not UTF-8 text", remedy)
 
 
 def read_text(path: Path) -> str:
-    """Return the text of a small file, whatever its byte order mark and line endings."""
+    """Return the text of a small file, with line feeds for its line endings."""
     try:
-        data = path.read_bytes()
+        text = path.read_text(encoding=ENCODING)
     except OSError as error:
         raise unreadable(path, error) from None
-    refuse_lfs_pointer(shown(path), data)
-    try:
-        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise NpucovError(
-            f"{shown(path)}:{line}", "is not UTF-8 or UTF-16 text", "Save it as UTF-8."
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise NpucovError(f"{shown(path)}:{line}", "is not UTF-8 text", SAVE_AS_UTF8) from None
+    refuse_unless_text(shown(path), text)
+    return text
 
 
 def write_text(path: Path, text: str) -> None:

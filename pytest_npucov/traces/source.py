@@ -1,7 +1,7 @@
-"""The records of a JSON file, one at a time, however large it is and however it was saved."""
+"""The records of a JSON file, one at a time, however large it is."""
 
-import codecs
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Generator, Iterator
@@ -13,7 +13,7 @@ import ijson
 import numpy as np
 
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import encoding_of, refuse_lfs_pointer, shown, unreadable
+from pytest_npucov.support.files import ENCODING, refuse_unless_text, shown, unreadable
 from pytest_npucov.support.progress import Progress
 
 Record = dict[str, Any]
@@ -22,7 +22,7 @@ WANTED = (
     "Give a Chrome trace from PyTorch's profiler, an ONNX Runtime profile "
     "or the file of trtexec --exportProfile."
 )
-_CHUNK_BYTES = 1 << 16
+_CHUNK_CHARACTERS = 1 << 16
 # The parser's memory grows with the square of the nesting. Brackets in names count here too,
 # so the limit is far above any real depth.
 _DEEPEST = 2000
@@ -95,15 +95,14 @@ def _chunks(path: Path) -> Iterator[bytes]:
         with path.open("rb") as file, Progress(f"reading {shown(path)}") as progress:
             size = os.fstat(file.fileno()).st_size if file.seekable() else 0
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
-            data = stream.read(_CHUNK_BYTES)
-            refuse_lfs_pointer(shown(path), data)
-            decoder = codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
-            while data:
-                if text := decoder.decode(data):
+            with io.TextIOWrapper(stream, ENCODING, errors="replace") as reader:
+                text = reader.read(_CHUNK_CHARACTERS)
+                refuse_unless_text(shown(path), text)
+                while text:
                     yield text.encode()
-                if size:
-                    progress.update(file.tell(), size)
-                data = stream.read(_CHUNK_BYTES)
+                    if size:
+                        progress.update(file.tell(), size)
+                    text = reader.read(_CHUNK_CHARACTERS)
     except EOFError:
         cause = "is truncated: the gzip data stops early"
         raise NpucovError(shown(path), cause, _WRITE_AGAIN) from None

@@ -23,13 +23,18 @@ def load(tmp_path, monkeypatch):
     "data",
     [
         codecs.BOM_UTF8 + TEXT.encode(),
-        TEXT.replace("\n", "\r\n").encode("utf-16"),
-        TEXT.encode("utf-16-be"),
+        TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").rstrip().encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(load, data):
     assert load(data).data == {"name": "a", "rule": [{"size": 1}, {"size": True}]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "latin-1"])
+def test_another_encoding_is_refused_with_the_remedy(load, encoding):
+    with pytest.raises(NpucovError, match=r"t.toml.*: is not UTF-8 text\n.*Save it as UTF-8"):
+        load(f"{TEXT}# caf\xe9".encode(encoding))
 
 
 def test_an_error_is_placed_in_the_right_table_of_an_array(load):

@@ -22,11 +22,10 @@ TRACE = b'{"traceEvents":[' + OP + b"]}"
     [
         TRACE,
         gzip.compress(TRACE),
-        TRACE.decode().encode("utf-16"),
         TRACE.decode().encode("utf-8-sig"),
         b"\n[" + OP + b"]",
     ],
-    ids=["plain", "gzip", "utf-16", "bom", "bare list"],
+    ids=["plain", "gzip", "bom", "bare list"],
 )
 def test_a_trace_is_told_by_its_content_however_it_was_saved(write, content):
     assert read_trace(write(content, "anything.bin")).ops["aten::mm"].self_us == 5
@@ -37,6 +36,7 @@ def test_a_raw_byte_in_a_name_does_not_lose_the_trace(write):
 
 
 BAD = {
+    "is not UTF-8 text": TRACE.decode().encode("utf-16"),
     "is empty": b" \n",
     "is an empty list": b"[]",
     "is truncated: the JSON stops after 1 records": TRACE[:-2] + b',{"ph":"X","na',

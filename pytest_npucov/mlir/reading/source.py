@@ -1,4 +1,4 @@
-"""Streams a file into text, however it was saved, without ever holding its weights."""
+"""Streams a file into text, without ever holding its weights."""
 
 import codecs
 import gzip
@@ -14,7 +14,7 @@ from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.reading.blobs import without_blobs
 from pytest_npucov.mlir.reading.bytecode import disassemble
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import encoding_of, refuse_lfs_pointer, shown, unreadable
+from pytest_npucov.support.files import SAVE_AS_UTF8, refuse_unless_text, shown, unreadable
 from pytest_npucov.support.progress import Progress
 
 _CHUNK_BYTES = 1 << 18  # stays in the processor's cache while it is searched several times
@@ -54,7 +54,7 @@ def stream_source(path: Path) -> Generator[bytes, None, None]:
     file = shown(path)
     try:
         with closing(_chunks(path)) as chunks:
-            yield from _short_lines(file, without_blobs(_line_feeds(_as_utf8(file, chunks))))
+            yield from _short_lines(file, without_blobs(_line_feeds(_as_text(file, chunks))))
     except (EOFError, lzma.LZMAError, zlib.error, gzip.BadGzipFile) as error:
         cause = f"cannot be decompressed: {error}"
         raise NpucovError(file, cause, "Copy or compress it again.") from None
@@ -103,18 +103,13 @@ def _decompressed(raw: BufferedReader) -> BufferedIOBase:
     return lzma.open(raw) if head.startswith(_XZ) else raw
 
 
-def _as_utf8(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
+def _as_text(file: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     head = next(chunks, b"")
     if head.startswith(_BYTECODE):
         return disassemble(file, chain([head], chunks), _CHUNK_BYTES)
-    refuse_lfs_pointer(file, head)
-    encoding = encoding_of(head)
-    if not encoding.startswith("utf-8"):
-        decoded = codecs.iterdecode(chain([head], chunks), encoding, "replace")
-        return (text.encode() for text in decoded)
-    if b"\0" in head[:4096]:
-        remedy = "Give a dump of the IR: plain, or compressed with gzip or xz."
-        raise NpucovError(file, "is neither MLIR text nor MLIR bytecode", remedy)
+    remedy = f"Give a dump of the IR: text or bytecode, plain or in gzip or xz. {SAVE_AS_UTF8}"
+    refuse_unless_text(file, head.decode(errors="replace"), remedy)
+    # The text stays bytes until its weights are gone, since they may be gigabytes.
     return chain([head.removeprefix(codecs.BOM_UTF8)], chunks)
 
 

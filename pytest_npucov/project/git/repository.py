@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from pytest_npucov.guard.baselines.records import Baseline, Baselines, Key
 from pytest_npucov.guard.baselines.store import key_of, parse_baseline
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import encoding_of, shown
+from pytest_npucov.support.files import ENCODING, shown
 
 UNSHALLOW = (
     "Run `git fetch --unshallow`; in CI, set fetch-depth (GitHub) or GIT_DEPTH (GitLab) to 0."
@@ -131,8 +131,7 @@ class Repository:
             raise NpucovError(f"{place}/{error.place}", error.cause, error.remedy) from None
 
     def _parse(self, id_: str, key: Key) -> Baseline:
-        data = self._required(id_)
-        text = data.decode(encoding_of(data), "replace")
+        text = self._required(id_).decode(ENCODING, "replace")
         return parse_baseline(text, key, f"{key}.json", "Compare with another commit.")
 
     def _required(self, id_: str) -> bytes:

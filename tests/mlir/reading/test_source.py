@@ -29,9 +29,15 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, lzma.compress])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_is_the_same_however_it_was_saved(saved, encoding, newline, compress):
     assert read_source(saved(compress(TEXT.replace("\n", newline).encode(encoding)))) == TEXT
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_another_encoding_is_refused_with_the_remedy(saved, encoding):
+    with pytest.raises(NpucovError, match=r"is not UTF-8 text\n.*Save it as UTF-8"):
+        read_source(saved(TEXT.encode(encoding)))
 
 
 def test_a_line_ending_that_two_reads_divide_is_one(saved):
@@ -77,7 +83,7 @@ def test_weights_are_never_held(saved, opening, elements, closing):
     [
         (gzip.compress(b"a.b\n" * 99)[:-9], "cannot be decompressed"),
         (lzma.compress(b"a.b\n" * 99)[:-9], "cannot be decompressed"),
-        (b"\x7fELF\2\1\1\0\0", "neither MLIR text nor MLIR bytecode"),
+        (b"\x7fELF\2\1\1\0\0", "Give a dump of the IR"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"a.b\n" + b"x" * (1 << 20) + b"x\n", "MLIR:2: this line is longer than 1 MiB"),
     ],
