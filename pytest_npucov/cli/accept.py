@@ -61,7 +61,5 @@ def _guard(config: Config, file: Path) -> Guard:
     if set(guard.obtained) != set(keys_of(guard.settings)):
         cause = f"has other targets or traces than the config gives {name}"
         raise NpucovError(shown(file), cause, "Check out the commit that the run was of.")
-    guard.refuse_update_over_limits(
-        Census(name, list(manifest.levels), partial(census_at, manifest))
-    )
+    guard.refuse_update(Census(name, list(manifest.levels), partial(census_at, manifest)))
     return guard

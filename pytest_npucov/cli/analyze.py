@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_npucov.cli import common
 from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Policy, given_floor
-from pytest_npucov.project.model import Model, manifest_json, manifest_of
+from pytest_npucov.project.model import Model, manifest_json, manifest_of, settings_of
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.terminal.run import run_text
@@ -48,9 +48,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _under_floor(model: Model, floor: float) -> list[str]:
-
-    manifest, policy = manifest_of(model), Policy(fail_under=floor)
-    return [line for name in manifest.targets for line in broken_limits(manifest, name, policy)]
+    manifest, settings = manifest_of(model), settings_of(model)
+    policy = Policy(fail_under=floor, allow_uncosted=settings.policy.allow_uncosted)
+    return [
+        line
+        for name in manifest.targets
+        for line in broken_limits(manifest, name, policy, settings.evidence)
+    ]
 
 
 def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) -> str:

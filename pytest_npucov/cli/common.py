@@ -14,7 +14,7 @@ from pytest_npucov.project.model import Model
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.loading import check_level_names, load_pipeline
 from pytest_npucov.project.pipelines.pipeline import Pipeline
-from pytest_npucov.project.settings import Settings, given_target, refuse_twins
+from pytest_npucov.project.settings import Settings, refuse_twins
 from pytest_npucov.project.sizes.sweeps import resized
 from pytest_npucov.report.formats import FORMATS, write_report
 from pytest_npucov.support.errors import NpucovError, some
@@ -118,10 +118,9 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
         settings = _narrowed(settings, entry, not arguments.input_shape)
     pipeline = arguments.pipeline and load_pipeline(arguments.pipeline, Path(), "--pipeline")
     return replace(
-        settings,
+        settings.with_targets(arguments.target or ()),
         pipeline=pipeline or settings.pipeline,
         dialects=(*arguments.dialect, *settings.dialects),
-        targets=tuple(map(given_target, arguments.target or ())) or settings.targets,
         coverage_level=arguments.coverage_level or settings.coverage_level,
         modules=arguments.modules or settings.modules,
     )

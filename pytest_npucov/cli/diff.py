@@ -20,6 +20,7 @@ from pytest_npucov.report import overview
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.export import figures_csv
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
+from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.outcome import Outcome, Run, Verdict
 from pytest_npucov.report.review import Review, compare_baselines
 from pytest_npucov.report.terminal.review import review_text
@@ -83,6 +84,8 @@ def _put_out_review(arguments: argparse.Namespace, review: Review) -> int:
     run = Run([], review=review)
     if arguments.format in TERMINAL_FORMATS:
         text = review_text(review, overview.accepted(run), arguments.verbose)
+        if review.has_made_up_figures:
+            text += f"\n{MADE_UP}"
     elif arguments.format == "json":
         text = json.dumps(to_builtins(review), indent=1)
     elif arguments.format == "csv":
@@ -123,6 +126,8 @@ def _compare_one_model(arguments: argparse.Namespace) -> int:
     name = after.model if after else arguments.after.resolve().name
     if arguments.format in TERMINAL_FORMATS:
         text = diagnosis_text(shown(arguments.after), diagnosis, arguments.verbose)
+        if diagnosis.figures and any(each.is_made_up for each in totals_of(now).values()):
+            text += f"\n{MADE_UP}"
     elif arguments.format == "json":
         text = json.dumps(to_builtins(diagnosis), indent=1)
     elif arguments.format == "csv":

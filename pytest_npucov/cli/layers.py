@@ -10,6 +10,7 @@ from pytest_npucov.cli.common import add_model_arguments, model_from
 from pytest_npucov.layers.decomposition import Branch, build_tree
 from pytest_npucov.project.layers import LayerDecomposition, Layers
 from pytest_npucov.project.model import Model, layer_level, manifest_of
+from pytest_npucov.report.made_up import MADE_UP, is_made_up
 from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_text, variants_text
 from pytest_npucov.support.errors import NpucovError, suggest
 
@@ -57,7 +58,10 @@ def _tree(model: Model, level: str, depth: int | None) -> _Output:
     root = build_tree(summary.layers, model.graph(level).kernels, on_npu)
     title = f"{model.name} at {level}, on {model.target().name}"
     data = {"level": level, "tree": asdict(root if depth is None else _cut(root, depth))}
-    return data, tree_text(root, depth, title)
+    text = tree_text(root, depth, title)
+    if is_made_up(model.target().name, model.target().fingerprint):
+        text += f"\n\n{MADE_UP}"
+    return data, text
 
 
 def _cut(branch: Branch, depth: int) -> Branch:

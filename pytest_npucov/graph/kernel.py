@@ -99,6 +99,8 @@ class Graph:
     """What the compiler allocates for one call's own use; None at a level that does not say."""
     idle_attributes: list[tuple[str, tuple[tuple[str, str], ...]]] = field(default_factory=list)
     """The name and the attributes of each NPU op that makes no kernel, such as a wait."""
+    attribute_names: dict[str, list[str]] = field(default_factory=dict)
+    """The attributes of each op for which a description has `layer` or `noise`."""
     prefill: str = ""
     decode: str = ""
     """The entry points of a language model, if the config names them."""

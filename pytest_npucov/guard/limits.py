@@ -1,6 +1,8 @@
 """What must hold whatever the baseline says: the floor, budgets, expected counts, live rules."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Literal
 
 from msgspec import Struct
 
@@ -13,12 +15,23 @@ from pytest_npucov.guard.baselines.records import (
     LayersBaseline,
     MeasuredBaseline,
 )
-from pytest_npucov.guard.policy import Expectation, IgnoreRule, Policy
+from pytest_npucov.guard.policy import Evidence, Expectation, IgnoreRule, Policy
 from pytest_npucov.layers.paths import unfold_path
-from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.figures import apart, percent
+
+_Ground = Literal["facts", "placement", "hardware"]
+"""What a figure rests on: the dumps and traces alone, where kernels run, or the target's speed."""
+_RESTS_ON: dict[str, _Ground] = {
+    "dispatches": "facts",
+    "measured_latency_ms": "facts",
+    "kv_cache_bytes": "facts",
+    "fallbacks": "placement",
+    "partitions": "placement",
+}
+"""Every other budget rests on the hardware."""
 
 
 class _Spending(Struct, frozen=True):
@@ -32,13 +45,54 @@ class _Spending(Struct, frozen=True):
     limit: str = "the budget of"
 
 
-def broken_limits(manifest: Manifest, target: str, policy: Policy) -> list[str]:
+def broken_limits(manifest: Manifest, target: str, policy: Policy, evidence: Evidence) -> list[str]:
     """A sentence for each limit that fails, or that cannot be shown to hold."""
-    return [*_floor(manifest, target, policy), *_budgets(manifest, target, policy)]
+    broken: list[str] = []
+    if policy.fail_under:
+        limit = f"the floor of {policy.fail_under:.15g}%"
+        if lacking := _lacking(manifest, target, evidence, "placement"):
+            broken.append(f"{limit} cannot be checked: {lacking}")
+            policy = replace(policy, fail_under=None)
+    broken += _floor(manifest, target, policy)
+    for name in policy.budgets:
+        if lacking := _lacking(manifest, target, evidence, _RESTS_ON.get(name, "hardware")):
+            broken.append(f"budget.{name} cannot be checked: {lacking}")
+        else:
+            broken += _budget(manifest, target, policy, name)
+    return broken
+
+
+def _lacking(manifest: Manifest, target: str, evidence: Evidence, rests_on: _Ground) -> str | None:
+    """Return what the config must say before a figure is evidence, or None if it says enough."""
+    if rests_on == "facts":
+        return None
+    data = manifest.targets[target]
+    is_placed_by_compiler = data.coverage.basis != "rules"
+    for name, level in reversed(manifest.levels.items()):
+        if len(level.devices) < 2:
+            continue
+        devices = ", ".join(f"@{device}" for device in level.devices)
+        if not evidence.names_npu_devices:
+            return (
+                f"the compiler uses the devices {devices}. "
+                'Say which is the NPU: add npu_devices = ["NAME"] to the config'
+            )
+        if not is_placed_by_compiler:
+            return (
+                f"the compiler chooses among {devices} at {name}, and coverage is taken at "
+                f'{data.level}. Set coverage_level = "{name}"'
+            )
+    if evidence.names_target or (rests_on == "placement" and is_placed_by_compiler):
+        return None
+    return (
+        "no target is named, and the default NPU is made up. "
+        'Add target = "NAME" to the config; `npucov targets` lists them'
+    )
 
 
 def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
-    floor, reached = policy.fail_under, manifest.targets[target].coverage.percent
+    data = manifest.targets[target]
+    floor, reached = policy.fail_under, data.coverage.percent
     if floor is None:
         return
     if reached is None:
@@ -48,24 +102,32 @@ def _floor(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
             f"NPU coverage is {percent(reached, floor)} of FLOPs, under the floor of {floor:.15g}%"
         )
     elif floor:
-        yield from _unless_costed(manifest, target, policy, f"the floor of {floor:.15g}%")
+        level = manifest.levels[data.level]
+        yield from _unless_costed(level, policy, f"the floor of {floor:.15g}%")
 
 
-def _budgets(manifest: Manifest, target: str, policy: Policy) -> Iterator[str]:
-    memory = manifest.targets[target].profile.device_memory_bytes
-    for name, given in policy.budgets.items():
-        budget = memory if name == "fits_in_memory" else given
-        for spending in _spendings(manifest, target, name):
-            untimed = manifest.targets[target].profile.cycles is None
-            if spending.amount is None or (spending.simulated and untimed):
-                # What is uncosted, as for want of a size, may be why no decode step was found.
-                causes = _unless_costed(manifest, target, policy, f"budget.{name}")
-                cause = next(causes, "") if spending.simulated and not untimed else ""
-                yield cause or f"budget.{name} cannot be checked: {spending.unknown}"
-            elif excess := _excess(spending, spending.amount, budget):
-                yield excess
-            elif spending.simulated:
-                yield from _unless_costed(manifest, target, policy, f"budget.{name}")
+def _budget(manifest: Manifest, target: str, policy: Policy, name: str) -> Iterator[str]:
+    data, limit = manifest.targets[target], f"budget.{name}"
+    budget = data.profile.device_memory_bytes if name == "fits_in_memory" else policy.budgets[name]
+    level = manifest.levels[data.level]
+    untimed = data.profile.cycles is None
+    for spending in _spendings(manifest, target, name):
+        if spending.amount is None or (spending.simulated and untimed):
+            # What is uncosted, as for want of a size, may be why no decode step was found.
+            causes = _unless_costed(level, policy, limit)
+            cause = next(causes, "") if spending.simulated and not untimed else ""
+            yield cause or f"{limit} cannot be checked: {spending.unknown}"
+        elif excess := _excess(spending, spending.amount, budget):
+            yield excess
+        elif spending.simulated:
+            yield from _unless_costed(level, policy, limit)
+        elif name == "dispatches":
+            # An uncosted kernel may be in a loop of unknown length, or launch dispatches itself.
+            yield from _unless_costed(_dispatch_levels(manifest)[-1], policy, limit)
+
+
+def _dispatch_levels(manifest: Manifest) -> list[LevelData]:
+    return [level for level in manifest.levels.values() if level.dispatches is not None]
 
 
 def _excess(spending: _Spending, amount: float | str, budget: float | str) -> str | None:
@@ -108,9 +170,7 @@ def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
         manifest.targets[target].coverage,
         manifest.targets[target].profile,
     )
-    counted = [
-        level.dispatches for level in manifest.levels.values() if level.dispatches is not None
-    ]
+    counted = [level.dispatches for level in _dispatch_levels(manifest)]
     no_dispatches = (
         'no guarded level has dispatches; add "dispatch-creation" or a later one to levels'
     )
@@ -140,8 +200,7 @@ def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
     }[budget]
 
 
-def _unless_costed(manifest: Manifest, target: str, policy: Policy, limit: str) -> Iterator[str]:
-    level = manifest.levels[manifest.targets[target].level]
+def _unless_costed(level: LevelData, policy: Policy, limit: str) -> Iterator[str]:
     unknown = [entry for entry in level.uncosted if not entry.load_time]
     if unknown and not policy.allow_uncosted:
         first = unknown[0]

@@ -85,6 +85,13 @@ class Expectation(NamedTuple):
     place: str
 
 
+class Evidence(NamedTuple):
+    """What the settings say of the hardware. A limit does not hold on what they leave open."""
+
+    names_target: bool
+    names_npu_devices: bool
+
+
 @dataclass(frozen=True)
 class Policy:
     """Strict unless told otherwise."""

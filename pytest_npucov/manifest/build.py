@@ -141,7 +141,17 @@ def describe_level(
             for t in graph.transfers
         ],
         weights=_weights(graph),
+        has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in graph.kernels),
+        devices=_devices(graph),
+        attribute_names=graph.attribute_names,
     )
+
+
+def _devices(graph: Graph) -> list[str]:
+    names = {*graph.devices, *(kernel.device for kernel in leaves(graph.kernels))}
+    for transfer in graph.transfers:
+        names.update((transfer.source, transfer.destination))
+    return sorted(names - {""})
 
 
 def _dispatches(graph: Graph, names: Mapping[Kernel, str]) -> list[DispatchData]:

@@ -156,6 +156,12 @@ class LevelData(LevelSummary):
     """The ops of the NPU's dialect that make no kernel, such as waits."""
     idle_attributes: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     """For each such op and each of its attributes, how many have each value."""
+    has_known_work: bool = True
+    """The cost of one trip of some kernel is known, even if the number of its trips is not."""
+    devices: list[str] = field(default_factory=list)
+    """The devices that the dump declares or uses, whether or not a kernel runs on them."""
+    attribute_names: dict[str, list[str]] = field(default_factory=dict)
+    """The attributes of each op for which a description has `layer` or `noise`."""
 
 
 class Manifest(Struct):

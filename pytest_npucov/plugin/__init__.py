@@ -68,13 +68,22 @@ def pytest_configure(config: pytest.Config) -> None:
         or implied
         or (option.npucov_fail_under, option.npucov_compare_to) != (None, None)
     )
-    if asked and not (option.no_npucov or option.help or option.version):
+    if asked and not (option.help or option.version or _is_switched_off(config)):
         from pytest_npucov.support.speed import collector_paused
 
         with collector_paused(lasting=True):
             from pytest_npucov.plugin.activation import activate
 
         activate(config)
+
+
+def _is_switched_off(config: pytest.Config) -> bool:
+    """Return whether --no-npucov holds. One in `addopts` gives way to checks that were typed."""
+    if not config.option.no_npucov:
+        return False
+    from pytest_npucov.plugin.typed import CHECKING, is_typed
+
+    return is_typed(config, "--no-npucov") or not is_typed(config, *CHECKING)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

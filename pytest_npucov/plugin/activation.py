@@ -16,7 +16,8 @@ def activate(config: pytest.Config) -> None:
         if not config.pluginmanager.hasplugin("syrupy"):
             remedy = "Do not turn it off. If pytest-snapshot clashes with it, give -p no:snapshot."
             raise NpucovError("--npucov", "needs the syrupy plugin", remedy)
-        register(Collection(project, project.selected), "npucov-collection")
+        with os_errors_explained():
+            register(Collection(project, project.selected), "npucov-collection")
         register(Courier(), "npucov-courier")
         if not hasattr(config, "workerinput"):
             with os_errors_explained():

@@ -71,6 +71,15 @@ def record(request: pytest.FixtureRequest, group: str, figures: Throughput, name
     )
 
 
+def compared_nothing(config: pytest.Config) -> bool:
+    """Return whether --benchmark-compare-fail was given, and no benchmark met a saved one."""
+    session = config.pluginmanager.get_plugin("pytest-benchmark")
+    if session is None or not session.compare_fail:
+        return False
+    saved = {name for run in (session.compared_mapping or {}).values() for name in run}
+    return not any(entry and entry.fullname in saved for entry in session.benchmarks)
+
+
 def trim_tables(config: pytest.Config) -> None:
     """Keep pytest-benchmark's tables off the screen unless the user asked for benchmarks.
 
@@ -107,6 +116,11 @@ class SimulatedBenchmark:
                 "See npu_profile.uncosted.",
             )
         if self._request.config.pluginmanager.hasplugin("benchmark"):
+            session = self._request.config.pluginmanager.get_plugin("pytest-benchmark")
+            if session and session.compare_fail and (session.disabled or session.skip):
+                cause = "can compare nothing, since benchmarks are off"
+                remedy = "Run without xdist, --benchmark-skip and --benchmark-disable."
+                raise NpucovError("--benchmark-compare-fail", cause, remedy)
             self._request.config.stash[_RECORDED_BY_A_TEST] = True
             self._request.node.add_marker(clock_marker(), append=False)
             record(

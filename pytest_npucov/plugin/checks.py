@@ -35,9 +35,9 @@ class ModelChecks(Struct):
     def baseline(self, request: Request, key: Key) -> None:
         with self._guarded(request) as guard:
             request.node.user_properties += properties(guard.manifest, key)
-            if self.project.updating:
-                self.project.refuse_idle_rules(request)
-                guard.refuse_update_over_limits(self.project.model(self.name, request).census)
+            is_new = key not in guard.stored.documents and key not in guard.stored.damaged
+            if self.project.updating or (self.project.adding and is_new):
+                self.project.refuse_update(self.name, request)
             elif note := guard.why_skipped(key):
                 message_of(request.node).setdefault("notes", []).append(note)
                 pytest.skip(note)
@@ -50,7 +50,8 @@ class ModelChecks(Struct):
         with self._guarded(request) as guard:
             request.node.user_properties += properties(guard.manifest, Key("coverage", target))
             request.node.user_properties += properties(guard.manifest, Key("profile", target))
-            self._fail_with(request, broken_limits(guard.manifest, target, guard.settings.policy))
+            policy, evidence = guard.settings.policy, guard.settings.evidence
+            self._fail_with(request, broken_limits(guard.manifest, target, policy, evidence))
 
     def expectations(self, request: Request) -> None:
         with self._guarded(request) as guard:
@@ -92,8 +93,7 @@ class ModelChecks(Struct):
                 message["diagnosis"] = to_json(guard.diagnosis)
                 message["before"] = to_json(totals_of(guard.stored.documents))
                 message["update_command"] = guard.update_command
-                message["notes"] = list(self.project.notes.get(self.name, ()))
-                message["notes"] += [] if self.project.updating else guard.notes
+                message["notes"] = [] if self.project.updating else guard.notes
             yield guard
         except NpucovError as error:
             message["problems"] = [text := str(error)]

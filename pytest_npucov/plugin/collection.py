@@ -1,5 +1,6 @@
 """Collects the checks from the config file: `pyproject.toml::MODEL::TARGET::coverage`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from pytest_npucov.plugin.checks import ModelChecks, check_rules
 from pytest_npucov.plugin.messages import message_of
 from pytest_npucov.plugin.project import CHECKED_MODEL, Project
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.support.errors import printable
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.speed import collector_paused
 
@@ -86,6 +88,17 @@ class Collection:
         ]
         if self._file not in paths and self._file.parent not in paths:
             config.args.append(str(self._project.config.file))
+        # pytest takes a bracket in a path for the start of a test's parameters, as in `job[1]`.
+        for at, argument in enumerate(config.args):
+            path, colons, rest = argument.partition("::")
+            if "[" in path and Path(path).is_absolute():
+                relative = os.path.relpath(path, config.invocation_params.dir)
+                if "[" in relative:
+                    raise pytest.UsageError(
+                        f"{printable(path)}: pytest cannot collect a path with a bracket in it\n"
+                        "  Run pytest from inside that folder."
+                    )
+                config.args[at] = relative + colons + rest
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ConfigFile | None:
         if file_path.name != self._project.config.file.name or file_path.resolve() != self._file:

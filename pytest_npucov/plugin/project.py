@@ -1,11 +1,9 @@
 """The config and the models of one pytest process, shared by the checks and the fixtures."""
 
 import gc
-import hashlib
-import json
 import os
 import shlex
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,15 +16,16 @@ from pytest_npucov.guard.limits import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.profile import Profile
+from pytest_npucov.plugin.builds import SharedBuilds
+from pytest_npucov.plugin.typed import is_typed
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
-from pytest_npucov.project.discovery import candidates
-from pytest_npucov.project.freshness import refuse_stale, run_command
-from pytest_npucov.project.guarded import Guard, as_stored
+from pytest_npucov.project.dead_keys import NamingKey, naming_keys
+from pytest_npucov.project.guarded import Guard, as_stored, refuse_broken_limits
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.model import Model, level_baselines, manifest_of
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import os_errors_explained, read_text, shown, write_text
+from pytest_npucov.support.files import os_errors_explained, shown
 from pytest_npucov.support.speed import collector_paused, is_whole_process, leave_to_exit
 
 CHECKED_MODEL = pytest.StashKey[str]()
@@ -59,36 +58,47 @@ class Project:
     def __init__(self, pytest_config: pytest.Config) -> None:
         self.pytest_config = pytest_config
         self.option = pytest_config.option
-        self.updating: bool = self.option.npucov_update or getattr(
-            self.option, "update_snapshots", False
-        )
+        # An update that `addopts` gives every run would accept every regression.
+        self.updating = is_typed(pytest_config, "--npucov-update", "--snapshot-update")
+        self.adding = is_typed(pytest_config, "--snapshot-update-new-only")
+        self._builds = SharedBuilds(pytest_config)
+        pytest_config.pluginmanager.register(self._builds, "npucov-builds")
+        self._listed: set[tuple[str, ...]] = set()
+        self._built: set[str] = set()
         self._prepared: dict[str, NpucovError | None] = {}
-        self._commands: dict[str, list[str] | NpucovError] = {}
+        self._shown_output: set[str] = set()
         self._models: dict[str, Model] = {}
         self._guards: dict[str, Guard] = {}
         self._is_zoo = self._only_checks = False
         self._process = os.getpid()
         self._idle: IdleRules | None = None
-        self.notes: dict[str, list[str]] = {}
+        self._live_keys: set[NamingKey] = set()
+        self._may_store: set[str] = set()
 
     @cached_property
     def config(self) -> Config:
-        option = self.option
-        floor = given_floor(option.npucov_fail_under, "--npucov-fail-under")
+        """The config with what the command line overrides."""
+        floor = given_floor(self.option.npucov_fail_under, "--npucov-fail-under")
+        return self._written.overridden(self.option.npucov_target, floor)
+
+    @cached_property
+    def _written(self) -> Config:
         here, root = self.pytest_config.invocation_params.dir, self.pytest_config.rootpath
-        given = option.npucov_config
+        given = self.option.npucov_config
         # From outside pytest's root, the working directory may be another project altogether.
         folders = [root] * (not here.is_relative_to(root)) + [here, *here.parents, *root.parents]
         with os_errors_explained():
-            file = here / given if given else find_config(folders)
-            return read_config(file).overridden(option.npucov_target, floor)
+            return read_config(here / given if given else find_config(folders))
 
-    def configs_passed_over(self) -> list[Path]:
-        """Return the other configs that the user may have meant, and that this run leaves out."""
-        config, found = self.pytest_config, []
-        here = config.invocation_params.dir
-        given = [here / argument.partition("::")[0] for argument in config.args]
-        for folder in () if self.option.npucov_config else (here, config.rootpath, *given):
+    @property
+    def named_paths(self) -> list[Path]:
+        here = self.pytest_config.invocation_params.dir
+        return [here / argument.partition("::")[0] for argument in self.pytest_config.args]
+
+    def other_configs(self, folders: Iterable[Path]) -> list[Path]:
+        """Return the configs in these folders that this run leaves out."""
+        found = []
+        for folder in () if self.option.npucov_config else folders:
             with suppress(NpucovError, OSError):
                 file = configured_in(folder)
                 if file and not file.samefile(self.config.file):
@@ -97,7 +107,26 @@ class Project:
 
     @cached_property
     def selected(self) -> list[str]:
+        self._list(self.option.npucov_model)
         return self.config.select(self.option.npucov_model)
+
+    def _list(self, patterns: Sequence[str]) -> None:
+        """Run the commands of each zoo that the patterns may mean, and list its models again."""
+        if tuple(patterns) in self._listed or self.option.collectonly:
+            return
+        self._listed.add(tuple(patterns))
+        # A new model of a zoo may have a command of its own, by `{name}`, so this repeats.
+        while self._build(self.config.built_before_listing(patterns)):
+            del self.config, self._written
+
+    def _build(self, models: Iterable[Settings]) -> bool:
+        """Run the commands that these models need, and return whether any may have run."""
+        new = [model for model in models if model.name not in self._built]
+        self._built.update(model.name for model in new)
+        if not new or not any(model.command for model in self.config.models.values()):
+            return False
+        self._builds.run(new, self.config.models.values())
+        return True
 
     def model(self, name: str, request: pytest.FixtureRequest) -> Model:
         """Return a model once it is built and analysed. A broken one raises each time."""
@@ -109,9 +138,7 @@ class Project:
         if name not in self._prepared:
             try:
                 with os_errors_explained():
-                    if settings.command:
-                        self.notes[name] = self._built(settings, request)
-                    refuse_stale(settings, candidates(settings))
+                    self._refuse_old_dumps(settings, request)
                     manifest_of(model)  # bad input shows here, not in the middle of a test
                 self._prepared[name] = None
             except NpucovError as error:
@@ -120,19 +147,21 @@ class Project:
             raise failure
         return model
 
-    def _built(self, settings: Settings, request: pytest.FixtureRequest) -> list[str]:
-        """Run a model's command, once for all the values of its sweep, and return its notes."""
-        name = f"{settings.sweep}/" if settings.sweep else settings.name
-        if name not in self._commands:
-            try:
-                notes = _once_among_workers(request, name, lambda: run_command(settings))
-                self._commands[name] = notes
-            except NpucovError as error:
-                self._commands[name] = error
-        outcome = self._commands[name]
-        if isinstance(outcome, NpucovError):
-            raise outcome
-        return outcome
+    def _refuse_old_dumps(self, settings: Settings, request: pytest.FixtureRequest) -> None:
+        """Run the commands of all the run's models, since one may write what another reads."""
+        models = self.config.models.values()
+        if settings.name not in self._built:
+            names = {settings.name, *map(model_of, request.session.items)}
+            self._build(model for model in models if model.name in names)
+        try:
+            self._builds.record.refuse_old_dumps(settings, models)
+        except NpucovError:
+            # pytest prints a section of this name with the failure, and keeps it out of JUnit.
+            output = self._builds.record.output(settings, models)
+            if output not in self._shown_output:
+                self._shown_output.add(output)
+                request.node.add_report_section("call", "output of the command", output)
+            raise
 
     @property
     def keeps_models(self) -> bool:
@@ -146,9 +175,44 @@ class Project:
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
             model = self.model(name, request)
+            self._refuse_dead_keys(name, request)
             manifest, known = manifest_of(model), level_baselines(model)
             self._guards[name] = Guard(self.config, name, manifest, self.repeated_flags(), known)
         return self._guards[name]
+
+    def _refuse_dead_keys(self, name: str, request: pytest.FixtureRequest) -> None:
+        """Raise for a key of this model that matches nothing, nor in any model that shares it."""
+        manifest = manifest_of(self.model(name, request))
+        for key in self._naming_keys(name):
+            names = key.names_in(manifest)
+            if names is None or key in self._live_keys or key.matches(names):
+                continue
+            for other in self.config.models:
+                with suppress(NpucovError):  # that model's own checks tell it
+                    if not key.matches(names) and key in self._naming_keys(other):
+                        names |= key.names_in(manifest_of(self.model(other, request))) or set()
+            if not key.matches(names):
+                raise key.error(names)
+            self._live_keys.add(key)
+
+    def _naming_keys(self, name: str) -> list[NamingKey]:
+        return list(naming_keys(self.config.models[name]))
+
+    def refuse_update(self, name: str, request: pytest.FixtureRequest) -> None:
+        """Raise unless a model may be stored. No option lifts the limits that its config sets."""
+        if name in self._may_store:
+            return
+        self.refuse_idle_rules(request)
+        model = self.model(name, request)
+        self.guard(name, request).refuse_update(model.census)
+        written = self._written.models[name]
+        if not written.names_target:
+            written = written.with_targets(self.option.npucov_target)
+        if written.policy.fail_under or written.policy.budgets:
+            if written.targets != self.config.models[name].targets:
+                model = Model(as_stored(written, self.config.baselines / name), parallel=True)
+            refuse_broken_limits(written, manifest_of(model), model.census)
+        self._may_store.add(name)
 
     def repeated_flags(self) -> str:
         """Return the flags that make the update command use this run's config and targets."""
@@ -190,8 +254,11 @@ class Project:
                 raise NpucovError(
                     metafunc.definition.nodeid, "has a malformed npucov marker", remedy
                 )
-            self.selected  # noqa: B018 - a misspelt --npucov-model must not deselect everything
-            cases = [*self.config.select(marker.args if marker else ())]
+            chosen = self.option.npucov_model
+            patterns = marker.args if marker else ()
+            self._list(chosen or patterns)
+            self.config.select(chosen)  # a misspelt --npucov-model must not deselect everything
+            cases = [*self.config.select(patterns)]
         except NpucovError as error:
             cases = [error]
         ids = [case if isinstance(case, str) else "no-model" for case in cases]
@@ -215,13 +282,16 @@ class Project:
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         named = [(item, name) for item in items if (name := model_of(item))]
-        if dropped := {item for item, name in named if name not in self.selected}:
+        dropped = set()
+        if named and self.option.npucov_model:
+            dropped = {item for item, name in named if name not in self.selected}
+        if dropped:
             config.hook.pytest_deselected(items=[item for item in items if item in dropped])
             items[:] = [item for item in items if item not in dropped]
         self._only_checks = all(CHECKED_MODEL in item.stash for item in items)
         self._is_zoo = len({name for item, name in named if item not in dropped}) > _MODELS_KEPT
         if self._is_zoo:  # one model's tests run together, so that it can be let go after them
-            order = {name: at for at, name in enumerate(self.selected)}
+            order = {name: at for at, name in enumerate(self.config.models)}
             items.sort(key=lambda item: order.get(model_of(item) or "", -1))
 
     def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
@@ -258,26 +328,3 @@ class Project:
             if last is not None:
                 last.tb_next = None
             raise
-
-
-def _once_among_workers(
-    request: pytest.FixtureRequest, name: str, job: Callable[[], list[str]]
-) -> list[str]:
-    """Run a job in the first xdist worker that asks. The others wait, and get its outcome."""
-    if not hasattr(request.config, "workerinput"):
-        return job()
-    from filelock import FileLock
-
-    shared: Path = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
-    run = request.config.workerinput["testrunuid"]
-    record = shared / f"npucov-{run}-{hashlib.sha256(ascii(name).encode()).hexdigest()}"
-    with FileLock(f"{record}.lock"):
-        if not record.exists():
-            try:
-                write_text(record, json.dumps({"notes": job()}))
-            except NpucovError as error:
-                write_text(record, json.dumps({"error": error.args}))
-    outcome = json.loads(read_text(record))
-    if "error" in outcome:
-        raise NpucovError(*outcome["error"])
-    return list(outcome["notes"])

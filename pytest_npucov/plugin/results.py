@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,20 +13,24 @@ from msgspec import to_builtins
 
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.plugin.asked import shortfalls
 from pytest_npucov.plugin.benchmarks import trim_tables
 from pytest_npucov.plugin.collection import planned
 from pytest_npucov.plugin.messages import ATTRIBUTE, Message, unpack
 from pytest_npucov.plugin.project import Project
 from pytest_npucov.plugin.tally import Tally
+from pytest_npucov.plugin.typed import is_typed, untyped_updates
 from pytest_npucov.project.git.changes import review_since
 from pytest_npucov.project.orphans import orphans
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.formats import Destination, render, write_report
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.overview import accepted
+from pytest_npucov.report.portable import portable
 from pytest_npucov.report.terminal.review import review_text
 from pytest_npucov.report.terminal.run import main_cause_text, run_text
 from pytest_npucov.report.totals import Totals
+from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.figures import counted
 from pytest_npucov.support.files import Spool, os_errors_explained, shown, update_text, write_text
@@ -65,7 +70,6 @@ class Results:
         self._problems: list[str] = []
         self._after_summary: list[str] = []
         self._run: Run | None = None
-        self._own_item_ran = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None, None, None]:
@@ -101,13 +105,13 @@ class Results:
         outcome.notes += message.get("notes", ())
         tally.seen |= not report.skipped
         tally.failed |= report.failed
-        self._own_item_ran |= "check" in message and not report.skipped
-        if check := message.get("check"):
+        if (check := message.get("check")) and not report.skipped:
             tally.ran.add(check)
             tally.passed |= report.passed
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if session.config.option.collectonly:
+        listing = ("--collect-only", "--collectonly", "--co")
+        if session.config.option.collectonly and is_typed(session.config, *listing):
             return
         trim_tables(session.config)
         config = self._project.config
@@ -115,15 +119,10 @@ class Results:
             tally.outcome.verdict = tally.verdict
             checks = len(planned(config.models[name]))
             tally.outcome.notes += tally.notes(checks, shown(config.baselines / name))
-        # --lf narrows a run to what failed last time, which need not be a check.
-        idle = not any(tally.seen for tally in self._tallies.values())
-        # A marker is how CI chooses its tests, and one that leaves out every check guards nothing.
-        if session.config.option.markexpr and not self._project.updating:
-            idle = idle or not self._own_item_ran
-        if idle and not (session.config.getoption("lf", False) or session.config.option.setuponly):
-            self._after_summary.append(
-                "ERROR: --npucov checked nothing. Select a check, or add --no-npucov."
-            )
+        unmet = []
+        for shortfall in shortfalls(self._project, self._tallies.values()):
+            self._after_summary.append(printable(f"ERROR: {shortfall}"))
+            unmet.append(shortfall)
             session.exitstatus = session.exitstatus or pytest.ExitCode.NO_TESTS_COLLECTED
         outcomes = [tally.outcome for tally in self._tallies.values()]
         notes, review = list(self._run_notes()), None
@@ -138,6 +137,10 @@ class Results:
                 self._after_summary.append(f"ERROR: --npucov-compare-to {error}")
                 session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
         self._run = run = Run(outcomes, notes, self._problems, review, self._accepting)
+        # The terminal has told what was not done. A file must not say that such a run passed.
+        if run.verdict != "not checked":
+            run = replace(run, problems=[*run.problems, *unmet])
+        run = portable(run, Checkout(config.file.parent))
         jobs = [partial(self._write, run, d.format, d.path) for d in self._destinations if d.path]
         for job in [*jobs, partial(self._leave_obtained, run)]:
             try:
@@ -151,7 +154,11 @@ class Results:
         if not any(tally.ran for tally in self._tallies.values()):
             yield "No check ran, so nothing was compared with a baseline."
         config = self._project.config
-        for other in self._project.configs_passed_over():
+        pytest_config = self._project.pytest_config
+        for flag in untyped_updates(pytest_config):
+            yield f"{flag} stores no baseline unless it is typed. Take it out of addopts."
+        meant = [self._here, pytest_config.rootpath, *self._project.named_paths]
+        for other in self._project.other_configs(meant):
             yield (
                 f"This run used {shown(config.file)}, and checked no model of {shown(other)}. "
                 "--npucov-config chooses one."

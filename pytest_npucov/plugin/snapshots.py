@@ -117,13 +117,20 @@ def snapshot_at(
         like = inspect.unwrap(syrupy.snapshot)(request)
     assertion: SnapshotAssertion = like.use_extension(BaselineExtension)
     assertion.update_snapshots = project.updating
+    assertion.update_new_snapshots_only = project.adding
     request.node.stash[_PLACE] = _Place(project.config.baselines, stem, assertion)
     return assertion
 
 
 def snapshot_for_test(request: pytest.FixtureRequest, model: str) -> SnapshotAssertion:
     """Return a snapshot named after the test's file and name, whatever pytest's root is."""
-    item, base = request.node, project_of(request.config).config.file.parent
+    project = project_of(request.config)
+    if project.updating or project.adding:
+        try:
+            project.refuse_update(model, request)
+        except NpucovError as error:
+            fail(error)
+    item, base = request.node, project.config.file.parent
     file = item.path.relative_to(base) if item.path.is_relative_to(base) else Path(item.path.name)
     test = item.nodeid.partition("::")[2].partition("[")[0].replace("::", ".")
     case = item.name.removeprefix(item.originalname).replace(f"[{model}]", "")

@@ -7,17 +7,22 @@ import msgspec
 
 from pytest_npucov.graph.kernel import Graph, leaves
 from pytest_npucov.importer.build import Shapes, build_graph
+from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.census import census
-from pytest_npucov.mlir.reading.reader import read_module
+from pytest_npucov.mlir.ir import Module
+from pytest_npucov.mlir.reading.reader import parse_module, read_module
+from pytest_npucov.mlir.reading.source import read_source
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.binding import bind
 from pytest_npucov.project.sizes.shapes import Shape
+from pytest_npucov.support.checkout import Checkout
+from pytest_npucov.support.files import shown
 
 __all__ = ["analyse_dump", "prepare", "read_module"]
 
@@ -38,7 +43,8 @@ def input_shapes(
     if settings.sizing is None:
         return settings.input_shapes
     tables = [table.data for target in settings.load_targets() for table in target.dialect]
-    key = cache.key(("signatures", settings.entries, tables), [file, *settings.dialect_files])
+    inputs = ("signatures", settings.entries, tables)
+    key = None if dialect.has_hooks else cache.key(inputs, [file, *settings.dialect_files])
     if stored := cache.load(key):
         found = msgspec.json.decode(stored, type=Signatures)
     else:
@@ -57,7 +63,8 @@ def analyse_dump(
     source_graph: Callable[[], Graph | None] | None,
 ) -> tuple[OpCounts, Graph]:
     """Return a dump's census and graph. Other dumps are asked for only when they are needed."""
-    module = read_module(file)
+    # An op may name a file by its absolute path, which no baseline may hold.
+    module = parse_module(Checkout(settings.base).relative(read_source(file)), shown(file))
     counts = census(module)
     graph = build_graph(
         module,
@@ -66,6 +73,7 @@ def analyse_dump(
         dialect=dialect,
         earlier=earlier,
     )
+    graph.attribute_names = _attribute_names(module, dialect)
     del module
     graph.prefill, graph.decode = (settings.roles.get(role, "") for role in ("prefill", "decode"))
 
@@ -76,3 +84,13 @@ def analyse_dump(
         return {kernel.line: kernel.layer for kernel in leaves(found.kernels)} if found else None
 
     return counts, analyse(graph, settings.patterns, source_file and source_layers, source_graph)
+
+
+def _attribute_names(module: Module, dialect: Dialect) -> dict[str, list[str]]:
+    """Return the attributes that each op has anywhere, if a table names attributes of that op."""
+    found: dict[str, set[str]] = {}
+    if dialect.names_attributes():
+        for form in {id(op.form): op.form for op in module.walk()}.values():
+            if dialect.names_attributes(form.name):
+                found.setdefault(form.name, set()).update(attribute_names(form.attributes))
+    return {op: sorted(found[op]) for op in sorted(found)}

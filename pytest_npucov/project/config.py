@@ -3,8 +3,10 @@
 import glob
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +23,6 @@ from pytest_npucov.project.settings import (
     RENAME_TARGET,
     Settings,
     TraceSettings,
-    given_target,
     refuse_twins,
     target_name,
 )
@@ -44,6 +45,7 @@ _SHARED_KEYS = (
     "coverage_level",
     "npu_devices",
     "lowered_only",
+    "incremental",
     "newer_than",
     "benchmark_kernels",
     *policy.KEYS,
@@ -73,13 +75,43 @@ class Config:
     shared: Settings
     """What the top-level keys say."""
     models: dict[str, Settings]
-    zoos: list[list[str]]
-    """The models of each glob."""
 
     def unbuilt(self) -> list[str]:
         """Return the models of a glob that have baselines and no dumps."""
-        members = (name for zoo in self.zoos for name in zoo)
-        return [name for name in members if not (self.models[name].path or self.file).exists()]
+        # A glob that matches nothing stands as one model under its own name.
+        members = [m for m in self.models.values() if m.zoo and m.zoo != (m.sweep or m.name)]
+        return [model.name for model in members if not (model.path or self.file).exists()]
+
+    def built_before_listing(self, patterns: Sequence[str]) -> list[Settings]:
+        """Return the models whose commands must run before it is known what the patterns mean.
+
+        That is none unless a pattern may mean a model of a glob that has yet to be built.
+        """
+        exact = {*self.models, *(model.sweep for model in self.models.values())}
+        exact -= {model.zoo for model in self.models.values()}
+        starts = [re.split(r"[*?\[]", each)[0] for each in patterns or ["*"] if each not in exact]
+        zoos = set()
+        for zoo in {model.zoo for model in self.models.values()} - {""}:
+            if any(start.startswith(f"{zoo}-") or zoo.startswith(start) for start in starts):
+                zoos.add(zoo)
+        if not zoos:
+            return []
+        return [
+            model
+            for name, model in self.models.items()
+            if model.zoo in zoos or any(self.is_meant(name, each) for each in patterns or ["*"])
+        ]
+
+    @cached_property
+    def neighbours(self) -> list["Config"]:
+        """Return the other configs that lie beside this one, or beside its folder of baselines."""
+        found = []
+        for folder in sorted({self.file.parent, self.baselines.parent}):
+            for file in sorted(folder.glob("*.toml")):
+                with suppress(NpucovError, OSError):  # most are targets, or belong to other tools
+                    if not file.samefile(self.file):
+                        found.append(read_config(file))
+        return found
 
     def select(self, patterns: Sequence[str]) -> list[str]:
         """Return the models that these names or globs mean, or all of them if none is given.
@@ -107,11 +139,7 @@ class Config:
         """Return the config with the targets and the floor that the command line gives."""
         _check_target_names(targets, "--npucov-target")
         models = {
-            name: replace(
-                model,
-                targets=tuple(map(given_target, targets)) or model.targets,
-                policy=model.policy.with_floor(floor),
-            )
+            name: replace(model.with_targets(targets), policy=model.policy.with_floor(floor))
             for name, model in self.models.items()
         }
         return replace(self, models=models)
@@ -162,10 +190,9 @@ def read_config(file: Path) -> Config:
             shown(file), "configures no models, so nothing would be checked", HOW_TO_START
         )
     models: dict[str, Settings] = {}
-    zoos: list[list[str]] = []
     taken: set[str] = set()
     for name in entries:
-        for model in _models(name, entries, shared, baselines, zoos):
+        for model in _models(name, entries, shared, baselines):
             if _UNFIT_FOR_A_NAME.search(model.name):
                 remedy = "Use a name that can be a folder's, without any of []:/\\*?\"<>|."
                 raise entries.error(name, f"gives the model name {model.name!r}", remedy)
@@ -176,12 +203,10 @@ def read_config(file: Path) -> Config:
                 raise entries.error(name, f"gives a second model named {model.name!r}", remedy)
             taken.add(folded(model.name))
             models[model.name] = model
-    return Config(file.absolute(), baselines, shared, models, zoos)
+    return Config(file.absolute(), baselines, shared, models)
 
 
-def _models(
-    name: str, entries: Table, shared: Settings, baselines: Path, zoos: list[list[str]]
-) -> list[Settings]:
+def _models(name: str, entries: Table, shared: Settings, baselines: Path) -> list[Settings]:
     """Return one model or, if `path` is a glob, one named `ENTRY-FOLDER` for each match.
 
     A sweep makes several of each.
@@ -193,6 +218,7 @@ def _models(
     model = _with_shared(replace(shared, name=name, place=entries.place(name)), table, False)
     if path is None or not glob.has_magic(path) or (base / path).exists():
         return sized(_with_own(model, table, None if path is None else base / path, name), table)
+    model = replace(model, zoo=name)
     # Baselines of another entry, or of a glob with a longer name, are not this one's.
     others = tuple(f"{other}-" for other in entries if len(other) > len(name))
     stored = [folder.name for folder in baselines.glob(f"{glob.escape(name)}-*/")]
@@ -200,14 +226,12 @@ def _models(
     members = members_of(path, base, without_sizes(own, table))
     if not members:  # it fails as one model, and does not stop the others
         return sized(_with_own(model, table, base / path, name), table)
-    zoo = [
+    return [
         each
         for member, found in members
         for plain in [replace(model, name=f"{name}-{member}")]
         for each in sized(_with_own(plain, table, found, member), table)
     ]
-    zoos.append([member.name for member in zoo])
-    return zoo
 
 
 def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
@@ -220,12 +244,14 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
     targets = table.texts("target") or table.texts("targets")
     _check_target_names(targets or (), table.place("target" if "target" in table else "targets"))
     devices, lowered_only = table.texts("npu_devices") or (), table.flag("lowered_only")
+    incremental = table.flag("incremental")
     pipeline, kernels = table.text("pipeline"), table.integer("benchmark_kernels")
     if kernels is not None and kernels > _MOST_BENCHMARKS:
         raise table.error("benchmark_kernels", f"is {kernels}", f"Give at most {_MOST_BENCHMARKS}.")
     return replace(
         settings,
         targets=targets or settings.targets,
+        names_target=bool(targets) or settings.names_target,
         pipeline=(
             settings.pipeline
             if pipeline is None
@@ -235,6 +261,8 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
         levels=table.texts("levels") or settings.levels,
         coverage_level=table.text("coverage_level") or settings.coverage_level,
         npu_devices=tuple(name.removeprefix("@") for name in devices) or settings.npu_devices,
+        npu_devices_place=table.place("npu_devices") if devices else settings.npu_devices_place,
+        incremental=settings.incremental if incremental is None else incremental,
         lowered_only=settings.lowered_only if lowered_only is None else lowered_only,
         newer_than=(*settings.newer_than, *(table.texts("newer_than") or ())),
         benchmark_kernels=settings.benchmark_kernels if kernels is None else kernels,

@@ -121,16 +121,19 @@ def _targets(levels: Levels, name: str) -> str:
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:
     """Say where `npu_devices` is needed to tell the NPU from the host, or tells nothing."""
-    devices, globs = (
-        sorted({row.device for row in level.kernels} - {""}),
-        levels.settings.npu_devices,
-    )
-    named = ", ".join(f"@{device}" for device in devices)
+    globs = levels.settings.npu_devices
+    used = sorted({row.device for row in level.kernels} - {""})
     if not globs:
+        if len(level.devices) < 2:
+            return []
         remedy = "Name the NPU's in npu_devices, so that coverage is what the compiler chose."
-        return [f"The dump has the devices {named}. {remedy}"] if len(devices) > 1 else []
-    if not devices or (len(devices) == 1 and devices[0].startswith("__")):
+        return [f"The dump has the devices {_named(level.devices)}. {remedy}"]
+    if any(fnmatchcase(device, glob) for device in used for glob in globs):
+        return []
+    if not used or (len(used) == 1 and used[0].startswith("__")):
         return ["The dump names no device, so npu_devices is not used and the target's rules are."]
-    if not any(fnmatchcase(device, glob) for device in devices for glob in globs):
-        return [f"No kernel is on a device that npu_devices names; they are on {named}."]
-    return []
+    return [f"No kernel is on a device that npu_devices names; they are on {_named(used)}."]
+
+
+def _named(devices: Sequence[str]) -> str:
+    return ", ".join(f"@{device}" for device in devices)

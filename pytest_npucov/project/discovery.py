@@ -55,15 +55,6 @@ def candidates(settings: Settings) -> list[Path]:
     return [*found, *(file for file in inside if file not in found)]
 
 
-def compiled(settings: Settings) -> list[Path]:
-    """Return the dumps that the compiler wrote, as far as their names tell."""
-    pipeline, files = _named_pipeline(settings), candidates(settings)
-    sources = () if pipeline.name == IREE.name else pipeline.sources
-    levels = {file: level for level, file in settings.files.items() if level not in IREE.levels}
-    levels |= {file: name for file in files if (name := pipeline.level_by_name(file))}
-    return [file for file, level in levels.items() if level not in sources]
-
-
 def _asked_by(settings: Settings) -> str:
     return f" (the model {settings.name} at {settings.place})" if settings.place else ""
 

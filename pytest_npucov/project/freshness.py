@@ -1,84 +1,58 @@
-"""Makes sure that the dumps are this build's: runs the command, or compares file times."""
+"""Tells by their times whether dumps were left over from an earlier build."""
 
 import glob
 import shutil
-import subprocess
-from collections.abc import Iterable
 from pathlib import Path
 
-from pytest_npucov.project.discovery import compiled
+from pytest_npucov.project.discovery import candidates, find_dumps, guarded_levels
+from pytest_npucov.project.git.repository import is_tracked
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown
 
-_OUTPUT_LINES = 40
+# Copying or unpacking a folder writes its files in any order.
+_SLACK_NS = 60 * 10**9
+_REMEDY = "Make the dumps again, or give the model a `command` that does."
 
 
-def run_command(settings: Settings) -> list[str]:
-    """Run the model's command, and give a note if it left compiled dumps as they were.
-
-    That is no error, since an incremental build leaves what is up to date.
-    """
-    before = _stamps(settings)
-    if settings.command:
-        _run(settings, settings.command)
-    same = [file.name for file, _ in _stamps(settings).items() & before.items()]
-    if not same or settings.newer_than:
-        return []
-    return [
-        f"Its command did not rewrite {', '.join(sorted(same))}. To fail on stale dumps, set "
-        "newer_than."
-    ]
+def written_by_a_build(settings: Settings) -> list[Path]:
+    """Return the guarded files that a build writes. Its input counts only if there is no other."""
+    source, later, is_exported = _source_and_later(settings)
+    return later if later and is_exported else [source, *later]
 
 
-def _stamps(settings: Settings) -> dict[Path, tuple[int, int]]:
-    """Return the times at which each dump of a compiler phase was last written.
-
-    A copy that keeps the modification time moves only ctime. On Windows ctime is the time of
-    creation, and a file that is rewritten moves only the modification time.
-    """
-    try:
-        found = {file: file.stat() for file in compiled(settings)}
-    except NpucovError:
-        return {}
-    return {file: (status.st_mtime_ns, status.st_ctime_ns) for file, status in found.items()}
-
-
-def _run(settings: Settings, command: str | tuple[str, ...]) -> None:
-    """Run a command in the config's folder: a string in the shell, and a list without one."""
-    spelt = command if isinstance(command, str) else " ".join(command)
-    remedy = "Mend the command or the compiler. Nothing was compared, and no baseline changed."
-    try:
-        done = subprocess.run(
-            command,
-            shell=isinstance(command, str),
-            cwd=settings.base,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            check=False,
-        )
-    except (OSError, ValueError) as error:
-        raise NpucovError(settings.place, f"`{spelt}` cannot be started: {error}", remedy) from None
-    if done.returncode:
-        lines = done.stdout.decode(errors="replace").expandtabs().splitlines()
-        cut = [f"({len(lines) - _OUTPUT_LINES} earlier lines)"] * (len(lines) > _OUTPUT_LINES)
-        excerpt = "\n".join(f"| {line[:300]}" for line in [*cut, *lines[-_OUTPUT_LINES:]])
-        cause = f"`{spelt}` failed with status {done.returncode}"
-        raise NpucovError(settings.place, cause, remedy, excerpt)
-
-
-def refuse_stale(settings: Settings, dumps: Iterable[Path]) -> None:
-    sources = [file for pattern in settings.newer_than for file in _files(settings, pattern)]
-    if not sources:
+def refuse_stale(settings: Settings, were_just_written: bool) -> None:
+    """Raise if a dump is older than a file of `newer_than`, or much older than its source."""
+    dumps = candidates(settings)
+    inputs = [file for pattern in settings.newer_than for file in _files(settings, pattern)]
+    if inputs:
+        newest, oldest = max(inputs, key=_modified), min(dumps, key=_modified)
+        if _modified(oldest) < _modified(newest):
+            raise NpucovError(shown(oldest), f"is stale: it is older than {shown(newest)}", _REMEDY)
+    traces = [trace.path for trace in settings.traces.values() if trace.path.is_file()]
+    times = list(map(_modified, (*dumps, *traces)))
+    if were_just_written or max(times) - min(times) <= _SLACK_NS:
         return
-    newest, oldest = max(sources, key=_modified), min(dumps, key=_modified)
-    if _modified(oldest) < _modified(newest):
-        raise NpucovError(
-            shown(oldest),
-            f"is stale: it is older than {shown(newest)}",
-            "Make the dumps again, or give the model a `command` that does.",
-        )
+    source, later, _ = _source_and_later(settings)
+    for file in later:
+        is_old = _modified(source) - _modified(file) > _SLACK_NS
+        if is_old and not is_tracked(file) and not is_tracked(source):
+            cause = f"is stale: it is over a minute older than its source, {shown(source)}"
+            raise NpucovError(shown(file), cause, _REMEDY)
+
+
+def _source_and_later(settings: Settings) -> tuple[Path, list[Path], bool]:
+    """Return the first dump, the guarded files made from it, and whether a build only reads it.
+
+    A first dump that is named as one of the compiler's phases is its output.
+    """
+    dumps = find_dumps(settings)
+    (level, source), *others = dumps.files.items()
+    guarded = guarded_levels(settings, dumps).levels
+    later = [file for name, file in others if name in guarded]
+    later += settings.estimates.values()
+    is_output = level not in dumps.pipeline.sources and dumps.pipeline.level_by_name(source)
+    return source, later, not (is_output and level in guarded)
 
 
 def _files(settings: Settings, pattern: str) -> list[Path]:

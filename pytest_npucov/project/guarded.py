@@ -19,7 +19,7 @@ from pytest_npucov.project.census import Census
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.files import shown
+from pytest_npucov.support.files import folded, shown
 
 
 class Guard:
@@ -35,6 +35,7 @@ class Guard:
 
         `known` is passed on to `baselines_of`.
         """
+        self._config = config
         self.settings = config.models[name]
         self.manifest, self._known = manifest, known
         self.update_command = (
@@ -85,18 +86,51 @@ class Guard:
                 )
         return None
 
-    def refuse_update_over_limits(self, census: Census) -> None:
-        """A model that breaks its floor, a budget or an expected count keeps its baselines."""
-        settings = self.settings
-        broken = [
-            line
-            for target in settings.target_names
-            for line in broken_limits(self.manifest, target, settings.policy)
-        ]
-        broken += broken_expectations(census, settings.expectations)
-        if broken:
-            cause = f"its baselines are left as they were: {broken[0]}"
-            raise NpucovError(settings.name, cause, "Mend that, or change the limit in the config.")
+    def refuse_update(self, census: Census) -> None:
+        """Raise unless the baselines may be stored. Every way of storing them asks here first."""
+        refuse_broken_limits(self.settings, self.manifest, census)
+        self._refuse_without_costs()
+        self._refuse_overwriting()
+
+    def _refuse_without_costs(self) -> None:
+        """Baselines of nothing but unknowns would pass whatever became of the model."""
+        manifest = self.manifest
+        if manifest.measured or manifest.estimates:
+            return
+        if any(level.has_known_work for level in manifest.levels.values()):
+            return
+        cause = "is not stored, since no kernel of it has a known cost"
+        for level in manifest.levels.values():
+            if level.uncosted:
+                first = level.uncosted[0]
+                raise NpucovError(
+                    self.settings.name,
+                    f"{cause}: {first.op} at {level.file}:{first.line} ({first.reason})",
+                    "Give a dynamic model its sizes or input_shapes, and describe the ops that "
+                    "have no rule: npucov describe DUMP",
+                )
+        remedy = "Its dumps compute nothing. Check the build, `path` and `entry`."
+        raise NpucovError(self.settings.name, cause, remedy)
+
+    def _refuse_overwriting(self) -> None:
+        """Raise if an update would change a file that another config uses for something else."""
+        name, stored = self.settings.name, self.stored.documents
+        changed = [key for key in stored if stored[key] != self.obtained.get(key)]
+        for other in self._config.neighbours if changed else ():
+            if other.baselines.resolve() != self._config.baselines.resolve():
+                continue
+            for rival in other.models.values():
+                if folded(rival.name) != folded(name):
+                    continue
+                for key in set(changed).intersection(keys_of(rival)):
+                    if _made_from(rival, key) != _made_from(self.settings, key):
+                        raise NpucovError(
+                            shown(self.stored.folder),
+                            f"is left as it was, since {shown(other.file)} keeps the baselines "
+                            f"of another {rival.name} there",
+                            f"Give each config a folder of its own, as with baselines = "
+                            f'"baselines-{self._config.file.stem}" in {shown(self._config.file)}.',
+                        )
 
     def _refuse_losses(self) -> None:
         """Raise if an update would drop what nobody asked to drop."""
@@ -118,6 +152,30 @@ class Guard:
             figure.status == "failed" and Key(figure.check, figure.target) == key
             for figure in self.diagnosis.figures
         )
+
+
+def refuse_broken_limits(settings: Settings, manifest: Manifest, census: Census) -> None:
+    """A model that breaks its floor, a budget or an expected count keeps its baselines."""
+    broken = [
+        line
+        for target in settings.target_names
+        for line in broken_limits(manifest, target, settings.policy, settings.evidence)
+    ]
+    broken += broken_expectations(census, settings.expectations)
+    if broken:
+        cause = f"its baselines are left as they were: {broken[0]}"
+        raise NpucovError(settings.name, cause, "Mend that, or change the limit in the config.")
+
+
+def _made_from(settings: Settings, key: Key) -> object:
+    """Return what decides a baseline's content. Configs that agree on it may share the file."""
+    dumps = settings.places, settings.command, settings.pipeline, settings.levels
+    calls = settings.entries, settings.input_shapes, settings.sizing and settings.sizing.values
+    reading = settings.dialects, settings.patterns, settings.policy.bookkeeping
+    if not key.target:
+        return dumps, calls, reading, settings.traces if key.check == "measured" else None
+    target = settings.targets[settings.target_names.index(key.target)]
+    return dumps, calls, reading, target, settings.coverage_level, settings.npu_devices
 
 
 def keys_of(settings: Settings) -> list[Key]:

@@ -15,6 +15,7 @@ from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.shapes import Shape
+from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.speed import LateModule, collector_paused
 
@@ -106,17 +107,28 @@ class Levels:
         return any(self.cache.has(self.key(level, purpose, others)) for others in (False, True))
 
     def key(self, level: str, purpose: object, used_others: bool) -> str | None:
-        """Return the cache key. Every setting that can change a graph must be named here."""
+        """Return the cache key. Every setting that can change a graph must be named here.
+
+        What a hook decides has no key, since a hook may read any file, package or variable.
+        """
+        if self.dialect.has_hooks:
+            return None
+        if purpose != "graph" and any(target.has_hooks for target in self.targets.values()):
+            return None
         settings, source = self.settings, self._source_file if used_others else None
         inputs = (
             (purpose, level in self.sources, used_others, source and source.name),
-            (settings.calls, settings.patterns, len(settings.dialects)),
+            (settings.calls, settings.patterns, len(settings.dialects), self._checkout.roots),
             [table.data for target in self.targets.values() for table in target.dialect],
         )
         others = [source, *self._earlier(level)] if used_others else []
         others += [self._first_file] if settings.sizing else []
-        described = [*settings.dialect_files, *self.dialect.files]
-        return self.cache.key((inputs, len(others)), [self.files[level], *others, *described])
+        files = [self.files[level], *others, *settings.dialect_files]
+        return self.cache.key((inputs, len(others)), files)
+
+    @cached_property
+    def _checkout(self) -> Checkout:
+        return Checkout(self.settings.base)
 
     def _from_cache(self, level: str) -> Analysed | None:
         data = self.cached(level, "graph")

@@ -21,6 +21,7 @@ from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dum
 from pytest_npucov.project.levels import Levels, targets_of
 from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
@@ -133,7 +134,11 @@ class Model:
         return census_at(self._manifest, level, ops | wrapped)
 
     def _cache_key(self) -> str | None:
+        """Return the manifest's key. What a hook decides has none, as in `Levels.key`."""
         settings, dumps = self._settings, candidates(self._settings)
+        targets = list(self._targets.values())
+        if settings.load_dialect(targets).has_hooks or any(each.has_hooks for each in targets):
+            return None
         traces = [
             file for trace in settings.traces.values() for file in (trace.path, trace.layer_info)
         ]
@@ -142,11 +147,10 @@ class Model:
             (settings.pipeline, settings.levels, settings.every_level, settings.coverage_level),
             [expectation.level for expectation in settings.expectations],
             (settings.npu_devices, bool(settings.lowered_only), settings.stored_levels),
-            (settings.calls, settings.patterns, settings.traces),
+            (settings.calls, settings.patterns, settings.traces, Checkout(settings.base).roots),
             [(name, target.fingerprint) for name, target in self._targets.items()],
         )
-        hooks = settings.load_dialect(list(self._targets.values())).files
-        described = [*settings.dialect_files, *hooks, *installed_files("npucov.pipelines").values()]
+        described = [*settings.dialect_files, *installed_files("npucov.pipelines").values()]
         return self._cache.key(inputs, [*dumps, self._modules_file, *described, *traces])
 
     @cached_property
@@ -180,6 +184,10 @@ class Model:
 def manifest_of(model: Model) -> Manifest:
     """Return a model's manifest as typed records, from the cache if it is there."""
     return model._manifest
+
+
+def settings_of(model: Model) -> Settings:
+    return model._settings
 
 
 def level_baselines(model: Model) -> dict[str, OfLevel]:

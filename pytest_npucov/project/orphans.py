@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from pytest_npucov.guard.baselines.store import SNAPSHOTS, Stored, baseline_text, stored_keys
-from pytest_npucov.project.config import Config, read_config
+from pytest_npucov.project.config import Config
 from pytest_npucov.project.guarded import keys_of
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded, read_text
@@ -19,7 +18,7 @@ def orphans(config: Config, gone: Collection[str] = ()) -> list[Path]:
     it is named in `gone`. So does a model of another config that shares the folder.
     """
     found = list(_unused(config, _in_use(config, gone)))
-    for other in _neighbours(config) if found else ():
+    for other in config.neighbours if found else ():
         used = _in_use(other, ())
         found = [path for path in found if used.isdisjoint(map(_identity, (path, path.parent)))]
     return found
@@ -60,12 +59,3 @@ def _is_snapshot(path: Path) -> bool:
         return text == baseline_text(json.loads(text))
     except (NpucovError, ValueError, RecursionError):
         return False
-
-
-def _neighbours(config: Config) -> Iterator[Config]:
-    """Yield the other configs that lie beside this one, or beside its folder of baselines."""
-    for folder in {config.file.parent, config.baselines.parent}:
-        for file in folder.glob("*.toml"):
-            with suppress(NpucovError):  # most are targets, or belong to other tools
-                if not file.samefile(config.file):
-                    yield read_config(file)

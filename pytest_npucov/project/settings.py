@@ -1,10 +1,12 @@
 """What the config says about one model."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
-from pytest_npucov.guard.policy import Expectation, Policy
+from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect, tables_in
 from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.patterns.definitions import Pattern
@@ -51,8 +53,11 @@ class Settings:
     every_level: bool = False
     coverage_level: str | None = None
     targets: tuple[str | Target, ...] = (DEFAULT,)
+    names_target: bool = False
+    """The user chose `targets`. A target that nobody chose is no evidence for a limit."""
     npu_devices: tuple[str, ...] = ()
     """Globs of the devices that are the NPU."""
+    npu_devices_place: str = ""
     lowered_only: bool | None = None
     """Whether coverage counts only the NPU's own ops; None leaves it to the baselines."""
     entry: str | None = None
@@ -64,14 +69,33 @@ class Settings:
     """It takes the place of `input_shapes` when sizes have names, or entry points their own."""
     sweep: str = ""
     """The name that the config gives the model, if this is one value of its sweep."""
+    zoo: str = ""
+    """The name that the config gives the model, if its `path` is a glob."""
     modules: Path | None = None
     patterns: tuple[Pattern, ...] = ()
     traces: Mapping[str, TraceSettings] = field(default_factory=dict)
     command: str | tuple[str, ...] | None = None
+    incremental: bool = False
+    """The command may leave dumps that are up to date as they were."""
     newer_than: tuple[str, ...] = ()
     expectations: tuple[Expectation, ...] = ()
     policy: Policy = field(default_factory=Policy)
     benchmark_kernels: int = 3
+
+    @cached_property
+    def places(self) -> list[Path]:
+        """Return the folder and the files where the dumps are, or will be once they are made."""
+        return [Path(os.path.realpath(path)) for path in (self.path, *self.files.values()) if path]
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence(self.names_target, bool(self.npu_devices))
+
+    def with_targets(self, given: Sequence[str]) -> "Settings":
+        """Return the settings with the targets of a command line, if it has any."""
+        if not given:
+            return self
+        return replace(self, targets=tuple(map(given_target, given)), names_target=True)
 
     @property
     def entries(self) -> list[str]:

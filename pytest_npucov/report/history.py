@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from pytest_npucov.report.diagnosis import finding_title, headline
+from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.review import SHORT_ID, ModelChange
 from pytest_npucov.report.text import csv_text, some_layers, table, wrapped
 from pytest_npucov.report.totals import COLUMNS, Totals
@@ -88,7 +89,11 @@ def history_text(steps: Sequence[HistoryStep]) -> str:
             told.append(f"{line}  {printable(step.subject)}")
             told += wrapped(f"{step.date[:10]}: {step.cause}", " " * (SHORT_ID + 2))
         parts.append("\n".join(told))
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *made_up_notes(steps)])
+
+
+def made_up_notes(steps: Sequence[HistoryStep]) -> list[str]:
+    return [MADE_UP] if any(step.totals and step.totals.is_made_up for step in steps) else []
 
 
 def _records(steps: Sequence[HistoryStep]) -> list[dict[str, object]]:

@@ -48,6 +48,10 @@ class Review(Struct):
         return f"{self.ref} ({'merge base ' * self.is_merge_base}{self.commit[:SHORT_ID]})"
 
     @property
+    def has_made_up_figures(self) -> bool:
+        return any(each.is_made_up for change in self.models for each in change.after.values())
+
+    @property
     def tally(self) -> str:
         """Return a count such as `2 models changed, 1 added`, to be followed by `since`."""
         statuses = [change.status for change in self.models]

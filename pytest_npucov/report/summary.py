@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report.decoding import decoding_cells, expansion_notes
+from pytest_npucov.report.made_up import MADE_UP, is_made_up
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.figures import (
     counted,
@@ -47,6 +48,7 @@ class Summary:
         self._run, self._read = run, 0
         self._bases: dict[str, dict[str, None]] = {}
         self._notes: dict[str, dict[str, None]] = {}
+        self._is_made_up = False
 
     def add(self, outcome: Outcome, manifest: Manifest | None) -> None:
         """Add a row for each of the model's targets, and its notes."""
@@ -60,6 +62,7 @@ class Summary:
                 if cells := decoding_cells(data):
                     self.decoding.append((name, target, *cells))
                 self._bases.setdefault(target_basis(data), {})[name] = None
+                self._is_made_up |= is_made_up(target, data.fingerprint)
         for note in [*(_caveats(manifest) if manifest else ()), *outcome.notes]:
             self._notes.setdefault(note, {})[name] = None
 
@@ -74,7 +77,11 @@ class Summary:
     def notes(self) -> list[Note]:
         """Return each note once, however many models it is about."""
         of_models = [([*models], text) for text, models in self._notes.items()]
-        return [*of_models, *(([], text) for text in self._run.notes)]
+        notes = [*of_models, *(([], text) for text in self._run.notes)]
+        review = self._run.review
+        if self._is_made_up or (review and review.has_made_up_figures):
+            notes.insert(0, ([], MADE_UP))
+        return notes
 
 
 def basis_text(level: str, fusion: str, placed_by: str) -> str:

@@ -15,6 +15,7 @@ from pytest_npucov.guard.baselines.records import (
 )
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.report.made_up import is_made_up
 from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled
 
 
@@ -37,6 +38,8 @@ class Totals(Struct):
     weight_bytes: int | None = None
     simulated_peak_memory_bytes: int | None = None
     simulated_latency_ms: float | None = None
+    is_made_up: bool = False
+    """The target is the built-in default, which is no real NPU."""
 
 
 class Column(NamedTuple):
@@ -127,6 +130,7 @@ def totals_of(baselines: Baselines) -> dict[str, Totals]:
         if (either := coverage or profile) is None:
             continue
         found[target] = totals = Totals(either.analysis, either.level)
+        totals.is_made_up = is_made_up(target, either.target)
         if coverage:
             totals.placed_by, totals.flops = coverage.basis, coverage.total_flops
             totals.on_host = sum(total.count for total in coverage.on_host.values())

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from pytest_npucov.support.checkout import checkout_of
 from pytest_npucov.support.errors import NpucovError
 
 ENCODING = "utf-8-sig"
@@ -18,10 +19,13 @@ _START_CHARACTERS = 4096
 
 
 def shown(path: Path) -> str:
-    """Return a path as a user would type it: relative when it is below the working directory."""
+    """Return a path as a user would type it: relative, if it is in the same checkout."""
     try:
-        return str(path.absolute().relative_to(Path.cwd()))
-    except (ValueError, OSError):
+        whole, here = path.absolute(), Path.cwd()
+        if whole.is_relative_to(here):
+            return str(whole.relative_to(here))
+        return os.path.relpath(whole) if whole.is_relative_to(checkout_of(here)) else str(path)
+    except OSError:
         return str(path)
 
 

@@ -20,7 +20,7 @@ class Hook:
     """As the settings file writes it."""
     function: Callable[..., Any]
     file: Path | None
-    """Its source, which a cache key must cover."""
+    """Its source. It may read any other file too, so nothing that it decides is cached."""
 
     def call(self, argument: object, about: str, remedy: str = "Mend the hook.") -> Any:
         """Return the function's answer. If it raises, the error says where, and `about` what."""

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from pytest_npucov.guard.limits import broken_limits
+from pytest_npucov.guard.policy import Evidence
 from pytest_npucov.npu.decoding import Decoding
 from pytest_npucov.support.errors import NpucovError
 from tests.fixtures.manifests import MATMUL, K, model, policy_of
@@ -16,7 +17,9 @@ NAME_THEM = 'Name them in the config: entry = { prefill = "...", decode = "..." 
 def broken(budget, decoding=FIGURES, kernels=(MATMUL,), more="", **figures):
     manifest = model(*kernels, **figures)
     manifest.targets["npu"].decoding = decoding
-    return broken_limits(manifest, "npu", policy_of(f"{more}\nbudget.{budget}"))
+    return broken_limits(
+        manifest, "npu", policy_of(f"{more}\nbudget.{budget}"), Evidence(True, True)
+    )
 
 
 @pytest.mark.parametrize(

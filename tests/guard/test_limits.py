@@ -4,7 +4,7 @@ import pytest
 
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
-from pytest_npucov.guard.policy import Expectation, Policy
+from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.project.census import Census, census_at
 from pytest_npucov.support.errors import NpucovError
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, K, model, policy_of
@@ -20,7 +20,7 @@ UNKNOWN = K("unknown:acme.magic f32 (8)->(8)", flops=None, op="acme.magic")
 
 
 def broken(manifest, settings):
-    return broken_limits(manifest, "npu", policy_of(settings))
+    return broken_limits(manifest, "npu", policy_of(settings), Evidence(True, True))
 
 
 def test_coverage_exactly_at_the_floor_passes():

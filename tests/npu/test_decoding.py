@@ -14,7 +14,7 @@ from pytest_npucov import NpucovError, load_model, load_target
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.limits import broken_limits
-from pytest_npucov.guard.policy import Policy
+from pytest_npucov.guard.policy import Evidence, Policy
 from pytest_npucov.project.model import manifest_of
 from pytest_npucov.support.tables import Table
 
@@ -33,7 +33,9 @@ def policy_of(**keys):
 
 
 def broken(model, **budget):
-    return broken_limits(manifest_of(model), model.target().name, policy_of(budget=budget))
+    return broken_limits(
+        manifest_of(model), model.target().name, policy_of(budget=budget), Evidence(True, True)
+    )
 
 
 def test_each_figure_is_that_of_its_entry_point_alone():

@@ -61,12 +61,12 @@ def test_a_saved_run_is_compared_and_a_slowdown_fails(guarded):
     assert run(guarded, "--benchmark-autosave").ret == 0
     compare = (
         "--npucov",
-        "--benchmark-only",
         "--benchmark-compare",
         "--benchmark-compare-fail=mean:1%",
     )
     assert guarded.pytester.runpytest_subprocess(*compare).ret == 0
     guarded.compile(layers=3)
+    guarded.update()
     result = guarded.pytester.runpytest_subprocess(*compare)
     assert result.ret != 0
     assert "Performance has regressed" in result.stdout.str() + result.stderr.str()

@@ -14,8 +14,8 @@ from pytest_npucov.project.config import read_config
 def reads(monkeypatch, tmp_path):
     """The dumps that are parsed, with an empty cache."""
     monkeypatch.setenv("NPUCOV_CACHE_DIR", str(tmp_path / "cache"))
-    read, real = [], analysing.read_module
-    monkeypatch.setattr(analysing, "read_module", lambda path: read.append(path) or real(path))
+    read, real = [], analysing.read_source
+    monkeypatch.setattr(analysing, "read_source", lambda path: read.append(path) or real(path))
     return read
 
 
@@ -83,9 +83,9 @@ def test_layers_that_come_from_the_source_level_follow_a_change_of_it(reads, tmp
 
 
 def test_a_dump_that_changes_during_a_run_leaves_nothing_under_its_old_content(reads, dump, mlp):
-    real = analysing.read_module
+    real = analysing.read_source
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(analysing, "read_module", lambda p: p.write_text(mlp(3)) and real(p))
+        patch.setattr(analysing, "read_source", lambda p: p.write_text(mlp(3)) and real(p))
         assert load_model(dump).manifest
     dump.write_text(mlp())
     assert load_model(dump).manifest["levels"]["input"]["gemm_flops"] == 131_072

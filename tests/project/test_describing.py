@@ -21,7 +21,7 @@ from pytest_npucov import cli
 from pytest_npucov.project import analysing
 from pytest_npucov.support import speed
 
-real = analysing.read_module
+real = analysing.read_source
 
 def watched(path):
     who = multiprocessing.current_process().name.partition("-")[0]
@@ -31,7 +31,7 @@ def watched(path):
         os._exit(9)
     return real(path)
 
-analysing.read_module = watched
+analysing.read_source = watched
 speed._WORTH_A_PROCESS_BYTES = {"fork": 0, "spawn": 0}
 if __name__ == "__main__":
     if "thread" in sys.argv[1]:
@@ -87,11 +87,11 @@ def test_under_pytest_levels_are_read_in_other_processes(project, monkeypatch, t
         from pytest_npucov.project import analysing
         from pytest_npucov.support import speed
         import os
-        real, own = analysing.read_module, os.getpid()
+        real, own = analysing.read_source, os.getpid()
         def watched(path):
             assert "input" not in path.name or os.getpid() != own
             return real(path)
-        analysing.read_module = watched
+        analysing.read_source = watched
         speed._WORTH_A_PROCESS_BYTES = {"fork": 0, "spawn": 0}
         """
     )

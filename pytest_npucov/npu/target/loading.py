@@ -81,6 +81,11 @@ class Target:
     kinds: frozenset[str] = field(repr=False, compare=False)
     """The kinds of kernel that it may name: the built-in ones, and the user's own."""
 
+    @property
+    def has_hooks(self) -> bool:
+        """Return whether a function of the user's places or costs kernels."""
+        return bool(self.own_costs.hook) or any(rule.hook for rule in self.rules)
+
     def state(self, name: str | None = None) -> PowerState:
         """Return a power state by its name, or the one that the target runs in."""
         states = {state.name: state for state in self.power_states}

@@ -44,9 +44,8 @@ def review_since(
     config lacks is passed over, and not told as gone.
     """
     with Repository(config.baselines) as repository:
-        tip, base = repository.commit(ref), repository.merge_base(ref)
-        commit = base or tip
-        folders = repository.models(commit)
+        commit, is_merge_base, holding = _earlier(config, repository, ref)
+        folders = repository.models(holding)
         names = list(config.models if analysed is None else analysed)
         gone = folders.keys() - config.models.keys() if len(names) == len(config.models) else ()
 
@@ -66,7 +65,25 @@ def review_since(
 
         names += (name for name in sorted(gone) if repository.files(folders[name]))
         changes = [_or_why_not(compare, name) for name in names]
-    return Review(ref, commit, base not in (None, tip), changes)
+    return Review(ref, commit, is_merge_base, changes)
+
+
+def _earlier(config: Config, repository: Repository, ref: str) -> tuple[str, bool, str]:
+    """Return the commit to compare with, whether it is a merge base, and that of its baselines.
+
+    `ref` is of the project's repository. A submodule of baselines has a `main` too, which says
+    nothing of the project's.
+    """
+    try:
+        project = Repository(config.file.parent)
+    except NpucovError:  # only the baselines are in a repository
+        project = Repository(config.baselines)
+    with project:
+        tip, base = project.commit(ref), project.merge_base(ref)
+        commit = holding = base or tip
+        if project.top != repository.top:
+            holding = project.linked_commit(commit, repository)
+    return commit, base not in (None, tip), holding
 
 
 def _or_why_not(compare: Callable[..., ModelChange], name: str, *more: object) -> ModelChange:

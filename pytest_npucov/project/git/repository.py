@@ -61,6 +61,23 @@ class Repository:
     def __exit__(self, *_: object) -> None:
         self._reader.communicate()
 
+    @property
+    def top(self) -> Path:
+        """Return the top folder of the working tree."""
+        return Path(self._answer("rev-parse", "--show-toplevel"))
+
+    def linked_commit(self, commit: str, inner: "Repository") -> str:
+        """Return the commit of the submodule `inner` that one of this repository's records."""
+        path = Path(os.path.relpath(inner.top, self.top)).as_posix()
+        entry = self._answer("ls-tree", "--full-tree", commit, "--", path).split()
+        if entry[1:2] != ["commit"]:
+            raise NpucovError(
+                shown(inner.top),
+                f"is a repository of its own, of which {commit[:8]} records no commit",
+                "Check out its earlier baselines, and compare the folders: npucov diff OLD NEW",
+            )
+        return entry[2]
+
     def commit(self, ref: str) -> str:
         """Return the id of the commit that a branch, a tag or any other revision names."""
         if found := self._answer("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"):
@@ -174,6 +191,19 @@ class Repository:
         except OSError as error:
             cause = f"cannot be run: {error.strerror}"
             raise NpucovError("git", cause, "Install git, and put it on PATH.") from None
+
+
+def is_tracked(file: Path) -> bool:
+    """Return whether git tracks a file. Where there is no git, nothing is tracked."""
+    real = file.resolve()
+    words = ["git", "ls-files", "--error-unmatch", "--", real.name]
+    try:
+        done = subprocess.run(
+            words, cwd=real.parent, env=_environment(), capture_output=True, check=False
+        )
+    except OSError:
+        return False
+    return done.returncode == 0
 
 
 def _environment() -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_npucov.report.history import HistoryStep, figure_cells, series_of
+from pytest_npucov.report.history import HistoryStep, figure_cells, made_up_notes, series_of
 from pytest_npucov.report.html.colours import BLUE
 from pytest_npucov.report.html.embedding import Chart, packed, page_html, tips
 from pytest_npucov.report.html.tables import PageTable
@@ -18,7 +18,7 @@ def history_html(steps: Sequence[HistoryStep]) -> str:
         chart = history_chart(own)
         data = packed(chart) if len(own) > 1 and chart["data"] else ""
         cards.append((title, chart["layout"]["height"], data, _table(own)))
-    return page_html("history.html", cards=cards)
+    return page_html("history.html", cards=cards, notes=made_up_notes(steps))
 
 
 def history_chart(steps: Sequence[HistoryStep]) -> Chart:

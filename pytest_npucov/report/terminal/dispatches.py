@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_npucov.graph.tensor import spell_shape
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
+from pytest_npucov.report.made_up import MADE_UP, is_made_up
 from pytest_npucov.report.text import csv_text, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import scaled
@@ -115,6 +116,8 @@ def dispatches_text(results: Sequence[Swept], target: Target, state: PowerState)
     align = "".join("l" if name in _WORDS else "r" for name in rows[0])
     body = table(list(rows[0]), [list(row.values()) for row in rows], align)
     notes = [*dict.fromkeys(note for swept in results for note in _notes(swept))]
+    if is_made_up(target.name, target.fingerprint):
+        notes.append(MADE_UP)
     blocks = ["\n".join(map(printable, lines)), body, "\n".join(map(printable, notes))]
     return "\n\n".join(filter(None, blocks))
 

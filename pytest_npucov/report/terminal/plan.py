@@ -8,6 +8,7 @@ from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.plan import PlanStep
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import Simulation
+from pytest_npucov.report.made_up import MADE_UP, is_made_up
 from pytest_npucov.report.text import csv_text, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import rounded_down, scaled
@@ -22,6 +23,7 @@ def plan_record(simulation: Simulation, steps: Sequence[PlanStep]) -> _Cells:
     profile: Profile[None] = Profile(simulation)
     return {
         "target": simulation.target.name,
+        "is_made_up": is_made_up(simulation.target.name, simulation.target.fingerprint),
         "power_state": simulation.state.name,
         "latency_ms": simulation.latency_ms,
         "energy_mj": profile.energy_mj,
@@ -85,6 +87,8 @@ def _plan(record: _Cells) -> str:
         notes.append("Every kernel is already on the NPU.")
     elif not steps:
         notes.append("No step within --steps saves time.")
+    if record["is_made_up"]:
+        notes.append(MADE_UP)
     if record["uncosted"]:
         notes.append(f"{record['uncosted']} uncosted kernels are left out of every figure.")
     if not record["fits_in_memory"]:

@@ -68,7 +68,7 @@ def test_the_sweeps_name_selects_every_value(swept):
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
 def test_the_command_runs_once_for_a_sweep(swept, flags):
-    swept.configure(f'{SWEEP}\ncommand = "echo {{name}}>> runs.txt"')
+    swept.configure(f'{SWEEP}\ncommand = "echo {{name}}>> runs.txt; touch build/net/*"')
     swept.update(*flags).assert_outcomes(passed=10)
     assert (swept.path / "runs.txt").read_text().split() == ["net"]
 

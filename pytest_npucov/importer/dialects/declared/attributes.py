@@ -52,6 +52,11 @@ def flat_values(attributes: Mapping[str, Node]) -> dict[str, object]:
     return _plain_values(dict(_flattened(attributes)))
 
 
+def attribute_names(attributes: Mapping[str, Node]) -> list[str]:
+    """Return the names, with the members of a dictionary or struct as `outer.inner`."""
+    return [name for name, _ in _flattened(attributes)]
+
+
 def argument_values(function: Op) -> dict[int, dict[str, object]]:
     """Return the attributes of each argument of a function that has any, by its position."""
     form = function.form

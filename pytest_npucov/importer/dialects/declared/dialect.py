@@ -85,8 +85,8 @@ class Dialect:
 
     kinds: tuple[str, ...] = ()
     """The kinds that the tables add to the built-in ones."""
-    files: tuple[Path, ...] = ()
-    """The sources of the hooks."""
+    has_hooks: bool = False
+    """A function of the user's describes some ops."""
     widths: tuple[tuple[str, int], ...] = ()
     """Globs of element types, each with its width in bits."""
     _entries: tuple[_Entry, ...] = ()
@@ -136,6 +136,11 @@ class Dialect:
     def knows(self, name: str) -> bool:
         """Return whether a table may describe ops of this name."""
         return any(entry.answer for entry in self._fitting(name))
+
+    def names_attributes(self, op: str | None = None) -> bool:
+        """Return whether a table has `layer` or `noise`, for this op or else for any."""
+        entries = [entry for entry in self._entries if entry.shared.layer or entry.shared.noise]
+        return any(op is None or entry.names(op) for entry in entries)
 
     def is_npu_op(self, name: str) -> bool:
         """Return whether ops of this name run on the NPU, even if they do no work, like a wait."""
@@ -201,8 +206,7 @@ def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
     hooks = [answer for answer in answers if isinstance(answer, Describer)]
     kinds = {answer.kind for answer in answers if isinstance(answer, Description) and answer.group}
     kinds.update(kind for hook in hooks for kind in hook.kinds)
-    files = {each.hook.file for each in hooks if each.hook.file}
-    return Dialect(tuple(sorted(kinds)), tuple(sorted(files)), widths, entries)
+    return Dialect(tuple(sorted(kinds)), bool(hooks), widths, entries)
 
 
 def _entry(table: Table, base: Path) -> _Entry:
@@ -224,11 +228,16 @@ def _entry(table: Table, base: Path) -> _Entry:
         answer = Describer(load_hook(table, "hook", base), table.texts("kind") or ())
     elif not (is_guess or only_shares):
         answer = read_description(table)
-    ops = [name for op in table.require("op").texts("op") or () for name in _spellings(table, op)]
+    ops = ops_of(table)
     if not ops or not all("." in op for op in ops):
         raise table.error("op", "names no dialect", 'Write it as "acme.gemm" or "acme.*".')
     symbol = table.text("symbol") or "*"
     return _Entry(tuple(ops), symbol, when, read_shared(table), answer, is_guess=is_guess)
+
+
+def ops_of(table: Table) -> list[str]:
+    """Return the names and globs of the ops that a table is about."""
+    return [name for op in table.require("op").texts("op") or () for name in _spellings(table, op)]
 
 
 def _spellings(table: Table, op: str) -> list[str]:

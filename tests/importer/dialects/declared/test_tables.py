@@ -28,7 +28,7 @@ def test_the_examples_in_the_docs_give_the_table_in_the_docs(repository, tmp_pat
     rows = [f"| `{k.op}` | {k.work.kind} | {k.work.flops:,} | {k.work.bytes:,} |" for k in kernels]
     assert rows == re.findall(r"\| `acme\..*", page)
     assert all(kernel.lowered and not kernel.uncosted for kernel in kernels)
-    assert (own.kinds, own.files) == (("fused_mlp", "swiglu"), (tmp_path / "acme_ops.py",))
+    assert (own.kinds, own.has_hooks) == (("fused_mlp", "swiglu"), True)
 
 
 def test_a_symbol_pattern_tells_calls_apart(dialect, graph_of):
