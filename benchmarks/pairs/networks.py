@@ -1,25 +1,12 @@
-"""Small networks with random weights, and their export to MLIR. Needs torch and iree-turbine.
-
-    python -m pairs.networks NAME[+EDIT] FILE [NAME[+EDIT] FILE ...]
-
-An edit is a word that a network asks for with `edited`, and that changes how it is written.
-"""
-
-import subprocess
-import sys
-from pathlib import Path
+"""The networks of the tuned suite."""
 
 import torch
-from iree.turbine import aot
 from torch import nn
 from torch.nn import functional
 
+from pairs.edits import edited
+
 WIDTH, HEADS, TOKENS, CONTEXT = 32, 4, 16, 64
-_edits: set[str] = set()
-
-
-def edited(word: str) -> bool:
-    return word in _edits
 
 
 def relu(x):
@@ -260,29 +247,3 @@ NETWORKS = {
     "resnet-onnx": (lambda: Convolutional(Residual), "onnx"),
     "bert-onnx": (Bert, "onnx"),
 }
-
-
-def export(name: str, path: Path) -> None:
-    base, *edits = name.split("+")
-    _edits.clear()
-    _edits.update(edits)
-    torch.manual_seed(edited("retrained"))
-    make, form = NETWORKS[base]
-    network = make().eval()
-    for parameter in network.parameters() if not edited("untrained") else ():
-        if parameter.is_floating_point():
-            nn.init.normal_(parameter)
-    if form == "onnx":
-        stored = path.with_suffix(".onnx")
-        torch.onnx.export(network, network.example, stored, dynamo=False, opset_version=20)
-        importer = sys.executable, "-m", "iree.compiler.tools.import_onnx"
-        subprocess.run([*importer, stored, "-o", path], check=True)
-        return
-    if form == "named":
-        aot.externalize_module_parameters(network)
-    aot.export(network, *network.example).save_mlir(path)
-
-
-if __name__ == "__main__":
-    for name, file in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
-        export(name, Path(file))

@@ -1,0 +1,44 @@
+"""What is true of a pair of builds. The product has no say in it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pairs.builds import Build
+from pairs.counts import Counts, constant_bytes, counts_of, written_elements
+from pairs.flags import PRINTING
+from pairs.suite import Pair
+
+# Whether a pair with each label must fail by default, and with the lenient policy. None is either.
+EXPECTED = {
+    "worse": (True, True),
+    "harmful": (True, True),
+    "mixed": (True, None),
+    "rearranged": (True, None),
+    "better": (True, False),
+    "same": (None, False),
+    "respelt": (None, False),
+    "harmless": (False, False),
+}
+_INLINED_BYTES = 1024  # IREE may write small constants into dispatches, and then binds none
+
+
+def labelled(pair: Pair, dumps: Mapping[Build, Path]) -> Pair:
+    """Return the pair with its label. The compiler may make a harmless edit better or worse."""
+    if pair.label == "harmful" or pair.after.flags in PRINTING:
+        return pair
+    before, after = (dumps[build] for build in pair[:2])
+    label = label_of(counts_of(before), counts_of(after))
+    more_constants = constant_bytes(after) - constant_bytes(before)
+    # Data tiling gives tensors encodings, and a change of encoding is never only an improvement.
+    if label == "better" and (more_constants > 0 or pair.before.flags == "data-tiling"):
+        label = "mixed"
+    is_alike = written_elements(before) == written_elements(after)
+    if label == "same" and (abs(more_constants) > _INLINED_BYTES or not is_alike):
+        label = "rearranged"
+    return pair._replace(label=pair.label or label if label == "same" else label)
+
+
+def label_of(before: Counts, after: Counts) -> str:
+    """Return what the compiler's counts say of a change of flags or of release."""
+    ways = {(new > old) - (new < old) for old, new in zip(before, after, strict=True)} - {0}
+    return "mixed" if len(ways) > 1 else {0: "same", 1: "worse", -1: "better"}[sum(ways)]
