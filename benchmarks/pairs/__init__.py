@@ -1,1 +1,1 @@
-"""The networks, builds and labels of `benchmarks/regressions.py`."""
+"""The networks, builds and labels of `benchmarks/regressions.py` and `benchmarks/timed.py`."""

@@ -7,14 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 from iree.turbine import aot
 from torch import nn
 
-from pairs import held_out_networks, networks
+from pairs import held_out_networks, networks, timed_networks
 from pairs.edits import choose_edits, edited
 
-NETWORKS = networks.NETWORKS | held_out_networks.NETWORKS
+NETWORKS = networks.NETWORKS | held_out_networks.NETWORKS | timed_networks.NETWORKS
 
 
 def export(name: str, path: Path) -> None:
@@ -26,6 +27,9 @@ def export(name: str, path: Path) -> None:
     for parameter in network.parameters() if not edited("untrained") else ():
         if parameter.is_floating_point():
             nn.init.normal_(parameter)
+    if base in timed_networks.NETWORKS:
+        aot.save_module_parameters(path.with_suffix(".irpa"), network)
+        np.save(path.with_suffix(".npy"), *network.example)
     if form == "onnx":
         stored = path.with_suffix(".onnx")
         torch.onnx.export(network, network.example, stored, dynamo=False, opset_version=20)
