@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import configs
 from pytest_npucov.guard.baselines.store import baseline_text
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
@@ -20,11 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "path", type=Path, metavar="PATH", help="the --npucov-obtained folder, or one manifest"
     )
-    common.add_config_argument(parser)
+    configs.add_config_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, path = common.config_from(arguments), arguments.path
+    config, path = configs.config_from(arguments), arguments.path
     files = sorted(path.glob("*.json")) if path.is_dir() else [path]
     if not files:
         raise NpucovError(

@@ -9,7 +9,7 @@ from pytest_npucov.cli import common
 from pytest_npucov.cli.calibrate_host import calibrate_host
 from pytest_npucov.cli.calibrate_npu import calibrate_npu
 from pytest_npucov.cli.trace import add_iteration_arguments
-from pytest_npucov.npu.target.loading import DEFAULT, Target, target_names
+from pytest_npucov.npu.target.loading import Target, target_names
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown, write_text
 
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a trace to predict and not to fit; repeatable (default: leave each out in turn)",
     )
     add("-o", "--output", type=Path, required=True, metavar="TOML", help="the target file to write")
-    add("--target", default=DEFAULT, help="the built-in target or file that the new one extends")
+    add("--target", help="the target that the new one extends; by default the config's")
     common.add_kernel_arguments(parser)
     add("--force", action="store_true", help="replace the output if it exists")
     add_iteration_arguments(parser)
@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    arguments.target = arguments.target or _configured_target(arguments)
     base, output = common.target_from(arguments), arguments.output
     _refuse_misuse(arguments, base)
     is_npu = arguments.model or any(path.suffix.lower() == ".csv" for path in arguments.files)
@@ -62,6 +63,16 @@ def run(arguments: argparse.Namespace) -> int:
         wrote = f"Wrote {shown(output)}. Figures that it does not list are {base.name}'s."
         print(f"{text}\n\n{printable(wrote)}")
     return 0
+
+
+def _configured_target(arguments: argparse.Namespace) -> str:
+    """Return the first target of the first model, or of the project, as `--target` takes it."""
+    if arguments.model:
+        settings = common.settings_from(arguments, arguments.model[0])
+    else:
+        settings = common.shared_settings(arguments)
+    written = str(settings.targets[0])
+    return written if written in target_names() else shown(settings.base / written)
 
 
 def _refuse_misuse(arguments: argparse.Namespace, base: Target) -> None:

@@ -4,11 +4,14 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.cli.configs import add_config_choice, project_config, tell_config
 from pytest_npucov.npu.target.loading import Target, load_target
-from pytest_npucov.project.config import Config, find_config, read_config
+from pytest_npucov.project.config import Config
+from pytest_npucov.project.guarded import as_stored
 from pytest_npucov.project.loading import settings_for
 from pytest_npucov.project.model import Model
 from pytest_npucov.project.pipelines.iree import IREE
@@ -57,7 +60,7 @@ def add_kernel_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coverage-level", metavar="LEVEL", help="by default the last that decides placement")
     add("--pipeline", metavar="NAME", help="the compiler's levels: a name or a TOML file")
     add_dialect_argument(parser)
-    add_config_argument(parser, "take the model's settings, or else the top-level ones, from here")
+    add_config_choice(parser)
     parser.set_defaults(modules=None)
 
 
@@ -73,8 +76,11 @@ def add_dialect_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def shared_settings(arguments: argparse.Namespace) -> Settings:
-    """Return the top-level settings of `--config`, with the files of `--dialect` first."""
-    shared = config_from(arguments).shared if arguments.config else Settings("", Path())
+    """Return the top-level settings of the project, with the files of `--dialect` first."""
+    shared = Settings("", Path())
+    if config := project_config(arguments):
+        shared = config.shared
+        tell_config(arguments, config)
     return replace(shared, dialects=(*getattr(arguments, "dialect", ()), *shared.dialects))
 
 
@@ -83,36 +89,22 @@ def target_from(arguments: argparse.Namespace) -> Target:
     return load_target(arguments.target, Path(), shared_settings(arguments).own_kinds())
 
 
-def add_config_argument(
-    parser: argparse.ArgumentParser, summary: str = "by default the nearest"
-) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help=summary)
+def settings_from(
+    arguments: argparse.Namespace, path: Path, alike: Sequence[Path] = ()
+) -> Settings:
+    """Return the settings for a path: those of the config's model there, or its top-level ones.
 
-
-def config_from(arguments: argparse.Namespace) -> Config:
-
-    return read_config(arguments.config or find_config([Path.cwd(), *Path.cwd().parents]))
-
-
-def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
-    """Return the settings for a path: those of the config's model there, or its top-level ones."""
+    If no model is at `path`, one that is at a path of `alike` lends its settings.
+    """
     settings, entry = settings_for(path), (arguments.entry or "").removeprefix("@") or None
     sizes = _sizes(arguments.size)
-    if arguments.config:
-        config = config_from(arguments)
-        same = [m for m in config.models.values() if m.path and m.path.resolve() == path.resolve()]
-        same = [m for m in same if m.entry == entry] or same
-        if len(same) > 1 and len({model.entry for model in same}) > 1:
-            cause = f"is the path of the models {', '.join(model.name for model in same)}"
-            raise NpucovError(shown(path), cause, "Choose one with --entry.")
-        same = [m for m in same if m.sizing and sizes.items() <= m.sizing.values.items()] or same
-        if same and not arguments.input_shape:
-            _refuse_sweep(same, sizes, path)
-        settings = (
-            same[0]
-            if same
-            else replace(config.shared, name=settings.name, path=path, every_level=True)
-        )
+    if config := project_config(arguments):
+        model = _chosen_model(arguments, config, [path, *alike], entry, sizes)
+        if model is None:
+            settings = replace(config.shared, name=settings.name, path=path, every_level=True)
+        else:
+            settings = _reading(as_stored(model, config.baselines / model.name), path)
+        tell_config(arguments, config, model)
     settings = resized(settings, arguments.input_shape, sizes)
     if entry and entry != settings.entry:
         settings = _narrowed(settings, entry, not arguments.input_shape)
@@ -124,6 +116,45 @@ def settings_from(arguments: argparse.Namespace, path: Path) -> Settings:
         coverage_level=arguments.coverage_level or settings.coverage_level,
         modules=arguments.modules or settings.modules,
     )
+
+
+def _chosen_model(
+    arguments: argparse.Namespace,
+    config: Config,
+    paths: Sequence[Path],
+    entry: str | None,
+    sizes: dict[str, int],
+) -> Settings | None:
+    """Return the model at the first of the paths that has any. `entry` and `sizes` choose."""
+    for path in paths:
+        same = config.models_at(path)
+        same = [model for model in same if model.entry == entry] or same
+        if len({model.entry for model in same}) > 1:
+            cause = f"is the path of the models {', '.join(model.name for model in same)}"
+            raise NpucovError(shown(path), cause, "Choose one with --entry.")
+        same = [m for m in same if m.sizing and sizes.items() <= m.sizing.values.items()] or same
+        if same:
+            if not arguments.input_shape:
+                _refuse_sweep(same, sizes, path)
+            return same[0]
+    return None
+
+
+def _reading(model: Settings, path: Path) -> Settings:
+    """Return a model's settings for the dumps at `path`, be they its own, one of them or others."""
+    real = path.resolve()
+    if model.path and model.path.resolve() == real:
+        return model
+    levels = [level for level, file in model.files.items() if file.resolve() == real]
+    if path.is_dir() and not model.files:
+        return replace(model, path=path)
+    # The levels that the model names need not be among these dumps.
+    some_dumps = replace(model, levels=None, coverage_level=None, every_level=True)
+    if path.is_file() and len(model.files) == 1 and model.path is None:
+        levels = list(model.files)
+    if levels:
+        return replace(some_dumps, path=None, files={levels[0]: path})
+    return replace(some_dumps, path=path, files={})
 
 
 def _sizes(texts: list[str]) -> dict[str, int]:
@@ -158,9 +189,11 @@ def _narrowed(settings: Settings, entry: str, has_own_shapes: bool) -> Settings:
     return replace(settings, entry=plain, prefill=prefill, decode=decode, sizing=sizing)
 
 
-def model_from(arguments: argparse.Namespace, path: Path | None = None) -> Model:
+def model_from(
+    arguments: argparse.Namespace, path: Path | None = None, alike: Sequence[Path] = ()
+) -> Model:
     path = path or arguments.path
-    settings = settings_from(arguments, path) if path else _level_by_level(arguments)
+    settings = settings_from(arguments, path, alike) if path else _level_by_level(arguments)
     refuse_twins(settings.target_names, "--target")
     return Model(settings, cached=not arguments.no_cache, parallel=True)
 

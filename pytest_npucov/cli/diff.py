@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import common, configs
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import Baselines
 from pytest_npucov.guard.baselines.store import stored_keys
@@ -48,9 +48,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.git is not None:
         if arguments.before:
             raise NpucovError("--git", "takes no paths", _USAGE)
+        if arguments.no_config:
+            raise NpucovError("--git", "needs the config", "Leave out --no-config.")
         _refuse_options_for_dumps(arguments)
         return _put_out_review(
-            arguments, review_since(common.config_from(arguments), arguments.git)
+            arguments, review_since(configs.config_from(arguments), arguments.git)
         )
     if not arguments.after:
         raise NpucovError("diff", "has nothing to compare", _USAGE)
@@ -71,7 +73,9 @@ def _refuse_options_for_dumps(arguments: argparse.Namespace) -> None:
 
 
 def _review_of_folders(arguments: argparse.Namespace) -> Review:
-    config = common.config_from(arguments) if arguments.config else None
+    config = configs.project_config(arguments)
+    if config:
+        configs.tell_config(arguments, config)
     changes = []
     for name in sorted({*stored_models(arguments.before), *stored_models(arguments.after)}):
         policy = config.models.get(name, config.shared).policy if config else Policy()
@@ -101,10 +105,8 @@ def _put_out_review(arguments: argparse.Namespace, review: Review) -> int:
 
 
 def _compare_one_model(arguments: argparse.Namespace) -> int:
-    paths, policy = (
-        (arguments.before, arguments.after),
-        common.settings_from(arguments, arguments.after).policy,
-    )
+    paths = (arguments.before, arguments.after)
+    policy = common.settings_from(arguments, arguments.after, paths).policy
     earlier, after = (None if stored_keys(path) else _manifest(arguments, path) for path in paths)
     before = baselines_of(earlier, policy) if earlier else stored_baselines(arguments.before)
     # Baselines and manifests hold only the levels that are guarded, and a folder of dumps has more.
@@ -157,4 +159,5 @@ def _is_manifest(path: Path) -> bool:
 def _manifest(arguments: argparse.Namespace, path: Path) -> Manifest:
     if _is_manifest(path):
         return parse_manifest(read_text(path), shown(path))
-    return manifest_of(common.model_from(arguments, path))
+    # Both sides are read alike, so that a difference is the compiler's and not the settings'.
+    return manifest_of(common.model_from(arguments, path, (arguments.after, arguments.before)))

@@ -5,7 +5,7 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import common, configs
 from pytest_npucov.project.git.changes import history
 from pytest_npucov.project.git.repository import UNSHALLOW, Repository
 from pytest_npucov.report.history import history_csv, history_json, history_text
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", action="append", default=[], metavar="NAME", help="or a glob; may be repeated")
     add("-n", "--max-count", type=_count, metavar="N", help="only the last N commits")
     add("--first-parent", action="store_true", help="count a merged branch as one step")
-    common.add_config_argument(parser)
+    configs.add_config_argument(parser)
     add("--format", choices=_FORMATS, default="term")
     add("-o", "--output", type=Path, metavar="FILE", help="by default standard output")
     add("--chart", type=Path, metavar="HTML", help="also write the charts to this file")
@@ -36,7 +36,7 @@ def _count(text: str) -> int:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, patterns = common.config_from(arguments), arguments.model
+    config, patterns = configs.config_from(arguments), arguments.model
     seen = set(config.models)
 
     def is_wanted(name: str) -> bool:

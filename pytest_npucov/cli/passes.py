@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import common, configs
 from pytest_npucov.project.passes import describe_parting, describe_run, first_parting, read_runs
 from pytest_npucov.report.terminal.passes import parting_csv, parting_text, run_csv, run_text
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--format", choices=("term", "json", "csv"), default="term")
     common.add_dialect_argument(parser)
-    common.add_config_argument(parser, "take the top-level dialects and targets from here")
+    configs.add_config_choice(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

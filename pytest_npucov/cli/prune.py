@@ -3,7 +3,7 @@
 import argparse
 from contextlib import suppress
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import configs
 from pytest_npucov.project.orphans import orphans
 from pytest_npucov.support.errors import NpucovError, printable, some, suggest
 from pytest_npucov.support.files import shown, unwritable
@@ -13,12 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "gone", nargs="*", metavar="MODEL", help="a model of a glob whose dumps are gone for good"
     )
-    common.add_config_argument(parser)
+    configs.add_config_argument(parser)
     parser.add_argument("-n", "--dry-run", action="store_true", help="only list them")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = common.config_from(arguments)
+    config = configs.config_from(arguments)
     unbuilt = config.unbuilt()
     for name in arguments.gone:
         if name not in unbuilt:

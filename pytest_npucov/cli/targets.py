@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from pytest_npucov.cli import common
+from pytest_npucov.cli import common, configs
 from pytest_npucov.npu.target.loading import Target, load_target, target_names
 from pytest_npucov.npu.target.rule_tables import rule_table
 from pytest_npucov.report.text import WIDTH, table
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "target", nargs="?", metavar="TARGET", help="a built-in name or a TOML file to print"
     )
     common.add_dialect_argument(parser)
-    common.add_config_argument(parser, "the target may list the kinds of this config's patterns")
+    configs.add_config_choice(parser)
     parser.add_argument("--format", choices=("term", "json"), default="term")
 
 

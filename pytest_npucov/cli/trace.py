@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
+from pytest_npucov.cli import configs
+from pytest_npucov.project.settings import TraceSettings
 from pytest_npucov.report.html.trace_chart import chart_html
 from pytest_npucov.report.terminal import traces
 from pytest_npucov.report.terminal.estimates import estimates_text
@@ -28,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--attribution",
         choices=ATTRIBUTIONS,
-        default="self",
         help="whether time goes to the op that spent it (default) or to the outermost op",
     )
     parser.add_argument(
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=_count, default=10, metavar="N", help="ops to list (default 10); 0 for all"
     )
     parser.add_argument("--format", choices=("term", "json", "csv"), default="term")
+    configs.add_config_choice(parser)
     parser.add_argument(
         "--chart", type=Path, metavar="HTML", help="also write the stacked bar chart to this file"
     )
@@ -76,17 +78,17 @@ def run(arguments: argparse.Namespace) -> int:
     layer_info = _layer_info(files, arguments.layer_info)
     if arguments.chart and any(Path(file).resolve() == arguments.chart.resolve() for file in files):
         raise NpucovError(arguments.chart, "is one of the traces", "Give --chart another name.")
-    profiles = {
-        file: read_trace(
+    profiles = {}
+    for file in files:
+        own = _configured(arguments, Path(file))
+        profiles[file] = read_trace(
             Path(file),
-            attribution=arguments.attribution,
-            groups=groups,
-            warmup=arguments.warmup,
-            layer_info=layer_info.get(file),
-            step=arguments.step,
+            attribution=arguments.attribution or own.attribution,
+            groups=groups or own.groups,
+            warmup=own.warmup if arguments.warmup is None else arguments.warmup,
+            layer_info=layer_info.get(file, own.layer_info),
+            step=arguments.step or own.step,
         )
-        for file in files
-    }
     names = {name for profile in profiles.values() for name in profile.ops}
     for glob in groups:
         if glob not in names and not any(fnmatchcase(name, glob) for name in names):
@@ -108,6 +110,17 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
+
+
+def _configured(arguments: argparse.Namespace, path: Path) -> TraceSettings:
+    """Return the settings that the project's config gives a trace, or else the usual ones."""
+    if config := configs.project_config(arguments):
+        for model in config.models.values():
+            for trace in model.traces.values():
+                if trace.path.resolve() == path.resolve():
+                    configs.tell_config(arguments, config, model)
+                    return trace
+    return TraceSettings(path)
 
 
 def _groups(rules: list[str]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from pytest_npucov.project.pipelines.loading import (
     load_pipeline,
     other_pipelines,
 )
+from pytest_npucov.project.pipelines.pipeline import is_dump
 from pytest_npucov.project.settings import (
     RENAME_TARGET,
     Settings,
@@ -81,6 +82,15 @@ class Config:
         # A glob that matches nothing stands as one model under its own name.
         members = [m for m in self.models.values() if m.zoo and m.zoo != (m.sweep or m.name)]
         return [model.name for model in members if not (model.path or self.file).exists()]
+
+    def models_at(self, path: Path) -> list[Settings]:
+        """Return the models of which a path is the dumps, or else one dump, or the baselines."""
+        real, models = path.resolve(), self.models.values()
+        if exact := [model for model in models if real in model.places]:
+            return exact
+        if is_dump(real):
+            return [model for model in models if real.parent in model.places]
+        return [model for model in models if real == (self.baselines / model.name).resolve()]
 
     def built_before_listing(self, patterns: Sequence[str]) -> list[Settings]:
         """Return the models whose commands must run before it is known what the patterns mean.

@@ -4,6 +4,11 @@ import json
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def _outside_a_project(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("outside"))
+
+
 @pytest.fixture
 def dumps(tmp_path, mlp):
     def write(*names, **changes):
@@ -133,13 +138,14 @@ def test_of_two_configured_models_at_one_path_the_entry_chooses(npucov, dumps):
     )
     status, _, err = npucov("analyze", folder, "--config", config)
     assert (status, "is the path of the models a, b" in err) == (2, True)
-    assert manifest(npucov, folder, "--config", config, "--entry", "main")["model"] == "b"
+    out = npucov("analyze", folder, "--config", config, "--entry", "main", "--format=json")[1]
+    assert json.loads(out)["model"] == "b"
 
 
 @pytest.mark.parametrize(("floor", "status"), [("50", 0), ("50.1", 1), ("101", 2)])
 def test_the_floor_sets_the_exit_status(npucov, dumps, floor, status):
     folder = dumps("net.mlir", other={0: "f64"})
-    assert npucov("analyze", folder, "--fail-under", floor)[0] == status
+    assert npucov("analyze", folder, "--target=default", "--fail-under", floor)[0] == status
 
 
 def test_the_timeline_and_the_output_go_to_files(npucov, dumps):

@@ -74,7 +74,8 @@ def test_a_config_gives_the_target_and_the_patterns_whose_kinds_it_lists(plan, t
         '[[patterns]]\nkind = "linear_silu"\nformula = "silu(gemm(x, w))"\n'
         '[models.m]\npath = "m.mlir"\ntarget = "gemm.toml"\n'
     )
-    (record,) = json.loads(plan("m.mlir --config npucov.toml --format json"))["targets"]
+    report = plan("m.mlir --format json").removesuffix("npucov: using the model m of npucov.toml\n")
+    (record,) = json.loads(report)["targets"]
     assert (record["target"], record["fallbacks"]) == ("gemm", 0)
-    assert main(["targets", "gemm.toml"]) == 2
-    assert main(["targets", "gemm.toml", "--config", "npucov.toml"]) == 0
+    assert main(["targets", "gemm.toml", "--no-config"]) == 2
+    assert main(["targets", "gemm.toml"]) == 0

@@ -97,10 +97,11 @@ def test_a_limit_does_not_pass_over_an_unknown_cost_in_a_call(limit, name):
     assert broken(model(MATMUL, UNKNOWN.but(load_time=True)), limit) == []
 
 
-def test_a_floor_of_zero_and_a_count_of_dispatches_hold_whatever_is_uncosted():
+def test_a_floor_of_zero_holds_whatever_is_uncosted_and_a_count_of_dispatches_does_not():
     manifest = model(MATMUL, UNKNOWN.but(dispatch="a"))
-    assert broken(manifest, "fail_under = 0\nbudget.dispatches = 1") == []
-    assert broken(model(UNKNOWN.but(dispatch="a")), "budget.dispatches = 1") == []
+    assert broken(manifest, "fail_under = 0") == []
+    assert "cannot be checked with 1 uncosted" in broken(manifest, "budget.dispatches = 1")[0]
+    assert broken(manifest, "budget.dispatches = 1\nallow_uncosted = true") == []
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,8 @@ def test_a_tolerance_on_the_sum_does_not_hide_a_slower_decode_step():
 
 @pytest.mark.parametrize("form", ["term", "markdown", "html"])
 def test_each_report_has_the_figures_and_the_note(npucov, form):
-    out = npucov("analyze", STREAM, "--size=n=128", "--target=edge-llm", f"--format={form}")[1]
+    options = "--no-config", "--size=n=128", "--target=edge-llm", f"--format={form}"
+    out = npucov("analyze", STREAM, *options)[1]
     speed = chat().profile().decoding.tokens_per_second
     for words in ("Language models, simulated", f"{speed:,.0f}", "131 kB", "13 quantised weights"):
         assert words in out

@@ -133,7 +133,7 @@ def test_a_level_of_ones_own_stands_among_irees_where_it_is_written():
 
 
 def test_editing_a_dialect_file_starts_a_new_analysis(acme, npucov):
-    arguments = "dumps/mlp.0.mlir", "--dialect=dialect.toml"
+    arguments = "dumps/mlp.0.mlir", "--dialect=dialect.toml", "--no-config"
     before = analysed(npucov, *arguments)["levels"]["input"]["other_flops"]
     edit(acme, "dialect.toml", "r * r", "r * r * r")
     assert analysed(npucov, *arguments)["levels"]["input"]["other_flops"] == before + 8 * 256
