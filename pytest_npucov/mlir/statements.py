@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from pytest_npucov.mlir import grammar
 from pytest_npucov.mlir.syntax import (

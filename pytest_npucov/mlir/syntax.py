@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct
 
 from pytest_npucov.mlir.affine import AffineMap
 
@@ -12,35 +13,30 @@ _SCALAR_TYPE = re.compile(r"[su]?i\d+|(?:b|t)?f\d+(?:E\w+)?|index|none")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 
 
-@dataclass(frozen=True, slots=True)
-class String:
+class String(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+class Slot(Struct, frozen=True):
     """The place of a value name: an index into `Op.names`."""
 
     index: int
 
 
-@dataclass(frozen=True, slots=True)
-class Label:
+class Label(Struct, frozen=True):
     """The place of a symbol, a parameter name or a location: an index into `Op.labels`."""
 
     index: int
 
 
-@dataclass(frozen=True, slots=True)
-class Dense:
+class Dense(Struct, frozen=True):
     """`dense<...>` or `dense_resource<...>`. A large one has lost its elements."""
 
     text: str
     is_resource: bool
 
 
-@dataclass(slots=True, eq=False)
-class Group:
+class Group(Struct, eq=False):
     """Items in brackets. `name` is what stands directly before a `<`, as in `!torch.list<int>`."""
 
     bracket: str
@@ -50,8 +46,7 @@ class Group:
     """False where it is known to hold none, which spares a search through shared aliases."""
 
 
-@dataclass(slots=True, eq=False)
-class Shaped:
+class Shaped(Struct, eq=False):
     """A builtin tensor, memref or vector type. The element type is the first item."""
 
     name: str
