@@ -62,10 +62,6 @@ class _Nodes(Transformer[Token, Any]):
     def bracketed(self, children: list[Any]) -> Group:
         return Group(str(children[0]), children[1])
 
-    def sizes(self, children: list[Token]) -> Group:
-        items = [item for size in children[0][1:-1].split(",") for item in (int(size), ",")]
-        return Group("[", tuple(items[:-1]))
-
     def word(self, children: list[Token]) -> str:
         return str(children[0])
 

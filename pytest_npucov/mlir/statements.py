@@ -20,10 +20,15 @@ from pytest_npucov.mlir.syntax import (
     unquote,
 )
 
+# As in the list `[1, 8]`, or the range `<umin = 0, umax = 8>`.
+_NUMBER = r"(?:[a-z]++[ ]=[ ])?[0-9]{1,18}"
+_NUMBERS = rf"{_NUMBER}(?>,[ ]{_NUMBER})*+"
 # Statements that differ only in these have one tree. None of them can hold a value or an alias.
 _ATOM = re.compile(
     rf"""( {STRING}
          | tensor (?<![-\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
+         | ![\w.]++ <[a-z]++>
+         | \[ <{_NUMBERS}> (?>,[ ]<{_NUMBERS}>)*+ \]
          | !torch\.vtensor <[^<>"%@({{!\#]*+>
          | dense (?<![-\w.$!\#]dense) (?:_resource)? <(?>{STRING}|[^<>"%@]++)*+>
          | affine_map (?<![\w.$!\#]affine_map) <[^<>]*->[^<>]*+>
@@ -35,9 +40,10 @@ _ATOM = re.compile(
     re.VERBOSE,
 )
 _PLAIN_TENSOR = re.compile(r"tensor<((?>[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
+_PLAIN_GROUP = re.compile(rf"[<\[]{_NUMBERS}[>\]]")
 _CACHED = 1 << 14
 # A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
-_LONG = 400
+_LONG = 100
 _PLAIN = r'[^][(){}<>"]'
 _ENTRY = rf'(?>[^][(){{}}<>",]++|[(\[{{<]{_PLAIN}*+[)\]}}>])++'
 _LISTED = re.compile(f",{_ENTRY}")
@@ -61,16 +67,25 @@ def parse_statement(text: str) -> tuple[Statement, list[Node]]:
 
 @lru_cache(_CACHED)
 def _parse_atom(text: str) -> Node:
-    """Most distinct atoms are strings, whole numbers and plain tensors, which need no parser."""
+    """Most distinct atoms are strings, aliases, plain numbers and tensors, and need no parser."""
     if text[0] == '"':
         return String(unquote(text))
+    if text[0] == "#":
+        return text
     if text.isdigit() and len(text) <= 64:
         return int(text)
     if plain := _PLAIN_TENSOR.fullmatch(text):
         return Shaped("tensor", tuple(map(int, plain[1].split("x")[:-1])), (plain[2],))
-    return cast(Node, _parse_cached(text, "item"))
+    if text.startswith("[<"):  # an executable lists a range for each launch, and most are equal
+        pieces = re.split(r"(?<=>)(,) ", text[1:-1])
+        return Group("[", tuple(piece if piece == "," else _parse_atom(piece) for piece in pieces))
+    if _PLAIN_GROUP.fullmatch(text):
+        words = text[1:-1].replace(",", " ,").split()
+        return Group(text[0], tuple(int(word) if word.isdigit() else word for word in words))
+    return cast(Node, grammar.parse(text, "item"))
 
 
+@lru_cache(1 << 10)
 def _parse_by_runs(text: str) -> Statement:
     """Parse a statement with a mark for each run of entries, and equal entries only once."""
     runs: dict[str, tuple[Node, ...]] = {}

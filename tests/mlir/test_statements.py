@@ -7,7 +7,20 @@ from pytest_npucov.mlir import grammar, statements
 
 @pytest.mark.parametrize(
     "text",
-    ["tensor<f32>", "tensor<0x4xi1>", "tensor<2x03xf8E4M3FN>", "tensor<?x4xbf16>", "12", '"a\\n"'],
+    [
+        "tensor<f32>",
+        "tensor<0x4xi1>",
+        "tensor<2x03xf8E4M3FN>",
+        "tensor<?x4xbf16>",
+        "12",
+        '"a\\n"',
+        "#map2",
+        "[1, 08]",
+        "[1,2]",
+        "[-1, 2]",
+        "!stream.resource<constant>",
+        "[<umin = 0, umax = 8>, <umin = 1>]",
+    ],
 )
 def test_an_atom_is_what_the_grammar_makes_of_it(text):
     _, (atom,) = statements.parse_statement(f"acme.op {text}")
