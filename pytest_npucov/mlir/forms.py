@@ -78,14 +78,17 @@ class Form:
     @cached_property
     def result_types(self) -> tuple[Node, ...]:
         """Return the types after the signature's arrow, or else the last types that the op has."""
-        items = self.items
-        colon = items.index(":") if ":" in items else -1
-        for marks, start in ((("->",), colon + 1), (("to", "into"), colon + 1), (("->",), 0)):
-            at = next((at for at in range(start, len(items)) if items[at] in marks), None)
-            if at is not None and (colon >= 0 or marks == ("->",)):
-                return _leading_types(items[at + 1 :])[: self.result_count]
-        listed = _leading_types(items[colon + 1 :]) if colon >= 0 else ()
-        return listed[-self.result_count :] if self.result_count else ()
+        items, count = self.items, self.result_count
+        if not count:
+            return ()
+        signature = items[items.index(":") + 1 :] if ":" in items else ()
+        for marks in (("->",), ("to", "into")):
+            places = [signature.index(mark) for mark in marks if mark in signature]
+            if places:
+                return _leading_types(signature[min(places) + 1 :])[:count]
+        if "->" in items:
+            return _leading_types(items[items.index("->") + 1 :])[:count]
+        return _leading_types(signature)[-count:]
 
     @cached_property
     def arguments(self) -> tuple[tuple[int, Node], ...]:
@@ -124,6 +127,8 @@ def entries(items: Sequence[Node]) -> Iterator[tuple[str, Node]]:
 
 def _leading_types(items: Sequence[Node]) -> tuple[Node, ...]:
     """Return the first type of each entry in a list of types, with or without parentheses."""
+    if len(items) == 1 and is_type(items[0]):  # as most ops have
+        return (items[0],)
     if items and (inside := items_of(items[0], "(")) is not None:
         items = inside
     end = next((at for at, item in enumerate(items) if item in ("=", REGION)), len(items))

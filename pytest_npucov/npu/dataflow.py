@@ -1,6 +1,7 @@
 """What follows from how the launches are joined: partitions, and what crosses the link."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from pytest_npucov.graph.dispatch import Transfer
@@ -35,7 +36,9 @@ def partitions(launches: Iterable[Launch]) -> list[int | None]:
             for buffer in kernel.inputs:
                 if stages.get(buffer, 0) > stage:
                     stage = stages[buffer]
-        stage += stage % 2 != launch.on_npu
+        is_on_npu = stage % 2 == 1
+        if is_on_npu != launch.on_npu:
+            stage += 1
         for kernel in launch.kernels:
             for buffer in kernel.outputs:
                 stages[buffer] = stage
@@ -64,7 +67,8 @@ def crossings(
             for buffer in () if kernel.uncosted else kernel.inputs:
                 readers.setdefault(buffer, []).append(use)
     found = []
-    anyone = [_Use(k, True) for launch in launches for k in launch.kernels if not k.uncosted][:1]
+    costed = (k for launch in launches for k in launch.kernels if not k.uncosted)
+    anyone = [_Use(kernel, True) for kernel in islice(costed, 1)]
     for transfer in transfers:
         ends = (transfer.source, transfer.destination)
         near = [*filter(None, [makers.get(transfer.buffer)]), *readers.get(transfer.buffer, ())]

@@ -166,7 +166,7 @@ def _extra_cycles(
         if any(kernel.uncosted or kernel in given for kernel in launch.kernels):
             return None
         lean = 0 if only_expands else _cycles(simulation, _as_stored(launch, expanded))
-        extra += max(_cycles(simulation, launch) - lean, 0) * launch.trips
+        extra += max(launch.cycles - lean, 0) * launch.trips
         for buffer in launch.reads:
             if buffer.producer in making and sides.get(buffer, launch.on_npu) != launch.on_npu:
                 crossing[buffer] = model.transfer_cycles(_size(buffer))

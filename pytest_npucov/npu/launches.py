@@ -33,6 +33,8 @@ class Launch:
     """How much of that traffic the dump's own DMA ops already pay for."""
     kept: Collection[Buffer] = ()
     """The buffers that stay on chip from one launch to another."""
+    cycles: int = 0
+    """What one trip takes, once it has been simulated."""
 
 
 def form_launches(

@@ -174,6 +174,7 @@ def _time(
         trips, kernels = launch.trips, launch.kernels
         for kernel, cost in zip(kernels, model.launch_costs(launch), strict=True):
             owner, cycles = owners[kernel], cost.cycles * trips
+            launch.cycles += cost.cycles
             whole = timed[owner]
             whole.cycles += cycles
             whole.peak_cycles += cost.peak_cycles * trips

@@ -65,6 +65,8 @@ def _constant(walker: Walker, op: Op) -> Value | None:
     """Return the one value that equal scalar constants share. They are half of a torch dump."""
     if op.form.result_count != 1 or len(op.names) > 1 or op.regions:
         return None
+    if any(walker.declared_results(op)):
+        return None
     effect = registry.apply(registry.rule_for(op.form), Site(op, (), ()))
     is_scalar = effect.work is None and effect.results and effect.results[0].tensor is None
     return walker.value(effect.results[0]) if is_scalar else None

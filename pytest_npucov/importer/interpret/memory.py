@@ -41,6 +41,8 @@ class Place(Struct, frozen=True):
     offset: int | None = 0
 
     def shifted(self, by: int | None) -> "Place":
+        if by == 0:
+            return self
         return Place(self.memory, None if self.offset is None or by is None else self.offset + by)
 
     def write(self, size: int | None, buffer: Buffer) -> None:

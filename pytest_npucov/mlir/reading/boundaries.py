@@ -31,7 +31,7 @@ _STARTS_BARE = re.compile(rf"{_RESULTS}(?!(?:max|min|affine_map)\b)[A-Za-z_]")
 _ASSIGNS = re.compile(rf"{_RESULT}\s*+=\s*+{_OP_NAME}")
 _SURELY_AN_OP = re.compile(rf"\s*+{_RESULTS}{_OP_NAME}")
 _SURELY_AN_END = re.compile(rf"\s*+(?:{_RESULTS}{_OP_NAME}|\}})")
-_NEXT_LINE = re.compile(r"\n\s*+(?:(\w++)\.[\w$.]++(?!\s*+=))?")
+_NEXT_LINE = re.compile(r"\n\s*+(?:(\w++)\.[\w$.]++(?!\s*+[=,}]))?")
 _REGION = re.compile(rf"\s*+(?:\^|{_RESULTS}[A-Za-z_\"]|{_OP_NAME}\s*+(?![=,}}]))")
 _BARE_REGION = re.compile(rf"[^\S\n]*+\n\s*+{_WORD}\s*+(?![=,:]|\}}\s*+[:=])")
 _LONE_NAME = re.compile(rf"(\s*+)({_OP_NAME})?\s*+\}}\s*+([:=]|ins\b)?")
@@ -71,15 +71,12 @@ class Inside(NamedTuple):
     is_generic: bool
 
 
-def surely_ends(text: str, at: int) -> bool:
-    """Tell whether what follows `at` cannot belong to the op before it."""
-    return _SURELY_AN_END.match(text, at) is not None
-
-
 def starts_op_on_new_line(text: str, at: int) -> bool:
-    """Tell whether a line ends at `at`, and the next is a `}` or an op in a well-known dialect."""
+    """Tell whether a line ends at `at`, and the next is a `}` or surely starts an op."""
     known = _NEXT_LINE.match(text, at)
-    return known is not None and (known[1] in PLAIN_DIALECTS or surely_ends(text, at))
+    if known is None:
+        return False
+    return known[1] in PLAIN_DIALECTS or _SURELY_AN_END.match(text, at) is not None
 
 
 class SegmentSearch:

@@ -12,7 +12,6 @@ from pytest_npucov.mlir.reading.boundaries import (
     Kind,
     SegmentSearch,
     starts_op_on_new_line,
-    surely_ends,
 )
 from pytest_npucov.mlir.syntax import BadSyntax
 
@@ -73,7 +72,8 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
                     last += len(parts) - 1
                     end += sum(map(len, following[: last - index])) + last - index
             known = whole_lines.get(lines[last + 1 - base])
-            if (known is not None or surely_ends(text, end)) and (
+            is_whole = known is not None or starts_op_on_new_line(text, end)
+            if is_whole and (
                 segment.before is None or (regions and segment.before == regions[-1][0])
             ):
                 index, position = last + 1, end + 1

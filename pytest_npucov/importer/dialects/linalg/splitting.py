@@ -11,6 +11,7 @@ only between its results, and only if one of them is a GEMM. A GEMM itself is ne
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.work import FREE_STEPS, Step
@@ -47,6 +48,11 @@ def classify_fused(nest: Nest, body: Body) -> Effect:
     work = max((part.work for part in parts if part.work), key=lambda work: work.flops)
     views = tuple(splitter.places[result] for result in range(len(whole.results)))
     return Effect(whole.results, work, views=views, split=parts)
+
+
+@lru_cache(1 << 10)  # a map keeps what it has worked out about itself
+def _projection(loops: int, axes: tuple[int, ...]) -> AffineMap:
+    return AffineMap.of(loops, [[(axis, 1)] for axis in axes])
 
 
 class _Splitter:
@@ -131,7 +137,7 @@ class _Splitter:
             replace(site, operands=(*site.operands, Facts(tensor, Content.UNWRITTEN))),
             nest.operands,
             (len(site.operands),),
-            [*nest.maps, AffineMap.of(len(nest.sizes), [[(axis, 1)] for axis in axes])],
+            [*nest.maps, _projection(len(nest.sizes), tuple(axes))],
             tuple(size if axis in used else 1 for axis, size in enumerate(nest.sizes)),
             frozenset(),
         )
