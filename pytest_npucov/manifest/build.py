@@ -141,7 +141,7 @@ def describe_level(
             for t in graph.transfers
         ],
         weights=_weights(graph),
-        has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in graph.kernels),
+        has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in per_call),
         devices=_devices(graph),
         attribute_names=graph.attribute_names,
     )

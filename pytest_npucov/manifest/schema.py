@@ -157,7 +157,7 @@ class LevelData(LevelSummary):
     idle_attributes: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     """For each such op and each of its attributes, how many have each value."""
     has_known_work: bool = True
-    """The cost of one trip of some kernel is known, even if the number of its trips is not."""
+    """One trip of some kernel of a call has a known cost, even if its trips are unknown."""
     devices: list[str] = field(default_factory=list)
     """The devices that the dump declares or uses, whether or not a kernel runs on them."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)

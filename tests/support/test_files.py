@@ -58,7 +58,7 @@ def test_a_file_with_the_longest_name_can_be_written(tmp_path):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_standard_output_is_bad_input():
     with Path("/dev/full").open("w") as full:
-        command = [sys.executable, "-m", "pytest_npucov", "targets"]
+        command = [sys.executable, "-m", "pytest_npucov", "targets", "--no-config"]
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 2)
     assert "No space left on device" in done.stderr
