@@ -175,28 +175,28 @@ class Project:
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
             model = self.model(name, request)
-            self._refuse_dead_keys(name, request)
             manifest, known = manifest_of(model), level_baselines(model)
-            self._guards[name] = Guard(self.config, name, manifest, self.repeated_flags(), known)
+            guard = Guard(self.config, name, manifest, self.repeated_flags(), known)
+            self._refuse_dead_keys(guard, request)
+            self._guards[name] = guard
         return self._guards[name]
 
-    def _refuse_dead_keys(self, name: str, request: pytest.FixtureRequest) -> None:
+    def _refuse_dead_keys(self, guard: Guard, request: pytest.FixtureRequest) -> None:
         """Raise for a key of this model that matches nothing, nor in any model that shares it."""
-        manifest = manifest_of(self.model(name, request))
-        for key in self._naming_keys(name):
-            names = key.names_in(manifest)
+        for key in naming_keys(guard.settings):
+            names = key.names_in(guard.manifest)
+            if names is not None and not self.updating:
+                # A device that was there and is gone is drift, and no slip of the pen.
+                names |= key.names_stored(guard.stored.documents)
             if names is None or key in self._live_keys or key.matches(names):
                 continue
-            for other in self.config.models:
+            for other, settings in self.config.models.items():
                 with suppress(NpucovError):  # that model's own checks tell it
-                    if not key.matches(names) and key in self._naming_keys(other):
+                    if not key.matches(names) and key in naming_keys(settings):
                         names |= key.names_in(manifest_of(self.model(other, request))) or set()
             if not key.matches(names):
                 raise key.error(names)
             self._live_keys.add(key)
-
-    def _naming_keys(self, name: str) -> list[NamingKey]:
-        return list(naming_keys(self.config.models[name]))
 
     def refuse_update(self, name: str, request: pytest.FixtureRequest) -> None:
         """Raise unless a model may be stored. No option lifts the limits that its config sets."""

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
+from pytest_npucov.guard.baselines.records import Baselines, KernelsBaseline
 from pytest_npucov.importer.dialects.declared.description import LOCATION
 from pytest_npucov.importer.dialects.declared.dialect import ops_of, tables_in
 from pytest_npucov.manifest.schema import Manifest
@@ -34,6 +35,13 @@ class NamingKey(Struct, frozen=True):
             if any(fnmatchcase(op, glob) for glob in self.ops)
         ]
         return set().union(*found) if found else None
+
+    def names_stored(self, baselines: Baselines) -> set[str]:
+        """Return all that it could name in a model's baselines. They keep no layer or noise."""
+        kernels = baselines.of(KernelsBaseline)
+        if self.ops or kernels is None:
+            return set()
+        return {device for level in kernels.levels.values() for device in level.devices}
 
     def matches(self, names: Iterable[str]) -> bool:
         """Return whether it names one of these, or a dictionary that one of them is in."""

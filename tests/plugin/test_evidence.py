@@ -114,6 +114,13 @@ def test_a_device_that_no_model_has_is_an_error_and_one_model_is_enough(project)
     project.check().stdout.fnmatch_lines(["*npu_devices has 'nup', which matches no device*"])
 
 
+def test_a_device_that_is_gone_is_told_as_drift_and_is_not_stored(project):
+    assert stored(project, TWO_DEVICES, "npu_devices = ['npu']").ret == 0
+    project.write("net.mlir", TWO_DEVICES.replace("@npu", "@cpu"))
+    assert "fell back to the host" in said(project.check())
+    assert "matches no device" in said(project.check("--npucov-update"))
+
+
 def test_each_report_for_people_says_that_the_default_npu_is_made_up(project, mlp, npucov):
     stored(project, mlp(), "")
     project.write("more.mlir", mlp(3))
