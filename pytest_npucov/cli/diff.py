@@ -128,7 +128,7 @@ def _compare_one_model(arguments: argparse.Namespace) -> int:
     name = after.model if after else arguments.after.resolve().name
     if arguments.format in TERMINAL_FORMATS:
         text = diagnosis_text(shown(arguments.after), diagnosis, arguments.verbose)
-        if diagnosis.figures and any(each.is_made_up for each in totals_of(now).values()):
+        if diagnosis.figures and any(each["is_made_up"] for each in totals_of(now).values()):
             text += f"\n{MADE_UP}"
     elif arguments.format == "json":
         text = json.dumps(to_builtins(diagnosis), indent=1)

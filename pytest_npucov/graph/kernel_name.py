@@ -1,16 +1,16 @@
-"""How baselines and findings tell kernels apart: by name, and by their traits.
+"""A kernel in words: its name, such as `matmul bf16->f32 24x64x64`, and its traits.
 
-A name reads `matmul bf16->f32 24x64x64`. Baselines store both, so they are a format.
+Users write these names in tables of cycles, so they are a format.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Buffer, Kernel, input_dtypes
-from pytest_npucov.graph.tensor import Quantisation, bits_of, spell_shape
+from pytest_npucov.graph.tensor import Quantisation, spell_shape
 from pytest_npucov.graph.work import Work
 
-_LOWERED = "npu."
+LOWERED = "npu."
 _REDUCING_GROUPS = ("softmax", "normalisation")
 _PREPARING_GROUPS = ("memory", "quantisation")
 _SYMMETRY = {True: "symmetric", False: "asymmetric", None: ""}
@@ -25,44 +25,42 @@ class KernelName(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel) -> "KernelName":
         work = kernel.work
-        result = work.accumulator if work.gemms else None
-        detail = f":{work.detail}" if work.detail else ""
-        if work.kind == "cast" and work.outputs:
-            result, detail = work.outputs[0].dtype, ""
-        dtypes = "*".join(input_dtypes(kernel))
-        dtypes += f"->{result}" if result and result != dtypes else ""
-        label = f"{_LOWERED * kernel.lowered}{work.kind}{detail}"
-        return cls("_".join(label.split()), "_".join(dtypes.split()), _shape(work))
-
-    @classmethod
-    def parse(cls, text: str) -> "KernelName":
-        return cls(*(*text.split(" ", 2), "", "")[:3])
-
-    @property
-    def kind(self) -> str:
-        return self.label.removeprefix(_LOWERED).partition(":")[0]
-
-    @property
-    def input_bits(self) -> tuple[int, int]:
-        """The widths of the widest and of the narrowest input."""
-        widths = [bits_of(dtype) or 0 for dtype in self.dtypes.partition("->")[0].split("*")]
-        return max(widths), min(widths)
-
-    @property
-    def is_lowered(self) -> bool:
-        return self.label.startswith(_LOWERED)
+        label = spell_label(work.kind, detail_of(work), kernel.lowered)
+        shape = operands_text(work) if work.uncosted else work.shape
+        return cls(label, spell_dtypes(*dtypes_of(kernel)), shape)
 
     def __str__(self) -> str:
         return " ".join(self)
 
 
-def _shape(work: Work) -> str:
+def spell_label(kind: str, detail: str, lowered: bool) -> str:
+    label = f"{kind}:{detail}" if detail else kind
+    return "_".join((LOWERED + label if lowered else label).split())
+
+
+def spell_dtypes(inputs: tuple[str, ...], result: str) -> str:
+    dtypes = "*".join(inputs)
+    return "_".join((f"{dtypes}->{result}" if result else dtypes).split())
+
+
+def detail_of(work: Work) -> str:
+    """A cast is told by its two dtypes."""
+    return "" if work.kind == "cast" and work.outputs else work.detail
+
+
+def dtypes_of(kernel: Kernel) -> tuple[tuple[str, ...], str]:
+    """Return the dtypes that go in, and that of an accumulator or a cast if it is another."""
+    work, inputs = kernel.work, input_dtypes(kernel)
+    result = work.accumulator if work.gemms else None
+    if work.kind == "cast" and work.outputs:
+        result = work.outputs[0].dtype
+    return inputs, result if result and (result,) != inputs else ""
+
+
+def operands_text(work: Work) -> str:
     """Work that could not be sized is told apart by whatever is known of its operands."""
-    if not work.uncosted:
-        return work.shape
-    inputs, outputs = (
-        ",".join(spell_shape(t.shape) for t in side) for side in (work.inputs, work.outputs)
-    )
+    inputs = ",".join(spell_shape(tensor.shape) for tensor in work.inputs)
+    outputs = ",".join(spell_shape(tensor.shape) for tensor in work.outputs)
     return f"({inputs})->({outputs})"
 
 

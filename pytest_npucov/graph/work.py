@@ -179,22 +179,31 @@ class Work:
         return sum(self.read_bytes) + self.written_bytes
 
     @cached_property
-    def shape(self) -> str:
-        """The problem size in words that do not depend on layout or unit dimensions."""
+    def is_quantised(self) -> bool:
+        return bool(self.traits.quantisation or any(each.quantisation for each in self.inputs))
+
+    @cached_property
+    def sizes(self) -> tuple[int | None, ...] | None:
+        """Return the problem size in a form that does not depend on layout or unit dimensions."""
         if self.transfer_bytes is not None:
-            return str(self.transfer_bytes)
+            return (self.transfer_bytes,)
         if self.gemms:
             first = self.gemms[0]
             sizes = [*([first.batch] if first.batch > 1 else []), first.m, first.n, first.k]
             sizes += [gemm.n for gemm in self.gemms[1:] if gemm.n != first.k]
-            return spell_shape(tuple(sizes)) + self._spell_window()
+            return tuple(sizes)
         folds = self.kind in ("reduction", "insert")
         tensors = self.inputs if (folds and self.inputs) or not self.outputs else self.outputs
         shape = tensors[0].shape if tensors else ()
-        return spell_shape(shape and tuple(n for n in shape if n != 1)) + self._spell_window()
+        return shape and tuple(n for n in shape if n != 1)
 
-    def _spell_window(self) -> str:
-        if self.window is None or not self.window.taps:
+    @cached_property
+    def shape(self) -> str:
+        return spell_shape(self.sizes) + self.window_text
+
+    @property
+    def window_text(self) -> str:
+        if self.window is None or not self.window.taps or self.transfer_bytes is not None:
             return ""
         strided = any(stride != 1 for stride in self.window.strides)
         stride = f" stride {spell_shape(self.window.strides)}" if strided else ""

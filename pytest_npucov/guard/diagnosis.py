@@ -1,31 +1,36 @@
-"""Two sets of baselines into a verdict with its findings. The old dumps are not needed."""
+"""Two sets of baselines into a verdict with its findings. The old dumps are not needed.
+
+stored graph + new graph -> alignment -> edits -> verdict (with the figures and the policy)
+                                               -> findings (like edits, by block and level)
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from pytest_npucov.graph.stored.nodes import ENDS, Node
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.baselines.earlier import FIRST_ANALYSIS, comparable
-from pytest_npucov.guard.baselines.records import Baselines, CensusBaseline, ProfileBaseline
-from pytest_npucov.guard.differences.areas import Number
-from pytest_npucov.guard.differences.contents import Contents
-from pytest_npucov.guard.differences.deltas import Delta
-from pytest_npucov.guard.differences.difference import Difference
-from pytest_npucov.guard.explaining import other_findings
-from pytest_npucov.guard.explaining.causes import find_causes
-from pytest_npucov.guard.explaining.explanation import Explainer
+from pytest_npucov.guard.baselines.format_1.comparing import is_format_1
+from pytest_npucov.guard.baselines.records import (
+    Baselines,
+    CensusBaseline,
+    CoverageBaseline,
+    ProfileBaseline,
+)
+from pytest_npucov.guard.causes.costs import Costs
+from pytest_npucov.guard.causes.grouping import find_causes
+from pytest_npucov.guard.causes.telling import Teller
+from pytest_npucov.guard.comparison import Comparison
+from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
-from pytest_npucov.guard.judging.changes import LAYER, LEVEL, VETO, Change
-from pytest_npucov.guard.judging.comparison import find_changes
-from pytest_npucov.guard.judging.estimates import estimate_findings
+from pytest_npucov.guard.measured import measured_findings
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.manifest.levels import LEVELS, SOURCE_LEVELS
+from pytest_npucov.guard.verdict import LEVEL, Judge
+from pytest_npucov.manifest.levels import is_as_exported
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.support.figures import old_and_new
 
 _NOT_THE_COMPILER = "that is not the compiler's doing."
-_CAME_OR_WENT = {
-    LEVEL: (findings.LEVEL_REMOVED, findings.LEVEL_ADDED),
-    LAYER: (findings.LAYER_REMOVED, findings.LAYER_ADDED),
-}
 
 
 def diagnose(
@@ -35,197 +40,185 @@ def diagnose(
 
     `manifest` is the one that `new` was made from. It gives the findings their files and lines.
     """
-    difference = Difference(*comparable(old, new, manifest), policy)
-    changes = find_changes(difference, policy)
-    if not changes:
+    comparison = Comparison(old, new, manifest)
+    judge = Judge(comparison, policy)
+    figures = judge.figures()
+    if not figures:
         return Diagnosis(False, None, [], [], [], [], [])
-    failed = [change for change in changes if change.status == "failed"]
-    levels = list(dict.fromkeys([*difference.new.levels, *difference.old.levels]))
-    of_levels = [change for change in changes if change.subject.key.check != "measured"]
-    failing = {change.subject.level for change in of_levels if change.status == "failed"}
-    first = next((level for level in levels if level in failing), None)
-    differing = {change.subject.level for change in of_levels}
-    unchanged = [
-        level
-        for level in (levels[: levels.index(first)] if first else [])
-        if level not in differing
-    ]
+    failed = [figure for figure in figures if figure.status == "failed"]
+    first, unchanged = _first_failing(comparison.levels, figures)
+    told = {
+        level: [e for e in own if not judge.ignores(e)] for level, own in comparison.edits.items()
+    }
+    told = {level: edits for level, edits in told.items() if edits}
+    outside = list(dict.fromkeys(_outside_causes(comparison, figures)))
 
     # Costs are told first for the first target that fails, or else for the first.
-    targets = [change.subject.key.target for change in failed if change.subject.key.target]
-    explainer = Explainer(difference, manifest, next(iter([*targets, *new.targets]), ""))
-    told = [change for change in changes if change.status != "ignored"]
-    outside = list(_outside_causes(difference, changes))
-    is_respelling = (
-        bool(told) and not any(difference.levels.values()) and all(map(_is_spelling, told))
-    )
-    notes = [*outside, *_notes(difference, policy)]
-    # IREE's first dump may be past the exported model; another pipeline starts with its source.
-    sources = [level for level in levels[:1] if level not in LEVELS] or SOURCE_LEVELS
-    source = next((level for level in unchanged if level in sources), None)
-    if (
-        source
-        and not outside
-        and any(c.subject.level == first and c.subject.quantity != LEVEL for c in failed)
-    ):
-        notes.append(
-            f"The model as exported ({source}) is the same, so the compiler or its flags changed."
-        )
-    return Diagnosis(
+    targets = [*(figure.target for figure in failed if figure.target), *comparison.new.targets]
+    teller = Teller(manifest)
+    costs = Costs(comparison, teller, list(dict.fromkeys(targets)))
+    causes = [(cause, teller.finding(cause)) for cause in find_causes(told, comparison.graphs)]
+    costs.charge_causes(causes)
+    found = sorted((finding for _, finding in causes), key=_impact)
+    moved = {(f.name, f.target) for f in figures if f.status not in ("ignored", "noted")}
+    shifts = [s for s in comparison.shifts if (s.row.name, s.key.target) in moved and not s.entry]
+    found += costs.of_figures(shifts, bool(found or outside))
+    found = _with_counted(found, figures, measured_findings(comparison.old, comparison.new, policy))
+    for finding in found:
+        if finding.file is None:
+            teller.place(finding)
+
+    diagnosis = Diagnosis(
         failed=bool(failed),
         first_level=first,
         unchanged_levels=unchanged,
-        layers=_ranked_layers(difference),
-        findings=[] if is_respelling else _findings(explainer, told, bool(outside)),
-        figures=list(map(_figure, changes)),
-        notes=notes,
-        is_respelling=is_respelling,
-        levels=levels,
-        layer_changes=list(_layer_changes(explainer)),
+        layers=_ranked_layers(told, comparison, judge),
+        findings=found,
+        figures=figures,
+        notes=[*outside, *_notes(comparison, policy, unchanged, bool(outside))],
+        levels=comparison.levels,
+        layer_changes=list(_layer_changes(told, comparison, costs)),
     )
+    _say_what_would_pass(diagnosis, comparison, policy)
+    return diagnosis
 
 
-def _is_spelling(change: Change) -> bool:
-    subject = change.subject
-    return subject.key.check == "census" and subject.quantity == "ops" and not subject.kind
+def _first_failing(levels: list[str], figures: Sequence[Figure]) -> tuple[str | None, list[str]]:
+    """Return the first level at which anything fails, and those before it that do not differ."""
+    of_levels = [figure for figure in figures if figure.check != "measured"]
+    failing = {figure.level for figure in of_levels if figure.status == "failed"}
+    differing = {figure.level for figure in of_levels}
+    for at, level in enumerate(levels):
+        if level in failing:
+            return level, [earlier for earlier in levels[:at] if earlier not in differing]
+    return None, []
 
 
-def _findings(
-    explainer: Explainer, told: Sequence[Change], has_outside_cause: bool
-) -> list[Finding]:
-    causes = find_causes(explainer.difference)
-    is_alone = len(causes) == 1 and not has_outside_cause
-    found = [explainer.finding(cause, is_alone) for cause in causes]
-    found += other_findings.placement_findings(explainer, found[:])
-    found.sort(key=_impact)
-    found += other_findings.memory_findings(told, explainer, bool(found) or has_outside_cause)
-    found += other_findings.counted_findings(told, explainer)
-    estimated = list(estimate_findings(told))  # a fallback that the compiler reports comes first
-    found = [*estimated[:1], *found, *estimated[1:]]
-    found[:0] = other_findings.level_findings(told, explainer)
-    unexplained = [change for change in told if not _is_spelling(change)]
-    if unexplained and not (found or has_outside_cause):
-        found.append(other_findings.leftover_finding(unexplained[0], explainer))
-    return found
+def _say_what_would_pass(diagnosis: Diagnosis, comparison: Comparison, policy: Policy) -> None:
+    def passes(lenient: Policy) -> bool:
+        return all(each.status != "failed" for each in Judge(comparison, lenient).figures())
+
+    told = [figure for figure in diagnosis.figures if figure.status not in ("ignored", "noted")]
+    respelling = replace(policy, allow_respelling=True)
+    if told and all(figure.check in ("census", "kernels") for figure in told):
+        diagnosis.is_respelling = passes(
+            replace(respelling, tolerances={}, allow_improvements=False)
+        )
+    if diagnosis.failed and not diagnosis.is_respelling:
+        diagnosis.is_improvement = passes(replace(respelling, allow_improvements=True))
 
 
-def _impact(finding: Finding) -> tuple[bool, float, int, int, int]:
-    """Return a sort key that puts the costliest first. An unknown cost may be the largest."""
+def _impact(finding: Finding) -> tuple[bool, bool, float, int, int, int]:
+    """Return a sort key that puts losses first, then the costliest. An unknown may be largest."""
     time = max(map(abs, [finding.simulated_ms or 0, *finding.simulated_ms_by_target.values()]))
     moved = sum(abs(change.count) for change in finding.kernels)
-    return (
-        finding.kind != findings.UNCOSTED,
-        -time,
-        -abs(finding.dispatches),
-        -abs(finding.flops),
-        -moved,
-    )
+    first = finding.kind != findings.UNCOSTED, finding.kind not in findings.LOSSES
+    return *first, -time, -abs(finding.dispatches), -abs(finding.flops), -moved
 
 
-def _ranked_layers(difference: Difference) -> list[str]:
-    """Return the layers by the first level at which each differs, then by how much did."""
-    ranks: dict[str, tuple[int, int, int, int, str]] = {}
-    for position, level in enumerate(difference.levels.values()):
-        for layer, own in level.by_layer.items():
-            moved = own.kernels.went + own.kernels.came
-            sizes = (
-                Delta(came=moved).net(level.flops_of),
-                moved.total(),
-                abs(own.extra("dispatches")),
-            )
-            ranks.setdefault(layer, (position, -sizes[0], -sizes[1], -sizes[2], layer))
-    fallen = (
-        k for t in difference.new.targets for k, n in difference.extra_on_host(t).items() if n > 0
-    )
-    ignored = {layer for level in difference.levels.values() for layer in level.ignored}
-    return list(
-        dict.fromkeys([*sorted(ranks, key=ranks.__getitem__), *sorted(set(fallen) - ignored)])
-    )
+def _with_counted(
+    found: list[Finding], figures: Sequence[Figure], measured: Iterator[Finding]
+) -> list[Finding]:
+    """Add what only counts show: levels, the NPU's ops that do no work, and the ops of traces."""
+    levels = {f.level: f.kind for f in figures if f.quantity == LEVEL and f.check != "measured"}
+    estimated = list(measured)
+    explained = {finding.level for finding in estimated}
+    alike: dict[tuple[str, str], list[str]] = {}
+    for figure in figures:
+        is_traced = figure.check == "measured" and figure.level not in explained
+        if figure.status != "ignored" and (is_traced or figure.kind == findings.NPU_OP):
+            detail = f"{figure.subject}: {old_and_new(figure.old, figure.new, figure.unit)}"
+            alike.setdefault((figure.kind, figure.level), []).append(detail)
+    return [
+        *(Finding(kind, level) for level, kind in levels.items()),
+        *estimated[:1],  # a fallback that the compiler reports comes first
+        *found,
+        *(Finding(kind, level, details=details) for (kind, level), details in alike.items()),
+        *estimated[1:],
+    ]
 
 
-def _layer_changes(explainer: Explainer) -> Iterator[LayerChange]:
-    """Yield each layer that changed: at the level that is simulated if it did there."""
-    levels, seen = explainer.difference.levels, set()
-    extra_ms, targets = explainer.extra_ms, explainer.extra_ms_by_target
-
-    def kernels(contents: Contents) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for item, count in sorted(contents.kernels.items()):
-            traits = "".join(f", {name} {value}" for name, value in item.traits)
-            counts[f"{item.name}{traits}{' (at load time)' * item.load_time}"] += count
-        return dict(counts)
-
-    for name in sorted(levels, key=lambda name: name != explainer.cost_level):
-        for layer, own in levels[name].by_layer.items():
-            if layer not in seen:
-                seen.add(layer)
-                time = None if extra_ms is None else float(extra_ms.get(layer, 0))
-                times = {t: float(ms.get(layer, 0)) for t, ms in targets.items() if ms is not None}
-                costs = own.extra("dispatches"), time, times if len(targets) > 1 else {}
-                yield LayerChange(layer, name, kernels(own.old), kernels(own.new), *costs)
+def _ranked_layers(told: dict[str, list[Edit]], comparison: Comparison, judge: Judge) -> list[str]:
+    """Return the layers by the first level at which each differs, then by how much does."""
+    ranked: list[str] = []
+    for edits in told.values():
+        sizes: Counter[str] = Counter()
+        for edit in edits:
+            weight = 1 + edit.node.elements if edit.node.work.computes else 1
+            sizes.update({node.layer: weight for node in edit.nodes})
+        ranked += sorted(sizes, key=lambda layer: (-sizes[layer], layer))
+    for shift in comparison.shifts:
+        if shift.row.name in ("on_host", "dispatches"):
+            rises = [layer for layer, more in (shift.by_layer or {}).items() if more > 0]
+            ranked += sorted(layer for layer in rises if not judge.ignores_layer(layer))
+    return list(dict.fromkeys(ranked))
 
 
-def _notes(difference: Difference, policy: Policy) -> Iterator[str]:
-    census = difference.old.of(CensusBaseline)
+def _layer_changes(
+    told: dict[str, list[Edit]], comparison: Comparison, costs: Costs
+) -> Iterator[LayerChange]:
+    """Yield each layer that changed: at a level that decides if it did there."""
+    seen: set[str] = set()
+    for level in sorted(told, key=lambda level: level not in comparison.deciding_levels):
+        layers = dict.fromkeys(node.layer for edit in told[level] for node in edit.nodes)
+        sides: list[dict[str, Counter[str]]] = [{}, {}]
+        for counts, of_new in zip(sides, (False, True), strict=True):
+            for node in comparison.nodes(level, of_new=of_new):
+                if node.layer in layers and node.work.kind not in ENDS and not node.work.is_free:
+                    counts.setdefault(node.layer, Counter())[_with_traits(node)] += node.trips
+        for layer in (layer for layer in layers if layer not in seen):
+            old, new = (dict(sorted(side.get(layer, {}).items())) for side in sides)
+            dispatches = int(costs.more("dispatches", [layer]))
+            yield LayerChange(layer, level, old, new, dispatches, *costs.times([layer]))
+        seen.update(layers)
+
+
+def _with_traits(node: Node) -> str:
+    traits = "".join(f", {name} {value}" for name, value in node.work.attributes)
+    return f"{node.name}{traits} (at load time)" if node.load_time else f"{node.name}{traits}"
+
+
+def _notes(
+    comparison: Comparison, policy: Policy, unchanged: list[str], has_outside_cause: bool
+) -> Iterator[str]:
+    census = comparison.old.of(CensusBaseline)
     if policy.bookkeeping and census and census.bookkeeping is None:
         yield "The baseline was stored without bookkeeping ops, which the config now guards."
+    source = comparison.levels[0] if comparison.levels else ""
+    is_whole = comparison.levels == comparison.shared_levels
+    if source in unchanged and is_as_exported(source) and is_whole and not has_outside_cause:
+        yield f"The model as exported ({source}) is the same, so the compiler or its flags changed."
+    if policy.allow_improvements and is_format_1(comparison.old.values()) and comparison.edits:
+        yield "The baselines have no edges, so less arithmetic cannot be told from a loss."
 
 
-def _outside_causes(difference: Difference, changes: Sequence[Change]) -> Iterator[str]:
+def _outside_causes(comparison: Comparison, figures: Sequence[Figure]) -> Iterator[str]:
     """Yield what changed besides the dumps."""
-    now = max(baseline.analysis for baseline in difference.new.values())
-    versions = sorted({baseline.analysis for baseline in difference.old.values()} - {now})
+    now = max(baseline.analysis for baseline in comparison.new.values())
+    versions = sorted({baseline.analysis for baseline in comparison.old.values()} - {now})
     # Op counts do not depend on the analysis, so if they differ, the dumps do.
-    has_other_ops = any(change.subject.key.check == "census" for change in changes)
-    if versions and not (versions == [FIRST_ANALYSIS] and has_other_ops):
+    if versions and all(figure.check != "census" for figure in figures):
         yield (
             f"npucov changed: the baseline is from its analysis version {versions[0]}, and this is "
             f"{now}. If the dumps are the same, put the difference down to that, not to the "
             "compiler."
         )
-    said = []
-    for key, old, new in difference.on_targets:
+    on_target = CoverageBaseline | ProfileBaseline
+    for key, new in comparison.new.items():
+        old = comparison.old[key]
+        if not (isinstance(old, on_target) and isinstance(new, on_target)):
+            continue
         if old.target != new.target:
-            said.append(
-                f"The target {key.target} changed since the baseline was stored; "
+            changed = f"The target {key.target} changed since the baseline was stored"
+            yield f"{changed}; {_NOT_THE_COMPILER}"
+        models = [side.cost_model for side in (old, new) if isinstance(side, ProfileBaseline)]
+        if len(set(models)) > 1:
+            yield (
+                f"npucov's cost model changed from version {models[0]} to {models[1]}; "
                 f"{_NOT_THE_COMPILER}"
             )
-        if (
-            isinstance(old, ProfileBaseline)
-            and isinstance(new, ProfileBaseline)
-            and old.cost_model != new.cost_model
-        ):
-            said.append(
-                f"npucov's cost model changed from version {old.cost_model} to "
-                f"{new.cost_model}; {_NOT_THE_COMPILER}"
-            )
         if old.level != new.level:
-            said.append(
+            yield (
                 f"Coverage and the profile were taken at {old.level}, "
                 f"and are now taken at {new.level}."
             )
-    yield from dict.fromkeys(said)
-
-
-def _figure(change: Change) -> Figure:
-    def plain(number: Number | None) -> float | None:
-        return number if number is None or isinstance(number, int) else float(number)
-
-    key, level, quantity, words, kind, is_detail = change.subject
-    if key.check == "measured":
-        kind = findings.MEASURED
-    elif quantity in _CAME_OR_WENT:
-        kind = _CAME_OR_WENT[quantity][bool(change.new)]
-    kind = kind or findings.KIND_OF[quantity]
-    quantity = "dtype" if (quantity, kind) == (VETO, findings.DTYPE) else quantity
-    return Figure(
-        kind,
-        *key,
-        level,
-        quantity,
-        words,
-        plain(change.old),
-        plain(change.new),
-        change.status,
-        is_detail,
-    )

@@ -22,8 +22,6 @@ DISPATCHES = "dispatches"
 UNCOSTED = "newly uncosted"
 LEVEL_ADDED = "level added"
 LEVEL_REMOVED = "level removed"
-LAYER_ADDED = "layer added"
-LAYER_REMOVED = "layer removed"
 MEASURED = "measured"
 FUSION_MOVED = "fusion changed"
 DEVICE = "device"
@@ -34,6 +32,13 @@ NPU_OP = "NPU op count"
 ATTRIBUTE = "attribute"
 UNCOSTED_GONE = "uncosted work gone"
 DATAFLOW = "dataflow"
+ARITHMETIC_GONE = "arithmetic gone"
+SIGNATURE = "signature"
+TRIPS = "trip count"
+AXIS = "axis"
+SPELLING = "spelling"
+GUESSED = "cost guessed"
+LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE)
 
 TRAIT_KINDS = {
     **{trait: trait for trait in ("layout", "dilation", "padding", "mask", "rank", "composite")},
@@ -45,21 +50,8 @@ TRAIT_KINDS = {
 }
 """The kind of finding for a change of a trait, by the first word of the trait's name."""
 
-KIND_OF = {
-    "ops": OP_COUNT,
-    "flops": FLOPS,
-    "dispatches": DISPATCHES,
-    "coverage": COVERAGE,
-    "fallbacks": FELL_BACK,
-    "partitions": PARTITIONS,
-    "latency": LATENCY,
-    "energy": ENERGY,
-    "memory": MEMORY,
-    "uncosted": UNCOSTED,
-}
-"""The kind of a figure, by its quantity."""
-
-Status = Literal["failed", "tolerated", "improved", "ignored"]
+Status = Literal["failed", "tolerated", "improved", "ignored", "noted"]
+"""A figure that is `noted` decides nothing, as those of a made-up target do."""
 
 
 class KernelChange(Struct):
@@ -73,6 +65,9 @@ class KernelChange(Struct):
     """For a composite that came, the kinds that it is made of."""
     target: str = ""
     """The target that `host_reason` is of, if the model has several."""
+    kind: str = ""
+    dtypes: str = ""
+    """These two are parts of the name, and empty where only the name is known."""
 
 
 class Finding(Struct):
@@ -130,7 +125,12 @@ class Figure(Struct):
     new: int | float | None
     status: Status
     is_detail: bool = False
-    """It is one kind's share of a total, or a figure of load time."""
+    """It is a count of edits, or a figure that a headline leaves out."""
+    unit: str = ""
+    name: str = ""
+    """Its row in the table of figures, if it has one."""
+    entry: str = ""
+    """The entry point that it is of, unless it is of all."""
 
 
 class Diagnosis(Struct):
@@ -147,7 +147,9 @@ class Diagnosis(Struct):
     notes: list[str]
     """Causes that are not the compiler's, and what a reader should know."""
     is_respelling: bool = False
-    """Op counts differ, but no kernel, dispatch, device or memory does."""
+    """The ops or an earlier level differ, but no figure does and nothing is lost."""
     levels: list[str] = field(default_factory=list)
     """All that were compared, in the order of lowering."""
     layer_changes: list[LayerChange] = field(default_factory=list)
+    is_improvement: bool = False
+    """It fails only because the policy allows no improvements or respellings."""

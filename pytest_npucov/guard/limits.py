@@ -1,37 +1,21 @@
-"""What must hold whatever the baseline says: the floor, budgets, expected counts, live rules."""
+"""What must hold whatever the baseline says: the floor, budgets, expected counts."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from pytest_npucov.graph.kernel_name import KernelName
-from pytest_npucov.guard.baselines.extract import baselines_of
-from pytest_npucov.guard.baselines.records import (
-    Baselines,
-    CensusBaseline,
-    KernelsBaseline,
-    LayersBaseline,
-    MeasuredBaseline,
-)
-from pytest_npucov.guard.policy import Evidence, Expectation, IgnoreRule, Policy
-from pytest_npucov.layers.paths import unfold_path
+from pytest_npucov.guard.figures import ROWS, RestsOn, Row, source_for, sources_of, total_of
+from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding
-from pytest_npucov.support.errors import NpucovError, suggest
+from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.figures import apart, percent
 
-_Ground = Literal["facts", "placement", "hardware"]
-"""What a figure rests on: the dumps and traces alone, where kernels run, or the target's speed."""
-_RESTS_ON: dict[str, _Ground] = {
-    "dispatches": "facts",
-    "measured_latency_ms": "facts",
-    "kv_cache_bytes": "facts",
-    "fallbacks": "placement",
-    "partitions": "placement",
-}
-"""Every other budget rests on the hardware."""
+_BY_BUDGET = {row.budget: row for row in ROWS if row.budget}
+_OF_THE_DUMPS = ("measured_latency_ms", "kv_cache_bytes")
+"""Every other budget outside the table of figures rests on the simulation."""
+_UNITS = {"": "", "B": " bytes"}
 
 
 class _Spending(Struct, frozen=True):
@@ -43,6 +27,8 @@ class _Spending(Struct, frozen=True):
     is_gain: bool = False
     """More is better, so its budget is the least that is allowed."""
     limit: str = "the budget of"
+    level: LevelData | None = None
+    """Where a figure of the table was taken."""
 
 
 def broken_limits(manifest: Manifest, target: str, policy: Policy, evidence: Evidence) -> list[str]:
@@ -55,16 +41,22 @@ def broken_limits(manifest: Manifest, target: str, policy: Policy, evidence: Evi
             policy = replace(policy, fail_under=None)
     broken += _floor(manifest, target, policy)
     for name in policy.budgets:
-        if lacking := _lacking(manifest, target, evidence, _RESTS_ON.get(name, "hardware")):
+        if lacking := _lacking(manifest, target, evidence, _rests_on(name)):
             broken.append(f"budget.{name} cannot be checked: {lacking}")
         else:
             broken += _budget(manifest, target, policy, name)
     return broken
 
 
-def _lacking(manifest: Manifest, target: str, evidence: Evidence, rests_on: _Ground) -> str | None:
+def _rests_on(budget: str) -> RestsOn:
+    if row := _BY_BUDGET.get(budget):
+        return row.evidence
+    return "dumps" if budget in _OF_THE_DUMPS else "simulation"
+
+
+def _lacking(manifest: Manifest, target: str, evidence: Evidence, rests_on: RestsOn) -> str | None:
     """Return what the config must say before a figure is evidence, or None if it says enough."""
-    if rests_on == "facts":
+    if rests_on == "dumps":
         return None
     data = manifest.targets[target]
     is_placed_by_compiler = data.coverage.basis != "rules"
@@ -121,13 +113,9 @@ def _budget(manifest: Manifest, target: str, policy: Policy, name: str) -> Itera
             yield excess
         elif spending.simulated:
             yield from _unless_costed(level, policy, limit)
-        elif name == "dispatches":
+        elif spending.level:
             # An uncosted kernel may be in a loop of unknown length, or launch dispatches itself.
-            yield from _unless_costed(_dispatch_levels(manifest)[-1], policy, limit)
-
-
-def _dispatch_levels(manifest: Manifest) -> list[LevelData]:
-    return [level for level in manifest.levels.values() if level.dispatches is not None]
+            yield from _unless_costed(spending.level, policy, limit)
 
 
 def _excess(spending: _Spending, amount: float | str, budget: float | str) -> str | None:
@@ -166,38 +154,28 @@ def _of_decoding(found: Decoding | None) -> dict[str, list[_Spending]]:
 
 
 def _spendings(manifest: Manifest, target: str, budget: str) -> list[_Spending]:
-    coverage, profile = (
-        manifest.targets[target].coverage,
-        manifest.targets[target].profile,
-    )
-    counted = [level.dispatches for level in _dispatch_levels(manifest)]
-    no_dispatches = (
-        'no guarded level has dispatches; add "dispatch-creation" or a later one to levels'
-    )
-    measured = [
-        _Spending(f"measured latency of {name}", data.times.latency_ms, " ms", simulated=False)
-        for name, data in manifest.measured.items()
-    ]
-    return {
-        "latency_ms": [_Spending("simulated latency", profile.latency_ms, " ms")],
-        "energy_mj": [_Spending("simulated energy", profile.energy_mj, " mJ")],
-        "memory_bytes": [_Spending("simulated peak memory", profile.peak_memory_bytes, " bytes")],
-        "fits_in_memory": [
-            _Spending(
-                "simulated peak memory", profile.peak_memory_bytes, " bytes", limit="the device's"
-            )
-        ],
-        **_of_decoding(manifest.targets[target].decoding),
-        "fallbacks": [_Spending("the number of kernels on the host", coverage.fallback_count)],
-        "partitions": [_Spending("the number of NPU partitions", coverage.partitions)],
-        "dispatches": [
-            _Spending(
-                "the number of dispatches", next(reversed(counted), None), "", no_dispatches, False
-            )
-        ],
-        "measured_latency_ms": measured
-        or [_Spending("", None, unknown="the model names no traces")],
-    }[budget]
+    if row := _BY_BUDGET.get(budget):
+        return [_of_row(manifest, target, row)]
+    if budget == "fits_in_memory":
+        peak = _of_row(manifest, target, _BY_BUDGET["memory_bytes"])
+        return [structs.replace(peak, limit="the device's")]
+    if budget == "measured_latency_ms":
+        measured = [
+            _Spending(f"measured latency of {name}", data.times.latency_ms, " ms", simulated=False)
+            for name, data in manifest.measured.items()
+        ]
+        return measured or [_Spending("", None, unknown="the model names no traces")]
+    return _of_decoding(manifest.targets[target].decoding)[budget]
+
+
+def _of_row(manifest: Manifest, target: str, row: Row) -> _Spending:
+    what = row.words if row.unit else f"the number of {row.words}"
+    source = source_for(row, sources_of(manifest, target, row.check))
+    if source is None:
+        lacking = f"no guarded level has {row.words}; add a later one to levels"
+        return _Spending(what, None, unknown=lacking, simulated=False)
+    unit, amount = _UNITS.get(row.unit, f" {row.unit}"), total_of(row.read(source))
+    return _Spending(what, amount, unit, simulated=row.evidence != "dumps", level=source.level)
 
 
 def _unless_costed(level: LevelData, policy: Policy, limit: str) -> Iterator[str]:
@@ -232,48 +210,3 @@ def broken_expectations(
             )
             broken.append(f"{place}: {level} has {count} of {op}, and the config expects {wanted}")
     return broken
-
-
-class IdleRules:
-    """Rules to ignore that have matched nothing so far."""
-
-    def __init__(self, rules: Iterable[IgnoreRule]) -> None:
-        self.rules = list(rules)
-        self._seen: dict[str, set[str]] = {"ignore_ops": set(), "ignore_layers": set()}
-
-    def meet(self, baselines: Baselines) -> None:
-        if self.rules:
-            self._seen["ignore_ops"].update(_ops(baselines))
-            self._seen["ignore_layers"].update(_layers(baselines))
-            self.rules = [
-                rule for rule in self.rules if not any(map(rule.matches, self._seen[rule.key]))
-            ]
-
-    def meet_model(self, manifest: Manifest) -> None:
-        """Bookkeeping ops count here: a rule for them is needless, but no slip of the pen."""
-        if self.rules:
-            self.meet(baselines_of(manifest, Policy(bookkeeping=True)))
-
-    def refuse(self) -> None:
-        for rule in self.rules:
-            cause = f"{rule.key} has {rule.pattern!r}, which matches nothing"
-            raise NpucovError(rule.place, cause, suggest(rule.pattern, self._seen[rule.key] - {""}))
-
-
-def _ops(baselines: Baselines) -> Iterator[str]:
-    if census := baselines.of(CensusBaseline):
-        for counts in (*census.levels.values(), *(census.bookkeeping or {}).values()):
-            yield from counts
-    if kernels := baselines.of(KernelsBaseline):
-        for level in kernels.levels.values():
-            yield from (KernelName.parse(name).kind for name in (*level.per_call, *level.load_time))
-    if measured := baselines.of(MeasuredBaseline):
-        for trace in measured.traces.values():
-            yield from (op for ops in trace.placement.values() for op in ops)
-            yield from (op for own in trace.estimates.values() for op in own.on_npu + own.on_cpu)
-
-
-def _layers(baselines: Baselines) -> Iterator[str]:
-    if layers := baselines.of(LayersBaseline):
-        for group in (group for groups in layers.levels.values() for group in groups):
-            yield from (layer for folded in group.layers for layer in unfold_path(folded))

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import NamedTuple
 
+from pytest_npucov.guard.figures import ROWS, rounded
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import Table
 
@@ -14,6 +15,7 @@ KEYS = (
     "tolerance",
     "ignore_ops",
     "ignore_layers",
+    "ignore_attributes",
     "allow_improvements",
     "allow_respelling",
     "allow_uncosted",
@@ -23,24 +25,10 @@ KEYS = (
 )
 MEASURED = "measured_latency"
 """Measured time is noisy, so only a tolerance that names it applies to it."""
-QUANTITIES = (
-    "ops",
-    "flops",
-    "dispatches",
-    "coverage",
-    "fallbacks",
-    "partitions",
-    "latency",
-    "energy",
-    "memory",
-)
+IGNORING = ("ignore_ops", "ignore_layers", "ignore_attributes")
+QUANTITIES = tuple(dict.fromkeys(["ops", *(row.tolerance for row in ROWS if row.tolerance)]))
 BUDGETS = (
-    "latency_ms",
-    "energy_mj",
-    "memory_bytes",
-    "fallbacks",
-    "partitions",
-    "dispatches",
+    *(row.budget for row in ROWS if row.budget),
     "measured_latency_ms",
     "tokens_per_second",
     "first_token_ms",
@@ -59,12 +47,14 @@ class Tolerance(NamedTuple):
     absolute: Fraction = Fraction(0)
     relative: Fraction = Fraction(0)
 
-    def allows(self, old: Fraction | int, distance: Fraction | int) -> bool:
-        return abs(Fraction(distance)) <= max(self.absolute, self.relative * old)
+    def allows(self, old: float, distance: float) -> bool:
+        """The last digits of a float are left out, so that 3% more is within 3%."""
+        was, more = (Fraction(str(rounded(number))) for number in (old, distance))
+        return abs(more) <= max(self.absolute, self.relative * was)
 
 
 class IgnoreRule(NamedTuple):
-    """A glob of ops or layers to ignore."""
+    """A glob of ops, layers or attributes to ignore."""
 
     key: str
     pattern: str
@@ -120,7 +110,7 @@ class Policy:
         flags = {key: table.flag(key) for key in _FLAGS}
         rules = [
             IgnoreRule(key, pattern, table.place(key), is_global)
-            for key in ("ignore_ops", "ignore_layers")
+            for key in IGNORING
             for pattern in table.texts(key) or ()
         ]
         return Policy(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Kernel
+from pytest_npucov.graph.paths import fold_paths, is_index
 from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.layers.paths import fold_paths, is_index
 from pytest_npucov.layers.summary import LayerSummary
 from pytest_npucov.layers.tree import parent
 

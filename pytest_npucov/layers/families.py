@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.paths import path_order
 from pytest_npucov.layers.attribution import ATTENTION_KINDS, DATA_ROLES
-from pytest_npucov.layers.paths import path_order
 from pytest_npucov.layers.tree import enclosing, lineage, parent, repeated
 
 FAMILIES = ("self_attention", "cross_attention", "mlp", "norm", "embedding", "convolution", "head")

@@ -13,8 +13,8 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
+from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.layers.outlines import Outline, Piece, outline
-from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.support.figures import flops as spell_flops
 
 __all__ = [

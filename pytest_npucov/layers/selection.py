@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from pytest_npucov.layers.paths import unfold_path
+from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.support.errors import NpucovError, suggest
 

@@ -3,10 +3,10 @@
 from msgspec import Struct, field
 
 from pytest_npucov.graph.kernel import Graph, leaves
+from pytest_npucov.graph.paths import fold_paths, path_order
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.classes import Classes
 from pytest_npucov.layers.families import FamilyBlock, families_of, find_blocks
-from pytest_npucov.layers.paths import fold_paths, path_order
 from pytest_npucov.layers.tree import parent
 from pytest_npucov.layers.weights import Weight, trace_weights
 from pytest_npucov.patterns.candidates import FusionCandidate, fusion_candidates

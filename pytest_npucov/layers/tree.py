@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pytest_npucov.layers.paths import is_index
+from pytest_npucov.graph.paths import is_index
 
 # PyTorch keeps what a parametrised weight is made of in modules that are no layers.
 _PARAMETRISED = ".parametrizations."

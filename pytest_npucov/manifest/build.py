@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from msgspec.structs import asdict
 
 from pytest_npucov.graph.dispatch import Dispatch
 from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
+from pytest_npucov.graph.liveness import live_at_peak
+from pytest_npucov.graph.stored.flattening import flatten, members_of
+from pytest_npucov.graph.stored.folding import fold
+from pytest_npucov.graph.stored.nodes import TRANSFER, Node
 from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.layers.tree import modules_of
@@ -30,8 +32,6 @@ from pytest_npucov.npu.coverage import share
 from pytest_npucov.npu.placement import Placed
 from pytest_npucov.support.records import to_json
 
-_ANCHORING_KINDS = ("pack", "scatter", "sort", "scan", "fft", "unknown")
-
 
 class _Works:
     """The distinct works of a level, in the order in which they first appear."""
@@ -40,11 +40,10 @@ class _Works:
         self.records: list[WorkData] = []
         self._by_identity: dict[object, int] = {}
         self._by_content: dict[str, int] = {}
-        self._is_quantised = cache(_is_quantised)
 
     def index(self, kernel: Kernel) -> int:
         work = kernel.work
-        weights = tuple(map(is_weight, kernel.inputs)) if self._is_quantised(work) else ()
+        weights = tuple(map(is_weight, kernel.inputs)) if work.is_quantised else ()
         key = (work, kernel.lowered, kernel.uncosted, kernel.wrapper, weights)
         index = self._by_identity.get(key)
         if index is None:
@@ -55,18 +54,15 @@ class _Works:
                 self.records.append(data)
         return index
 
-    def row(self, kernel: Kernel, dispatch: int | None) -> KernelData:
+    def row(self, kernel: Kernel, node: Node, dispatch: int | None) -> KernelData:
         row = KernelData(
             self.index(kernel), kernel.op, kernel.line, kernel.trips, kernel.layer, kernel.load_time
         )
         row.device, row.dispatch = kernel.device, dispatch
+        row.entry, row.node = node.entry, node.key
         for part in leaves(kernel.parts) if kernel.parts else ():
             row.parts.append(PartData(self.index(part), part.op, part.line, part.trips))
         return row
-
-
-def _is_quantised(work: Work) -> bool:
-    return bool(work.traits.quantisation or any(tensor.quantisation for tensor in work.inputs))
 
 
 def _work_data(kernel: Kernel) -> WorkData:
@@ -98,7 +94,9 @@ def describe_level(
     op_counts, wrapped_counts = census
     works, table = _Works(), KernelTable(graph.kernels)
     numbers: dict[Dispatch | None, int] = {each: n for n, each in enumerate(graph.all_dispatches)}
-    rows, per_call = [works.row(k, numbers.get(k.dispatch)) for k in table], table.per_call
+    nodes, node_of = flatten(graph)
+    rows = [works.row(k, node_of[k], numbers.get(k.dispatch)) for k in table]
+    per_call = table.per_call
     names = {k: works.records[row.work].name for k, row in zip(table, rows, strict=True)}
     state = [buffer.tensor.bytes for buffer in graph.state]
     by_entry = per_call.grouped(lambda kernel: kernel.entry)
@@ -135,15 +133,14 @@ def describe_level(
         is_dispatched=graph.is_dispatched,
         transient_bytes=graph.transient_bytes,
         state_bytes=None if None in state else sum(filter(None, state)),
-        all_dispatches=_dispatches(graph, names),
-        transfers=[
-            TransferData(t.line, t.source, t.destination, t.bytes, t.trips, t.load_time)
-            for t in graph.transfers
-        ],
+        all_dispatches=_dispatches(graph, node_of),
+        transfers=_transfers(graph, nodes),
         weights=_weights(graph),
         has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in per_call),
         devices=_devices(graph),
         attribute_names=graph.attribute_names,
+        live_bytes=live_at_peak(graph),
+        graph=fold(nodes),
     )
 
 
@@ -154,29 +151,26 @@ def _devices(graph: Graph) -> list[str]:
     return sorted(names - {""})
 
 
-def _dispatches(graph: Graph, names: Mapping[Kernel, str]) -> list[DispatchData]:
-    if not graph.all_dispatches:
-        return []
-    whole = {part: at for at, kernel in enumerate(graph.kernels) for part in leaves([kernel])}
+def _transfers(graph: Graph, nodes: Sequence[Node]) -> list[TransferData]:
+    layers = [node.layer for node in nodes if node.work.kind == TRANSFER]
+    return [
+        TransferData(t.line, t.source, t.destination, t.bytes, t.trips, t.load_time, layer)
+        for t, layer in zip(graph.transfers, layers, strict=True)
+    ]
 
-    def rank(part: Kernel) -> tuple[bool, int, bool, bool, int, str]:
-        """The kernel that others are fused into comes first, whatever the order of the ops."""
-        work, name = part.work, names[graph.kernels[whole[part]]]
-        anchors = work.reduced > 1 or work.kind in _ANCHORING_KINDS
-        return work.is_free, -work.gemm_flops, not anchors, not work.flops, -work.bytes, name
 
+def _dispatches(graph: Graph, node_of: Mapping[Kernel, Node]) -> list[DispatchData]:
+    position = {node_of[kernel]: at for at, kernel in enumerate(graph.kernels)}
     found = []
     for each in graph.all_dispatches:
-        parts = [part for part in each.kernels if part in whole]
-        if len(parts) > 1:
-            parts.sort(key=rank)
         known = each.bytes is not None
         found.append(
             DispatchData(
                 *(each.line, each.layer, each.device, each.trips, each.load_time, each.is_command),
-                kernels=list(dict.fromkeys(map(whole.__getitem__, parts))),
+                kernels=[position[node] for node in members_of(each, node_of)],
                 read_bytes=sum(each.reads.values()) if known else None,
                 written_bytes=sum(each.writes.values()) if known else None,
+                entry=each.entry,
             )
         )
     return found

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.manifest.targets import (
     CoverageData,
     FallbackData,
@@ -16,7 +16,7 @@ from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.decoding import decoding_of
 from pytest_npucov.npu.expansions import expansions_of
 from pytest_npucov.npu.profile import Profile
-from pytest_npucov.npu.simulate import COST_MODEL_VERSION, Simulation
+from pytest_npucov.npu.simulate import COST_MODEL_VERSION, Simulation, Timed
 
 HEAVIEST_KERNELS = 10
 
@@ -36,7 +36,13 @@ def describe_target(level: str, simulation: Simulation) -> TargetData:
         kernel_dram_bytes=[timed.dram_bytes if timed else None for timed in timings],
         decoding=decoding_of(simulation),
         expansions=expansions_of(simulation),
+        guessed_kernels=_guessed(timings) if len(simulation.target.own_costs.sources) > 1 else None,
     )
+
+
+def _guessed(timings: list[Timed | None]) -> list[int]:
+    on_npu = [(at, timed) for at, timed in enumerate(timings) if timed and timed.npu_cycles]
+    return [at for at, timed in on_npu if timed.source == "analytical"]
 
 
 def _peak(simulation: Simulation) -> PeakData:

@@ -13,6 +13,8 @@ LEVELS = (
     "flow",
     "stream",
 )
+LATE_LEVELS = ("executable-configurations", "executable-targets")
+"""What code generation decided for each dispatch. They are compared as written, and not costed."""
 USUAL_LEVEL = "global-opt"
 """Where layers are shown: constants are hoisted, and ops are not yet fused for one device."""
 DISPATCH_LEVELS = ("dispatch-creation", "flow", "stream")
@@ -22,3 +24,8 @@ DISPATCH_LEVELS = ("dispatch-creation", "flow", "stream")
 def in_order(levels: Iterable[str]) -> list[str]:
     """Return the levels in the order of lowering, each once. An unknown name comes last."""
     return sorted(set(levels), key=lambda name: ((*LEVELS, name).index(name), name))
+
+
+def is_as_exported(first_level: str) -> bool:
+    """IREE's first dump may be past the exported model. Another pipeline starts with its source."""
+    return first_level in SOURCE_LEVELS or first_level not in (*LEVELS, *LATE_LEVELS)

@@ -21,6 +21,8 @@ class StoredKernel(Struct, eq=False):
     parts: "list[StoredKernel]"
     device: str = ""
     dispatch: int | None = None
+    entry: str = ""
+    node: str = ""
     host_reason: str | None = None
     """Why the target does not take it; None on the NPU."""
     cycles: int | None = None
@@ -56,6 +58,7 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
         why = reasons.get(kernel.line, "unknown") if work.bytes is None else None
         row = StoredKernel(work, kernel.op, kernel.line, kernel.trips, layer, load_time, why, [])
         row.device, row.dispatch = kernel.device, kernel.dispatch
+        row.entry, row.node = kernel.entry, kernel.node
         for part in kernel.parts:
             own = works[part.work]
             row.parts.append(

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from pytest_npucov.graph.stored.folding import FoldedGraph
 from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.manifest.targets import CoverageData, ProfileData, TargetData
@@ -54,6 +55,10 @@ class KernelData(PartData, omit_defaults=True):
     """The device that the compiler chose, where the dump names one."""
     dispatch: int | None = None
     """An index into the level's `all_dispatches`. A composite has that of its main part."""
+    entry: str = ""
+    """The entry point that runs it, if the model has several."""
+    node: str = ""
+    """Its name within its layer in the level's `graph`, such as `add~2`."""
 
 
 class DispatchData(Struct):
@@ -71,6 +76,7 @@ class DispatchData(Struct):
     read_bytes: int | None
     written_bytes: int | None
     """What crosses its boundary in one trip; null if one of its kernels is uncosted."""
+    entry: str = ""
 
 
 class TransferData(Struct):
@@ -82,6 +88,8 @@ class TransferData(Struct):
     bytes: int | None
     trips: int
     load_time: bool
+    layer: str = ""
+    """That of the kernel which wrote the buffer, or else of the first that reads it."""
 
 
 class WeightData(Struct):
@@ -162,6 +170,10 @@ class LevelData(LevelSummary):
     """The devices that the dump declares or uses, whether or not a kernel runs on them."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)
     """The attributes of each op for which a description has `layer` or `noise`."""
+    live_bytes: dict[str, int] = field(default_factory=dict)
+    """By layer, the results of dispatches that are live when their sum is largest."""
+    graph: FoldedGraph | None = None
+    """The kernels with their edges, as the baselines store them. Format 1 has none."""
 
 
 class Manifest(Struct):
@@ -187,3 +199,5 @@ class Manifest(Struct):
     """The profilers' traces that the config names."""
     estimates: dict[str, Estimates] = {}
     """Its traces that are a compiler's own account, such as Vela's."""
+    figures: dict[str, int | float | None] = {}
+    """Each figure of the model from the best evidence, on the first target. Null is unknown."""

@@ -105,3 +105,5 @@ class TargetData(Struct):
     """Null unless it is a language model. Like the profile, it leaves out uncosted kernels."""
     expansions: list[Expansion] = []
     """The quantised weights that the compiler writes out in a wider type."""
+    guessed_kernels: list[int] | None = None
+    """Those of the level's `kernels` that the target's own costs lack; null if it has none."""

@@ -43,7 +43,8 @@ class ModelChecks(Struct):
                 pytest.skip(note)
             elif key in guard.stored.damaged:
                 raise guard.stored.damaged[key]
-            if not self._matches(request, guard, key):
+            has_drifted = not self.project.updating and guard.has_drifted(key)
+            if not self._matches(request, guard, key) or has_drifted:
                 self._fail_on_difference(request, guard, key)
 
     def limits(self, request: Request, target: str) -> None:

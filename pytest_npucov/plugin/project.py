@@ -12,7 +12,7 @@ from typing import NoReturn
 import pytest
 
 from pytest_npucov.guard.baselines.store import Stored
-from pytest_npucov.guard.limits import IdleRules
+from pytest_npucov.guard.idle_rules import IdleRules
 from pytest_npucov.guard.policy import given_floor
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.profile import Profile
@@ -22,7 +22,7 @@ from pytest_npucov.project.config import Config, configured_in, find_config, rea
 from pytest_npucov.project.dead_keys import NamingKey, naming_keys
 from pytest_npucov.project.guarded import Guard, as_stored, refuse_broken_limits
 from pytest_npucov.project.measured import Measured
-from pytest_npucov.project.model import Model, level_baselines, manifest_of
+from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, shown
@@ -175,8 +175,7 @@ class Project:
     def guard(self, name: str, request: pytest.FixtureRequest) -> Guard:
         if name not in self._guards:
             model = self.model(name, request)
-            manifest, known = manifest_of(model), level_baselines(model)
-            guard = Guard(self.config, name, manifest, self.repeated_flags(), known)
+            guard = Guard(self.config, name, manifest_of(model), self.repeated_flags())
             self._refuse_dead_keys(guard, request)
             self._guards[name] = guard
         return self._guards[name]
@@ -185,7 +184,7 @@ class Project:
         """Raise for a key of this model that matches nothing, nor in any model that shares it."""
         for key in naming_keys(guard.settings):
             names = key.names_in(guard.manifest)
-            if names is not None and not self.updating:
+            if names is not None and not (self.updating or key.matches(names)):
                 # A device that was there and is gone is drift, and no slip of the pen.
                 names |= key.names_stored(guard.stored.documents)
             if names is None or key in self._live_keys or key.matches(names):

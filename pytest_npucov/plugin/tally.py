@@ -38,5 +38,9 @@ class Tally(Struct):
             command = self.outcome.update_command
             yield f"Improved, so the baseline is stale ({headline(diagnosis)}). Store it: {command}"
         elif statuses:
-            how = "within tolerance" if "tolerated" in statuses else "in what is ignored"
+            how = (
+                "in what is ignored" if "ignored" in statuses else "in figures that decide nothing"
+            )
+            if "tolerated" in statuses:
+                how = "within tolerance"
             yield f"Differs from the baseline {how} ({headline(diagnosis)})."

@@ -42,8 +42,6 @@ class LevelPart(msgspec.Struct, dict=True):
     """Its LevelData as JSON."""
     outline: str
     """Its Outline as JSON."""
-    baselines: str
-    """Its part of the kernels and layers baselines, as JSON."""
     targets: str = "{}"
     """The TargetData of each target as JSON. Only the level of coverage has these, and notes."""
     notes: list[str] = []

@@ -41,7 +41,7 @@ class NamingKey(Struct, frozen=True):
         kernels = baselines.of(KernelsBaseline)
         if self.ops or kernels is None:
             return set()
-        return {device for level in kernels.levels.values() for device in level.devices}
+        return {node.device for level in kernels.levels for node in kernels.nodes(level)} - {""}
 
     def matches(self, names: Iterable[str]) -> bool:
         """Return whether it names one of these, or a dictionary that one of them is in."""

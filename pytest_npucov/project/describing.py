@@ -8,7 +8,6 @@ import msgspec
 
 from pytest_npucov import __version__
 from pytest_npucov.graph.kernel import leaves
-from pytest_npucov.guard.baselines.extract import of_level
 from pytest_npucov.layers.lowering import Outline, lost_gemm_notes, outline, trace_levels
 from pytest_npucov.layers.summary import summarise
 from pytest_npucov.manifest.build import describe_level
@@ -106,7 +105,7 @@ def _describe(levels: Levels, first: str, name: str) -> bytes:
         op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
     ]
     outlined = to_json(outline(graph, name == first))
-    part = LevelPart(key, to_json(level), outlined, to_json(of_level(level)))
+    part = LevelPart(key, to_json(level), outlined)
     if name == levels.coverage_level:
         part.notes = _device_notes(levels, level)
         part.targets = _targets(levels, name)

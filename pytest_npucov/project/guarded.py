@@ -1,43 +1,42 @@
 """One configured model with its baselines: what the checks, and `npucov accept`, ask of it."""
 
 import shlex
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from pytest_npucov.guard.baselines.earlier import comparable, is_earlier
-from pytest_npucov.guard.baselines.extract import OfLevel, baselines_of
-from pytest_npucov.guard.baselines.records import Baselines, CoverageBaseline, Key, keys_for
+from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.format_1.comparing import comparable, is_format_1
+from pytest_npucov.guard.baselines.records import (
+    Baselines,
+    CoverageBaseline,
+    DamagedGraph,
+    Key,
+    keys_for,
+)
 from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.findings import Diagnosis
-from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
+from pytest_npucov.guard.idle_rules import IdleRules
+from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import NewerFormat
+from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 from pytest_npucov.project.census import Census
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded, shown
 
+_OF_THE_GRAPHS = (Key("kernels"), Key("layers"))
+
 
 class Guard:
-    def __init__(
-        self,
-        config: Config,
-        name: str,
-        manifest: Manifest,
-        flags: str = "",
-        known: Mapping[str, OfLevel] | None = None,
-    ) -> None:
-        """`flags` are those that the command which accepts a change must repeat.
-
-        `known` is passed on to `baselines_of`.
-        """
+    def __init__(self, config: Config, name: str, manifest: Manifest, flags: str = "") -> None:
+        """`flags` are those that the command which accepts a change must repeat."""
         self._config = config
         self.settings = config.models[name]
-        self.manifest, self._known = manifest, known
+        self.manifest = manifest
         self.update_command = (
             f"pytest --npucov --npucov-update --npucov-model {shlex.quote(name)}{flags}"
         )
@@ -52,22 +51,31 @@ class Guard:
     @cached_property
     def obtained(self) -> Baselines:
         """The baselines that an update would store."""
-        return baselines_of(self.manifest, self.settings.policy, self._known)
+        return baselines_of(self.manifest, self.settings.policy)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose(self.stored.documents, self.obtained, self.settings.policy, self.manifest)
+        stored, policy = self.stored, self.settings.policy
+        try:
+            return diagnose(stored.documents, self.obtained, policy, self.manifest)
+        except DamagedGraph as error:  # its own check tells of it, and an update repairs it
+            del stored.documents[Key("kernels")]
+            stored.damaged[Key("kernels")] = error
+            return diagnose(stored.documents, self.obtained, policy, self.manifest)
 
     @property
     def notes(self) -> list[str]:
         """Return what the summary must say of baselines that hold less than today's."""
         documents = self.stored.documents
-        if not any(map(is_earlier, documents.values())):
+        if not is_format_1(documents.values()):
             return []
+        lacking = "no edges or attributes"
+        if any(baseline.analysis == FIRST_ANALYSIS for baseline in documents.values()):
+            levels = ", ".join(documents.levels)
+            lacking = f"no edges, fusion, devices, memory or traits, and only {levels}"
         return [
-            "The baselines are from an earlier npucov, so they guard no fusion, devices, memory or "
-            f"traits, and only {', '.join(documents.levels)}. To guard the rest: "
-            "pytest --npucov --npucov-update"
+            f"The baselines are from an earlier npucov, so they guard {lacking}. "
+            "An update gives the full check: pytest --npucov --npucov-update"
         ]
 
     def why_skipped(self, key: Key) -> str | None:
@@ -78,7 +86,7 @@ class Guard:
                 f"Add it with: {self.update_command}"
             )
         stored = self.stored.documents.get(key)
-        if stored and is_earlier(stored):
+        if stored and stored.analysis == FIRST_ANALYSIS:
             compared, _ = comparable(self.stored.documents, self.obtained, self.manifest)
             if key not in compared:
                 return (
@@ -97,9 +105,10 @@ class Guard:
         manifest = self.manifest
         if manifest.measured or manifest.estimates:
             return
-        if any(level.has_known_work for level in manifest.levels.values()):
-            return
-        cause = "is not stored, since no kernel of it has a known cost"
+        for level in manifest.levels.values():
+            if level.has_known_work or any(own.resident_bytes for own in level.layers.values()):
+                return
+        cause = "is not stored, since no kernel or weight of it has a known cost"
         for level in manifest.levels.values():
             if level.uncosted:
                 first = level.uncosted[0]
@@ -148,10 +157,10 @@ class Guard:
             )
 
     def has_drifted(self, key: Key) -> bool:
-        return any(
-            figure.status == "failed" and Key(figure.check, figure.target) == key
-            for figure in self.diagnosis.figures
-        )
+        """The graphs and their figures are two views of one thing, so both checks guard both."""
+        keys = _OF_THE_GRAPHS if key in _OF_THE_GRAPHS else (key,)
+        failed = (figure for figure in self.diagnosis.figures if figure.status == "failed")
+        return any(Key(figure.check, figure.target) in keys for figure in failed)
 
 
 def refuse_broken_limits(settings: Settings, manifest: Manifest, census: Census) -> None:

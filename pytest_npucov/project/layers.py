@@ -7,10 +7,10 @@ from typing import Any
 
 from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.kinds import GROUP_OF
+from pytest_npucov.graph.paths import fold_paths, path_order
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.decomposition import KernelRow, rows_of
 from pytest_npucov.layers.families import FAMILIES, FamilyBlock, find_blocks
-from pytest_npucov.layers.paths import fold_paths, path_order
 from pytest_npucov.layers.selection import modules_matching
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.layers.weights import Weight, trace_weights

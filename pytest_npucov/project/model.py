@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.graph.table import Partial
-from pytest_npucov.guard.baselines.extract import OfLevel
+from pytest_npucov.guard.baselines.extract import with_figures
 from pytest_npucov.layers.classes import read_classes
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.coverage import Coverage
@@ -170,7 +170,7 @@ class Model:
 
     @cached_property
     def _json(self) -> str:
-        return to_json(self._manifest)
+        return to_json(with_figures(self._manifest))
 
     @cached_property
     def _manifest(self) -> Manifest:
@@ -188,11 +188,6 @@ def manifest_of(model: Model) -> Manifest:
 
 def settings_of(model: Model) -> Settings:
     return model._settings
-
-
-def level_baselines(model: Model) -> dict[str, OfLevel]:
-    """Return each level's part of the baselines, which is cached with the level."""
-    return {name: from_json(part.baselines, OfLevel) for name, part in model._parts[1].items()}
 
 
 def layer_level(model: Model) -> str:

@@ -6,7 +6,6 @@ from itertools import zip_longest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.guard.findings import OP_COUNT, UNCOSTED, Finding, KernelChange
 from pytest_npucov.report.review import ModelChange
 
@@ -86,12 +85,12 @@ def _cause(by_model: dict[str, list[Hit]]) -> SharedCause:
 
 def _marks(finding: Finding) -> set[object]:
     changes = finding.kernels or finding.fallbacks
-    return {(KernelName.parse(each.kernel).kind, each.count > 0) for each in changes} or {None}
+    return {(each.kind, each.count > 0) for each in changes} or {None}
 
 
 def _slowdown(change: ModelChange, finding: Finding) -> float:
     """Return the share on the target where it is largest."""
-    latencies = {name: totals.simulated_latency_ms for name, totals in change.before.items()}
+    latencies = {name: totals["simulated_latency_ms"] for name, totals in change.before.items()}
     times = finding.simulated_ms_by_target or dict.fromkeys(latencies, finding.simulated_ms or 0)
     shares = [time / whole for name, time in times.items() if (whole := latencies.get(name))]
     return max(shares, key=abs, default=0)

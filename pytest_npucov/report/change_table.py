@@ -26,7 +26,7 @@ class _Row:
 
     @property
     def has_transient(self) -> bool:
-        return self.after is not None and self.after.transient_bytes is not None
+        return self.after is not None and self.after["transient_bytes"] is not None
 
     @property
     def result_text(self) -> str:
@@ -67,7 +67,7 @@ class ChangeTable:
 
     @property
     def has_uncosted(self) -> bool:
-        return any(row.after and row.after.uncosted for row in self._all())
+        return any(row.after and row.after["uncosted"] for row in self._all())
 
     @property
     def bases(self) -> list[Note]:
@@ -75,7 +75,7 @@ class ChangeTable:
         models: dict[str, dict[str, None]] = {}
         for row in self._all():
             if totals := row.after:
-                text = basis_text(totals.level, totals.fusion, totals.placed_by)
+                text = basis_text(totals["level"], totals["fusion"], totals["placed_by"])
                 text = f"The target is {row.target}. " * (len(self._targets) == 1) + text
                 models.setdefault(text, {})[row.model] = None
         return [([*names] * (len(models) > 1), text) for text, names in models.items()]

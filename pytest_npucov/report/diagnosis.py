@@ -4,29 +4,33 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
-from pytest_npucov.support.figures import apart, counted, number, percents_apart, scaled
+from pytest_npucov.support.figures import (
+    apart,
+    counted,
+    number,
+    old_and_new,
+    percents_apart,
+    scaled,
+)
 
 FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 # What a screen has room for.
 _FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
-_UNITS = {"latency": " ms", "measured_latency": " ms", "energy": " mJ", "memory": " bytes"}
+_UNITS = {"B": "bytes", "FLOP": "", "%": ""}
+# Other figures follow these in a headline, in the order of their table.
 _HEADLINE = ("coverage", "dispatches", "latency", "measured_latency")
 _NOUNS = {
     *(findings.OP_COUNT, findings.DTYPE, findings.SHAPE, findings.DEVICE, findings.WEIGHTS),
     *(findings.MEMORY, findings.DISPATCHES, findings.FLOPS, findings.NPU_OP, findings.DATAFLOW),
+    *(findings.SIGNATURE, findings.TRIPS, findings.AXIS, findings.SPELLING, findings.LATENCY),
+    *(findings.ENERGY, findings.PARTITIONS, findings.COVERAGE),
     *findings.TRAIT_KINDS.values(),
 }
-_TELLING = ("level", "layer", "uncosted", "placement", "veto", "dtype")
-_BYTES = {
-    "transient_bytes": "transient memory",
-    "weight_bytes": "weights in memory",
-    "state_bytes": "state",
-}
+_TELLING = ("level", "placement", "veto", "dtype")
 
 
 def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> str:
@@ -56,22 +60,17 @@ def headline(diagnosis: Diagnosis) -> str:
     if not figures:
         return "no drift"
     if diagnosis.is_respelling:
-        return "only a respelling: ops differ, but no kernel, dispatch, device or memory does"
+        return "only a respelling: ops differ, but no figure does, and nothing is lost"
     targets = {figure.target for figure in diagnosis.figures} - {""}
     targets |= {name for finding in diagnosis.findings for name in finding.simulated_ms_by_target}
-    # A total that several levels have is told for the last of them.
-    totals = {
-        (figure.subject, figure.target): figure
+    totals = [
+        figure
         for figure in figures
-        if figure.old != figure.new and not figure.is_detail
-        if figure.quantity in _HEADLINE or figure.subject in _BYTES
-    }
-    ranked = sorted(
-        totals.values(), key=lambda figure: (*_HEADLINE, "memory").index(figure.quantity)
-    )
-    costs = [
-        _sentence(figure, len(targets) > 1) for figure in ranked if " of @" not in figure.subject
+        if figure.old != figure.new and not (figure.is_detail or figure.entry)
+        if figure.quantity == "measured_latency" or (figure.name and figure.name != "on_host")
     ]
+    totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
+    costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
     return "; ".join(costs[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
 
@@ -97,28 +96,28 @@ def where(diagnosis: Diagnosis) -> str:
     before = (
         diagnosis.levels[: diagnosis.levels.index(first)] if first in diagnosis.levels else same
     )
-    hint = "; allow_respelling = true passes it" * diagnosis.is_respelling
+    hint = ""
+    if diagnosis.is_respelling:
+        hint = "; allow_respelling = true passes it"
+    elif diagnosis.is_improvement:
+        hint = "; it is an improvement, which allow_improvements and allow_respelling pass"
     return f"first {'differs' if before == same else 'fails'} at {first}{unchanged}{hint}"
 
 
 def _sentence(figure: Figure, name_target: bool) -> str:
-    old, new = _values(figure)
-    if figure.subject in _BYTES and figure.old is not None and figure.new is not None:
-        sizes = scaled(figure.old, "B"), scaled(figure.new, "B")
-        old, new = sizes if sizes[0] != sizes[1] else (old, f"{new} bytes")
-        return f"{_BYTES[figure.subject]} {old} -> {new}"
     subject = figure.subject + (f" on {figure.target}" if name_target and figure.target else "")
-    if figure.quantity == "coverage" and figure.old is not None and figure.new is not None:
+    if figure.unit == "%" and figure.old is not None and figure.new is not None:
+        old, new = _values(figure)
         way = "fell" if figure.new < figure.old else "rose"
         return f"{subject} {way} from {old} to {new} of FLOPs"
-    return f"{subject} {old} -> {new}{_UNITS.get(figure.quantity, '')}"
+    return f"{subject} {old_and_new(figure.old, figure.new, figure.unit)}"
 
 
 def _values(figure: Figure) -> tuple[str, str]:
     old, new = figure.old, figure.new
-    if figure.quantity == "coverage" and old is not None and new is not None:
+    if figure.unit == "%" and old is not None and new is not None:
         return percents_apart(old, new)
-    if figure.quantity in ("level", "layer"):
+    if figure.quantity == "level":
         return ("absent", "present") if new else ("present", "absent")
     return apart(old, new)
 
@@ -127,24 +126,21 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     """Level, what, old, new and difference: what fails first, and the first level's before all."""
 
     def rank(figure: Figure) -> tuple[bool, bool, bool, int, float]:
-        of_totals = figure.quantity != "ops" and not figure.is_detail
-        order = (
-            0
-            if figure.quantity in _TELLING
-            else 1
-            if figure.check == "census"
-            else 2
-            if of_totals
-            else 3
-        )
-        size = 0 if of_totals else abs((figure.new or 0) - (figure.old or 0))
-        later = figure.level != diagnosis.first_level
-        return figure.status != "failed", order == 3, later and order < 2, order, -size
+        size: float = 0
+        if figure.quantity in _TELLING:
+            order = 0
+        elif figure.name or figure.check == "measured":
+            order = 3 if figure.is_detail else 2
+        else:
+            order = 1 if figure.check == "census" else 4
+            size = abs((figure.new or 0) - (figure.old or 0))
+        is_later = order < 2 and figure.level != diagnosis.first_level
+        return figure.status not in ("failed", "noted"), order > 2, is_later, order, -size
 
     targets = {figure.target for figure in diagnosis.figures} - {""}
     rows: dict[object, tuple[str, str, str, str, str]] = {}
     for figure in sorted(diagnosis.figures, key=rank):
-        unit = _UNITS.get(figure.quantity, "").strip()
+        unit = _UNITS.get(figure.unit, figure.unit)
         what = layer_name(figure.subject) + (
             f" ({unit})" if unit and not figure.subject.endswith(unit) else ""
         )
@@ -157,7 +153,7 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
 
 def _difference(figure: Figure) -> str:
     old, new = figure.old, figure.new
-    if old is None or new is None or figure.quantity in ("level", "layer"):
+    if old is None or new is None or figure.quantity == "level":
         return ""
     return "changed" if old == new else _signed(number(new - old))
 
@@ -222,9 +218,9 @@ def _without_shapes(changes: list[KernelChange], most: int) -> list[KernelChange
         return changes
     alike: dict[object, list[KernelChange]] = {}
     for change in changes:
-        name = KernelName.parse(change.kernel)
         key = (
-            name[:2],
+            change.kind,
+            change.dtypes,
             change.count > 0,
             change.load_time,
             bool(change.host_reason),

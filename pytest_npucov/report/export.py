@@ -5,9 +5,10 @@ from itertools import product
 
 import msgspec
 
+from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.graph.table import KernelTable
+from pytest_npucov.guard.baselines.extract import with_figures
 from pytest_npucov.guard.findings import Diagnosis
-from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.manifest.schema import Manifest
@@ -38,7 +39,7 @@ def run_json(run: Run) -> str:
     }
     manifests = ((outcome.name, outcome.load()) for outcome in run.outcomes)
     # Each is encoded by itself, so that a zoo's manifests are never all in memory as records.
-    models = {name: msgspec.Raw(to_json(found)) for name, found in manifests if found}
+    models = {name: msgspec.Raw(to_json(with_figures(found))) for name, found in manifests if found}
     head = {"format": FORMAT, "verdict": run.verdict, "problems": run.problems, "results": results}
     review = {"compared_to": run.review} if run.review else {}
     return to_json({**head, **review, "models": models}) + "\n"

@@ -4,13 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import asdict
-
 from pytest_npucov.report.diagnosis import finding_title, headline
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.review import SHORT_ID, ModelChange
 from pytest_npucov.report.text import csv_text, some_layers, table, wrapped
-from pytest_npucov.report.totals import COLUMNS, Totals
+from pytest_npucov.report.totals import COLUMNS, KEYS, Totals
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import counted
 
@@ -70,9 +68,13 @@ def series_of(steps: Sequence[HistoryStep]) -> dict[str, list[HistoryStep]]:
 
 
 def figure_cells(steps: Sequence[HistoryStep]) -> tuple[list[str], list[list[str]]]:
-    """Return the headers of the figures that any step has, and each step's cells under them."""
+    """Return the headers of the main figures and of those that vary, and each step's cells."""
     known = [step.totals for step in steps if step.totals]
-    headers = [h for h in _FOLLOWED if any(COLUMNS[h].value(t) is not None for t in known)]
+    headers = []
+    for header, column in COLUMNS.items():
+        values = {column.value(totals) for totals in known} - {None}
+        if len(values) > (0 if header in _FOLLOWED else 1):
+            headers.append(header)
     return headers, [[COLUMNS[h].text(step.totals) for h in headers] for step in steps]
 
 
@@ -93,14 +95,14 @@ def history_text(steps: Sequence[HistoryStep]) -> str:
 
 
 def made_up_notes(steps: Sequence[HistoryStep]) -> list[str]:
-    return [MADE_UP] if any(step.totals and step.totals.is_made_up for step in steps) else []
+    return [MADE_UP] if any(step.totals and step.totals["is_made_up"] for step in steps) else []
 
 
 def _records(steps: Sequence[HistoryStep]) -> list[dict[str, object]]:
-    unknown = dict.fromkeys(Totals.__struct_fields__)
+    unknown = dict.fromkeys(KEYS)
     return [
         {key: value for key, value in step._asdict().items() if key != "totals"}
-        | (asdict(step.totals) if step.totals else unknown)
+        | (step.totals or unknown)
         for step in steps
     ]
 

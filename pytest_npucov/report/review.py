@@ -9,6 +9,7 @@ from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 from pytest_npucov.report.diagnosis import is_drift
 from pytest_npucov.report.totals import Totals, totals_of
 from pytest_npucov.support.figures import counted
@@ -49,7 +50,7 @@ class Review(Struct):
 
     @property
     def has_made_up_figures(self) -> bool:
-        return any(each.is_made_up for change in self.models for each in change.after.values())
+        return any(each["is_made_up"] for change in self.models for each in change.after.values())
 
     @property
     def tally(self) -> str:
@@ -80,7 +81,7 @@ def compare_baselines(
         if any(map(is_drift, diagnosis.figures)):
             change.status, change.diagnosis = "changed", diagnosis
     was, now = (min(baseline.analysis for baseline in side.values()) for side in (old, new))
-    if was != now:
+    if was != now and FIRST_ANALYSIS in (was, now):
         change.notes.append(
             f"npucov's analysis went from version {was} to {now}, so the totals are not compared."
         )

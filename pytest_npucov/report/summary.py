@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
+from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.decoding import decoding_cells, expansion_notes
-from pytest_npucov.report.made_up import MADE_UP, is_made_up
+from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.figures import (
     counted,

@@ -49,6 +49,17 @@ def apart(old: float | None, new: float | None) -> tuple[str, str]:
     return next((pair for pair in pairs if pair[0] != pair[1]), (number(old), number(new)))
 
 
+def old_and_new(old: float | None, new: float | None, unit: str = "") -> str:
+    """Return a change as `41 -> 42` or `74.5 kB -> 80 kB`, with the digits that show it."""
+    if old is not None and new is not None:
+        if unit == "%":
+            return "{} -> {}".format(*percents_apart(old, new))
+        if unit in ("B", "FLOP") and scaled(old) != scaled(new):
+            return f"{scaled(old, unit)} -> {scaled(new, unit)}"
+    words = {"B": "bytes", "%": ""}.get(unit, unit)
+    return "{} -> {} {}".format(*apart(old, new), words).rstrip()
+
+
 def flops(count: int | None, uncosted: int = 0) -> str:
     """Return a count of FLOPs, with `>` before it if it leaves out uncosted kernels."""
     if count is None or (uncosted and not count):

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from msgspec import to_builtins
 
+from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.layers.lowering import lost_gemm_notes, outline, trace_levels
-from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.mlir.reading.reader import read_module
 
 LEVELS = ("torch", "input", "global-opt")

@@ -1,26 +1,25 @@
-"""Baselines: the part of a manifest that is guarded, one small document for each check.
+"""Baselines: the part of a manifest that is guarded, one document for each check.
 
 They hold no path, line number, value name or measured time, so only a change that means something
 changes them. A field with a default is left out of a file while it has that value.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
+from pytest_npucov.graph.stored.addresses import fold_layers, place_of, unfold_layers
+from pytest_npucov.graph.stored.folding import FoldedGraph, SharedRows, Works, level_of, unfold
+from pytest_npucov.graph.stored.nodes import Node, StoredWork
+from pytest_npucov.guard.figures import Number, Reading, rounded, total_of
 from pytest_npucov.manifest.levels import in_order
+from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.vela import LayerEstimate
 
 MODEL_CHECKS = ("census", "kernels", "layers")
 TARGET_CHECKS = ("coverage", "profile")
 CHECKS = (*MODEL_CHECKS, *TARGET_CHECKS, "measured")
-MEMBERS_APART = " + "
-"""What stands between the names of a dispatch's kernels."""
-UNNAMED_DEVICE = "__device_0"
-"""What IREE calls a device that was given no name."""
-COMMAND = " (command)"
-"""What follows those of a command, which may have the same kernels as a dispatch."""
 
 
 class Key(NamedTuple):
@@ -38,11 +37,12 @@ class Key(NamedTuple):
         return cls(check, target)
 
 
-class Baseline(Struct, omit_defaults=True):
+class Baseline(Struct, omit_defaults=True, dict=True):
     """What every baseline file has."""
 
     check: ClassVar[str]
     format: int
+    """That of its file. One of an earlier format holds less than these records have room for."""
     analysis: int
     checks: list[str]
     """Those that existed when it was written; a missing baseline of a newer one is no failure."""
@@ -57,73 +57,93 @@ class CensusBaseline(Baseline):
     npu_ops: list[str] = field(default_factory=list)
     """Those of the ops that are in the NPU's dialect and make no kernel, such as waits."""
     idle_attributes: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
-    """For each level, each of those ops and each of its attributes, how many have each value."""
+    """For each level, each op without a kernel and each attribute, how many have each value."""
 
 
-class KernelTotal(Struct, omit_defaults=True):
-    """All the kernels of one name at one level."""
-
-    count: int
-    flops: int | None
-    op: str
-    """The ops that they were written as, joined by spaces."""
-    traits: dict[str, str] = field(default_factory=dict)
-    """Those that most of them have. The layers baseline lists the others as variants."""
-
-
-class LevelKernels(Struct, omit_defaults=True):
-    totals: dict[str, int]
-    per_call: dict[str, KernelTotal]
-    load_time: dict[str, KernelTotal]
-    uncosted: dict[str, int]
-    devices: dict[str, int] = field(default_factory=dict)
-    """The executions in a call on each device that the dump names."""
+class DamagedGraph(NpucovError):
+    """The rows of a stored graph do not hold together, as after a bad merge."""
 
 
 class KernelsBaseline(Baseline):
+    """The graph of each level."""
+
     check = "kernels"
-    levels: dict[str, LevelKernels]
-    order: list[str] = field(default_factory=list)
+    levels: list[str]
+    works: Works
+    rows: list[SharedRows]
+
+    def graph(self, level: str) -> FoldedGraph | None:
+        """Return a level as it is stored, or None if only counts of its kernels were."""
+        return level_of(self.works, self.rows, level)
+
+    def nodes(self, level: str) -> list[Node]:
+        """Return a level's nodes, which are unfolded once and must not be changed."""
+        known: dict[str, list[Node]] = vars(self).setdefault("_nodes", {})
+        if level not in known:
+            try:
+                known[level] = unfold(level_of(self.works, self.rows, level))
+            except ValueError as error:
+                file, remedy = vars(self).get("_origin", ("the manifest", "Make it again."))
+                raise DamagedGraph(
+                    file, f"has no whole graph of {level}: {error}", remedy
+                ) from None
+        return known[level]
+
+    def all_works(self) -> Iterable[StoredWork]:
+        return self.works.values()
+
+    def came_from(self, file: str, remedy: str) -> None:
+        """Keep what an error needs. A level is only unfolded, and so checked, when it differs."""
+        vars(self)["_origin"] = file, remedy
 
 
-class TraitVariant(Struct, omit_defaults=True):
-    """Kernels of a layer whose traits are not those of most kernels of their name."""
+class Figures(Struct, omit_defaults=True):
+    """Figures by the names of their rows. Null stands for unknown."""
 
-    kernel: str
-    count: int
-    traits: dict[str, str]
-    load_time: bool = False
+    totals: dict[str, Number | None] = field(default_factory=dict)
+    layers: dict[str, dict[str, dict[str, Number]]] = field(default_factory=dict)
+    """The shares of the layers, by section and folded path as in the stored graph."""
+
+    @classmethod
+    def of(cls, readings: Mapping[str, Reading]) -> "Figures":
+        figures = cls({name: total_of(reading) for name, reading in readings.items()})
+        shares: dict[str, list[tuple[str, Number]]] = {}
+        for name, reading in readings.items():
+            for layer, share in reading.items() if isinstance(reading, Mapping) else ():
+                shares.setdefault(layer, []).append((name, rounded(share)))
+        alike: dict[tuple[str, tuple[tuple[str, Number], ...]], list[str]] = {}
+        for layer, own in shares.items():
+            place = place_of(layer)
+            alike.setdefault((place.section, tuple(own)), []).append(place.rest)
+        for (section, held), rests in alike.items():
+            for path in fold_layers(tuple(rests)):
+                figures.layers.setdefault(section, {})[path] = dict(held)
+        return figures
+
+    def by_layer(self) -> dict[str, dict[str, Number]]:
+        """Return for each figure the share of each layer that has one."""
+        found: dict[str, dict[str, Number]] = {}
+        for section, paths in self.layers.items():
+            for path, shares in paths.items():
+                layers = unfold_layers(section, path)
+                for name, share in shares.items():
+                    found.setdefault(name, {}).update(dict.fromkeys(layers, share))
+        return found
 
 
-class DispatchTotal(Struct, omit_defaults=True):
-    """A layer's dispatches that run the same kernels. The bytes are of all of them together."""
-
-    count: int
-    read: int | None
-    written: int | None
-
-
-class LayerGroup(Struct, omit_defaults=True):
-    """Layers that each hold all of this."""
-
-    layers: list[str]
-    per_call: dict[str, int] = field(default_factory=dict)
-    load_time: dict[str, int] = field(default_factory=dict)
-    variants: list[TraitVariant] = field(default_factory=list)
-    totals: dict[str, int] = field(default_factory=dict)
-    """The layer's share of the level's `gemm_flops`, `other_flops` and `weight_bytes`."""
-    weights: list[str] = field(default_factory=list)
-    """Each that a call reads, as `NAME DTYPE ELEMENTS`, with `-` for a weight without a name."""
-    devices: dict[str, int] = field(default_factory=dict)
-    """This is only given at a level with several devices."""
-    dispatches: dict[str, DispatchTotal] = field(default_factory=dict)
-    """By the names of their kernels, of which the first is the one that others are fused into."""
+class FiguresBaseline(Baseline, kw_only=True):
+    level: str
+    figures: Figures
+    entries: dict[str, Figures] = field(default_factory=dict)
+    """Those that are also guarded for each entry point, if there are several."""
+    taken_at: dict[str, str] = field(default_factory=dict)
+    """The level of each figure that `level` lacks."""
 
 
-class LayersBaseline(Baseline):
+class LayersBaseline(FiguresBaseline, kw_only=True):
+    """The figures that the dumps show."""
+
     check = "layers"
-    levels: dict[str, list[LayerGroup]]
-    order: list[str] = field(default_factory=list)
 
 
 class HostTotal(Struct):
@@ -131,35 +151,22 @@ class HostTotal(Struct):
     reason: str
 
 
-class HostShare(Struct):
-    count: int
-    flops: int
-
-
-class CoverageBaseline(Baseline):
+class CoverageBaseline(FiguresBaseline, kw_only=True):
     check = "coverage"
     target: str
-    level: str
-    npu_flops: int
-    total_flops: int
-    on_host: dict[str, HostTotal]
-    on_host_by_layer: dict[str, HostShare] = field(default_factory=dict)
+    """Its fingerprint."""
     basis: str = "rules"
     """What decided the placement: the compiler's `devices`, its `lowered` ops or the `rules`."""
+    on_host: dict[str, HostTotal]
+    """By the name of the kernel."""
 
 
-class ProfileBaseline(Baseline):
+class ProfileBaseline(FiguresBaseline, kw_only=True):
     check = "profile"
     target: str
     cost_model: int
-    level: str
-    simulated_mhz: float
-    simulated_cycles: int | None
-    simulated_energy_nj: int | None
-    simulated_peak_memory_bytes: int | None
-    partitions: int
-    simulated_cycles_by_layer: dict[str, int]
-    simulated_cycles_by_entry: dict[str, int] = {}
+    fusion: str = "assumed"
+    """Whether the launches that were simulated are the `compiler`'s dispatches."""
 
 
 class TraceBaseline(Struct, omit_defaults=True):
@@ -175,9 +182,13 @@ class MeasuredBaseline(Baseline):
     traces: dict[str, TraceBaseline]
 
 
-TYPES = {kind.check: kind for kind in Baseline.__subclasses__()}
-ByLevel = CensusBaseline | KernelsBaseline | LayersBaseline
-OnTarget = CoverageBaseline | ProfileBaseline
+TYPES: dict[str, type[Baseline]] = {
+    kind.check: kind
+    for kind in (
+        *(CensusBaseline, KernelsBaseline, LayersBaseline),
+        *(CoverageBaseline, ProfileBaseline, MeasuredBaseline),
+    )
+}
 B = TypeVar("B", bound=Baseline)
 
 
@@ -190,11 +201,14 @@ class Baselines(dict[Key, Baseline]):
 
     @property
     def levels(self) -> list[str]:
-        """Return the levels that any of them holds, in the order of lowering."""
-        held = [baseline for baseline in self.values() if isinstance(baseline, ByLevel)]
-        names = {level for baseline in held for level in baseline.levels}
-        listed = [level for baseline in held for level in baseline.order if level in names]
-        return list(dict.fromkeys([*listed, *in_order(names)]))
+        """Return the levels that they hold, in the order of lowering."""
+        found: list[str] = []
+        if kernels := self.of(KernelsBaseline):
+            found += kernels.levels
+        if census := self.of(CensusBaseline):
+            found += [level for level in census.order if level in census.levels]
+            found += in_order(census.levels)
+        return list(dict.fromkeys(found))
 
     @property
     def targets(self) -> list[str]:
@@ -203,8 +217,8 @@ class Baselines(dict[Key, Baseline]):
 
 def keys_for(targets: Iterable[str], has_traces: bool) -> list[Key]:
     """Return the baselines that a model has, in the order in which they are checked."""
-    return [
-        *map(Key, MODEL_CHECKS),
-        *(Key(check, target) for target in targets for check in TARGET_CHECKS),
-        *([Key("measured")] if has_traces else []),
-    ]
+    keys = [Key(check) for check in MODEL_CHECKS]
+    keys += [Key(check, target) for target in targets for check in TARGET_CHECKS]
+    if has_traces:
+        keys.append(Key("measured"))
+    return keys

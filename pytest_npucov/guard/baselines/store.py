@@ -1,23 +1,25 @@
 """A project's baseline files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
+from pytest_npucov.graph.paths import unfold_path
+from pytest_npucov.guard.baselines.format_1 import files as format_1
+from pytest_npucov.guard.baselines.format_1.migration import migrated
 from pytest_npucov.guard.baselines.records import (
     CHECKS,
     TARGET_CHECKS,
     TYPES,
     Baseline,
     Baselines,
-    CoverageBaseline,
+    FiguresBaseline,
+    KernelsBaseline,
     Key,
-    LayersBaseline,
-    ProfileBaseline,
 )
-from pytest_npucov.layers.paths import unfold_path
 from pytest_npucov.manifest.storage import versioned_record
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import read_text, shown
@@ -37,16 +39,15 @@ class Stored(Struct):
     @classmethod
     def read(cls, folder: Path, remedy: str, keys: Iterable[Key] | None = None) -> "Stored":
         """The baselines with these keys, or all that are there."""
-        stored = cls(folder)
+        stored, files = cls(folder), {}
         for key in stored_keys(folder) if keys is None else keys:
             path = stored.path(key)
             try:
                 if path.exists():
-                    stored.documents[key] = parse_baseline(
-                        read_text(path), key, shown(path), remedy
-                    )
+                    files[key] = parse_baseline(read_text(path), key, shown(path), remedy)
             except NpucovError as error:
                 stored.damaged[key] = error
+        stored.documents = migrated(files)
         return stored
 
     def path(self, key: Key) -> Path:
@@ -75,6 +76,8 @@ _flat = json.JSONEncoder(sort_keys=True).encode
 
 def baseline_text(document: object) -> str:
     """Sorted JSON with a line for each fact, so that a pull request shows what changed."""
+    if isinstance(document, KernelsBaseline):
+        return _graphs_text(document)
     return _pretty(to_builtins(document), 0, 0) + "\n"
 
 
@@ -100,19 +103,41 @@ def _pretty(value: object, indent: int, used: int) -> str:
 
 
 def parse_baseline(text: str, key: Key, file: str, remedy: str) -> Baseline:
-    document = versioned_record(parse_json(text, file, remedy), TYPES[key.check], file, remedy)
-    folded = list(
-        document.simulated_cycles_by_layer if isinstance(document, ProfileBaseline) else ()
-    )
-    folded += document.on_host_by_layer if isinstance(document, CoverageBaseline) else ()
-    if isinstance(document, LayersBaseline):
-        groups = [group for level in document.levels.values() for group in level]
-        folded = [path for group in groups for path in group.layers]
+    """Return one file's record. Those of format 1 must go through `migrated` together."""
+    data = parse_json(text, file, remedy)
+    kind = TYPES[key.check]
+    if isinstance(data, dict) and data.get("format") == 1:
+        kind = format_1.TYPES.get(key.check, kind)
+    document = versioned_record(data, kind, file, remedy)
     try:
-        for path in folded:
+        for path in format_1.folded_paths(document):
             unfold_path(path)
-    except (ValueError, NpucovError):
-        raise NpucovError(
-            file, f"has the layers {path!r}, which cannot be unfolded", remedy
-        ) from None
+        if isinstance(document, FiguresBaseline):
+            for figures in (document.figures, *document.entries.values()):
+                figures.by_layer()
+    except (ValueError, NpucovError) as error:
+        cause = f"has layers that cannot be unfolded: {str(error).splitlines()[0]}"
+        raise NpucovError(file, cause, remedy) from None
+    if isinstance(document, KernelsBaseline):
+        document.came_from(file, remedy)
     return document
+
+
+def _graphs_text(baseline: KernelsBaseline) -> str:
+    """Return the stored graphs with a line for each work and each row."""
+    data = to_builtins(baseline)
+    works, parts = data.pop("works"), data.pop("rows")
+    lines = [f" {_flat(key)}: {_flat(data[key])}," for key in sorted(data)]
+    texts = []
+    for part in parts:
+        sections = {name: _table(rows, "   ") for name, rows in part["sections"].items()}
+        body = _table(sections, "  ", str)
+        texts.append(f'{{"levels": {_flat(part["levels"])}, "sections": {body}}}')
+    lines.append(f' "rows": [{", ".join(texts)}],')
+    lines.append(f' "works": {_table(works, "  ")}')
+    return "{\n" + "\n".join(lines) + "\n}\n"
+
+
+def _table(items: dict[str, Any], pad: str, spell: Callable[[Any], str] = _flat) -> str:
+    lines = ",\n".join(f"{pad}{_flat(key)}: {spell(items[key])}" for key in sorted(items))
+    return f"{{\n{lines}\n{pad[1:]}}}" if items else "{}"

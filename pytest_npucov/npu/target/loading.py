@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -283,3 +284,13 @@ def _power_state(name: str | None, states: tuple[PowerState, ...], files: list[_
     for file in files:
         file.table.text("power_state", [state.name for state in states])
     return name or states[-1].name
+
+
+def is_made_up(name: str, fingerprint: str) -> bool:
+    """Return whether a target is the built-in default, and not a user's `default.toml`."""
+    return name == DEFAULT and fingerprint == _default_fingerprint()
+
+
+@cache
+def _default_fingerprint() -> str:
+    return load_target(DEFAULT).fingerprint

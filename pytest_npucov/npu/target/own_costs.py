@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pytest_npucov.graph.kernel import Kernel
-from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.kernel_name import LOWERED, KernelName
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.hooks import Hook
@@ -78,10 +78,11 @@ def read_cycle_table(path: Path, kinds: Collection[str]) -> dict[str, tuple[Cycl
         if not cells["cycles"]:
             continue
         name = " ".join(cells["kernel"].split())
-        parsed = KernelName.parse(name)
-        if not parsed.shape or parsed.kind not in kinds:
-            like = 'Write it as the baselines do, as in "matmul bf16->f32 8x64x64".'
-            remedy = suggest(parsed.kind, kinds) if parsed.shape else like
+        label, *others = name.split(" ", 2)
+        kind = label.removeprefix(LOWERED).partition(":")[0]
+        if len(others) < 2 or kind not in kinds:
+            like = 'Write it as the CSV report does, as in "matmul bf16->f32 8x64x64".'
+            remedy = like if len(others) < 2 else suggest(kind, kinds)
             raise NpucovError(place, f"{name!r} is not the name of a kernel", remedy)
         row = CycleRow(name, cells.get("layer", ""), cycles_in(cells["cycles"], place))
         if (other := found.setdefault(row[:2], row)) != row:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from pytest_npucov.guard.baselines.format_1.migration import migrated
 from pytest_npucov.guard.baselines.records import Baseline, Baselines, Key
 from pytest_npucov.guard.baselines.store import key_of, parse_baseline
 from pytest_npucov.support.errors import NpucovError
@@ -143,7 +144,7 @@ class Repository:
     def baselines(self, folder: str | None, place: str) -> Baselines:
         """Return the baselines in a folder that `models` gave. `place` names it in an error."""
         try:
-            return Baselines({k: self._parsed(id_, k) for k, id_ in self.files(folder).items()})
+            return migrated({k: self._parsed(id_, k) for k, id_ in self.files(folder).items()})
         except NpucovError as error:
             raise NpucovError(f"{place}/{error.place}", error.cause, error.remedy) from None
 

@@ -43,7 +43,7 @@ def history_chart(steps: Sequence[HistoryStep]) -> Chart:
         layout[f"yaxis{suffix}"] = {
             "range": [min(known) - room, max(known) + room],
             "title": {"text": header.replace(" ", "<br>")},
-            "ticksuffix": column.unit,
+            "ticksuffix": " ms" if column.unit == "ms" else column.unit,
             "exponentformat": "SI" if column.unit == "B" else "none",
             "nticks": 4,
             "zeroline": False,

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from pytest_npucov.graph.paths import path_order
 from pytest_npucov.guard.findings import Diagnosis, LayerChange
-from pytest_npucov.layers.paths import path_order
 from pytest_npucov.layers.tree import lineage, parent
 from pytest_npucov.manifest.rows import HOST, StoredKernel
 from pytest_npucov.manifest.schema import LevelData

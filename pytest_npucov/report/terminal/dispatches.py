@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_npucov.graph.tensor import spell_shape
 from pytest_npucov.npu.target.hardware import PowerState
-from pytest_npucov.npu.target.loading import Target
-from pytest_npucov.report.made_up import MADE_UP, is_made_up
+from pytest_npucov.npu.target.loading import Target, is_made_up
+from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import csv_text, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import scaled

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.layers.decomposition import Branch, KernelRow
 from pytest_npucov.layers.lowering import Lowering, LoweringLink
-from pytest_npucov.layers.paths import fold_paths
 from pytest_npucov.layers.weights import Weight
 from pytest_npucov.npu.coverage import share
 from pytest_npucov.patterns.candidates import FusionCandidate

@@ -8,7 +8,8 @@ from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.plan import PlanStep
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.simulate import Simulation
-from pytest_npucov.report.made_up import MADE_UP, is_made_up
+from pytest_npucov.npu.target.loading import is_made_up
+from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import csv_text, table
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import rounded_down, scaled

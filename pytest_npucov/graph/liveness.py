@@ -1,0 +1,33 @@
+"""Which results of dispatches are in memory at the same time."""
+
+from collections import Counter
+from itertools import accumulate
+
+from pytest_npucov.graph.kernel import Buffer, Graph
+
+
+def live_at_peak(graph: Graph) -> dict[str, int]:
+    """Return by layer the bytes that are live when most are. Results are the caller's to hold."""
+    launches = [each for each in graph.all_dispatches if not each.load_time]
+    results = set(graph.outputs)
+    spans: dict[Buffer, list[int]] = {}
+    sizes: dict[Buffer, int] = {}
+    for at, dispatch in enumerate(launches):
+        for buffer, size in dispatch.writes.items():
+            if buffer not in results:
+                spans.setdefault(buffer, [at, at])
+                sizes[buffer] = size
+        for buffer in dispatch.reads:
+            if buffer in spans:
+                spans[buffer][1] = at
+    changes = [0] * (len(launches) + 1)
+    for buffer, (first, last) in spans.items():
+        changes[first] += sizes[buffer]
+        changes[last + 1] -= sizes[buffer]
+    totals = list(accumulate(changes))
+    peak = totals.index(max(totals))
+    live: Counter[str] = Counter()
+    for buffer, (first, last) in spans.items():
+        if first <= peak <= last and buffer.producer and sizes[buffer]:
+            live[buffer.producer.layer] += sizes[buffer]
+    return dict(live)

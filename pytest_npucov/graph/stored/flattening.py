@@ -1,0 +1,209 @@
+"""Makes the nodes of a graph, as baselines store them."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from pytest_npucov.graph.dispatch import Dispatch, Transfer
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel_name import (
+    detail_of,
+    dtypes_of,
+    is_weight,
+    operands_text,
+    traits_of,
+)
+from pytest_npucov.graph.stored.arithmetic import steps_of
+from pytest_npucov.graph.stored.nodes import (
+    INPUT,
+    MEMORY,
+    RESULT,
+    STATE,
+    TRANSFER,
+    WEIGHT,
+    Node,
+    StoredWork,
+    is_constant_given,
+)
+
+UNNAMED_DEVICE = "__device_0"
+"""What IREE calls a device that was given no name."""
+_END_OF_ROLE = {"input": INPUT, "state": STATE, "weight": WEIGHT, "computed": MEMORY}
+# Findings show these traits, but the steps, `reduces` and `uncosted` are what is compared.
+DERIVED_TRAITS = ("bias", "reduced length", "cost")
+_ANCHORING_KINDS = ("pack", "scatter", "sort", "scan", "fft", "unknown")
+
+
+def flatten(graph: Graph) -> tuple[list[Node], dict[Kernel, Node]]:
+    """Return all nodes, producers first, and the node of each kernel and of each of its parts."""
+    flat = _Flattening(graph)
+    for kernel in graph.kernels:
+        flat.add_kernel(kernel)
+    for transfer in graph.transfers:
+        flat.add_transfer(transfer)
+    for position, buffer in enumerate(graph.outputs):
+        flat.add_result(position, buffer)
+    _set_dispatches(graph, flat.of_kernel)
+    _give_ids(flat.nodes)
+    return flat.nodes, flat.of_kernel
+
+
+class _Flattening:
+    def __init__(self, graph: Graph) -> None:
+        self.nodes: list[Node] = []
+        self.of_kernel: dict[Kernel, Node] = {}
+        self._of_end: dict[Buffer, Node] = {}
+        self._constants: set[Node] = set()
+        self._works: dict[object, StoredWork] = {}
+        self._has_entries = len(graph.entries) > 1
+
+    def add_kernel(self, kernel: Kernel) -> None:
+        entry = kernel.entry if self._has_entries and not kernel.load_time else ""
+        sources = [self._source(buffer, kernel.layer, entry) for buffer in kernel.inputs]
+        varies = tuple([None if each is None else each not in self._constants for each in sources])
+        key: tuple[object, ...] = (kernel.work, kernel.op, kernel.lowered, kernel.uncosted)
+        key += (kernel.wrapper, varies)
+        if kernel.work.is_quantised:
+            key += tuple(map(is_weight, kernel.inputs))
+        work = self._works.get(key)
+        if work is None:
+            work = self._works[key] = _work_of(kernel, varies)
+        sizes = () if work.operands else kernel.work.sizes or ()
+        node = Node(work, sizes, kernel.layer, "", 1, tuple(filter(None, sources)))
+        node.trips, node.load_time, node.entry = kernel.trips, kernel.load_time, entry
+        if kernel.device != UNNAMED_DEVICE:
+            node.device = kernel.device
+        if is_constant_given(work, not any(varies)):
+            self._constants.add(node)
+        self.nodes.append(node)
+        self.of_kernel[kernel] = node
+        if kernel.parts:
+            self.of_kernel.update(dict.fromkeys(leaves(kernel.parts), node))
+
+    def add_transfer(self, transfer: Transfer) -> None:
+        source = self._source(transfer.buffer, "", "")
+        node = Node(StoredWork(TRANSFER, ("i8",)), (transfer.bytes,), "")
+        if source:
+            node.layer, node.inputs = source.layer, (source,)
+        node.trips, node.load_time = transfer.trips, transfer.load_time
+        node.device = f"{transfer.source} -> {transfer.destination}"
+        self.nodes.append(node)
+
+    def add_result(self, position: int, buffer: Buffer) -> None:
+        """A result has only its bytes, since a view or a copy of bytes may stand before it."""
+        source = self._source(buffer, "", "")
+        node = Node(StoredWork(RESULT, ("i8",)), (buffer.tensor.bytes,), "", f"{RESULT} {position}")
+        if source:
+            node.inputs = (source,)
+        self.nodes.append(node)
+
+    def _source(self, buffer: Buffer, layer: str, entry: str) -> Node | None:
+        """Return the node that gives a buffer its value. A plain number has none."""
+        if buffer.producer in self.of_kernel:
+            return self.of_kernel[buffer.producer]
+        if buffer.role == "constant" or (buffer.producer and buffer.number is not None):
+            return None
+        if buffer not in self._of_end:
+            self._of_end[buffer] = node = _end(buffer, layer, entry)
+            self.nodes.append(node)
+            if node.work.kind == WEIGHT:
+                self._constants.add(node)
+        return self._of_end[buffer]
+
+
+def _end(buffer: Buffer, layer: str, entry: str) -> Node:
+    """Return the node of a buffer that no kernel writes. `layer` is that of its first reader."""
+    kind, tensor = _END_OF_ROLE[buffer.role], buffer.tensor
+    is_named = kind == WEIGHT and bool(buffer.name)
+    work = StoredWork(kind, (tensor.dtype,), is_free=kind == MEMORY, is_named=is_named)
+    node = Node(work, tuple(size for size in tensor.shape or () if size != 1), layer)
+    if is_named:
+        node.layer, _, node.id = buffer.name.rpartition(".")
+    elif kind == INPUT:
+        node.layer, node.entry, node.sizes = "", entry, tensor.shape or ()
+        node.id = f"{entry} {INPUT} {buffer.name}".strip()
+    return node
+
+
+def _work_of(kernel: Kernel, varies: Sequence[bool | None]) -> StoredWork:
+    work = kernel.work
+    steps = zip(steps_of(kernel, varies), varies, strict=True)
+    kept = tuple(words for words, it in steps if it is not None)
+    dtypes, result = dtypes_of(kernel)
+    traits = traits_of(kernel).items()
+    return StoredWork(
+        work.kind,
+        dtypes,
+        result,
+        detail=detail_of(work),
+        ops=() if kernel.parts else (kernel.op,),
+        steps=kept if any(kept) else (),
+        window="" if work.uncosted else work.window_text,
+        reduces=_reduces(kernel),
+        attributes=tuple(sorted(item for item in traits if item[0] not in DERIVED_TRAITS)),
+        operands=operands_text(work) if work.uncosted else "",
+        lowered=kernel.lowered,
+        uncosted=bool(kernel.uncosted),
+        is_free=work.is_free,
+    )
+
+
+def _reduces(kernel: Kernel) -> tuple[int, ...]:
+    """The distance between the elements names an axis in a way that no reshape changes."""
+    if kernel.work.gemms or kernel.work.reduced < 2:
+        return ()
+    for part in leaves([kernel]):
+        work = part.work
+        if work.traits.axes and work.inputs and (shape := work.inputs[0].shape):
+            inner = shape[len(shape) + max(work.traits.axes) + 1 :]
+            return kernel.work.reduced, math.prod([size or 1 for size in inner])
+    return (kernel.work.reduced,)
+
+
+def members_of(dispatch: Dispatch, of_kernel: Mapping[Kernel, Node]) -> list[Node]:
+    """Return a dispatch's kernels, first the one that the others are fused into."""
+
+    def rank(part: Kernel) -> tuple[object, ...]:
+        work, node = part.work, of_kernel[part]
+        anchors = work.reduced > 1 or work.kind in _ANCHORING_KINDS
+        size = -work.gemm_flops, not anchors, not work.flops, -work.bytes
+        return work.is_free, *size, node.work.kind, node.work.detail, node.layer
+
+    parts = [part for part in dispatch.kernels if part in of_kernel]
+    if len(parts) > 1:
+        parts.sort(key=rank)
+    return list(dict.fromkeys([of_kernel[part] for part in parts]))
+
+
+def _set_dispatches(graph: Graph, of_kernel: dict[Kernel, Node]) -> None:
+    """Those of load time are only counted, among the figures."""
+    for dispatch in graph.all_dispatches:
+        members = [] if dispatch.load_time else members_of(dispatch, of_kernel)
+        if not members:
+            continue
+        main = members[0]
+        if dispatch.is_command:
+            main.is_command = True
+        else:
+            main.leads += 1
+        for other in members[1:]:
+            other.joins += (main,)
+        for buffer, size in dispatch.writes.items():
+            writer = of_kernel.get(buffer.producer, main) if buffer.producer else main
+            writer.writes += size
+
+
+def _give_ids(nodes: Sequence[Node]) -> None:
+    """Number the like nodes of each layer by their depth, which the order of ops does not move."""
+    depths: dict[Node, int] = {}
+    alike: dict[tuple[str, str], list[Node]] = {}
+    for node in nodes:
+        depths[node] = max([depths[source] for source in node.inputs], default=-1) + 1
+        work = node.work
+        is_one_step = work.kind == "elementwise" and work.detail.isalpha()
+        word = node.id or (work.detail if is_one_step else work.kind)
+        alike.setdefault((node.layer, word), []).append(node)
+    for (_, word), group in alike.items():
+        if len(group) > 1:
+            group.sort(key=lambda n: (not n.work.is_named, n.entry, depths[n], n.elements))
+        for number, node in enumerate(group, 1):
+            node.id, node.number = word, number

@@ -1,0 +1,104 @@
+"""Groups like edits into causes.
+
+Edits that touch each other are a site. An edit that says what happened, such as a wider dtype or a
+lost fusion, joins the cause of its kind. One that only counts, such as a cast that came, goes with
+the gravest edit of its site. What a later level shows in the same block, and in the same kernels,
+belongs to the cause that an earlier level has begun.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.areas import Groups, block_of, linked_nodes
+from pytest_npucov.guard.edits.comparing import Aligned
+from pytest_npucov.guard.edits.edit import Edit, Gravity
+
+_ONLY_COUNTING = (findings.OP_COUNT, findings.SHAPE, findings.WEIGHTS, findings.MEMORY)
+_SECONDARY = (*_ONLY_COUNTING, findings.SPELLING)
+_FOLLOWING = (*_SECONDARY, findings.FUSION_LOST, findings.FUSION_GAINED, findings.FUSION_MOVED)
+
+
+@dataclass(eq=False)
+class Cause:
+    kind: str
+    level: str
+    """The first that shows it."""
+    edits: dict[str, list[Edit]] = field(default_factory=dict)
+    """By level."""
+
+    def add(self, level: str, edits: Iterable[Edit]) -> None:
+        self.edits.setdefault(level, []).extend(edits)
+
+    @property
+    def all_edits(self) -> list[Edit]:
+        return [edit for edits in self.edits.values() for edit in edits]
+
+
+def find_causes(edits: Mapping[str, list[Edit]], graphs: Mapping[str, Aligned]) -> list[Cause]:
+    """`edits` are those to be told, by level in the order of lowering."""
+    causes: dict[Hashable, Cause] = {}
+    begun: dict[tuple[str, str], Cause] = {}
+    """The earlier levels' causes, by a block and by each kind of finding or of kernel in it."""
+    for level, own in edits.items():
+        for edit in own:
+            if attribute := edit.attribute:
+                causes.setdefault(attribute, Cause(edit.kind, level)).add(level, [edit])
+        placed: list[tuple[Cause, Edit]] = []
+        for site in _sites([edit for edit in own if not edit.attribute], graphs.get(level)):
+            placed += _place(site, level, causes, begun)
+        for cause, edit in placed:
+            cause.add(level, [edit])
+            for mark in _marks(edit):
+                begun.setdefault(mark, cause)
+    return list(causes.values())
+
+
+def _sites(edits: Sequence[Edit], graph: Aligned | None) -> list[list[Edit]]:
+    groups = Groups[Node | str]()
+    for one, other in linked_nodes(graph._replace(edits=list(edits))) if graph else ():
+        groups.join(one, other)
+    for edit in edits:
+        groups.join(edit.node.layer, edit.node)
+    sites: dict[Node | str, list[Edit]] = {}
+    for edit in edits:
+        sites.setdefault(groups.of(edit.node), []).append(edit)
+    return list(sites.values())
+
+
+def _place(
+    site: list[Edit],
+    level: str,
+    causes: dict[Hashable, Cause],
+    begun: Mapping[tuple[str, str], Cause],
+) -> list[tuple[Cause, Edit]]:
+    """Return the cause of each edit of a site, and begin those that are new."""
+    order = list(Gravity)
+    site = sorted(site, key=lambda edit: (edit.kind in _SECONDARY, order.index(edit.gravity)))
+    placed: list[tuple[Cause, Edit]] = []
+    # Where a kernel that computes has changed, the fusion around it only follows.
+    main = next(
+        (begun[m] for e in site if e.node.work.computes for m in _marks(e) if m in begun), None
+    )
+    for edit in site:
+        cause = next((begun[mark] for mark in _marks(edit) if mark in begun), None)
+        if cause is None and edit.kind in _FOLLOWING:
+            cause = main if main and main.kind not in _FOLLOWING[len(_SECONDARY) :] else None
+        if cause is None and edit.kind in _SECONDARY and placed:
+            cause = placed[0][0]
+        if cause is None:
+            key: tuple[object, ...] = (level, edit.kind)
+            if edit.kind == findings.OP_COUNT:
+                key += (frozenset((each.node.work.label, not each.old) for each in site),)
+            cause = causes.setdefault(key, Cause(edit.kind, level))
+        placed.append((cause, edit))
+    return placed
+
+
+def _marks(edit: Edit) -> list[tuple[str, str]]:
+    """Return what a later edit must share with this one to have the same cause."""
+    block = block_of(edit.node.layer)
+    if edit.kind not in _FOLLOWING:
+        return [(block, edit.kind), (block, edit.node.work.label)]
+    return [(block, edit.node.work.label)]

@@ -1,0 +1,151 @@
+"""Words a cause as a finding: its kernels, what they do not show, and a line in the new dump."""
+
+import glob
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+
+from pytest_npucov.graph.kernel_name import spell_dtypes
+from pytest_npucov.graph.paths import fold_paths
+from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.guard import findings
+from pytest_npucov.guard.causes.grouping import Cause
+from pytest_npucov.guard.edits.edit import Edit, Gravity
+from pytest_npucov.guard.findings import Finding, KernelChange
+from pytest_npucov.manifest.rows import StoredKernel, level_table
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.support.figures import counted, differing
+
+_VALUE_WIDTH = 60
+_FUSION = (findings.FUSION_LOST, findings.FUSION_GAINED, findings.FUSION_MOVED)
+
+
+class Teller:
+    def __init__(self, manifest: Manifest | None) -> None:
+        """`manifest` is that of the new side. Without it, findings have no files and lines."""
+        self._manifest = manifest
+        self._rows = cache(self._rows_by_layer)
+
+    def finding(self, cause: Cause) -> Finding:
+        first, *later = cause.edits
+        edits = cause.edits[first]
+        kinds = [edit.kind for edit in cause.all_edits if _is_worth_naming(edit)]
+        found = Finding(
+            cause.kind,
+            first,
+            also=[kind for kind in dict.fromkeys(kinds) if kind != cause.kind],
+            later_levels=later,
+            layers=fold_paths(edit.node.layer for edit in edits),
+            kernels=self._kernels(first, edits),
+            details=list(_details(cause)),
+        )
+        own = [edit for edit in edits if edit.kind == cause.kind]
+        nodes = [edit.new for edit in (*own, *edits) if edit.new]
+        self.place(found, nodes, [edit.node.layer for edit in edits])
+        return found
+
+    def place(
+        self, finding: Finding, nodes: Iterable[Node] = (), layers: Collection[str] = ()
+    ) -> None:
+        """Give a finding its file, and the line of the first of these nodes, or of these layers."""
+        if self._manifest is None or finding.level not in self._manifest.levels:
+            return
+        level, by_layer = self._manifest.levels[finding.level], self._rows(finding.level)
+        rows = filter(None, (self.row(finding.level, node) for node in nodes))
+        nearby = (row for layer in layers for row in by_layer.get(layer, ()))
+        finding.file = level.file
+        if row := next(rows, None) or min(nearby, key=lambda row: row.line, default=None):
+            finding.line = row.line
+            if finding.kind in _FUSION and row.dispatch is not None:
+                finding.line = level.all_dispatches[row.dispatch].line
+
+    def row(self, level: str, node: Node) -> StoredKernel | None:
+        """Return the manifest's row of a node. A count of format 1 has only a name to go by."""
+        rows = self._rows(level).get(node.layer, ())
+        exact = (row for row in rows if row.node == node.key and row.work.kind == node.work.kind)
+        return next(exact, None) or next((r for r in rows if r.work.name == node.name), None)
+
+    def _rows_by_layer(self, level: str) -> dict[str, list[StoredKernel]]:
+        if self._manifest is None or level not in self._manifest.levels:
+            return {}
+        table = level_table(self._manifest.levels[level])
+        return {layer: own.rows for layer, own in table.grouped(lambda row: row.layer).items()}
+
+    def _kernels(self, level: str, edits: Iterable[Edit]) -> list[KernelChange]:
+        """Return the kernels that went and came by name, the largest first."""
+        signs: dict[Node, int] = {}
+        for edit in edits:
+            is_same = edit.old and edit.new and _looks(edit.old) == _looks(edit.new)
+            if not (is_same or edit.attribute):
+                signs |= {node: -1 if node is edit.old else 1 for node in edit.nodes}
+        changes: dict[tuple[str, bool, int], KernelChange] = {}
+        for node in sorted(signs, key=lambda n: (not n.work.computes, -n.elements, n.name)):
+            key = node.name, node.load_time, signs[node]
+            if key not in changes:
+                changes[key] = change = kernel_change(node)
+                if signs[node] > 0 and (row := self.row(level, node)):
+                    change.uncosted_reason = row.uncosted
+                    change.parts = [part.work.kind for part in row.parts]
+            changes[key].count += signs[node] * node.trips
+        return list(changes.values())
+
+
+def kernel_change(node: Node) -> KernelChange:
+    work = node.work
+    dtypes = spell_dtypes(work.dtypes, work.result)
+    return KernelChange(node.name, 0, node.load_time, kind=work.kind, dtypes=dtypes)
+
+
+def _looks(node: Node) -> tuple[object, ...]:
+    """Return what the name of a kernel shows, apart from a reshape."""
+    work = node.work
+    shape = node.size, work.window, work.operands
+    return work.label, work.dtypes, work.result, shape, node.load_time, work.uncosted
+
+
+def _is_worth_naming(edit: Edit) -> bool:
+    return edit.kind not in (findings.OP_COUNT, findings.SPELLING, findings.WEIGHTS, findings.SHAPE)
+
+
+def _details(cause: Cause) -> Iterator[str]:
+    """Yield what the kernels do not show. Of a later level, only what is of another kind."""
+    if cause.all_edits[0].attribute:
+        yield from _attribute_details(cause.edits[cause.level])
+        return
+    told: set[str] = set()
+    for level, edits in cause.edits.items():
+        new = [edit for edit in edits if edit.kind not in told]
+        new.sort(key=lambda edit: (edit.kind != cause.kind, edit.gravity is Gravity.PRICED))
+        texts = Counter(filter(None, map(_detail, new)))
+        when = "" if level == cause.level else f" at {level}"
+        for text, count in texts.items():
+            yield f"{count} x {text}{when}" if count > 1 else f"{text}{when}"
+        told.update(edit.kind for edit in edits)
+
+
+def _detail(edit: Edit) -> str:
+    if edit.detail or edit.kind not in _FUSION:
+        return edit.detail
+    if edit.old and edit.new:
+        return ""
+    verb = "now has" if edit.new else "no longer has"
+    return f"{edit.node.name} {verb} a dispatch of its own"
+
+
+def _attribute_details(edits: list[Edit]) -> Iterator[str]:
+    """One line names the attribute, old and new, however many kernels share it."""
+    first = max(edits, key=lambda edit: (edit.node.work.computes, edit.node.elements))
+    if attribute := first.attribute:
+        old, new = differing(attribute.old, attribute.new, _VALUE_WIDTH)
+        where = first.node.name if first.node.id else first.node.work.kind
+        if len(edits) > 1:
+            where += f" and {counted(len(edits) - 1, 'more kernel')}"
+        yield f"{where}: {attribute.name} {old} -> {new}"
+        if first.kind == findings.ATTRIBUTE:
+            yield f"it has no price; to pass it: ignore_attributes = [{_as_glob(attribute.name)}]"
+
+
+def _as_glob(name: str) -> str:
+    """Return a TOML string that matches just this name."""
+    return json.dumps(glob.escape(name), ensure_ascii=False)

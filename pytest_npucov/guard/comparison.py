@@ -1,0 +1,161 @@
+"""All that differs between two sets of baselines, before a policy says what it means."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.guard.areas import Areas
+from pytest_npucov.guard.baselines.format_1.comparing import comparable
+from pytest_npucov.guard.baselines.records import (
+    Baselines,
+    CensusBaseline,
+    CoverageBaseline,
+    Figures,
+    FiguresBaseline,
+    KernelsBaseline,
+    Key,
+)
+from pytest_npucov.guard.edits.attributes import loose_attribute_edits
+from pytest_npucov.guard.edits.comparing import Aligned, compare_graphs
+from pytest_npucov.guard.edits.edit import Edit
+from pytest_npucov.guard.figures import BY_NAME, Number, Row
+from pytest_npucov.manifest.schema import Manifest
+
+_ROUNDING = 1e-9
+"""The share of a total within which sums of floats cannot be told apart."""
+
+
+@dataclass(frozen=True)
+class Shift:
+    """How one figure moved. Null stands for unknown."""
+
+    row: Row
+    key: Key
+    entry: str
+    level: str
+    old: Number | None
+    new: Number | None
+    by_layer: Mapping[str, Number] | None
+    """How much more each layer has, if both sides know their shares."""
+
+    def beyond_rounding(self, amount: Number) -> Number:
+        is_noise = isinstance(amount, float) and abs(amount) <= _ROUNDING * abs(self.old or 0)
+        return 0 if is_noise else amount
+
+
+class Comparison:
+    """Only the baselines that both sides have are compared."""
+
+    def __init__(self, old: Baselines, new: Baselines, manifest: Manifest | None = None) -> None:
+        """`manifest`, if there is one, is what `new` was made from."""
+        self._whole = old, new
+        old, new = comparable(old, new, manifest)
+        self.old = Baselines({key: old[key] for key in new if key in old})
+        self.new = Baselines({key: new[key] for key in self.old})
+        self.levels = list(dict.fromkeys([*self.new.levels, *self.old.levels]))
+        self.shared_levels = [
+            level for level in self.levels if level in self.old.levels and level in self.new.levels
+        ]
+
+    @cached_property
+    def graphs(self) -> dict[str, Aligned]:
+        """Return the levels whose graphs differ."""
+        old, new = self.old.of(KernelsBaseline), self.new.of(KernelsBaseline)
+        found = {}
+        for level in self.shared_levels if old and new and old != new else ():
+            if old and new and level in old.levels and level in new.levels:
+                graph = old.graph(level)
+                if graph is None or graph != new.graph(level):
+                    found[level] = self._aligned(old, new, level, has_edges=graph is not None)
+        return found
+
+    @cached_property
+    def edits(self) -> dict[str, list[Edit]]:
+        """Return the edits of each level that has any."""
+        found = {level: list(graph.edits) for level, graph in self.graphs.items()}
+        old, new = self.old.of(CensusBaseline), self.new.of(CensusBaseline)
+        for level in self.shared_levels:
+            if old and new and old.idle_attributes != new.idle_attributes:
+                was, now = (side.idle_attributes.get(level, {}) for side in (old, new))
+                counts = old.levels.get(level, {}), new.levels.get(level, {})
+                found.setdefault(level, []).extend(loose_attribute_edits(was, now, counts))
+        return {level: found[level] for level in self.shared_levels if found.get(level)}
+
+    @cached_property
+    def deciding_levels(self) -> list[str]:
+        """Return the last level that has figures and all after it, and those of the targets."""
+        figures = [each for each in self.new.values() if isinstance(each, FiguresBaseline)]
+        with_figures = {each.level for each in figures}
+        levels = self.shared_levels
+        last = max(map(levels.index, with_figures.intersection(levels)), default=len(levels) - 1)
+        return [level for at, level in enumerate(levels) if at >= last or level in with_figures]
+
+    @cached_property
+    def areas(self) -> Areas:
+        return Areas(self.graphs[level] for level in self.deciding_levels if level in self.graphs)
+
+    @cached_property
+    def edited_areas(self) -> set[str]:
+        edits = [edit for level in self.deciding_levels for edit in self.edits.get(level, ())]
+        return {self.areas.of(edit.node.layer) for edit in edits}
+
+    @cached_property
+    def shifts(self) -> list[Shift]:
+        found: list[Shift] = []
+        for key, new in self.new.items():
+            old = self.old[key]
+            if isinstance(old, FiguresBaseline) and isinstance(new, FiguresBaseline) and old != new:
+                found += _shifts(key, "", new, old.figures, _as_judged(old, new))
+                for entry in sorted(old.entries.keys() & new.entries.keys()):
+                    found += _shifts(key, entry, new, old.entries[entry], new.entries[entry])
+        return found
+
+    def nodes(self, level: str, *, of_new: bool = True) -> list[Node]:
+        """Return all nodes of one side's level, whether or not it differs."""
+        kernels = self._whole[of_new].of(KernelsBaseline)
+        return kernels.nodes(level) if kernels and level in kernels.levels else []
+
+    def shift_of(self, name: str, target: str = "", entry: str = "") -> Shift | None:
+        """Return how a figure moved on a target or, if it has none, in the dumps."""
+        for shift in self.shifts:
+            if (shift.row.name, shift.entry) == (name, entry) and shift.key.target in ("", target):
+                return shift
+        return None
+
+    def _aligned(
+        self, old: KernelsBaseline, new: KernelsBaseline, level: str, has_edges: bool
+    ) -> Aligned:
+        across_layers = has_edges or old.analysis != new.analysis
+        return compare_graphs(
+            old.nodes(level), new.nodes(level), has_edges=has_edges, across_layers=across_layers
+        )
+
+
+def _as_judged(old: FiguresBaseline, new: FiguresBaseline) -> Figures:
+    """A build that lowers nothing any more has no coverage, whatever the target could take."""
+    bases = [side.basis for side in (old, new) if isinstance(side, CoverageBaseline)]
+    if bases == ["lowered", "rules"]:
+        return Figures(new.figures.totals | {"coverage_percent": 0}, new.figures.layers)
+    return new.figures
+
+
+def _shifts(
+    key: Key, entry: str, baseline: FiguresBaseline, old: Figures, new: Figures
+) -> Iterator[Shift]:
+    """Yield the figures that moved. One that the old side lacks was not guarded then."""
+    if old == new:
+        return
+    old_shares, new_shares = old.by_layer(), new.by_layer()
+    for name, row in BY_NAME.items():
+        if name not in old.totals or (name not in new.totals and baseline.format == 1):
+            continue
+        was, now = old.totals[name], new.totals.get(name)
+        before, after = old_shares.get(name, {}), new_shares.get(name, {})
+        by_layer = None
+        if (before or after) and (before or not was) and (after or not now):
+            layers = [k for k in {**before, **after} if before.get(k) != after.get(k)]
+            by_layer = {layer: after.get(layer, 0) - before.get(layer, 0) for layer in layers}
+        if was != now or by_layer:
+            level = baseline.taken_at.get(name, baseline.level)
+            yield Shift(row, key, entry, level, was, now, by_layer)

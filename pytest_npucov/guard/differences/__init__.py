@@ -1,1 +1,0 @@
-"""What differs between two sets of baselines, before the policy has a say."""

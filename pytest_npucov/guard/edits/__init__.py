@@ -1,0 +1,1 @@
+"""What happened to each kernel between two builds of one level."""

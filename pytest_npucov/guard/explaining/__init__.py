@@ -1,1 +1,0 @@
-"""Why figures differ: their causes, as findings that a person can read."""

@@ -1,1 +1,0 @@
-"""What the policy makes of each figure that differs."""
