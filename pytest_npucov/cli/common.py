@@ -184,7 +184,8 @@ def _narrowed(settings: Settings, entry: str, has_own_shapes: bool) -> Settings:
     sizing = settings.sizing
     if sizing and has_own_shapes and any(sizing.shapes.values()):
         sizing = replace(sizing, is_narrowed=True)
-    prefill, decode = (name * (name == entry) for name in (settings.prefill, settings.decode))
+    prefill = entry if settings.prefill == entry else ""
+    decode = entry if settings.decode == entry else ""
     plain = None if prefill or decode else entry
     return replace(settings, entry=plain, prefill=prefill, decode=decode, sizing=sizing)
 

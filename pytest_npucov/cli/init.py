@@ -58,11 +58,14 @@ def run(arguments: argparse.Namespace) -> int:
         name = re.sub(r"[^\w-]+", "_", arguments.name or settings.name)
         pipeline = named or recognised(settings)
         dumps = find_dumps(replace(settings, pipeline=pipeline))
-        levels = ", ".join(dumps.files) + f" ({pipeline.name})" * (pipeline is not IREE)
+        levels = ", ".join(dumps.files)
+        if pipeline is not IREE:
+            levels += f" ({pipeline.name})"
         lines.append(f"{name}: {'already there' if name in known else levels}")
         if name not in known:
             known.append(name)
-            added += f"\n[{'tool.npucov.' * prefixed}models.{_key(name)}]\n"
+            models = "tool.npucov.models" if prefixed else "models"
+            added += f"\n[{models}.{_key(name)}]\n"
             is_implied = pipeline is IREE or (named and not arguments.pipeline)
             keys = {
                 "path": _relative(folder),

@@ -25,13 +25,14 @@ Children = Callable[[pytest.Collector], Iterator[pytest.Item | pytest.Collector]
 
 def planned(settings: Settings) -> list[Key]:
     """Return a model's checks, in the order in which they run."""
-    limited = settings.policy.fail_under is not None or settings.policy.budgets
-    own = [
-        *MODEL_CHECKS,
-        *["expectations"] * bool(settings.expectations),
-        *["measured"] * bool(settings.traces),
-    ]
-    on_target = [*TARGET_CHECKS, *["limits"] * bool(limited)]
+    own = list(MODEL_CHECKS)
+    if settings.expectations:
+        own.append("expectations")
+    if settings.traces:
+        own.append("measured")
+    on_target = list(TARGET_CHECKS)
+    if settings.policy.fail_under is not None or settings.policy.budgets:
+        on_target.append("limits")
     return [
         *map(Key, own),
         *(Key(check, target) for target in settings.target_names for check in on_target),
@@ -183,7 +184,9 @@ def _benchmark(parent: pytest.Collector, name: str, model: str, body: _CheckBody
 def _item(parent: pytest.Collector, name: str, model: str, run: Callable[..., None]) -> CheckItem:
     run.__name__ = name  # syrupy relates a snapshot to its test by this
     item = CheckItem.from_parent(parent, name=name, callobj=run)
-    item.add_marker(pytest.mark.npucov(*[model] * bool(model)))
     if model:
+        item.add_marker(pytest.mark.npucov(model))
         item.stash[CHECKED_MODEL] = model
+    else:
+        item.add_marker(pytest.mark.npucov())
     return item

@@ -85,8 +85,10 @@ class Project:
     def _written(self) -> Config:
         here, root = self.pytest_config.invocation_params.dir, self.pytest_config.rootpath
         given = self.option.npucov_config
+        folders = [here, *here.parents, *root.parents]
         # From outside pytest's root, the working directory may be another project altogether.
-        folders = [root] * (not here.is_relative_to(root)) + [here, *here.parents, *root.parents]
+        if not here.is_relative_to(root):
+            folders.insert(0, root)
         with os_errors_explained():
             return read_config(here / given if given else find_config(folders))
 
@@ -217,7 +219,9 @@ class Project:
         """Return the flags that make the update command use this run's config and targets."""
         here, file = self.pytest_config.invocation_params.dir, self.config.file
         found_anyway = here.is_relative_to(file.parent) and not self.option.npucov_config
-        flags = [("config", shown(file))] * (not found_anyway)
+        flags = []
+        if not found_anyway:
+            flags.append(("config", shown(file)))
         flags += [("target", target) for target in self.option.npucov_target]
         return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
 

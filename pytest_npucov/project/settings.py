@@ -110,7 +110,9 @@ class Settings:
     @property
     def roles(self) -> dict[str, str]:
         """Return the entry points of `prefill` and `decode`. One function may serve as both."""
-        decode = self.decode + "#2" * (self.decode == self.prefill != "")
+        decode = self.decode
+        if decode and decode == self.prefill:
+            decode += "#2"
         return {k: v for k, v in {"prefill": self.prefill, "decode": decode}.items() if v}
 
     @property
@@ -158,8 +160,10 @@ def refuse_twins(names: Sequence[str], place: str) -> None:
     taken: dict[str, str] = {}
     for name in names:
         if other := taken.get(folded(name)):
-            alike = f" and {name!r}, which are one file on some disks" * (name != other)
-            raise NpucovError(place, f"two targets are named {other!r}{alike}", RENAME_TARGET)
+            cause = f"two targets are named {other!r}"
+            if name != other:
+                cause += f" and {name!r}, which are one file on some disks"
+            raise NpucovError(place, cause, RENAME_TARGET)
         taken[folded(name)] = name
 
 

@@ -54,7 +54,10 @@ class ChangeTable:
             self._rows[name] = _rows(name, change.before, change.after, [change.status])
 
     def add(self, outcome: Outcome, manifest: Manifest | None) -> None:
-        name, result = outcome.name, list[str]([outcome.verdict]) * (outcome.verdict != "analysed")
+        name = outcome.name
+        result: list[str] = []
+        if outcome.verdict != "analysed":
+            result.append(outcome.verdict)
         before, after = outcome.before, manifest_totals(manifest) if manifest else {}
         if change := self._reviewed.get(name):
             before, after = change.before, after or change.after
@@ -76,9 +79,10 @@ class ChangeTable:
         for row in self._all():
             if totals := row.after:
                 text = basis_text(totals["level"], totals["fusion"], totals["placed_by"])
-                text = f"The target is {row.target}. " * (len(self._targets) == 1) + text
+                if len(self._targets) == 1:
+                    text = f"The target is {row.target}. {text}"
                 models.setdefault(text, {})[row.model] = None
-        return [([*names] * (len(models) > 1), text) for text, names in models.items()]
+        return [(list(names) if len(models) > 1 else [], text) for text, names in models.items()]
 
     def laid_out(self, emphasis: str = "{}") -> tuple[list[str], str, list[tuple[str, ...]]]:
         """Return the headers, the alignment and the rows. `c` aligns a name, which is code.

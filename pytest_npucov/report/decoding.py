@@ -28,9 +28,10 @@ def decoding_cells(target: TargetData) -> tuple[str, ...]:
     found, unknown = target.decoding, target.profile.uncosted_count
     if found is None:
         return ()
-    doubt, speed, cache = "?" * bool(unknown), found.tokens_per_second, found.kv_cache_bytes
+    doubt = "?" if unknown else ""
+    speed, cache = found.tokens_per_second, found.kv_cache_bytes
     of_decode = (
-        "<" * bool(unknown and speed) + number(speed),
+        f"<{number(speed)}" if unknown and speed else number(speed),
         UNKNOWN if cache is None else scaled(cache, "B") + doubt,
         found.decode_bound + doubt if found.decode_bound else UNKNOWN,
     )
@@ -57,7 +58,7 @@ def expansion_notes(name: str, target: TargetData) -> Iterator[str]:
 def _expansion_note(found: Expansion, call: str, target: str) -> str:
     when = "at load time" if found.load_time else "in each call"
     sizes = f"{scaled(found.stored_bytes, 'B')} to {scaled(found.expanded_bytes, 'B')}"
-    copies = ", with a copy for each entry point" * found.own_copy
+    copies = ", with a copy for each entry point" if found.own_copy else ""
     cost = (
         f"The simulated time that this costs on {target} is unknown."
         if found.extra_ms is None

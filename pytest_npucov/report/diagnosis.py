@@ -8,6 +8,7 @@ from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.figures import (
     apart,
     counted,
@@ -144,8 +145,10 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
         what = layer_name(figure.subject) + (
             f" ({unit})" if unit and not figure.subject.endswith(unit) else ""
         )
-        what += f" on {figure.target}" * (len(targets) > 1 and bool(figure.target))
-        what += f" [{figure.status}]" * (figure.status != "failed")
+        if len(targets) > 1 and figure.target:
+            what += f" on {figure.target}"
+        if figure.status != "failed":
+            what += f" [{figure.status}]"
         key = figure.level, figure.subject, figure.target
         rows.setdefault(key, (figure.level, what, *_values(figure), _difference(figure)))
     return list(rows.values())
@@ -172,7 +175,7 @@ def finding_title(finding: Finding) -> str:
 
 def finding_cost(finding: Finding) -> str:
     count, size = finding.dispatches, finding.traffic_bytes
-    costs = [f"{count:+,} dispatch{'es' * (abs(count) != 1)}"] if count else []
+    costs = [dispatches_text(count)] if count else []
     costs += [f"{_signed(scaled(size, 'B'))} of traffic"] if size else []
     times = {f" on {name}": ms for name, ms in finding.simulated_ms_by_target.items()}
     for target, time in (times or {"": finding.simulated_ms or 0}).items():
@@ -193,12 +196,18 @@ def kernel_lines(finding: Finding, most: int | None = None) -> list[str]:
     unfused = findings.FUSION_LOST in (finding.kind, *finding.also)
     ordered = sorted(kernels, key=lambda change: change.count > 0)
     lines = details + [_kernel_line(change, unfused) for change in ordered]
-    lines += [f"{'then ' * bool(kernels)}{_kernel_line(change, False)}" for change in fallbacks]
-    return lines + [f"and {hidden} more"] * bool(hidden)
+    for change in fallbacks:
+        line = _kernel_line(change, False)
+        lines.append(f"then {line}" if kernels else line)
+    if hidden:
+        lines.append(f"and {hidden} more")
+    return lines
 
 
 def _kernel_line(change: KernelChange, with_parts: bool) -> str:
-    text = f"{change.count:+,} {change.kernel}{' (at load time)' * change.load_time}"
+    text = f"{change.count:+,} {change.kernel}"
+    if change.load_time:
+        text += " (at load time)"
     if with_parts and change.parts:
         heavy = [
             kind
@@ -208,7 +217,7 @@ def _kernel_line(change: KernelChange, with_parts: bool) -> str:
         text += f" = {' + '.join(heavy)}" if len(heavy) > 1 else ""
     if change.uncosted_reason:
         return f"{text}    uncosted: {change.uncosted_reason}"
-    host = f"on the host{f' of {change.target}' * bool(change.target)}"
+    host = f"on the host of {change.target}" if change.target else "on the host"
     return f"{text}    {host}: {change.host_reason}" if change.host_reason else text
 
 
@@ -259,7 +268,9 @@ def finding_place(finding: Finding) -> str:
 def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
     layers = finding.layers
     inside = f" in {some_layers(layers, len(layers) if verbose else _LAYERS)}" if layers else ""
-    cost = finding_cost(finding)
-    yield from wrapped(f"{finding_title(finding)}{inside}{f' ({cost})' * bool(cost)}", "  ")
+    title = finding_title(finding) + inside
+    if cost := finding_cost(finding):
+        title += f" ({cost})"
+    yield from wrapped(title, "  ")
     for line in [*kernel_lines(finding, None if verbose else _KERNELS), finding_place(finding)]:
         yield from wrapped(line, "    ")

@@ -19,7 +19,8 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{7}")
 
 def folded(title: str, *blocks: str, is_open: bool = False) -> str:
     """Return blocks that show only their title until they are opened. The title is HTML."""
-    start = f"<details{' open' * is_open}><summary>{title}</summary>"
+    tag = "<details open>" if is_open else "<details>"
+    start = f"{tag}<summary>{title}</summary>"
     return "\n\n".join(filter(None, [start, *blocks, "</details>"]))
 
 
@@ -49,8 +50,9 @@ def _is_plain(word: str) -> bool:
 def code(text: str, width: int = _NAME_WIDTH) -> str:
     text = shorten(printable(text), width) or " "
     ticks = "`" * (_longest_ticks(text) + 1)
-    pad = " " * ("`" in text)
-    return f"{ticks}{pad}{text}{pad}{ticks}"
+    if "`" in text:
+        text = f" {text} "
+    return f"{ticks}{text}{ticks}"
 
 
 def tagged(text: str, width: int = _NAME_WIDTH) -> str:

@@ -50,9 +50,12 @@ def _cause(change: ModelChange) -> str:
     if not diagnosis.findings:
         return " ".join([*diagnosis.notes, *change.notes]) or headline(diagnosis)
     first, *others = diagnosis.findings
-    inside = f" in {some_layers(first.layers, _LAYERS)}" * bool(first.layers)
-    more = f"; and {counted(len(others), 'more finding')}" * bool(others)
-    return ". ".join([finding_title(first) + inside + more, *change.notes])
+    title = finding_title(first)
+    if first.layers:
+        title += f" in {some_layers(first.layers, _LAYERS)}"
+    if others:
+        title += f"; and {counted(len(others), 'more finding')}"
+    return ". ".join([title, *change.notes])
 
 
 def series_of(steps: Sequence[HistoryStep]) -> dict[str, list[HistoryStep]]:

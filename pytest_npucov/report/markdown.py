@@ -56,7 +56,9 @@ def run_markdown(run: Run) -> str:
     if command := overview.accepting(run):  # whole, since it is there to be copied
         parts.append(_Part("cause", f"Intended? {code(command, len(command) * 10)}"))
     if run.review:
-        parts += _changes(accepted, f"Changed since {code(run.review.ref)}", room * (not drift))
+        if drift:
+            room = 0
+        parts += _changes(accepted, f"Changed since {code(run.review.ref)}", room)
     parts += _language_models(summary.decoding, is_open=not (drift or accepted))
     parts += _notes([*table.bases, *summary.notes])
     parts += [*_figures([*drift, *accepted]), *on_host.parts()]
@@ -71,7 +73,9 @@ def run_markdown(run: Run) -> str:
     if rest := texts(rows[_OPEN_ROWS:]):
         more = "\n".join([head(headers, align), *rest])
         blocks.append(folded(counted(len(rest), "more row"), more))
-    blocks += [overview.UNCOSTED_LEGEND] * table.has_uncosted + texts(parts)
+    if table.has_uncosted:
+        blocks.append(overview.UNCOSTED_LEGEND)
+    blocks += texts(parts)
     if cut:
         listed = "; ".join(f"{noun} ({count:,})" for noun, count in cut.items())
         blocks.append(f"**Cut to fit GitHub's size limit:** {listed}. The HTML report has them.")
@@ -94,7 +98,7 @@ def _heading(run: Run) -> str:
     if since and not run.outcomes:
         return f"## npucov: {since}"
     verdict = f"{_MARKS.get(run.verdict, '')}npucov {run.verdict} ({overview.tally(run)})"
-    return f"## {verdict}{f'; {since}' * bool(since)}"
+    return f"## {verdict}; {since}" if since else f"## {verdict}"
 
 
 def _marked(cells: Sequence[str], align: str) -> list[str]:
@@ -125,12 +129,15 @@ def _problems(run: Run) -> Iterator[_Part]:
     models: dict[str, list[str]] = {text: [] for text in run.problems}
     for outcome in run.outcomes:
         is_unexplained = outcome.verdict == "failed" and not overview.has_drift(outcome.diagnosis)
-        for text in outcome.problems or ["a check failed"] * is_unexplained:
+        problems = outcome.problems
+        if is_unexplained and not problems:
+            problems = ["a check failed"]
+        for text in problems:
             models.setdefault(text, []).append(outcome.name)
-    blocks = [
-        f"❌ {_names(names)}:\n\n" * bool(names) + fenced(text.splitlines())
-        for text, names in models.items()
-    ]
+    blocks = []
+    for text, names in models.items():
+        block = fenced(text.splitlines())
+        blocks.append(f"❌ {_names(names)}:\n\n{block}" if names else block)
     yield from (_Part("problem", block) for block in blocks[:_OPEN_PROBLEMS])
     if rest := blocks[_OPEN_PROBLEMS:]:
         title = counted(len(rest), "more problem")
@@ -142,7 +149,7 @@ def _changes(changes: Sequence[ModelChange], heading: str, room: int) -> Iterato
     if not (remarks := overview.remarks(changes)) and not any(c.diagnosis for c in changes):
         return
     yield _Part("problem", f"### {heading}")
-    said = [f"{_names(models)}: " * bool(models) + prose(text) for models, text in remarks[:_HITS]]
+    said = [_note(models, text) for models, text in remarks[:_HITS]]
     if said:
         yield _Part("cause", "\n".join(f"- {line}" for line in said) if said[1:] else said[0])
     causes = shared_causes(changes)
@@ -159,32 +166,55 @@ def _cause(cause: SharedCause) -> tuple[str, list[str]]:
     """Return a line of HTML that tells the cause and its cost, and the blocks that go under it."""
     finding, hits, models = cause.finding, cause.hits, cause.models
     where = counted(len(models), "model") if models[_NAMES:] else ", ".join(map(tagged, models))
-    cost = words.finding_cost(finding) or "".join(finding.details[:1] * (len(hits) == 1))
+    cost = words.finding_cost(finding)
+    if not cost and len(hits) == 1:
+        cost = "".join(finding.details[:1])
     if hits[0].slowdown:
-        cost += f" ({'up to ' * (len(hits) > 1)}{growth_text(hits[0].slowdown)})"
+        growth = growth_text(hits[0].slowdown)
+        cost += f" (up to {growth})" if len(hits) > 1 else f" ({growth})"
     title = f"<b>{prose(words.finding_title(finding), in_html=True)}</b> in {where}"
     lines = words.kernel_lines(finding, _KERNELS)
     lines = [line if line.startswith(("+", "-")) else f" {line}" for line in lines]
     places = [_hit(hit, len(hits) > 1) for hit in hits[:_HITS]] + [_more(hits, _HITS, "- ")]
-    blocks = [fenced(lines, "diff") * bool(lines), "\n".join(filter(None, places))]
-    return title + f": {prose(cost, in_html=True)}" * bool(cost), [*filter(None, blocks)]
+    blocks = []
+    if lines:
+        blocks.append(fenced(lines, "diff"))
+    if listed := "\n".join(filter(None, places)):
+        blocks.append(listed)
+    if cost:
+        title += f": {prose(cost, in_html=True)}"
+    return title, blocks
 
 
 def _hit(hit: Hit, is_one_of_several: bool) -> str:
     """Return where a cause shows in one model, and what it costs there if it shows in others."""
     finding = hit.finding
     place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    said = [f"in {_names(map(layer_name, finding.layers))}"] * bool(finding.layers)
+    said = []
+    if finding.layers:
+        said.append(f"in {_names(map(layer_name, finding.layers))}")
     if is_one_of_several:
-        costs = [dispatches_text(finding.dispatches)] * bool(finding.dispatches)
-        costs += [f"{growth_text(hit.slowdown)} simulated"] * bool(hit.slowdown)
-        said = [code(hit.model), *said, *[f"({', '.join(costs)})"] * bool(costs)]
-    said += [f"at {code(place)}"] * bool(place)
-    return f"- {' '.join(said)}" * bool(said)
+        said.insert(0, code(hit.model))
+        costs = []
+        if finding.dispatches:
+            costs.append(dispatches_text(finding.dispatches))
+        if hit.slowdown:
+            costs.append(f"{growth_text(hit.slowdown)} simulated")
+        if costs:
+            said.append(f"({', '.join(costs)})")
+    if place:
+        said.append(f"at {code(place)}")
+    return f"- {' '.join(said)}" if said else ""
+
+
+def _note(models: Sequence[str], text: str) -> str:
+    if models:
+        return f"{_names(models)}: {prose(text)}"
+    return prose(text)
 
 
 def _notes(notes: Sequence[Note]) -> Iterator[_Part]:
-    lines = [f"{_names(models)}: " * bool(models) + prose(text) for models, text in notes]
+    lines = [_note(models, text) for models, text in notes]
     yield from (_Part("note", line) for line in lines[:_OPEN_PROBLEMS])
     if rest := lines[_OPEN_PROBLEMS:]:
         title = counted(len(rest), "more note")
@@ -240,4 +270,6 @@ class _OnHost:
 
 
 def _more(items: Sequence[object], shown: int, bullet: str = "") -> str:
-    return f"{bullet}And {len(items) - shown:,} more." * (len(items) > shown)
+    if len(items) <= shown:
+        return ""
+    return f"{bullet}And {len(items) - shown:,} more."

@@ -46,7 +46,8 @@ def tally(run: Run) -> str:
     counts = Counter(outcome.verdict for outcome in run.outcomes)
     ranked = sorted(counts, key=lambda verdict: (verdict != "failed", verdict))
     each = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in ranked)
-    return counted(len(run.outcomes), "model") + f": {each}" * (len(counts) > 1)
+    models = counted(len(run.outcomes), "model")
+    return f"{models}: {each}" if len(counts) > 1 else models
 
 
 def has_drift(diagnosis: Diagnosis | None) -> bool:
@@ -101,7 +102,7 @@ def remarks(changes: Sequence[ModelChange], with_headlines: bool = True) -> list
                 said.insert(0, _sentence(words.headline(diagnosis)))
         for text in said:
             models.setdefault(text, []).append(change.model)
-    return [(names * (len(names) < len(changes)), text) for text, names in models.items()]
+    return [(names if len(names) < len(changes) else [], text) for text, names in models.items()]
 
 
 def _sentence(text: str) -> str:
@@ -143,14 +144,16 @@ def _story(outcome: Outcome, most_kernels: int) -> Story | None:
         problems=problems,
         causes=[_cause(finding, most_kernels) for finding in diagnosis.findings],
         figures=words.figure_rows(diagnosis),
-        command=outcome.update_command * _is_stale(outcome),
+        command=outcome.update_command if _is_stale(outcome) else "",
     )
 
 
 def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
     """Return the first line of the first problem as a headline, and the remaining text."""
     first, _, rest = (problems or ["a check failed"])[0].partition("\n")
-    return first, [textwrap.dedent(rest)] * bool(rest) + problems[1:]
+    if rest:
+        return first, [textwrap.dedent(rest), *problems[1:]]
+    return first, problems[1:]
 
 
 def _cause(finding: Finding, most_kernels: int) -> FindingText:

@@ -46,7 +46,10 @@ class Review(Struct):
         """Return the earlier side in words, such as `main (merge base 1a2b3c4d)`."""
         if self.commit is None or self.commit.startswith(self.ref):
             return self.ref
-        return f"{self.ref} ({'merge base ' * self.is_merge_base}{self.commit[:SHORT_ID]})"
+        commit = self.commit[:SHORT_ID]
+        if self.is_merge_base:
+            return f"{self.ref} (merge base {commit})"
+        return f"{self.ref} ({commit})"
 
     @property
     def has_made_up_figures(self) -> bool:
@@ -70,7 +73,8 @@ def compare_baselines(
     change = ModelChange(model, "unchanged", totals_of(old), totals_of(new))
     if not (old and new):
         change.status = "added" if new else "removed" if old else "not compared"
-        change.notes += ["There are no baselines on either side."] * (not old and not new)
+        if not old and not new:
+            change.notes.append("There are no baselines on either side.")
         return change
     for way, keys in (("gone", old.keys() - new.keys()), ("new", new.keys() - old.keys())):
         if keys:

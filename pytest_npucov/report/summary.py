@@ -41,8 +41,11 @@ class Summary:
     def __init__(self, run: Run) -> None:
         # A mere analysis has no column of results.
         self._has_results = any(outcome.verdict != "analysed" for outcome in run.outcomes)
-        self.headers = _HEADERS + ("result",) * self._has_results
-        self.align = "llrrrrrr" + "l" * self._has_results
+        self.headers: tuple[str, ...] = _HEADERS
+        self.align = "llrrrrrr"
+        if self._has_results:
+            self.headers += ("result",)
+            self.align += "l"
         self.rows: list[tuple[str, ...]] = []
         self.decoding: list[tuple[str, ...]] = []
         """The rows of the table of language models."""
@@ -53,7 +56,8 @@ class Summary:
 
     def add(self, outcome: Outcome, manifest: Manifest | None) -> None:
         """Add a row for each of the model's targets, and its notes."""
-        name, result = outcome.name, (outcome.verdict,) * self._has_results
+        name = outcome.name
+        result = (outcome.verdict,) if self._has_results else ()
         if manifest is None:
             self.rows.append((name, *["-"] * (len(_HEADERS) - 1), *result))
         else:
@@ -71,7 +75,8 @@ class Summary:
     def bases(self) -> list[Note]:
         """Return what the figures rest on. Models are named only where they differ in that."""
         return [
-            ([*models] * (len(models) < self._read), text) for text, models in self._bases.items()
+            (list(models) if len(models) < self._read else [], text)
+            for text, models in self._bases.items()
         ]
 
     @property
@@ -97,7 +102,10 @@ def target_basis(target: TargetData) -> str:
 
 def npu_share(share: float | None, uncosted: int, floor: float | None = None) -> str:
     """Return a share of FLOPs or of time, with a question mark if it leaves out uncosted work."""
-    return percent(share, floor) + "?" * bool(uncosted and share is not None)
+    text = percent(share, floor)
+    if uncosted and share is not None:
+        text += "?"
+    return text
 
 
 def _cells(target: TargetData, floor: float | None) -> tuple[str, ...]:
@@ -119,10 +127,13 @@ def _caveats(manifest: Manifest) -> Iterator[str]:
         name = next((t.level for t in manifest.targets.values() if t.level in levels), levels[-1])
         level, others = manifest.levels[name], ", ".join(each for each in levels if each != name)
         first = level.uncosted[0]
-        yield (
+        note = (
             f"{counted(len(level.uncosted), 'op')} at {name} uncosted and in no total, such as "
             f"{first.op} at {level.file}:{first.line}: {first.reason}."
-        ) + f" Also at {others}." * bool(others)
+        )
+        if others:
+            note += f" Also at {others}."
+        yield note
     for name, target in manifest.targets.items():
         coverage, profile = target.coverage, target.profile
         if coverage.basis in _COMPILER_CHOSE:

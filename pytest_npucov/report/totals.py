@@ -14,7 +14,7 @@ from pytest_npucov.guard.figures import ROWS, Row
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 from pytest_npucov.npu.target.loading import is_made_up
-from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled
+from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled, signed
 
 Totals: TypeAlias = dict[str, Any]
 """One call of a model on one target: each of `KEYS`. None stands for unknown."""
@@ -79,7 +79,7 @@ class Column(NamedTuple):
         if not old or new is None or not self.unit or (self.unit == "%" and texts[0] != texts[1]):
             return " → ".join(texts)
         if self.unit == "%":
-            return f"{texts[1]} ({'+' * (new > old)}{number(new - old, 1)})"
+            return f"{texts[1]} ({signed(new - old, 1)})"
         return f"{texts[1]} ({growth_text(new / old - 1)})"
 
 
@@ -94,12 +94,13 @@ COLUMNS = {row.column: Column.of(row) for row in ROWS if row.column}
 
 
 def dispatches_text(more: int) -> str:
-    return f"{more:+,} dispatch{'es' * (abs(more) != 1)}"
+    noun = "dispatch" if abs(more) == 1 else "dispatches"
+    return f"{more:+,} {noun}"
 
 
 def growth_text(share: float) -> str:
     """Return a relative change such as `+14%`, which is never rounded to 0."""
-    return f"{'+' * (share > 0)}{number(100.0 * share, 2)}%"
+    return f"{signed(100.0 * share, 2)}%"
 
 
 def manifest_totals(manifest: Manifest) -> dict[str, Totals]:

@@ -43,6 +43,12 @@ def number(value: float | None, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def signed(change: float, digits: int = 3) -> str:
+    """Return a change as `number` does, with a plus before a rise."""
+    text = number(change, digits)
+    return f"+{text}" if change > 0 else text
+
+
 def apart(old: float | None, new: float | None) -> tuple[str, str]:
     """Return two numbers with as many digits as it takes to tell them apart."""
     pairs = ((number(old, digits), number(new, digits)) for digits in range(3, 18))

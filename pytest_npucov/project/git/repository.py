@@ -117,7 +117,7 @@ class Repository:
                 "-z",
                 "--format=%H%n%P%n%cI%n%s",
             ),
-            *["--first-parent"] * first_parent,
+            *(["--first-parent"] if first_parent else []),
             *("--end-of-options", revisions, "--", self._below),
         )
         if done.returncode:

@@ -195,7 +195,8 @@ def _dispatches(names: Names, key: str, value: object) -> Test:
 
     def shown(row: QueriedKernel) -> str:
         lines = sorted(each.line for each in dispatches_of(row._kernel))
-        return f"{len(lines)}, on line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"
+        noun = "lines" if len(lines) > 1 else "line"
+        return f"{len(lines)}, on {noun} {', '.join(map(str, lines))}"
 
     return Test(lambda row: len(dispatches_of(row._kernel)) == wanted, shown)
 

@@ -189,10 +189,14 @@ class Selection(Generic[Row]):
         file = shown(self._query._model._dumps.files[self._query.level])
         lines = [f"{self._names.place}: {cause}"]
         for row, note in list(rows.items())[:_ROWS_SHOWN]:
-            trips = f", {row.trips} times" * (row.trips != 1)
-            told = f"{row} in {layer_name(row.layer)}{trips}{f' ({note})' * bool(note)}"
+            told = f"{row} in {layer_name(row.layer)}"
+            if row.trips != 1:
+                told += f", {row.trips} times"
+            if note:
+                told += f" ({note})"
             lines.append(f"  {file}:{row.line}: {told}")
-        lines += [f"  and {len(rows) - _ROWS_SHOWN} more"] * (len(rows) > _ROWS_SHOWN)
+        if len(rows) > _ROWS_SHOWN:
+            lines.append(f"  and {len(rows) - _ROWS_SHOWN} more")
         raise AssertionError("\n".join(map(printable, lines)))
 
 

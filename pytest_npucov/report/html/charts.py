@@ -32,12 +32,15 @@ def pareto(kinds: Sequence[KindData], rows: Sequence[StoredKernel]) -> Chart | N
             flops(kind.flops, kind.uncosted),
             "" if gap else f"{milliseconds(times[kind.kind], kind.uncosted)} simulated",
             f"{percent(kind.cumulative_percent)} of FLOPs up to here",
-            f"{kind.uncosted:,} uncosted and left out" * bool(kind.uncosted),
+            f"{kind.uncosted:,} uncosted and left out" if kind.uncosted else "",
         )
         for kind, gap in zip(kinds, unknown, strict=True)
     ]
     places = list(range(len(kinds)))
-    names = [label(kind.kind, 24) + " (uncosted)" * bool(kind.uncosted) for kind in kinds]
+    names = []
+    for kind in kinds:
+        name = label(kind.kind, 24)
+        names.append(f"{name} (uncosted)" if kind.uncosted else name)
 
     def series(name: str, colour: str, values: Sequence[float | None], **more: object) -> Chart:
         known = [None if gap else value for value, gap in zip(values, unknown, strict=True)]
@@ -194,9 +197,11 @@ def _bars(group: str, spans: dict[tuple[str, object], _Span]) -> Chart:
         "hoverinfo": "text",
         "hovertext": [
             tips(
-                "transfer for " * (group == TRANSFER) + span.first.work.name,
+                f"transfer for {span.first.work.name}"
+                if group == TRANSFER
+                else span.first.work.name,
                 span.first.layer,
-                f"and {counted(span.kernels - 1, 'more kernel')}" * (span.kernels > 1),
+                f"and {counted(span.kernels - 1, 'more kernel')}" if span.kernels > 1 else "",
                 f"{milliseconds(span.length_ms)} simulated",
             )
             for span in spans.values()

@@ -24,8 +24,11 @@ def dispatch_rows(level: LevelData, kernels: Kernels) -> list[SearchRow]:
         fused = [f"{count} x {kind}" if count > 1 else kind for kind, count in kinds.items()]
         place = LOAD_TIME if dispatch.load_time else held[0].place if held else ""
         sizes = [dispatch.read_bytes, dispatch.written_bytes]
+        name = held[0].work.name if held else "nothing"
+        if dispatch.is_command:
+            name += " (command)"
         words = (
-            (held[0].work.name if held else "nothing") + " (command)" * dispatch.is_command,
+            name,
             some(fused, _FUSED_KINDS),
             layer_name(dispatch.layer),
             place,
@@ -65,7 +68,8 @@ def transfers_table(level: LevelData) -> PageTable:
 
 
 def memory_table(level: LevelData, profile: ProfileData) -> PageTable:
-    layers, least = level.layers.values(), ">" * bool(profile.uncosted_count)
+    layers = level.layers.values()
+    least = ">" if profile.uncosted_count else ""
     stored = sum(layer.weight_bytes for layer in layers)
     resident = sum(layer.resident_bytes for layer in layers)
     activations = profile.peak_activation_bytes

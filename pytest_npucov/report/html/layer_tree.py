@@ -14,7 +14,7 @@ from pytest_npucov.report.html.tables import Kernels, flops_text, simulated_ms, 
 from pytest_npucov.report.text import layer_name, shorten
 from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.errors import printable
-from pytest_npucov.support.figures import counted, number, scaled
+from pytest_npucov.support.figures import counted, number, scaled, signed
 
 _MOST_OPENED, _NAME_WIDTH = 12, 160
 
@@ -83,16 +83,17 @@ def tree_rows(
             module_class=printable((layer and (layer.module_class or layer.family)) or ""),
             cells=[
                 number(table.executions),
-                number(on_host) * bool(on_host),
-                scaled(weights[path], "B") * bool(weights[path]),
+                number(on_host) if on_host else "",
+                scaled(weights[path], "B") if weights[path] else "",
                 flops_text(table),
                 time_text(table),
             ],
             share=round(simulated_ms(table) / whole_ms, 4),
             is_open=bool(inside) and len(changed_below) <= _MOST_OPENED,
-            change=f"changed{cost([path])}" * (path in marked),
+            change=f"changed{cost([path])}" if path in marked else "",
             change_below=f"{counted(len(inside), 'layer')} changed below{cost(inside)}"
-            * bool(inside),
+            if inside
+            else "",
             sides=_sides(changed[path]) if path in changed else None,
         )
 
@@ -105,9 +106,12 @@ def _cost(changes: Sequence[LayerChange], target: str) -> str:
         change.simulated_ms_by_target.get(target, change.simulated_ms) or 0 for change in changes
     )
     dispatches = sum(change.dispatches for change in changes)
-    costs = [dispatches_text(dispatches)] * bool(dispatches)
-    costs += [f"{'+' * (time_ms > 0)}{number(time_ms)} ms simulated"] * bool(round(time_ms, 12))
-    return f": {', '.join(costs)}" * bool(costs)
+    costs = []
+    if dispatches:
+        costs.append(dispatches_text(dispatches))
+    if round(time_ms, 12):
+        costs.append(f"{signed(time_ms)} ms simulated")
+    return f": {', '.join(costs)}" if costs else ""
 
 
 def _sides(change: LayerChange) -> Sides:

@@ -36,8 +36,8 @@ def run_html(run: Run) -> str:
         decoding_table=PageTable(decoding.HEADERS, decoding.ALIGN, summary.decoding),
         review_table=PageTable(headers, align.replace("c", "l"), rows),
         review_stories=overview.review_stories(run, _KERNELS_OF_A_FINDING),
-        legend=overview.UNCOSTED_LEGEND * any(view.left_out for view in views),
-        notes=summary.notes + table.bases * (not views),
+        legend=overview.UNCOSTED_LEGEND if any(view.left_out for view in views) else "",
+        notes=summary.notes if views else summary.notes + table.bases,
         views=views,
         viewed={view.model for view in views},
     )

@@ -65,6 +65,8 @@ def host_kinds_table(kernels: Kernels) -> PageTable:
     on_host, whole_ms = kernels.where(lambda row: row.place == HOST), simulated_ms(kernels)
     kinds = on_host.grouped(lambda row: row.work.kind)
     ranked = sorted(kinds.items(), key=lambda item: -simulated_ms(item[1]))
+    if len(ranked) > 1:
+        ranked.append(("all kinds", on_host))
     rows = [
         (
             kind,
@@ -73,7 +75,7 @@ def host_kinds_table(kernels: Kernels) -> PageTable:
             time_text(own),
             share_text(simulated_ms(own) / whole_ms) if simulated_ms(own) else "-",
         )
-        for kind, own in ranked + [("all kinds", on_host)] * (len(ranked) > 1)
+        for kind, own in ranked
     ]
     headers = ("kind", "count", "FLOPs", "simulated", "share of the call")
     return PageTable(headers, "crrrr", rows)
@@ -103,7 +105,7 @@ def fallbacks_table(coverage: CoverageData, kernels: Kernels) -> PageTable:
 
 def uncosted_table(kernels: Kernels) -> PageTable:
     alike = Kernels(kernels.uncosted).grouped(
-        lambda row: (row.op + " (at load time)" * row.load_time, row.uncosted or "")
+        lambda row: (f"{row.op} (at load time)" if row.load_time else row.op, row.uncosted or "")
     )
     rows = [(*key, number(own.executions), str(own.rows[0].line)) for key, own in alike.items()]
     return PageTable(("op", "why", "count", "first line"), "clrr", rows)
@@ -114,7 +116,7 @@ def kernel_rows(kernels: Kernels) -> list[SearchRow]:
         SearchRow(
             cells=[
                 *map(printable, (row.work.name, layer_name(row.layer), row.place)),
-                printable(row.reason) or f"{row.bound}-bound" * bool(row.bound),
+                printable(row.reason) or (f"{row.bound}-bound" if row.bound else ""),
                 number(row.trips),
                 flops(row.flops),
                 "-" if row.place == LOAD_TIME else milliseconds(row.simulated_ms),
@@ -124,7 +126,7 @@ def kernel_rows(kernels: Kernels) -> list[SearchRow]:
             count=row.trips,
             place=row.place,
             layers=[printable(layer_name(row.layer))],
-            tip=printable(row.op) + " uncosted" * (row.flops is None),
+            tip=printable(f"{row.op} uncosted" if row.flops is None else row.op),
         )
         for row in kernels
     ]

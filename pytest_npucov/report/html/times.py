@@ -57,7 +57,7 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
             "marker": {"color": GROUP_COLOURS.get(group, GREY), "line": {"width": 0}},
             "x": (shares := [bar.share(group) for bar in bars]),
             "y": places,
-            "text": [share_text(share) * (share >= _LEAST_LABELLED) for share in shares],
+            "text": [share_text(share) if share >= _LEAST_LABELLED else "" for share in shares],
             "textposition": "inside",
             "insidetextanchor": "middle",
             "hoverinfo": "text",
@@ -111,9 +111,9 @@ def trace_summary(data: MeasuredData) -> list[str]:
         f"GEMM is {share_text(times.gemm_share)} of the {milliseconds(times.op_time_ms)} "
         f"in ops; the time in no op is {milliseconds(idle)}.",
         "" if cpu is None else f"{share_text(cpu)} of the time in ops ran on the CPU provider.",
-        f"{milliseconds(times.outside_ms)} of ops ran outside the iterations."
-        * bool(times.outside_ms),
     ]
+    if times.outside_ms:
+        sentences.append(f"{milliseconds(times.outside_ms)} of ops ran outside the iterations.")
     return [" ".join(filter(None, sentences)), *times.notes]
 
 
@@ -163,7 +163,7 @@ def measured_ops(data: MeasuredData) -> PageTable:
     rows = [
         (
             name,
-            op.group + ", fused" * op.fused,
+            f"{op.group}, fused" if op.fused else op.group,
             ", ".join(op.devices),
             number(op.count),
             _ms(op.median_us),

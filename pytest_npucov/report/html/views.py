@@ -65,7 +65,9 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis 
     level, kernels = manifest.levels[target.level], kernel_table(manifest, name)
     rows = kernels.rows
     simulated = times.Breakdown(name, "simulated", times.simulated_groups_us(rows), True)
-    bars = [simulated] * bool(simulated.groups_us) + times.measured_breakdowns(manifest.measured)
+    bars = times.measured_breakdowns(manifest.measured)
+    if simulated.groups_us:
+        bars = [simulated, *bars]
     drawn: dict[str, Chart | None] = {
         "pareto": charts.pareto(level.kinds, rows),
         "sankey": sankey(manifest, name, by_flops=False),
@@ -86,10 +88,10 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis 
         file=level.file,
         tiles=_tiles(target, level, outcome.floor),
         basis=target_basis(target),
-        left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." * bool(unknown),
+        left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." if unknown else "",
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
         lowering=manifest.lowering.levels,
-        gemm_share=share_text(simulated.share(GEMM)) * bool(simulated.groups_us),
+        gemm_share=share_text(simulated.share(GEMM)) if simulated.groups_us else "",
         off_roofline=kernels.per_call.where(lambda row: not charts.is_on_roofline(row)).executions,
         dram_gb_per_s=number(target.peak.dram_gb_per_s),
         levels=tables.levels_table(manifest),
@@ -116,7 +118,7 @@ def _trace(name: str, data: MeasuredData, rows: Sequence[StoredKernel]) -> Trace
 def _tiles(target: TargetData, level: LevelData, floor: float | None) -> list[tuple[str, str, str]]:
     coverage, profile = target.coverage, target.profile
     unknown, energy = coverage.uncosted_count, profile.energy_mj
-    least = ">" * bool(unknown)
+    least = ">" if unknown else ""
     return [
         (
             "FLOPs on the NPU",

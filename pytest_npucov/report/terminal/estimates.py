@@ -17,5 +17,6 @@ def estimates_text(estimates: Estimates, top: int = 0) -> str:
         for name, own in listed
     ]
     lines = [table(("layer", "on the NPU", "on the CPU", "estimated cycles"), rows, "lllr")]
-    lines += [f"and {len(ranked) - len(listed)} more"] * (len(ranked) > len(listed))
+    if len(ranked) > len(listed):
+        lines.append(f"and {len(ranked) - len(listed)} more")
     return "\n".join([*lines, *wrapped(printable(estimates.summary))])

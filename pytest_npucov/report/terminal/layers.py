@@ -31,7 +31,7 @@ def tree_text(root: Branch, depth: int | None, title: str) -> str:
         (
             "  " * level + shorten(_name(branch), max(_NAME_WIDTH - 2 * level, 12)),
             shorten(branch.module_class or branch.family or "", _TYPE_WIDTH),
-            _figure(branch.gemm_flops) + "+?" * bool(branch.uncosted),
+            _gemm_flops(branch),
             _figure(branch.weight_bytes, "B"),
             _on_npu(branch),
         )
@@ -69,8 +69,10 @@ def variants_text(variants: Sequence[Variant]) -> str:
         ]
         headers = ("kernel", "shape", "dtype", *levels, "FLOPs", "runs")
         lines = [layer_name(printable(path)) for path in fold_paths(variant.paths)]
-        lines[-1] += f"  (each of {count})" * (count > 1)
-        lines[-1] += "  * differs from the first" * (at > 0 and count < len(variants[0].paths))
+        if count > 1:
+            lines[-1] += f"  (each of {count})"
+        if at > 0 and count < len(variants[0].paths):
+            lines[-1] += "  * differs from the first"
         lines.append(table(headers, rows, f"lll{'r' * len(levels)}rl"))
         sections.append("\n".join(lines))
         sections += [weights_text(variant.weights)] if variant.weights else []
@@ -136,19 +138,28 @@ def _walk(branch: Branch, level: int, depth: int | None) -> Iterator[tuple[int, 
 
 
 def _name(branch: Branch) -> str:
-    return layer_name(branch.name) + " *" * branch.differs
+    name = layer_name(branch.name)
+    return f"{name} *" if branch.differs else name
+
+
+def _gemm_flops(branch: Branch) -> str:
+    text = _figure(branch.gemm_flops)
+    return f"{text}+?" if branch.uncosted else text
 
 
 def _on_npu(branch: Branch) -> str:
     if not branch.flops:
         return ""
-    return percent(share(branch.npu_flops, branch.flops)) + "?" * bool(branch.uncosted)
+    text = percent(share(branch.npu_flops, branch.flops))
+    return f"{text}?" if branch.uncosted else text
 
 
 def _outcome(link: LoweringLink) -> str:
     if link.kind is None:
         return f"({link.fate})"
-    return link.kind + " (load time)" * (link.fate == "hoisted")
+    if link.fate == "hoisted":
+        return f"{link.kind} (load time)"
+    return link.kind
 
 
 def _cost_and_place(row: KernelRow) -> tuple[str, str]:

@@ -67,7 +67,8 @@ def _comparison(records: Sequence[_Cells]) -> str:
             *(_percent(record[key]) for key in ("percent", "time_percent")),
             record["partitions"],
             scaled(record["transfer_bytes"], "B"),
-            scaled(record["peak_memory_bytes"], "B") + " too big" * (not record["fits_in_memory"]),
+            scaled(record["peak_memory_bytes"], "B")
+            + ("" if record["fits_in_memory"] else " too big"),
         )
         for record in records
     ]

@@ -34,13 +34,16 @@ def review_text(review: Review, told: Sequence[ModelChange], verbose: bool) -> s
 
 def _cause(cause: SharedCause) -> Iterator[str]:
     finding = cause.finding
-    cost = words.finding_cost(finding)
+    title = words.finding_title(finding)
+    if cost := words.finding_cost(finding):
+        title += f" ({cost})"
     yield ""
-    yield from wrapped(words.finding_title(finding) + f" ({cost})" * bool(cost))
+    yield from wrapped(title)
     for line in words.kernel_lines(finding, _KERNELS):
         yield from wrapped(line, "    ")
     for hit in cause.hits[:_NAMES]:
         layers, place = some_layers(hit.finding.layers, _NAMES), words.finding_place(hit.finding)
-        yield from wrapped(f"in {hit.model}{f': {layers}' * bool(layers)}  {place.strip()}", "  ")
+        where = f"{hit.model}: {layers}" if layers else hit.model
+        yield from wrapped(f"in {where}  {place.strip()}", "  ")
     if others := cause.models[_NAMES:]:
         yield from wrapped(f"and in {some(others, 2 * _NAMES)}", "  ")

@@ -74,7 +74,8 @@ def main_cause_text(run: Run, accepting: Callable[[list[str]], str]) -> str:
         lines = wrapped(f"{owner}: {first}" if owner not in first else first)
         # What lies between is an excerpt, and the last line is the remedy.
         lines += rest if len(rest) <= _PROBLEM_LINES else ["  ...", *rest[-_PROBLEM_LINES:]]
-        lines += [f"And {counted(len(problems) - 1, 'more problem')}, above."] * (len(problems) > 1)
+        if len(problems) > 1:
+            lines.append(f"And {counted(len(problems) - 1, 'more problem')}, above.")
     if drifted:
         name, *others = sorted(drifted, key=lambda name: -_slowdown(drifted[name]))
         main = replace(drifted[name], findings=drifted[name].findings[:1])
@@ -82,7 +83,8 @@ def main_cause_text(run: Run, accepting: Callable[[list[str]], str]) -> str:
         room = _CAUSE_LINES - len(lines)
         lines += story if len(story) <= room else [*story[: max(room - 1, 3)], "  ..."]
         more = len(drifted[name].findings) - 1
-        lines += [f"  and {counted(more, 'more finding')}, above"] * (more > 0)
+        if more > 0:
+            lines.append(f"  and {counted(more, 'more finding')}, above")
         lines += wrapped(f"Also drifted: {some(others, _OTHERS)}") if others else []
         lines.append(f"Intended? {accepting(list(drifted))}")
     return "\n".join(lines)

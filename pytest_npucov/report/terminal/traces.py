@@ -22,7 +22,8 @@ def method_text(data: MeasuredData) -> str:
     """Return how the time was counted, such as `PyTorch, by self time`."""
     flow, attribution = data.exact.flow, data.exact.attribution
     by = "layer" if flow == "tensorrt" else "self time" if attribution == "self" else "top-level op"
-    return f"{FLOW_NAMES[flow]}{' on the device' * (data.times.clock == 'device')}, by {by}"
+    clock = " on the device" if data.times.clock == "device" else ""
+    return f"{FLOW_NAMES[flow]}{clock}, by {by}"
 
 
 def profile_text(profile: MeasuredProfile, method: str, top: int) -> str:
@@ -50,8 +51,10 @@ def _summary(profile: MeasuredProfile) -> list[str]:
     runs = runs if profile.iterations > 1 else "in one iteration"
     if profile.flow == "tensorrt":
         runs = f"the sum of the layers, {runs}"
-    runs += f" of {profile.step!r}" * bool(profile.step)
-    runs += f" after {profile.warmup} of warm-up" * bool(profile.warmup)
+    if profile.step:
+        runs += f" of {profile.step!r}"
+    if profile.warmup:
+        runs += f" after {profile.warmup} of warm-up"
     spread = profile.latency_spread_ms
     gemm = profile.gemm_share
     lines = [
@@ -94,7 +97,7 @@ def _op_table(profile: MeasuredProfile, top: int) -> str:
     rows = [
         (
             op.name,
-            op.group + ", fused" * op.fused,
+            f"{op.group}, fused" if op.fused else op.group,
             op.count,
             f"{op.median_us:.1f}",
             "" if op.spread_us is None else f"{op.spread_us:.1f}",
@@ -107,7 +110,9 @@ def _op_table(profile: MeasuredProfile, top: int) -> str:
         share = share_text(sum(op.median_us for op in rest) / total_us)
         text += f"\nand {len(rest)} more with {share}; --top 0 lists them"
     if unknown := [op.name for op in rest if op.group == "other" and op.median_us]:
-        names = ", ".join(shorten(name, 40) for name in unknown[:5]) + ", ..." * (len(unknown) > 5)
+        names = ", ".join(shorten(name, 40) for name in unknown[:5])
+        if len(unknown) > 5:
+            names += ", ..."
         text += "\n" + textwrap.fill(printable(f"of those, in other: {names}"), WIDTH)
     return text
 
@@ -161,8 +166,10 @@ def comparison_text(comparison: Comparison, top: int = 0) -> str:
     parts = [_pair_table("group", [*comparison.groups, comparison.total])]
     if shapes := comparison.gemm_shapes:
         listed = shapes[: top or None]
-        more = f"\nand {len(shapes) - len(listed)} more" * (len(listed) < len(shapes))
-        parts.append(_pair_table("GEMM shape", listed) + more)
+        text = _pair_table("GEMM shape", listed)
+        if len(listed) < len(shapes):
+            text += f"\nand {len(shapes) - len(listed)} more"
+        parts.append(text)
     return "\n\n".join(parts)
 
 
