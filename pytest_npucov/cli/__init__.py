@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pytest_npucov import __version__
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained
 from pytest_npucov.support.speed import short_process
+from pytest_npucov.support.version import __version__
 
 COMMANDS = {
     "init": "write a config for a folder of dumps",

@@ -4,11 +4,11 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+from pytest_npucov.api.census import Census, census_at
 from pytest_npucov.cli import configs
 from pytest_npucov.guard.baselines.store import baseline_text
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.manifest.versions import ANALYSIS
-from pytest_npucov.project.census import Census, census_at
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.guarded import Guard, keys_of
 from pytest_npucov.report.diagnosis import diagnosis_text

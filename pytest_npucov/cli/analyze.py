@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
+from pytest_npucov.api.model import Model, manifest_json, manifest_of, settings_of
 from pytest_npucov.cli import common
 from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Policy, given_floor
-from pytest_npucov.project.model import Model, manifest_json, manifest_of, settings_of
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.terminal.run import run_text

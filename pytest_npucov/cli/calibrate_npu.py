@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.cli import common
 from pytest_npucov.cli.calibrate_host import Calibration
 from pytest_npucov.npu.fitting.fit import HELD_OUT_EVERY, Case, Fit, FittedRow, fit_npu
 from pytest_npucov.npu.fitting.references import read_references
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.own_costs import OwnCosts
-from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.text import table
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.figures import number

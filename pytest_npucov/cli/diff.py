@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
+from pytest_npucov.api.model import manifest_of
 from pytest_npucov.cli import common, configs
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import Baselines
@@ -15,7 +16,6 @@ from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import parse_manifest
 from pytest_npucov.project.git.changes import review_since, stored_baselines, stored_models
-from pytest_npucov.project.model import manifest_of
 from pytest_npucov.report import overview
 from pytest_npucov.report.diagnosis import diagnosis_text
 from pytest_npucov.report.export import figures_csv

@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+from pytest_npucov.api.model import Model
 from pytest_npucov.cli import common
 from pytest_npucov.graph.work import Window
 from pytest_npucov.npu.placement import place
 from pytest_npucov.npu.target.hardware import DATAFLOWS
 from pytest_npucov.npu.target.loading import Target
-from pytest_npucov.project.model import Model
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.report.terminal.dispatches import (
     Swept,

@@ -8,11 +8,11 @@ import tomllib
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.api.loading import settings_for
 from pytest_npucov.cli import common
 from pytest_npucov.patterns.definitions import read_patterns
 from pytest_npucov.project.config import OWN_FILE, configured_in
 from pytest_npucov.project.discovery import find_dumps, recognised, traces_beside
-from pytest_npucov.project.loading import settings_for
 from pytest_npucov.project.pipelines.iree import IREE, devices_in
 from pytest_npucov.project.pipelines.loading import load_pipeline
 from pytest_npucov.project.pipelines.pipeline import is_dump

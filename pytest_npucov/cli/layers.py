@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 
 from msgspec import to_builtins
 
+from pytest_npucov.api.layers import LayerDecomposition, Layers
+from pytest_npucov.api.model import Model, layer_level, manifest_of
 from pytest_npucov.cli.common import add_model_arguments, model_from
 from pytest_npucov.layers.decomposition import Branch, build_tree
 from pytest_npucov.npu.target.loading import is_made_up
-from pytest_npucov.project.layers import LayerDecomposition, Layers
-from pytest_npucov.project.model import Model, layer_level, manifest_of
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.terminal.layers import Variant, lowering_text, tree_text, variants_text
 from pytest_npucov.support.errors import NpucovError, suggest

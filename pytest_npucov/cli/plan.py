@@ -6,10 +6,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.api.model import Model
 from pytest_npucov.cli import common
 from pytest_npucov.npu.plan import plan
 from pytest_npucov.npu.simulate import simulate
-from pytest_npucov.project.model import Model
 from pytest_npucov.report.terminal.plan import plan_record, plans_csv, plans_text
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown

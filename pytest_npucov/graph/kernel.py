@@ -1,10 +1,9 @@
-"""The dataflow graph of one dump: kernels joined by the buffers that they read and write."""
+"""The dataflow graph of one dump: kernels, the buffers that join them, and their dispatches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_npucov.graph.dispatch import Dispatch, Transfer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 
@@ -50,7 +49,7 @@ class Kernel:
     """The path of the module that it belongs to; "" is the root."""
     parts: tuple["Kernel", ...] = field(default=(), repr=False)
     """For a composite, the kernels that it stands for, in dataflow order."""
-    dispatch: Dispatch | None = field(default=None, repr=False)
+    dispatch: "Dispatch | None" = field(default=None, repr=False)
     """None before dispatches are formed. A composite has that of its main part."""
     device: str = ""
     """The device that the compiler chose, without its `@`; empty where the dump names none."""
@@ -77,6 +76,46 @@ class Kernel:
             *(all(part.lowered for part in parts), last.origin, "", parts),
             *(main.dispatch, main.device, main.wrapper, main.on_host),
         )
+
+
+@dataclass(slots=True, eq=False)
+class Dispatch:
+    """One launch on a device, at one place in the program. It runs one or more kernels."""
+
+    line: int
+    device: str = ""
+    """The device's name without its `@`; empty where the dump names none."""
+    trips: int = 1
+    load_time: bool = False
+    entry: str = ""
+    is_command: bool = False
+    """It is a copy or a fill that the runtime does. The compiler counts those as no dispatch."""
+    layer: str = ""
+    """The layer of the kernel that does most of its work."""
+    kernels: list[Kernel] = field(default_factory=list, repr=False)
+    """In program order. A composite is here as those of its parts that run in this dispatch."""
+    reads: dict[Buffer, int] = field(default_factory=dict, repr=False)
+    writes: dict[Buffer, int] = field(default_factory=dict, repr=False)
+    """The bytes of each buffer that cross its boundary in one trip."""
+
+    @property
+    def bytes(self) -> int | None:
+        """Return what one trip reads and writes, or None if one of its kernels is uncosted."""
+        unknown = any(kernel.uncosted for kernel in self.kernels)
+        return None if unknown else sum(self.reads.values()) + sum(self.writes.values())
+
+
+@dataclass(slots=True, eq=False)
+class Transfer:
+    """A buffer that the compiler moves from one device to another."""
+
+    line: int
+    source: str
+    destination: str
+    buffer: Buffer = field(repr=False)
+    bytes: int | None
+    trips: int = 1
+    load_time: bool = False
 
 
 @dataclass(slots=True, eq=False)

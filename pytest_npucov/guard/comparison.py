@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard.areas import Areas
-from pytest_npucov.guard.baselines.format_1.comparing import comparable
+from pytest_npucov.guard.baselines.comparable import comparable
 from pytest_npucov.guard.baselines.records import (
     Baselines,
     CensusBaseline,

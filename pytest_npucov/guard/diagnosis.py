@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from pytest_npucov.graph.stored.nodes import ENDS, Node
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.baselines.format_1.comparing import is_format_1
+from pytest_npucov.guard.baselines.comparable import is_format_1
 from pytest_npucov.guard.baselines.records import (
     Baselines,
     CensusBaseline,

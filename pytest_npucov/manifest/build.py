@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
 from pytest_npucov.graph.liveness import live_at_peak
 from pytest_npucov.graph.stored.flattening import flatten, members_of

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import count, pairwise
 
+from pytest_npucov.mlir import limits
+from pytest_npucov.mlir.aliases import Aliases, Filler
 from pytest_npucov.mlir.op_names import full_name
-from pytest_npucov.mlir.reading import limits
-from pytest_npucov.mlir.reading.aliases import Aliases, Filler
 from pytest_npucov.mlir.statements import parse_statement
 from pytest_npucov.mlir.syntax import (
     REGION,

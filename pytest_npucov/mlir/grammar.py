@@ -6,8 +6,8 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput
 
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.affine import AffineMap, Expression
-from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.syntax import BadSyntax, Dense, Group, Shaped, Statement, String, unquote
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from pytest_npucov.mlir.syntax import STRING, Group, Label, Node, String, unquote
 
 if TYPE_CHECKING:  # it loads the parser, which a cached run does without
-    from pytest_npucov.mlir.reading.aliases import Aliases
+    from pytest_npucov.mlir.aliases import Aliases
 
 _FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")
 _MOST_STEPS = 1000  # ends a cycle of aliases

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.reading.source import stream_source, too_much_text
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import shown

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from pytest_npucov.graph.dispatch import Transfer
-from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.kernel import Buffer, Kernel, Transfer
 from pytest_npucov.npu.launches import Launch
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, is_constant, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, is_constant, leaves
 from pytest_npucov.graph.work import Work
 from pytest_npucov.npu.judge import Judge
 from pytest_npucov.npu.placement import Placed

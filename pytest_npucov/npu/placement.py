@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName
 from pytest_npucov.npu.judge import Judge, Support
 from pytest_npucov.npu.target.kernel_rules import only_addresses

@@ -11,15 +11,15 @@ import pytest
 if TYPE_CHECKING:
     from syrupy.assertion import SnapshotAssertion
 
+    from pytest_npucov.api.census import Census
+    from pytest_npucov.api.layers import LayerDecomposition
+    from pytest_npucov.api.measured import Measured
+    from pytest_npucov.api.model import Model
+    from pytest_npucov.api.query.selection import GraphQuery
     from pytest_npucov.npu.coverage import Coverage
     from pytest_npucov.npu.profile import Profile
     from pytest_npucov.plugin.benchmarks import SimulatedBenchmark
     from pytest_npucov.plugin.project import Project
-    from pytest_npucov.project.census import Census
-    from pytest_npucov.project.layers import LayerDecomposition
-    from pytest_npucov.project.measured import Measured
-    from pytest_npucov.project.model import Model
-    from pytest_npucov.project.query.selection import GraphQuery
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -118,7 +118,7 @@ def op_census(npu_model: Model) -> Census:
 @pytest.fixture
 def layer_decomposition(request: pytest.FixtureRequest, npu_model: Model) -> LayerDecomposition:
     """What each layer becomes at each level, by path, glob, class or family."""
-    from pytest_npucov.project.layers import LayerDecomposition
+    from pytest_npucov.api.layers import LayerDecomposition
 
     return LayerDecomposition(npu_model, _target(request))
 
@@ -126,7 +126,7 @@ def layer_decomposition(request: pytest.FixtureRequest, npu_model: Model) -> Lay
 @pytest.fixture
 def npu_graph(request: pytest.FixtureRequest, npu_model: Model) -> GraphQuery:
     """Kernels, dispatches and transfers at any level: `.kernels(dtype="f32").assert_none()`."""
-    from pytest_npucov.project.query.selection import GraphQuery
+    from pytest_npucov.api.query.selection import GraphQuery
 
     return GraphQuery(npu_model, _target(request))
 

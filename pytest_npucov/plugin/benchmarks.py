@@ -9,12 +9,12 @@ import pytest
 import pytest_benchmark.plugin
 from pytest_benchmark.fixture import BenchmarkFixture
 
+from pytest_npucov.api.model import Model
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.npu.events import Throughput
 from pytest_npucov.npu.profile import Profile, kernel_throughput
 from pytest_npucov.npu.simulate import Timed
 from pytest_npucov.plugin.project import project_of
-from pytest_npucov.project.model import Model
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.tuning.sweep import TunedDispatch, dispatch_throughput
 

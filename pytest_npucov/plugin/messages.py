@@ -7,10 +7,10 @@ from typing import TypedDict
 
 import pytest
 
+from pytest_npucov.api.model import Model, manifest_json
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.plugin.project import model_of
 from pytest_npucov.plugin.snapshots import written_by
-from pytest_npucov.project.model import Model, manifest_json
 from pytest_npucov.support.records import from_json
 
 ATTRIBUTE = "npucov"

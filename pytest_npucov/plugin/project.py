@@ -11,6 +11,8 @@ from typing import NoReturn
 
 import pytest
 
+from pytest_npucov.api.measured import Measured
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.idle_rules import IdleRules
 from pytest_npucov.guard.policy import given_floor
@@ -21,8 +23,6 @@ from pytest_npucov.plugin.typed import is_typed
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.dead_keys import NamingKey, naming_keys
 from pytest_npucov.project.guarded import Guard, as_stored, refuse_broken_limits
-from pytest_npucov.project.measured import Measured
-from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, shown

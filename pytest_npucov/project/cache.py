@@ -17,11 +17,11 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_npucov import __version__
 from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import unreadable, write_bytes
 from pytest_npucov.support.records import from_json
+from pytest_npucov.support.version import __version__
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".npucov.z"

@@ -27,7 +27,7 @@ from pytest_npucov.project.settings import (
     refuse_twins,
     target_name,
 )
-from pytest_npucov.project.sizes.sweeps import sized, without_sizes
+from pytest_npucov.project.sweeps import sized, without_sizes
 from pytest_npucov.project.zoo import members_of
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import folded, read_text, shown

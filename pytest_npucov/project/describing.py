@@ -1,12 +1,11 @@
 """Puts a model's manifest together from the cache and from levels that are read side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
 import msgspec
 
-from pytest_npucov import __version__
 from pytest_npucov.graph.kernel import leaves
 from pytest_npucov.layers.lowering import Outline, lost_gemm_notes, outline, trace_levels
 from pytest_npucov.layers.summary import summarise
@@ -18,16 +17,21 @@ from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
 from pytest_npucov.project.cache import LevelPart
 from pytest_npucov.project.estimated import estimate_notes, estimates_of
 from pytest_npucov.project.levels import Levels
-from pytest_npucov.project.measured import Measured
 from pytest_npucov.support import speed
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.progress import Progress
 from pytest_npucov.support.records import from_json, to_json
+from pytest_npucov.support.version import __version__
+from pytest_npucov.traces.profile import MeasuredProfile
 from pytest_npucov.traces.stored import measured_data
 
 
 def describe(
-    levels: Levels, names: Sequence[str], measured: Measured, notes: Sequence[str], parallel: bool
+    levels: Levels,
+    names: Sequence[str],
+    measured: Mapping[str, MeasuredProfile],
+    notes: Sequence[str],
+    parallel: bool,
 ) -> tuple[Manifest, dict[str, LevelPart]]:
     """Return the manifest of these levels with its `levels` left empty, and the part for each."""
     parts, outlines = {}, {}

@@ -1,12 +1,13 @@
 """One configured model with its baselines: what the checks, and `npucov accept`, ask of it."""
 
 import shlex
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from pytest_npucov.guard.baselines.comparable import comparable, is_format_1
 from pytest_npucov.guard.baselines.extract import baselines_of
-from pytest_npucov.guard.baselines.format_1.comparing import comparable, is_format_1
 from pytest_npucov.guard.baselines.records import (
     Baselines,
     CoverageBaseline,
@@ -22,7 +23,6 @@ from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import NewerFormat
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
-from pytest_npucov.project.census import Census
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
@@ -94,7 +94,7 @@ class Guard:
                 )
         return None
 
-    def refuse_update(self, census: Census) -> None:
+    def refuse_update(self, census: Mapping[str, Mapping[str, int]]) -> None:
         """Raise unless the baselines may be stored. Every way of storing them asks here first."""
         refuse_broken_limits(self.settings, self.manifest, census)
         self._refuse_without_costs()
@@ -163,7 +163,9 @@ class Guard:
         return any(Key(figure.check, figure.target) in keys for figure in failed)
 
 
-def refuse_broken_limits(settings: Settings, manifest: Manifest, census: Census) -> None:
+def refuse_broken_limits(
+    settings: Settings, manifest: Manifest, census: Mapping[str, Mapping[str, int]]
+) -> None:
     """A model that breaks its floor, a budget or an expected count keeps its baselines."""
     broken = [
         line

@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from pytest_npucov.api.census import Census, census_at
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
 from pytest_npucov.guard.policy import Evidence, Expectation, Policy
-from pytest_npucov.project.census import Census, census_at
 from pytest_npucov.support.errors import NpucovError
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, K, model, policy_of
 

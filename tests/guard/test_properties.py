@@ -6,8 +6,8 @@ import pytest
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.api.loading import settings_for
+from pytest_npucov.api.model import Model, manifest_of
 from tests.fixtures.manifests import compare
 
 seeded = settings(

@@ -8,9 +8,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from msgspec import Struct
 
+from pytest_npucov.api.model import Model
 from pytest_npucov.manifest.json_schema import FILE, schema_text
 from pytest_npucov.project.config import read_config
-from pytest_npucov.project.model import Model
 
 PUBLISHED = json.loads(FILE.read_text())
 VALIDATOR = Draft202012Validator(PUBLISHED)

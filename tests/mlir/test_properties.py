@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_npucov.api.loading import load_model
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.reading.reader import parse_module
 from pytest_npucov.mlir.reading.source import read_source
-from pytest_npucov.project.loading import load_model
 from pytest_npucov.support.errors import NpucovError
 
 DUMPS = [

@@ -11,11 +11,11 @@ import pytest
 from msgspec import structs
 
 from pytest_npucov import NpucovError, load_model, load_target
+from pytest_npucov.api.model import manifest_of
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Evidence, Policy
-from pytest_npucov.project.model import manifest_of
 from pytest_npucov.support.tables import Table
 
 ROOT = Path(__file__).parents[2]

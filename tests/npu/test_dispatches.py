@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_npucov.graph.dispatch import Transfer
+from pytest_npucov.graph.kernel import Transfer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.placement import place

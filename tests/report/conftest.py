@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.project.config import read_config
-from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.totals import totals_of

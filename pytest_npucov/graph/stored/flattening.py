@@ -3,8 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from pytest_npucov.graph.dispatch import Dispatch, Transfer
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Transfer, leaves
 from pytest_npucov.graph.kernel_name import (
     detail_of,
     dtypes_of,

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel
 from pytest_npucov.importer.interpret.compiled import devices
 from pytest_npucov.importer.interpret.compiled.bodies import without_starting_values
 from pytest_npucov.importer.interpret.values import multiply

@@ -2,6 +2,7 @@
 
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.importer.dialects.declared.rules import rule_by
 from pytest_npucov.importer.interpret import (
     branches,
     calls,
@@ -55,7 +56,7 @@ def _unplaced(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
     ends_block = is_terminator(form.name) or form.name in BLOCK_ENDS
     if handler is None and ends_block and not op.regions and not form.result_count:
         return _nothing
-    if own := dialect.rule_for(form):
+    if own := rule_by(dialect, form.name):
         otherwise = handler or _applying(registry.rule_for(form), op)
         return described.handler_for(dialect, own, otherwise, handler is not None)
     return handler or _constant(walker, op) or _applying(registry.rule_for(form), op)

@@ -5,8 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from pytest_npucov.graph.dispatch import Dispatch, Transfer
-from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel, Transfer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.memory import Place
 from pytest_npucov.importer.interpret.symbols import Scope

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.interpret.captures import Captures
-from pytest_npucov.importer.interpret.compiled.offsets import Offsets
-from pytest_npucov.importer.interpret.compiled.ports import Body
+from pytest_npucov.importer.interpret.offsets import Offsets
+from pytest_npucov.importer.interpret.ports import Body
 from pytest_npucov.importer.interpret.symbols import Function, Scope, Symbols
 from pytest_npucov.importer.interpret.values import Allocation, External, Frame, Names, Value
 from pytest_npucov.importer.toolkit.facts import Facts

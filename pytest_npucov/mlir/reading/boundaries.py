@@ -9,8 +9,8 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.op_names import PLAIN_DIALECTS, QUALIFIED, dialect_of, full_name
-from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.syntax import STRING, BadSyntax
 
 _RESULT = r"%(?>\s*+:\s*+\d++)?+"

@@ -8,7 +8,7 @@ is tried only on a file that has failed to parse: `#a.b<x != 5%>` becomes `#a.b<
 import re
 from functools import lru_cache
 
-from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.statements import parse_items
 from pytest_npucov.mlir.syntax import STRING, BadSyntax
 

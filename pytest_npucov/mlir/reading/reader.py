@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_npucov.mlir.aliases import Aliases, BadAlias
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Block, FoldedRegion, Module, Op
-from pytest_npucov.mlir.reading.aliases import Aliases, BadAlias
 from pytest_npucov.mlir.reading.boundaries import Kind
 from pytest_npucov.mlir.reading.lifting import Lifted, lift, syntax_error
 from pytest_npucov.mlir.reading.opaque import with_odd_text_quoted

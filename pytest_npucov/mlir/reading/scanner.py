@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.forms import Form
-from pytest_npucov.mlir.reading import limits
 from pytest_npucov.mlir.reading.boundaries import (
     Inside,
     Kind,

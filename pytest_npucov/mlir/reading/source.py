@@ -10,7 +10,7 @@ from io import BufferedIOBase, BufferedReader
 from itertools import chain
 from pathlib import Path
 
-from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.reading.blobs import without_blobs
 from pytest_npucov.mlir.reading.bytecode import disassemble
 from pytest_npucov.support.errors import NpucovError

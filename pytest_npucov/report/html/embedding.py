@@ -10,10 +10,10 @@ from urllib.parse import urlencode
 import jinja2
 from markupsafe import Markup
 
-from pytest_npucov import __version__
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.records import to_json
+from pytest_npucov.support.version import __version__
 
 Chart = dict[str, Any]
 """A Plotly figure as plain data. Every name in it has been through `label`."""

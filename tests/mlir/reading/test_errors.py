@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir import limits
 
 DEEP = limits.NESTING_DEPTH + 1
 CHAIN = "#a0 = 1\n" + "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(2000))

@@ -2,8 +2,8 @@
 
 import pytest
 
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.ir import FoldedRegion
-from pytest_npucov.mlir.reading import limits
 
 GENERIC = """\
 %r{n} = linalg.generic @head{n} ins(%a{n} : f32) {{

@@ -7,7 +7,8 @@ import tracemalloc
 
 import pytest
 
-from pytest_npucov.mlir.reading import bytecode, limits
+from pytest_npucov.mlir import limits
+from pytest_npucov.mlir.reading import bytecode
 from pytest_npucov.mlir.reading.blobs import without_blobs
 from pytest_npucov.mlir.reading.source import read_source, read_start
 from pytest_npucov.support.errors import NpucovError

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from pytest_npucov.api.loading import settings_for
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.manifest.rows import kernel_table
-from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model, manifest_of
 from pytest_npucov.report.history import HistoryStep
 from pytest_npucov.report.html import charts
 from pytest_npucov.report.html.history_chart import history_chart, history_html

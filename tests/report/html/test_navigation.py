@@ -6,8 +6,8 @@ from itertools import combinations
 
 import pytest
 
-from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.api.loading import settings_for
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 

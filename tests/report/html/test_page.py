@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from pytest_npucov.project.loading import settings_for
-from pytest_npucov.project.model import Model, manifest_of
+from pytest_npucov.api.loading import settings_for
+from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.support.errors import NpucovError

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pytest_npucov.importer.dialects.declared.description import (
     KEYS,
@@ -23,10 +22,6 @@ from pytest_npucov.importer.dialects.declared.hooks import Describer
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.hooks import load_hook
 from pytest_npucov.support.tables import Table, read_table
-
-if TYPE_CHECKING:
-    from pytest_npucov.importer.toolkit.site import Rule
-    from pytest_npucov.mlir.forms import Form
 
 # The files `built_in/VENDOR*.toml` are read when a dump first uses one of that vendor's dialects.
 _VENDOR_OF = {
@@ -92,14 +87,9 @@ class Dialect:
     _entries: tuple[_Entry, ...] = ()
     _by_name: dict[str, list[_Entry]] = field(default_factory=dict, compare=False, repr=False)
 
-    def rule_for(self, form: "Form") -> "Rule | None":
-        """Return the rule that the tables give for ops of this form, or None if none fits."""
-        if not self._fitting(form.name):
-            return None
-        # Imported late, because a run that is answered from the cache needs no parser.
-        from pytest_npucov.importer.dialects.declared.rules import rule_by
-
-        return rule_by(self)
+    def has_table(self, name: str) -> bool:
+        """Return whether any table is about ops of this name."""
+        return bool(self._fitting(name))
 
     def describe(self, op: DialectOp, values: Values) -> Description | None:
         """Return what the first table that fits says, completed by the tables without a kind."""

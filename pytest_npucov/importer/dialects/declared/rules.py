@@ -1,7 +1,6 @@
 """The rule for a described op: its description gives its effect, its placement and its traits."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING
 
 from pytest_npucov.graph.formula import bind_formula, spell_steps
 from pytest_npucov.graph.tensor import Tensor
@@ -11,13 +10,11 @@ from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared import attributes
 from pytest_npucov.importer.dialects.declared.costs import cost
 from pytest_npucov.importer.dialects.declared.description import CALLS, REGIONS, Description
+from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.dialects.declared.use import Use
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown
 from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
-
-if TYPE_CHECKING:
-    from pytest_npucov.importer.dialects.declared.dialect import Dialect
 
 GUESSED = "its description is a guess that nobody has confirmed"
 
@@ -35,7 +32,11 @@ class Described(Effect):
     """Those of an NPU op that does no work, without the noise. None for any other op."""
 
 
-def rule_by(dialect: "Dialect") -> Rule:
+def rule_by(dialect: Dialect, name: str) -> Rule | None:
+    """Return the rule that the tables give for ops of this name, or None if none fits."""
+    if not dialect.has_table(name):
+        return None
+
     def rule(site: Site) -> Effect:
         op = attributes.dialect_op(site)
         values = attributes.flat_values(site.op.form.attributes)

@@ -12,9 +12,9 @@ from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer import registry
-from pytest_npucov.importer.interpret.compiled.offsets import Offsets
-from pytest_npucov.importer.interpret.compiled.ports import Body, Port
 from pytest_npucov.importer.interpret.memory import Place, Resource
+from pytest_npucov.importer.interpret.offsets import Offsets
+from pytest_npucov.importer.interpret.ports import Body, Port
 from pytest_npucov.importer.interpret.regions import run_region
 from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Frame, Names, Value, multiply

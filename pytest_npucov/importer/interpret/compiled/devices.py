@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pytest_npucov.graph.dispatch import Transfer
-from pytest_npucov.graph.kernel import Buffer, Graph
+from pytest_npucov.graph.kernel import Buffer, Graph, Transfer
 from pytest_npucov.importer.interpret.values import Names
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.printed.affinities import running_device, target_device

@@ -6,16 +6,15 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Kernel
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.interpret.branches import group
 from pytest_npucov.importer.interpret.calls import callee, elsewhere
 from pytest_npucov.importer.interpret.compiled import resources
 from pytest_npucov.importer.interpret.compiled.bodies import addressing, body_of
-from pytest_npucov.importer.interpret.compiled.ports import Body, Port
 from pytest_npucov.importer.interpret.memory import Extent
+from pytest_npucov.importer.interpret.ports import Body, Port
 from pytest_npucov.importer.interpret.regions import with_regions
 from pytest_npucov.importer.interpret.symbols import Function
 from pytest_npucov.importer.interpret.values import Names, Value

@@ -17,6 +17,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.importer.dialects.declared.rules import rule_by
 from pytest_npucov.importer.interpret import calls
 from pytest_npucov.importer.interpret.compiled import dispatches, resources
 from pytest_npucov.importer.interpret.compiled.bodies import body_of
@@ -54,7 +55,7 @@ def followed(dialect: Dialect, handler: Handler, first: Op) -> Handler:
     is_stream = first.name in _ON_RESOURCES
     if not is_stream and first.name not in _ON_TENSORS:
         return handler
-    rule = dialect.rule_for(first.form)
+    rule = rule_by(dialect, first.form.name)
     may_be_described = any(map(dialect.knows, _ON_TENSORS))
 
     def follow(walker: Walker, op: Op, names: Names) -> None:

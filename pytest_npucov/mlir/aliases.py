@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_npucov.mlir.reading import limits
+from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.statements import parse_items
 from pytest_npucov.mlir.syntax import BadSyntax, Group, Node, Shaped, Slot, String
 

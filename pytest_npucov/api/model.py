@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pytest_npucov.api.census import Census, LevelCensus, census_at
+from pytest_npucov.api.measured import Measured
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.graph.table import Partial
 from pytest_npucov.guard.baselines.extract import with_figures
@@ -15,11 +17,9 @@ from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.profile import Profile
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.project.cache import Cache, LevelPart
-from pytest_npucov.project.census import Census, LevelCensus, census_at
 from pytest_npucov.project.describing import describe
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
 from pytest_npucov.project.levels import Levels, targets_of
-from pytest_npucov.project.measured import Measured
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.entry_points import installed_files

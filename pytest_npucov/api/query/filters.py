@@ -5,13 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from pytest_npucov.graph.kernel import leaves
-from pytest_npucov.graph.kinds import GROUPS
-from pytest_npucov.graph.tensor import bits_of
-from pytest_npucov.graph.work import STEPS
-from pytest_npucov.layers.selection import modules_matching
-from pytest_npucov.layers.tree import lineage
-from pytest_npucov.project.query.rows import (
+from pytest_npucov.api.query.rows import (
     Level,
     QueriedKernel,
     dispatches_of,
@@ -19,6 +13,12 @@ from pytest_npucov.project.query.rows import (
     labels,
     nested,
 )
+from pytest_npucov.graph.kernel import leaves
+from pytest_npucov.graph.kinds import GROUPS
+from pytest_npucov.graph.tensor import bits_of
+from pytest_npucov.graph.work import STEPS
+from pytest_npucov.layers.selection import modules_matching
+from pytest_npucov.layers.tree import lineage
 from pytest_npucov.support.errors import NpucovError, suggest
 
 _DTYPES = (

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from pytest_npucov.project.layers import LayerDecomposition
-from pytest_npucov.project.model import Model
+from pytest_npucov.api.layers import LayerDecomposition
+from pytest_npucov.api.model import Model
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from typing import Any
 
+from pytest_npucov.api.model import Model, layer_level, manifest_of
 from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.paths import fold_paths, path_order
@@ -15,7 +16,6 @@ from pytest_npucov.layers.selection import modules_matching
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.layers.weights import Weight, trace_weights
 from pytest_npucov.npu.coverage import Coverage
-from pytest_npucov.project.model import Model, layer_level, manifest_of
 from pytest_npucov.support.errors import NpucovError, some, suggest
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.api.model import Model
 from pytest_npucov.npu.target.loading import DEFAULT, Target
-from pytest_npucov.project.model import Model
 from pytest_npucov.project.pipelines.loading import load_pipeline
 from pytest_npucov.project.settings import Settings
-from pytest_npucov.project.sizes.sweeps import sized
+from pytest_npucov.project.sweeps import sized
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import Table
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, NoReturn, TypeVar
 
+from pytest_npucov.api.model import Model, manifest_of
+from pytest_npucov.api.query import filters
+from pytest_npucov.api.query.rows import Level, QueriedDispatch, QueriedKernel, QueriedTransfer
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.tree import lineage
-from pytest_npucov.project.model import Model, manifest_of
-from pytest_npucov.project.query import filters
-from pytest_npucov.project.query.rows import Level, QueriedDispatch, QueriedKernel, QueriedTransfer
 from pytest_npucov.report.text import layer_name
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.support.files import shown

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from pytest_npucov import NpucovError
+from pytest_npucov.api.model import Model
+from pytest_npucov.api.query.selection import GraphQuery
 from pytest_npucov.project.config import read_config
-from pytest_npucov.project.model import Model
-from pytest_npucov.project.query.selection import GraphQuery
 
 DATA = Path(__file__).parent / "data"
 MANUAL = Path(__file__).parents[3] / "docs/writing-tests.md"

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from pytest_npucov.graph.dispatch import Dispatch
-from pytest_npucov.graph.kernel import Buffer, Graph, Kernel, input_dtypes, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, input_dtypes, leaves
 from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.graph.table import KernelTable

@@ -1,0 +1,1 @@
+"""What the fixtures return: the Model, and its census, layers, queries and traces."""
