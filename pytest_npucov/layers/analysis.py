@@ -8,6 +8,7 @@ from typing import TypeAlias
 from pytest_npucov.graph.kernel import Graph, Kernel, leaves
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.attribution import attribute
+from pytest_npucov.layers.carrying import carried_layers
 from pytest_npucov.layers.nameless import name_layers
 from pytest_npucov.layers.quantisation import mark_quantised_weights
 from pytest_npucov.layers.tree import enclosing
@@ -28,23 +29,24 @@ def analyse(
     """Return the graph with its composites formed, and set `layer` on its kernels in place.
 
     The last two arguments are called only if weights have no names. `source_graph` gives the
-    analysed source level, whose layers carry over if it has the same structure.
+    analysed source level, whose layers are carried along the aligned graph.
     """
     with collector_paused():
         mark_quantised_weights(graph.kernels)
         kernels = form_composites(graph, patterns)
-        named = any(weight.name for weight in graph.weights)
+        analysed = replace(graph, kernels=kernels)
         given = _described(kernels) if any(kernel.layer for kernel in graph.kernels) else {}
         if not (given or _mostly_named(graph)):
             given = _located(kernels, source_layers) if source_layers else {}
-            # In dispatches the structure comes first, so that printing locations moves nothing.
-            if not named and (graph.is_dispatched or not given):
-                made_up, source = name_layers(kernels), source_graph() if source_graph else None
-                given = _renamed(made_up, source) or given or made_up
+            # In dispatches the alignment comes first, so that printing locations moves nothing.
+            if source_graph and (graph.is_dispatched or not given) and (source := source_graph()):
+                given = carried_layers(source, analysed) or given
+            if not (given or any(weight.name for weight in graph.weights)):
+                given = name_layers(kernels)
         attribute(kernels, graph.weights, given)
         for dispatch in graph.all_dispatches:
             dispatch.layer = _busiest_layer(dispatch.kernels)
-    return replace(graph, kernels=kernels)
+    return analysed
 
 
 def _busiest_layer(kernels: Sequence[Kernel]) -> str:
@@ -63,14 +65,6 @@ def _described(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
     """
     named = {k: [part.layer for part in leaves([k]) if part.layer] for k in kernels}
     return {kernel: enclosing(layers) or layers[-1] for kernel, layers in named.items() if layers}
-
-
-def _renamed(made_up: dict[Kernel, str], source: Graph | None) -> dict[Kernel, str]:
-    """Return the source's layers for the same kernels, or none if its structure is another."""
-    real = {name: k.layer for k, name in name_layers(source.kernels).items()} if source else {}
-    if real.keys() != set(made_up.values()):
-        return {}
-    return {kernel: real[name] for kernel, name in made_up.items()}
 
 
 def _mostly_named(graph: Graph) -> bool:

@@ -146,7 +146,16 @@ class _Attribution:
         way: list[Kernel] = []
         while (kernel := self._producers.get(buffer)) and kernel not in self._anchors:
             way.append(kernel)
-            data = [operand for operand in kernel.inputs if operand in self._trails]
+            # An integer GEMM's further operands are zero points, which may be worked out from data.
+            operands = kernel.inputs[:2] if kernel.work.gemms else kernel.inputs
+            data = [operand for operand in operands if operand in self._trails]
+            sums = [operand for operand in data if self._is_integer_sum(operand)]
+            if kernel.work.detail == "mul" and len(sums) == 1:
+                # Dynamic quantisation scales the sums by the product of the operands' scales.
+                scales = [self._producers.get(operand) for operand in data if operand not in sums]
+                way += [scale for scale in scales if scale and self._multiplies_scales(scale)]
+                buffer = sums[0]
+                continue
             if len(data) != 1:
                 return
             if kernel.work.gemms:
@@ -155,6 +164,18 @@ class _Attribution:
             if kernel.work.kind not in ("quantize", "dequantize", "cast"):
                 return
             buffer = data[0]
+
+    def _is_integer_sum(self, buffer: Buffer) -> bool:
+        """Return whether a buffer is the result of an integer GEMM, cast to a float."""
+        cast = self._producers.get(buffer)
+        if cast is None or cast.work.kind != "cast" or cast.inputs[0].tensor.is_float:
+            return False
+        product = self._producers.get(cast.inputs[0])
+        return product is not None and bool(product.work.gemms)
+
+    def _multiplies_scales(self, kernel: Kernel) -> bool:
+        data = [operand for operand in kernel.inputs if operand in self._trails]
+        return kernel.work.detail == "mul" and all(_size(operand) == 1 for operand in data)
 
     def _weightless(self, kernel: Kernel, data: list[Buffer]) -> None:
         work, trails = kernel.work, self._trails
@@ -232,7 +253,9 @@ class _Attribution:
             # A transfer that names no tensor has only its place in the program to go by.
             layer = placed.get(kernel) if kernel.inputs or kernel.outputs else following
             after = readers.get(kernel, ())
-            if layer is None:
+            if _is_dynamic_quantiser(kernel) and len({k.layer for k in after}) == 1:
+                layer = after[0].layer  # more than the GEMM reads it: so does the scaling after
+            elif layer is None:
                 layer = self._enclosing(tuple([k.layer for k in after]))
                 if prepared.issuperset(after):
                     prepared.add(kernel)
@@ -261,6 +284,11 @@ class _Attribution:
             alone = sum(buffer in self._trails for buffer in kernel.inputs) == 1
             return alone and reader.work.window is not None
         return kernel.work.kind in _PREPARING_KINDS
+
+
+def _is_dynamic_quantiser(kernel: Kernel) -> bool:
+    """It gives a scale and a zero point besides the data."""
+    return len(kernel.outputs) > 1 and kernel.work.kind == "quantize"
 
 
 def _set_layer(parts: Sequence[Kernel], layer: str) -> None:

@@ -1,7 +1,7 @@
 """Names for the layers of a dump that has none, from the blocks that repeat in it.
 
-They depend on the dataflow and on the sizes of the weights alone, so they are the same at every
-level, and a change of type or layout renames nothing.
+They depend on the dataflow and on the sizes of the weights alone, so a change of type or layout
+renames nothing.
 """
 
 from collections import Counter

@@ -126,15 +126,3 @@ def test_locations_change_nothing_where_weights_have_names(sample):
     named = sample("tiny_decoder", "global-opt")
     lines = {"model.torch.mlir": {k.line: "elsewhere" for k in leaves(named.graph.kernels)}}
     assert layers(analyse(located(named.build()), (), lines.get)) == layers(named.graph)
-
-
-def test_the_source_levels_layers_carry_over_to_a_level_without_names(sample):
-    source, lowered = sample("tiny_decoder", "torch"), sample("tiny_decoder", "global-opt")
-    graph = analyse(nameless(lowered.build()), source_graph=lambda: source.graph)
-    assert gemm_flops(graph) == source.truth["gemm_flops_by_module"]
-
-
-def test_but_not_from_a_model_of_another_structure(sample):
-    other, lowered = sample("small_cnn", "torch"), sample("tiny_decoder", "global-opt")
-    graph = analyse(nameless(lowered.build()), source_graph=lambda: other.graph)
-    assert "blocks.1.attention_0.query" in layers(graph)

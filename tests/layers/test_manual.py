@@ -25,7 +25,7 @@ def test_every_example_passes(tmp_path):
         f"[tool.npucov.models.{name}]\npath = '{ROOT / 'sample_models' / name}'\n"
         for name in ("tiny_decoder", "small_cnn")
     )
-    assistant = ROOT / "tests/project/query/data/good.stream.mlir.xz"
+    assistant = ROOT / "tests/api/query/data/good.stream.mlir.xz"
     models += f"[tool.npucov.models.assistant]\npath = '{assistant}'\n"
     code = examples("writing-tests.md", "python") + PATTERN_TEST
     (tmp_path / "pyproject.toml").write_text(models + examples("layers.md", "toml"))
