@@ -23,9 +23,10 @@ from pytest_npucov.guard.causes.telling import Teller
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
-from pytest_npucov.guard.measured import measured_findings
 from pytest_npucov.guard.policy import Policy
-from pytest_npucov.guard.verdict import LEVEL, Judge
+from pytest_npucov.guard.verdict.ignoring import Ignoring
+from pytest_npucov.guard.verdict.judge import judge
+from pytest_npucov.guard.verdict.measured import measured_findings
 from pytest_npucov.manifest.levels import is_as_exported
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.support.figures import old_and_new
@@ -41,16 +42,15 @@ def diagnose(
     `manifest` is the one that `new` was made from. It gives the findings their files and lines.
     """
     comparison = Comparison(old, new, manifest)
-    judge = Judge(comparison, policy)
-    figures = judge.figures()
+    figures = judge(comparison, policy)
     if not figures:
         return Diagnosis(False, None, [], [], [], [], [])
     failed = [figure for figure in figures if figure.status == "failed"]
     first, unchanged = _first_failing(comparison.levels, figures)
-    told = {
-        level: [e for e in own if not judge.ignores(e)] for level, own in comparison.edits.items()
-    }
-    told = {level: edits for level, edits in told.items() if edits}
+    ignoring, told = Ignoring(comparison, policy), {}
+    for level, edits in comparison.edits.items():
+        if kept := [edit for edit in edits if not ignoring.covers(edit)]:
+            told[level] = kept
     outside = list(dict.fromkeys(_outside_causes(comparison, figures)))
 
     # Costs are told first for the first target that fails, or else for the first.
@@ -72,7 +72,7 @@ def diagnose(
         failed=bool(failed),
         first_level=first,
         unchanged_levels=unchanged,
-        layers=_ranked_layers(told, comparison, judge),
+        layers=_ranked_layers(told, comparison, ignoring),
         findings=found,
         figures=figures,
         notes=[*outside, *_notes(comparison, policy, unchanged, bool(outside))],
@@ -96,7 +96,7 @@ def _first_failing(levels: list[str], figures: Sequence[Figure]) -> tuple[str | 
 
 def _say_what_would_pass(diagnosis: Diagnosis, comparison: Comparison, policy: Policy) -> None:
     def passes(lenient: Policy) -> bool:
-        return all(each.status != "failed" for each in Judge(comparison, lenient).figures())
+        return all(each.status != "failed" for each in judge(comparison, lenient))
 
     told = [figure for figure in diagnosis.figures if figure.status not in ("ignored", "noted")]
     respelling = replace(policy, allow_respelling=True)
@@ -120,7 +120,9 @@ def _with_counted(
     found: list[Finding], figures: Sequence[Figure], measured: Iterator[Finding]
 ) -> list[Finding]:
     """Add what only counts show: levels, the NPU's ops that do no work, and the ops of traces."""
-    levels = {f.level: f.kind for f in figures if f.quantity == LEVEL and f.check != "measured"}
+    levels = {
+        f.level: f.kind for f in figures if f.quantity == findings.LEVEL and f.check != "measured"
+    }
     estimated = list(measured)
     explained = {finding.level for finding in estimated}
     alike: dict[tuple[str, str], list[str]] = {}
@@ -138,7 +140,9 @@ def _with_counted(
     ]
 
 
-def _ranked_layers(told: dict[str, list[Edit]], comparison: Comparison, judge: Judge) -> list[str]:
+def _ranked_layers(
+    told: dict[str, list[Edit]], comparison: Comparison, ignoring: Ignoring
+) -> list[str]:
     """Return the layers by the first level at which each differs, then by how much does."""
     ranked: list[str] = []
     for edits in told.values():
@@ -150,7 +154,7 @@ def _ranked_layers(told: dict[str, list[Edit]], comparison: Comparison, judge: J
     for shift in comparison.shifts:
         if shift.row.name in ("on_host", "dispatches"):
             rises = [layer for layer, more in (shift.by_layer or {}).items() if more > 0]
-            ranked += sorted(layer for layer in rises if not judge.ignores_layer(layer))
+            ranked += sorted(layer for layer in rises if not ignoring.covers_layer(layer))
     return list(dict.fromkeys(ranked))
 
 

@@ -22,6 +22,8 @@ DISPATCHES = "dispatches"
 UNCOSTED = "newly uncosted"
 LEVEL_ADDED = "level added"
 LEVEL_REMOVED = "level removed"
+LAYER_ADDED = "layer added"
+LAYER_REMOVED = "layer removed"
 MEASURED = "measured"
 FUSION_MOVED = "fusion changed"
 DEVICE = "device"
@@ -38,7 +40,10 @@ TRIPS = "trip count"
 AXIS = "axis"
 SPELLING = "spelling"
 GUESSED = "cost guessed"
-LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE)
+LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
+
+LEVEL, VETO = "level", "veto"
+"""The quantities of the figures that no tolerance covers."""
 
 TRAIT_KINDS = {
     **{trait: trait for trait in ("layout", "dilation", "padding", "mask", "rank", "composite")},

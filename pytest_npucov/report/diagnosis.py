@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
-from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.figures import (
     apart,
@@ -142,9 +142,7 @@ def figure_rows(diagnosis: Diagnosis) -> list[tuple[str, str, str, str, str]]:
     rows: dict[object, tuple[str, str, str, str, str]] = {}
     for figure in sorted(diagnosis.figures, key=rank):
         unit = _UNITS.get(figure.unit, figure.unit)
-        what = layer_name(figure.subject) + (
-            f" ({unit})" if unit and not figure.subject.endswith(unit) else ""
-        )
+        what = figure.subject + (f" ({unit})" if unit and not figure.subject.endswith(unit) else "")
         if len(targets) > 1 and figure.target:
             what += f" on {figure.target}"
         if figure.status != "failed":

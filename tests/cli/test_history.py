@@ -37,7 +37,7 @@ def test_each_commit_that_changed_a_baseline_has_its_figures_and_cause(
     assert rows[2]["dispatches"] is None  # the dumps stop before there are any
     assert history("-n", "1") == history("HEAD~..") == rows[2:]
     assert re.search(
-        rf"^{last[:8]} +75.0% .* Bump the compiler\n.*dtype", npucov("history")[1], re.M
+        rf"^{last[:8]} .* 75.0% .* Bump the compiler\n.*dtype", npucov("history")[1], re.M
     )
     table = list(csv.DictReader(npucov("history", "--format", "csv")[1].splitlines()))
     assert [row["subject"] for row in table][1] == "'=Grow <b>"

@@ -4,7 +4,8 @@ import pytest
 
 from pytest_npucov.api.census import Census, census_at
 from pytest_npucov.guard.baselines.extract import baselines_of
-from pytest_npucov.guard.limits import IdleRules, broken_expectations, broken_limits
+from pytest_npucov.guard.idle_rules import IdleRules
+from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.support.errors import NpucovError
 from tests.fixtures.manifests import ADD, MATMUL, OTHER, TRANSPOSE, K, model, policy_of
@@ -41,7 +42,7 @@ def test_coverage_exactly_at_the_floor_passes():
             4095,
             "simulated peak memory is 4,096 bytes, over the budget of 4,095 bytes",
         ),
-        ("fallbacks", 1, 0, "the number of kernels on the host is 1, over the budget of 0"),
+        ("fallbacks", 1, 0, "the number of fallbacks is 1, over the budget of 0"),
         ("partitions", 3, 2, "the number of NPU partitions is 3, over the budget of 2"),
         ("dispatches", 2, 1, "the number of dispatches is 2, over the budget of 1"),
     ],

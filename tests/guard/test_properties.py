@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.api.model import Model, manifest_of
-from tests.fixtures.manifests import compare
+from tests.fixtures.programs import compare
 
 seeded = settings(
     max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate]

@@ -25,7 +25,7 @@ def test_the_model_and_its_heaviest_kernels_are_recorded_the_same_each_time(guar
         entry["stats"] for entry in second.values()
     ]
     profile = json.loads(guarded.baselines()["baselines/net/profile.npu.json"])
-    seconds = profile["simulated_cycles"] / profile["simulated_mhz"] / 1e6
+    seconds = profile["figures"]["totals"]["simulated_latency_ms"] / 1e3
     model = first["model"]
     assert (model["group"], model["stats"]["mean"]) == (
         "simulated: net on npu",

@@ -81,7 +81,7 @@ def test_no_budget_of_dispatches_passes_over_a_loop_of_unknown_length(project):
 @pytest.mark.parametrize("keys", ["", "allow_uncosted = true"])
 def test_a_model_of_which_nothing_has_a_cost_is_not_stored(project, keys):
     result = stored(project, LOWERED, keys)
-    assert "no kernel of it has a known cost: acme.gemm at net.mlir:3" in said(result)
+    assert "no kernel or weight of it has a known cost: acme.gemm at net.mlir:3" in said(result)
     assert project.baselines() == {}
 
 

@@ -50,16 +50,16 @@ def changed(project):
 @pytest.mark.parametrize(
     ("old", "new", "told"),
     [
-        ("core = 0", "core = 1", ("task with core = 0: 1 -> 0", "task with core = 1: 0 -> 1")),
-        ("queue = 2", "queue = 1", ("wait with queue = 2: 1 -> 0", "wait with queue = 1: 1 -> 2")),
-        ("queue = 2, ", "", ("wait with queue = 2: 1 -> 0", "wait with queue = none: 0 -> 1")),
-        ("{core = 0}", "", ("task with core = 0: 1 -> 0", "task with core = none: 0 -> 1")),
+        ("core = 0", "core = 1", "task: core 0 -> 1"),
+        ("queue = 2", "queue = 1", "wait: queue 2 -> 1"),
+        ("queue = 2, ", "", "wait: queue 2 -> none"),
+        ("{core = 0}", "", "task: core 0 -> none"),
     ],
 )
 def test_a_changed_attribute_fails_with_both_values_whatever_is_tolerated(changed, old, new, told):
     result = changed(DUMP.replace(old, new))
     assert result.ret == 1
-    result.stdout.fnmatch_lines(["*attribute changed at npu*", *(f"*acme.{t}" for t in told)])
+    result.stdout.fnmatch_lines(["*attribute changed at npu*", f"*acme.{told}"])
 
 
 def test_noise_the_order_of_ops_and_an_ignored_op_pass(changed):
@@ -71,4 +71,4 @@ def test_noise_the_order_of_ops_and_an_ignored_op_pass(changed):
 def test_one_more_op_is_a_matter_of_its_count(changed):
     more = DUMP.replace("  %0 =", "  acme.wait {queue = 3}\n  %0 =")
     assert changed(more).ret == 0
-    assert "with queue" not in changed(more, "").stdout.str()
+    assert ": queue" not in changed(more, "").stdout.str()

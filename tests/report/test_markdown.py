@@ -71,7 +71,12 @@ def test_a_cause_is_told_once_for_all_its_models_and_the_costliest_first(outcome
 
 def test_only_op_counts_need_a_kernel_in_common_and_a_detail_keeps_its_model(drifted):
     def outcome(name, kind, kernel):
-        finding = Finding(kind, "flow", kernels=[KernelChange(kernel, 1)], details=[f"of {kernel}"])
+        finding = Finding(
+            kind,
+            "flow",
+            kernels=[KernelChange(kernel, 1, kind=kernel.split()[0])],
+            details=[f"of {kernel}"],
+        )
         return replace(drifted, name=name, diagnosis=changed(drifted.diagnosis, findings=[finding]))
 
     kernels = {"a": "transpose f32 2x3", "b": "gather f32 4", "c": "transpose f32 5x6"}

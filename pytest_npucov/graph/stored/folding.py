@@ -91,7 +91,7 @@ def fold(nodes: Sequence[Node]) -> FoldedGraph:
     for (section, id_, row), numbers in alike.items():
         rows = sections.setdefault(section, {})
         rows.update(dict.fromkeys(keys_of(id_, numbers), _columns(row)))
-    return FoldedGraph({title: work for work, title in titles.items()}, sections)
+    return FoldedGraph(_by_title(titles), sections)
 
 
 def unfold(graph: FoldedGraph) -> list[Node]:
@@ -123,7 +123,7 @@ def merge(graphs: Mapping[str, FoldedGraph]) -> tuple[Works, list[SharedRows]]:
         parts.setdefault(tuple(levels), {}).setdefault(section, {})[key] = row
     order = sorted(parts, key=lambda levels: [list(graphs).index(level) for level in levels])
     shared = [SharedRows(list(levels), parts[levels]) for levels in order]
-    return {title: work for work, title in titles.items()}, shared
+    return _by_title(titles), shared
 
 
 def level_of(works: Works, parts: Iterable[SharedRows], level: str) -> FoldedGraph:
@@ -184,6 +184,10 @@ def _titles(works: set[StoredWork]) -> dict[StoredWork, str]:
         short = words + digest[:_SHORT_HASH]
         titles[work] = short if taken[short] == 1 else words + digest[:_LONG_HASH]
     return titles
+
+
+def _by_title(titles: Mapping[StoredWork, str]) -> Works:
+    return {titles[work]: work for work in sorted(titles, key=titles.__getitem__)}
 
 
 def _dispatches(node: Node, references: References) -> int | str | tuple[int | str, ...]:

@@ -8,7 +8,7 @@ from functools import cache
 
 from pytest_npucov.graph.kernel_name import spell_dtypes
 from pytest_npucov.graph.paths import fold_paths
-from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, Node
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.causes.grouping import Cause
 from pytest_npucov.guard.edits.edit import Edit, Gravity
@@ -36,7 +36,7 @@ class Teller:
             first,
             also=[kind for kind in dict.fromkeys(kinds) if kind != cause.kind],
             later_levels=later,
-            layers=fold_paths(edit.node.layer for edit in edits),
+            layers=fold_paths(edit.node.layer for edit in edits if _has_layer(edit.node)),
             kernels=self._kernels(first, edits),
             details=list(_details(cause)),
         )
@@ -79,6 +79,9 @@ class Teller:
             is_same = edit.old and edit.new and _looks(edit.old) == _looks(edit.new)
             if not (is_same or edit.attribute):
                 signs |= {node: -1 if node is edit.old else 1 for node in edit.nodes}
+        # The details tell of arguments and results, and a kernel that changed tells of its weights.
+        unlisted = ENDS if any(node.work.computes for node in signs) else (INPUT, RESULT)
+        signs = {node: sign for node, sign in signs.items() if node.work.kind not in unlisted}
         changes: dict[tuple[str, bool, int], KernelChange] = {}
         for node in sorted(signs, key=lambda n: (not n.work.computes, -n.elements, n.name)):
             key = node.name, node.load_time, signs[node]
@@ -95,6 +98,11 @@ def kernel_change(node: Node) -> KernelChange:
     work = node.work
     dtypes = spell_dtypes(work.dtypes, work.result)
     return KernelChange(node.name, 0, node.load_time, kind=work.kind, dtypes=dtypes)
+
+
+def _has_layer(node: Node) -> bool:
+    """Arguments, results and ops that make no kernel are of the whole model."""
+    return bool(node.layer) or (bool(node.id) and node.work.kind not in ENDS)
 
 
 def _looks(node: Node) -> tuple[object, ...]:
@@ -125,6 +133,8 @@ def _details(cause: Cause) -> Iterator[str]:
 
 
 def _detail(edit: Edit) -> str:
+    if edit.kind in (findings.LAYER_ADDED, findings.LAYER_REMOVED):
+        return ""
     if edit.detail or edit.kind not in _FUSION:
         return edit.detail
     if edit.old and edit.new:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pytest_npucov.graph.alignment.aligning import align
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, STATE, WEIGHT, Node
 from pytest_npucov.graph.tensor import bits_of
@@ -45,7 +47,19 @@ def compare_graphs(
     found += fusion_edits(old, new, partners)
     if has_edges:
         found = with_hoisting(found, losses.is_constant, partners)
+    found = _with_whole_layers(found, old, new)
     return Aligned(old, new, partners, found or list(_rewired(partners)))
+
+
+def _with_whole_layers(edits: list[Edit], old: list[Node], new: list[Node]) -> list[Edit]:
+    """Return the edits, with those of a layer that came or went with its weights called so."""
+    kinds = {}
+    for edit in edits:
+        if edit.node.work.is_named and not (edit.old and edit.new):
+            kinds[edit.node.layer] = findings.LAYER_ADDED if edit.new else findings.LAYER_REMOVED
+    kept = {node.layer for node in old} & {node.layer for node in new} if kinds else set()
+    whole = {layer: kind for layer, kind in kinds.items() if layer not in kept}
+    return [replace(edit, kind=whole.get(edit.node.layer, edit.kind)) for edit in edits]
 
 
 def _deleted(node: Node, has_edges: bool) -> Edit:
@@ -53,7 +67,7 @@ def _deleted(node: Node, has_edges: bool) -> Edit:
     if work.uncosted:
         return Edit(findings.UNCOSTED_GONE, Gravity.UNPRICED, node, None, _UNCOSTED)
     if work.kind in (INPUT, RESULT, STATE):
-        detail = f"{node.name} is gone"
+        detail = f"{node.id} ({_extent(node)}) is gone, or no longer read"
         return Edit(findings.SIGNATURE, Gravity.LOSS, node, None, _SIGNATURE, detail)
     if not has_edges and not work.moves_data and not node.load_time:
         kind = findings.WEIGHT_GONE if work.kind == WEIGHT else findings.ARITHMETIC_GONE
@@ -65,7 +79,7 @@ def _inserted(node: Node) -> Edit:
     if node.work.uncosted:
         return Edit(findings.UNCOSTED, Gravity.UNPRICED, None, node, _UNCOSTED)
     if node.work.kind in (INPUT, RESULT):
-        detail = f"{node.name} is new"
+        detail = f"{node.id} ({_extent(node)}) is new"
         return Edit(findings.SIGNATURE, Gravity.LOSS, None, node, _SIGNATURE, detail)
     return Edit(_kind_of_count(node, findings.FUSION_LOST), Gravity.PRICED, None, node)
 
@@ -111,7 +125,8 @@ def _retyped(old: Node, new: Node, is_constant: bool) -> Iterator[Edit]:
         return
     changes = [now - was for was, now in zip(_widths(old), _widths(new), strict=True)]
     if old.work.kind == INPUT:
-        yield Edit(findings.DTYPE, Gravity.LOSS, old, new, _SIGNATURE)
+        detail = f"{old.id} was {_extent(old)}, and is {_extent(new)}"
+        yield Edit(findings.DTYPE, Gravity.LOSS, old, new, _SIGNATURE, detail)
     elif old.work.moves_data or (is_constant and not (old.work.is_named and new.work.is_named)):
         yield Edit(findings.DTYPE, Gravity.PRICED, old, new)  # its bytes tell
     elif max(changes) > 0:

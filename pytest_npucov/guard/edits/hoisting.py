@@ -36,5 +36,5 @@ def with_hoisting(
 
 
 def _has_kept_weight(node: Node, others: Mapping[Node, Node]) -> bool:
-    """Return whether the other build has a kernel's weight as it was, so a call must do the work."""
+    """Return whether the other build has a kernel's weight as it was, and so does the work."""
     return any(each in others and others[each].work.is_named for each in node.inputs)

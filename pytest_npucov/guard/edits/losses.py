@@ -40,6 +40,8 @@ _MOST_NODES = 2048
 _STORING_KINDS = ("insert", "scatter", "dma", "copy")
 # Two spellings of one function, such as attention or a norm, differ in these.
 _INCIDENTAL = frozenset("add mul neg invert scale shift choose sum reduce_max max".split())
+# A select over a whole tensor picks what a scatter or a gather picks by its indices.
+_PICKING = frozenset({"choose", "index"})
 _PLAIN_KINDS = frozenset("elementwise reduction relu matmul batch_matmul conv".split())
 _CALL = Node(StoredWork(RESULT), (), "")
 """It stands for the end of the call, which reads whatever no kernel does."""
@@ -107,6 +109,10 @@ class _Paths:
     @property
     def has_nameless_weight(self) -> bool:
         return any(n.work.kind == WEIGHT and not n.work.is_named for n in self.sources)
+
+    @property
+    def addressing(self) -> set[str]:
+        return {node.work.kind for node in self.inside} & {"scatter", "gather"}
 
     @property
     def functions(self) -> set[str]:
@@ -202,8 +208,10 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
             found += _without_source(source, words, before)
             continue
         lost, gained = words - after.sources[other], after.sources[other] - words
-        if is_respelt and (_essential(words) or _essential(after.sources[other])):
-            lost, gained = _essential(lost), _essential(gained)
+        if is_respelt and (words | after.sources[other]).keys() - _INCIDENTAL:
+            lost, gained = _without(lost, _INCIDENTAL), _without(gained, _INCIDENTAL)
+        if before.addressing != after.addressing:
+            lost, gained = _without(lost, _PICKING), _without(gained, _PICKING)
         if lost:
             found += _without_words(lost, before)
         elif gained and source not in constants:
@@ -215,8 +223,8 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
     return found
 
 
-def _essential(words: Words) -> Words:
-    return Counter({word: count for word, count in words.items() if word not in _INCIDENTAL})
+def _without(words: Words, unwanted: frozenset[str]) -> Words:
+    return Counter({word: count for word, count in words.items() if word not in unwanted})
 
 
 def _culprits(words: Words, paths: _Paths) -> list[Node]:
