@@ -56,7 +56,7 @@ def diagnose(
     # Costs are told first for the first target that fails, or else for the first.
     targets = [*(figure.target for figure in failed if figure.target), *comparison.new.targets]
     teller = Teller(manifest)
-    costs = Costs(comparison, teller, list(dict.fromkeys(targets)))
+    costs = Costs(comparison, ignoring, teller, list(dict.fromkeys(targets)))
     causes = [(cause, teller.finding(cause)) for cause in find_causes(told, comparison.graphs)]
     costs.charge_causes(causes)
     found = sorted((finding for _, finding in causes), key=_impact)

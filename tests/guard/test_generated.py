@@ -1,6 +1,6 @@
 """The verdict's promises, on generated graphs and policies."""
 
-from hypothesis import Phase, assume, given, settings
+from hypothesis import Phase, assume, given, note, settings
 from hypothesis import strategies as st
 
 from pytest_npucov.graph.paths import unfold_path
@@ -121,6 +121,7 @@ def test_any_single_edit_is_found_in_its_block_and_in_no_other(ops, named, data)
         for layer in unfold_path(path)
     }
     assert found.failed
+    note(f"{ops}\n{new}\n{found.findings}")
     assert {".".join(layer.split(".")[:2]) for layer in layers} == {block_of(op)}
     twins = [each.layer for each in ops if (each.does, block_of(each)) == (op.does, block_of(op))]
     assert not layers.isdisjoint(twins)  # of two equal ops in a row, either may be the one

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard import findings
@@ -21,9 +22,10 @@ from pytest_npucov.support.figures import old_and_new
 class Costs:
     """Shares out the figures of the layers. A layer's are given to one finding only."""
 
-    def __init__(self, comparison: Comparison, teller: Teller, targets: Sequence[str]) -> None:
+    def __init__(self, comparison: Comparison, ignoring: Ignoring, teller: Teller, targets: Sequence[str]) -> None:
         """The first of `targets` is the one whose time a finding gives first."""
         self._comparison, self._teller, self._targets = comparison, teller, targets
+        self._ignoring = ignoring
         self._claimed: set[str] = set()
 
     def more(self, name: str, layers: Collection[str], target: str = "") -> Number:
@@ -57,13 +59,15 @@ class Costs:
                 layers = {node.layer for node in nodes} - self._claimed
                 claims[cause] |= layers
                 self._claimed |= layers
+        counted: set[Node] = set()
         for cause, finding in found:
             self.charge(finding, claims[cause])
-            edits = cause.edits.get(self._level_of("dispatches"), [])
-            if any(node.leads for edit in edits for node in edit.nodes):
-                leads = {edit.new: edit.new.leads * edit.new.trips for edit in edits if edit.new}
-                leads |= {edit.old: -edit.old.leads * edit.old.trips for edit in edits if edit.old}
-                finding.dispatches = 0 if edits[0].attribute else sum(leads.values())
+            edits = [e for e in cause.edits.get(self._level_of("dispatches"), ()) if not e.attribute]
+            signs = {node: 1 if node is edit.new else -1 for edit in edits for node in edit.nodes}
+            if any(node.leads for node in signs):  # two causes may share a layer, but no kernel
+                own = signs.keys() - counted
+                finding.dispatches = sum(signs[node] * node.leads * node.trips for node in own)
+                counted |= own
 
     def _level_of(self, name: str) -> str:
         shift = self._comparison.shift_of(name)
@@ -130,12 +134,15 @@ class Costs:
                 following.append(shift)
             elif shift.by_layer is None:
                 found.append(self._plain(shift, []))
-            elif layers := [layer for layer in shift.by_layer if areas.of(layer) not in told]:
+            elif layers := [layer for layer in self._moved(shift) if areas.of(layer) not in told]:
                 found.append(self._plain(shift, layers))
         if following and not (found or has_cause):
             shift = max(following, key=lambda shift: bool(shift.by_layer))
-            found.append(self._plain(shift, list(shift.by_layer or ())))
+            found.append(self._plain(shift, self._moved(shift)))
         return found
+
+    def _moved(self, shift: Shift) -> list[str]:
+        return [layer for layer in shift.by_layer or () if not self._ignoring.covers_layer(layer)]
 
     def _plain(self, shift: Shift, layers: list[str]) -> Finding:
         row = shift.row
@@ -151,7 +158,7 @@ class Costs:
     def _fallbacks(self, shift: Shift, has_cause: bool) -> Iterator[Finding]:
         """Yield the kernels that are as they were, but which a target no longer takes."""
         by_layer = shift.by_layer or {}
-        layers = [k for k, more in by_layer.items() if more > 0 and k not in self._claimed]
+        layers = [k for k in self._moved(shift) if by_layer[k] > 0 and k not in self._claimed]
         finding = Finding(findings.FELL_BACK, shift.level, layers=fold_paths(layers))
         if layers:
             self.charge(finding, layers)

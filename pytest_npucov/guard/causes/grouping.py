@@ -17,6 +17,7 @@ from pytest_npucov.guard.edits.edit import Edit, Gravity
 
 _ONLY_COUNTING = (findings.OP_COUNT, findings.SHAPE, findings.WEIGHTS, findings.MEMORY)
 _SECONDARY = (*_ONLY_COUNTING, findings.SPELLING)
+_OF_ARITHMETIC = (*findings.LOSSES, findings.DATAFLOW)
 _FOLLOWING = (*_SECONDARY, findings.FUSION_LOST, findings.FUSION_GAINED, findings.FUSION_MOVED)
 
 
@@ -74,8 +75,7 @@ def _place(
     begun: Mapping[tuple[str, str], Cause],
 ) -> list[tuple[Cause, Edit]]:
     """Return the cause of each edit of a site, and begin those that are new."""
-    order = list(Gravity)
-    site = sorted(site, key=lambda edit: (edit.kind in _SECONDARY, order.index(edit.gravity)))
+    site = sorted(site, key=_gravest_first)
     placed: list[tuple[Cause, Edit]] = []
     # Where a kernel that computes has changed, the fusion around it only follows.
     main = next(
@@ -85,7 +85,8 @@ def _place(
         cause = next((begun[mark] for mark in _marks(edit) if mark in begun), None)
         if cause is None and edit.kind in _FOLLOWING:
             cause = main if main and main.kind not in _FOLLOWING[len(_SECONDARY) :] else None
-        if cause is None and edit.kind in _SECONDARY and placed:
+        is_same_loss = edit.kind in _OF_ARITHMETIC and site[0].kind in _OF_ARITHMETIC
+        if cause is None and placed and (edit.kind in _SECONDARY or is_same_loss):
             cause = placed[0][0]
         if cause is None:
             key: tuple[object, ...] = (level, edit.kind)
@@ -94,6 +95,12 @@ def _place(
             cause = causes.setdefault(key, Cause(edit.kind, level))
         placed.append((cause, edit))
     return placed
+
+
+def _gravest_first(edit: Edit) -> tuple[bool, int, bool, bool]:
+    is_of_the_model = edit.kind in (findings.SIGNATURE, findings.LAYER_REMOVED)
+    gravity = list(Gravity).index(edit.gravity)
+    return edit.kind in _SECONDARY, gravity, not is_of_the_model, not edit.node.work.computes
 
 
 def _marks(edit: Edit) -> list[tuple[str, str]]:

@@ -35,7 +35,7 @@ def compare_graphs(
     """Without edges, no kernel that goes can be shown to have repeated or joined another."""
     partners = align(old, new, across_layers=across_layers)
     losses = Losses(old, new, partners)
-    found = list(losses.edits()) if has_edges else []
+    found = losses.edits() if has_edges else []
     paired = set(partners.values())
     for node in old:
         if node not in partners and not node.work.is_free:

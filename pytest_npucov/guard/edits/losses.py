@@ -11,7 +11,7 @@ the same nodes, and the words on the way (see `graph.stored.arithmetic`) are com
     new:  a ----------------------> b          a reaches b through nothing: a loss
 
 Data movement has no words, so it may always go. A fused kernel has the words of its parts. A kernel
-that repeated another is followed to the sources that both had. Work on constants may be done by the
+that repeated another counts as that one, or is followed to the sources that both had. Work on constants may be done by the
 compiler itself, and then a new constant without a name stands in its place.
 """
 
@@ -54,6 +54,8 @@ class _Graph:
         self.constants = constants_of(nodes)
         self.readers = readers_of(nodes)
         self.survivors = {node for node, other in partners.items() if _does_the_same(node, other)}
+        self.originals = _repeated(nodes, self.survivors)
+        """For each kernel that only repeats a survivor, that survivor."""
 
     def unread(self) -> list[Node]:
         """Return the kernels whose only effect is on memory, such as the update of a cache."""
@@ -93,6 +95,7 @@ class _Paths:
             self._reach(source, own if has_met_data else followed_by(own, later))
 
     def _reach(self, node: Node, words: Words) -> None:
+        node = self.graph.originals.get(node, node)
         if node in self.sources:
             self.sources[node] = self.sources[node] | words
         elif node.work.kind != MEMORY:
@@ -130,7 +133,11 @@ class Losses:
     def is_constant(self, node: Node) -> bool:
         return node in self._old.constants or node in self._new.constants
 
-    def edits(self) -> Iterator[Edit]:
+    def edits(self) -> list[Edit]:
+        """Several survivors may miss the same kernel, which is told once."""
+        return list({(e.old, e.new, e.kind): e for e in self._all_edits()}.values())
+
+    def _all_edits(self) -> Iterator[Edit]:
         old, new = self._old, self._new
         settled: set[Node] = set()
         for node in old.order:
@@ -180,6 +187,19 @@ def _is_wired_alike(old: Node, new: Node, partners: Mapping[Node, Node]) -> bool
     steps = [node.work.steps or ("",) * len(node.inputs) for node in (old, new)]
     ours, theirs = zip(inputs, steps[0], strict=True), zip(new.inputs, steps[1], strict=True)
     return Counter(ours) == Counter(theirs)
+
+
+def _repeated(nodes: list[Node], survivors: set[Node]) -> dict[Node, Node]:
+    """Two kernels have the same value if they do the same to inputs that have the same values."""
+    values: dict[Node, Node] = {}
+    firsts: dict[object, Node] = {}
+    for node in nodes:
+        inputs = tuple([values[each] for each in node.inputs])
+        is_known = inputs and not node.work.uncosted
+        values[node] = firsts.setdefault((node.work, node.size, inputs), node) if is_known else node
+    kept = {values[node]: node for node in nodes if node in survivors}
+    gone = [node for node in nodes if node not in survivors]
+    return {node: kept[values[node]] for node in gone if values[node] in kept}
 
 
 def _does_the_same(one: Node, other: Node) -> bool:

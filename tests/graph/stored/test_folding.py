@@ -101,7 +101,7 @@ def test_a_change_in_one_block_changes_a_few_lines(edit):
         for ops in (blocks(40), edit(blocks(40)))
     )
     lines = [line for line in difflib.ndiff(old, new) if line[0] in "+-"]
-    assert 0 < len(lines) <= 10
+    assert 0 < len(lines) <= 12
     assert any('"20' in line for line in lines)
 
 

@@ -68,7 +68,7 @@ def test_other_kernels_that_come_are_other_findings():
 
 def test_a_loss_comes_before_what_costs_more():
     new = after(without(NET, "bias0"), "act3", "copy", size=256)
-    assert kinds(compare(NET, new))[1:] == ["fusion lost"]
+    assert kinds(compare(NET, new)) == ["arithmetic gone", "fusion lost"]
 
 
 def test_an_uncosted_kernel_comes_first_with_its_reason():
