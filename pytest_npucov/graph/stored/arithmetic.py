@@ -17,9 +17,9 @@ Words: TypeAlias = Counter[str]
 _Flow: TypeAlias = dict[int, Words]
 """For each input that reaches a value, the words on its way there. A number has no inputs."""
 
-# Spellings differ in how often they use these (`x * x * x` or `x ** 3`), so each counts once.
-_UNCOUNTED = frozenset({"add", "mul", "neg", "invert", "choose", "index"})
-_POWERS = {0.5: ("sqrt",), -0.5: ("sqrt", "invert"), -1.0: ("invert",)}
+# Spellings differ in how often they use these, so each counts once.
+_UNCOUNTED = frozenset({"neg", "invert", "choose", "index"})
+_POWERS = {0.5: ("sqrt",), -0.5: ("sqrt", "invert"), -1.0: ("invert",), 3.0: ("mul", "mul")}
 _SAME_AS = {
     "rsqrt": ("sqrt", "invert"),
     "gemm": ("product",),

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard import findings
@@ -16,13 +15,16 @@ from pytest_npucov.guard.causes.telling import Teller, kernel_change
 from pytest_npucov.guard.comparison import Comparison, Shift
 from pytest_npucov.guard.figures import Number
 from pytest_npucov.guard.findings import Finding, KernelChange
+from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.support.figures import old_and_new
 
 
 class Costs:
     """Shares out the figures of the layers. A layer's are given to one finding only."""
 
-    def __init__(self, comparison: Comparison, ignoring: Ignoring, teller: Teller, targets: Sequence[str]) -> None:
+    def __init__(
+        self, comparison: Comparison, ignoring: Ignoring, teller: Teller, targets: Sequence[str]
+    ) -> None:
         """The first of `targets` is the one whose time a finding gives first."""
         self._comparison, self._teller, self._targets = comparison, teller, targets
         self._ignoring = ignoring
@@ -62,7 +64,9 @@ class Costs:
         counted: set[Node] = set()
         for cause, finding in found:
             self.charge(finding, claims[cause])
-            edits = [e for e in cause.edits.get(self._level_of("dispatches"), ()) if not e.attribute]
+            edits = [
+                e for e in cause.edits.get(self._level_of("dispatches"), ()) if not e.attribute
+            ]
             signs = {node: 1 if node is edit.new else -1 for edit in edits for node in edit.nodes}
             if any(node.leads for node in signs):  # two causes may share a layer, but no kernel
                 own = signs.keys() - counted

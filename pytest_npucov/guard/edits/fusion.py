@@ -23,6 +23,11 @@ def fusion_edits(old: list[Node], new: list[Node], partners: Mapping[Node, Node]
         now = {node for node in _mates(after, members) if node in earlier}
         if was == now and before.leads + len(before.joins) == after.leads + len(after.joins):
             continue  # only another of the same kernels is now the main one
+        others = (*left, *joined)
+        if others and not any(main in partners or main in earlier for main in others):
+            # Its main kernel came or went, and it only took that one's place or gave it up.
+            yield Edit(findings.OP_COUNT, Gravity.PRICED, before, after, REGROUPED)
+            continue
         if more > 0:
             kind, verb = findings.FUSION_LOST, "is split over more dispatches"
             if left:
@@ -37,7 +42,7 @@ def fusion_edits(old: list[Node], new: list[Node], partners: Mapping[Node, Node]
         else:
             continue
         detail = f"{after.name} {verb}"
-        yield Edit(kind, Gravity.PRICED, before, after, REGROUPED, detail, None, (*left, *joined))
+        yield Edit(kind, Gravity.PRICED, before, after, REGROUPED, detail, None, others)
 
 
 def _members(nodes: list[Node]) -> dict[Node, list[Node]]:

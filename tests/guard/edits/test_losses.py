@@ -68,6 +68,8 @@ def test_a_kernel_that_reads_the_weight_of_another_block_has_lost_its_own():
         ("max(a, 0) + b", "max(a + b, 0)"),
         ("max(a, b)", "min(a, b)"),
         ("a + 0.5 * b", "a + b"),
+        ("a + b + a", "a + b"),
+        ("a * b * a", "a * b"),
         ("tanh(tanh(a)) + b", "tanh(a) + b"),
     ],
 )
@@ -83,6 +85,7 @@ def test_another_function_of_the_same_operands_fails(old, new):
         ("a - 1 + b", "a + -1 + b"),
         ("rsqrt(a) * b", "b / sqrt(a)"),
         ("a ** 2 + b", "a * a + b"),
+        ("a ** 3 + b", "a * a * a + b"),
         ("a ** 0.5 + b", "sqrt(a) + b"),
         ("a - b", "a + -b"),
     ],

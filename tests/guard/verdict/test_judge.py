@@ -163,6 +163,7 @@ def test_a_kernel_that_a_target_no_longer_takes_is_a_fallback_and_not_the_compil
     assert {(k.kernel, k.count) for k in finding.fallbacks} == {
         ("elementwise:add bf16 16x16", 6),
         ("elementwise:tanh bf16 16x16", 3),
+        ("matmul bf16 16x16x16", 3),  # those that share a dispatch with a sum
     }
 
 
