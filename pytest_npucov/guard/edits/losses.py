@@ -11,8 +11,8 @@ the same nodes, and the words on the way (see `graph.stored.arithmetic`) are com
     new:  a ----------------------> b          a reaches b through nothing: a loss
 
 Data movement has no words, so it may always go. A fused kernel has the words of its parts. A kernel
-that repeated another counts as that one, or is followed to the sources that both had. Work on constants may be done by the
-compiler itself, and then a new constant without a name stands in its place.
+that repeated another counts as that one, or is followed to the sources that both had. Work on
+constants may be done by the compiler, and then a constant without a name stands in its place.
 """
 
 import heapq
