@@ -67,7 +67,8 @@ class Comparison:
             if old and new and level in old.levels and level in new.levels:
                 graph = old.graph(level)
                 if graph is None or graph != new.graph(level):
-                    found[level] = self._aligned(old, new, level, has_edges=graph is not None)
+                    sides = old.nodes(level), new.nodes(level)
+                    found[level] = compare_graphs(*sides, has_edges=graph is not None)
         return found
 
     @cached_property
@@ -122,14 +123,6 @@ class Comparison:
             if (shift.row.name, shift.entry) == (name, entry) and shift.key.target in ("", target):
                 return shift
         return None
-
-    def _aligned(
-        self, old: KernelsBaseline, new: KernelsBaseline, level: str, has_edges: bool
-    ) -> Aligned:
-        across_layers = has_edges or old.analysis != new.analysis
-        return compare_graphs(
-            old.nodes(level), new.nodes(level), has_edges=has_edges, across_layers=across_layers
-        )
 
 
 def _as_judged(old: FiguresBaseline, new: FiguresBaseline) -> Figures:

@@ -113,7 +113,9 @@ def test_less_memory_is_an_improvement_against_any_that_holds_it(released):
     make_lenient(released)
     for file in ("kernels.json", "layers.json"):
         path = released.path / "baselines/net" / file
-        path.write_text(path.read_text().replace('"transient_bytes": 76160', '"transient_bytes": 80000'))
+        path.write_text(
+            path.read_text().replace('"transient_bytes": 76160', '"transient_bytes": 80000')
+        )
     result = released.check()
     assert (result.ret, "transient memory 80 kB -> 76.2 kB" in said(result)) == (0, True)
 

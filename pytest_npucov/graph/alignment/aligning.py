@@ -31,10 +31,10 @@ _MOST_BEHIND_MOVES = 64
 """How many neighbours are looked for behind unpaired movements of data."""
 
 
-def align(old: list[Node], new: list[Node], *, across_layers: bool = True) -> dict[Node, Node]:
+def align(old: list[Node], new: list[Node]) -> dict[Node, Node]:
     """Return the new node for each old one that has one.
 
-    Without `across_layers`, nodes that no edge leads to are paired only within their layer.
+    In graphs without edges, nodes are paired only within their layer.
     """
     inputs = {node: node.inputs for node in (*old, *new)}
     readers = readers_of(old) | readers_of(new)
@@ -65,11 +65,9 @@ def align(old: list[Node], new: list[Node], *, across_layers: bool = True) -> di
     for likeness in (same_work, same_size, same_job):
         pairs.match(old, new, in_layer(likeness), in_order=True)
         pairs.grow()
-        if across_layers and likeness is same_work:
+        if has_edges and likeness is same_work:
             # A transpose that goes here has nothing to do with one that comes there.
-            ours, theirs = (
-                [n for n in side if n.work.computes or not has_edges] for side in (old, new)
-            )
+            ours, theirs = ([n for n in side if n.work.computes] for side in (old, new))
             pairs.match(ours, theirs, likeness, in_order=True)
             pairs.grow()
     return pairs.partners

@@ -6,7 +6,7 @@ has the times of another cost model.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from pytest_npucov.guard.baselines.records import (
     CensusBaseline,
     CoverageBaseline,
     Figures,
+    FiguresBaseline,
     KernelsBaseline,
     Key,
     LayersBaseline,
@@ -52,6 +53,7 @@ def comparable(
     dispatched = _dispatched(old) | _dispatched(new) if is_first and len(analyses) > 1 else set()
     earlier = min(old, new, key=lambda side: sorted((b.format, b.analysis) for b in side.values()))
     unguarded = dispatched.union(LATE_LEVELS) - set(earlier.levels)
+    by_layer = len(analyses) == 1 or _names_its_layers(new)
     sides = Baselines(), Baselines()
     for key in filter(old.__contains__, new):
         was, now = old[key], new[key]
@@ -59,14 +61,31 @@ def comparable(
         if isinstance(was, CensusBaseline) and isinstance(now, CensusBaseline):
             pair = [_census(side, unguarded, is_first) for side in (was, now)]
         elif isinstance(was, KernelsBaseline) and isinstance(now, KernelsBaseline):
-            pair = _kernels(was, now, unguarded, dispatched if is_first else None)
+            pair = _kernels(was, now, unguarded, dispatched if is_first else None, by_layer)
         elif isinstance(was, LayersBaseline) and isinstance(now, LayersBaseline) and is_first:
             pair = _first_layers(was, now, manifest)
         elif FIRST_ANALYSIS in (was.analysis, now.analysis):
             pair = _first_on_target(key, was, now, manifest, dispatched)
         for side, baseline in zip(sides, pair, strict=False):
+            if isinstance(baseline, FiguresBaseline) and not by_layer:
+                entries = {name: Figures(each.totals) for name, each in baseline.entries.items()}
+                figures = Figures(baseline.figures.totals)
+                baseline = replace(baseline, figures=figures, entries=entries)
             side[key] = baseline
     return sides
+
+
+def _names_its_layers(side: Baselines) -> bool:
+    """Return whether most weights have names at every level.
+
+    Elsewhere each analysis works the layers out otherwise, so only the whole can be compared.
+    """
+    kernels = side.of(KernelsBaseline)
+    for level in kernels.levels if kernels else ():
+        weights = [n for n in kernels.nodes(level) if n.work.kind == WEIGHT] if kernels else []
+        if sum(n.elements if n.work.is_named else -n.elements for n in weights) < 0:
+            return False
+    return True
 
 
 def _dispatched(side: Baselines) -> set[str]:
@@ -91,7 +110,11 @@ def _census(census: CensusBaseline, unguarded: set[str], is_first: bool) -> Cens
 
 
 def _kernels(
-    old: KernelsBaseline, new: KernelsBaseline, unguarded: set[str], first: set[str] | None
+    old: KernelsBaseline,
+    new: KernelsBaseline,
+    unguarded: set[str],
+    first: set[str] | None,
+    by_layer: bool,
 ) -> list[Baseline]:
     """Keep of each level only what differs. `first` has the first analysis's dispatched levels."""
     if not is_format_1([old, new]):
@@ -101,8 +124,10 @@ def _kernels(
         levels = [name for name in side.levels if name not in unguarded]
         sides.append(KernelCounts(side.format, side.analysis, side.checks, levels, {}, [], {}, []))
     for name in filter(sides[0].levels.__contains__, sides[1].levels):
-        counts = [_counts(side, name, first) for side in (old, new)]
-        sides[0].counted[name], sides[1].counted[name] = _leftovers(*counts)
+        went, came = _leftovers(_counts(old, name, first), _counts(new, name, first), _in_layer)
+        if not by_layer:
+            went, came = _leftovers(went, came, _anywhere)
+        sides[0].counted[name], sides[1].counted[name] = _telling(went, came)
     return [*sides]
 
 
@@ -142,16 +167,20 @@ def _first_node(node: Node, is_dispatched: bool) -> bool:
     return work.kind not in (WEIGHT, KERNELS)
 
 
-def _leftovers(old: list[Node], new: list[Node]) -> tuple[list[Node], list[Node]]:
+def _leftovers(
+    old: list[Node], new: list[Node], key_of: Callable[[Node], Hashable]
+) -> tuple[list[Node], list[Node]]:
     """Return the nodes of which one side has more than the other."""
     samples: tuple[dict[Hashable, Node], ...] = ({}, {})
     counts: tuple[Counter[Hashable], ...] = (Counter(), Counter())
     for nodes, sample, count in zip((old, new), samples, counts, strict=True):
         for node in nodes:
-            sample.setdefault(key := _key(node), node)
+            sample.setdefault(key := key_of(node), node)
             count[key] += node.trips
-    went = _nodes(samples[0], counts[0] - counts[1])
-    came = _nodes(samples[1], counts[1] - counts[0])
+    return _nodes(samples[0], counts[0] - counts[1]), _nodes(samples[1], counts[1] - counts[0])
+
+
+def _telling(went: list[Node], came: list[Node]) -> tuple[list[Node], list[Node]]:
     # Format 1 lists only the weights that reach a call, so one more need not be new.
     if not any(node.work.kind == WEIGHT for node in went):
         came = [node for node in came if node.work.kind != WEIGHT]
@@ -161,11 +190,14 @@ def _leftovers(old: list[Node], new: list[Node]) -> tuple[list[Node], list[Node]
     return went, came
 
 
-def _key(node: Node) -> Hashable:
-    work = node.work
-    if work.kind == WEIGHT:  # its name is noise
-        return work.dtypes, node.elements
-    return node.layer, replace(work, ops=()), node.size, node.load_time, node.device
+def _anywhere(node: Node) -> Hashable:
+    if node.work.kind == WEIGHT:  # its name is noise
+        return node.work.dtypes, node.elements
+    return replace(node.work, ops=()), node.size, node.load_time, node.device
+
+
+def _in_layer(node: Node) -> Hashable:
+    return _anywhere(node), "" if node.work.kind == WEIGHT else node.layer
 
 
 def _nodes(samples: Mapping[Hashable, Node], counts: Counter[Hashable]) -> list[Node]:

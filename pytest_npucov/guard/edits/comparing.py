@@ -29,11 +29,9 @@ class Aligned(NamedTuple):
     edits: list[Edit]
 
 
-def compare_graphs(
-    old: list[Node], new: list[Node], *, has_edges: bool = True, across_layers: bool = True
-) -> Aligned:
+def compare_graphs(old: list[Node], new: list[Node], *, has_edges: bool = True) -> Aligned:
     """Without edges, no kernel that goes can be shown to have repeated or joined another."""
-    partners = align(old, new, across_layers=across_layers)
+    partners = align(old, new)
     losses = Losses(old, new, partners)
     found = losses.edits() if has_edges else []
     paired = set(partners.values())
