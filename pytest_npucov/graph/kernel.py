@@ -8,6 +8,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 
 Role = Literal["input", "weight", "state", "constant", "computed"]
+RequestKind = Literal["submission", "wait", "readback", "parameter", "result"]
 
 
 @dataclass(slots=True, eq=False)
@@ -97,6 +98,11 @@ class Dispatch:
     reads: dict[Buffer, int] = field(default_factory=dict, repr=False)
     writes: dict[Buffer, int] = field(default_factory=dict, repr=False)
     """The bytes of each buffer that cross its boundary in one trip."""
+    executable: str = ""
+    export: str = ""
+    """The names of its code. They are empty before the compiler has outlined it."""
+    step: int | None = None
+    """Those with the same number may run at once. It is None before they are scheduled."""
 
     @property
     def bytes(self) -> int | None:
@@ -119,6 +125,27 @@ class Transfer:
 
 
 @dataclass(slots=True, eq=False)
+class Request:
+    """Something that the program asks of the runtime, besides a dispatch or a command.
+
+    It submits a list of commands, makes the host wait, reads a value back to the host, loads a
+    parameter from its file, or allocates memory that outlives the call.
+    """
+
+    kind: RequestKind
+    line: int
+    bytes: int | None
+    """What it loads or allocates in one trip, if it does and that is known."""
+    trips: int = 1
+    load_time: bool = False
+    entry: str = ""
+    buffer: Buffer | None = field(default=None, repr=False)
+    """The parameter, or the largest buffer in the allocation."""
+    after: Dispatch | None = field(default=None, repr=False)
+    """The last launch before it."""
+
+
+@dataclass(slots=True, eq=False)
 class Graph:
     """Everything that one dump does."""
 
@@ -136,6 +163,8 @@ class Graph:
     """The mutable globals that calls read or write, such as a KV cache. They are no weights."""
     transient_bytes: int | None = None
     """What the compiler allocates for one call's own use; None at a level that does not say."""
+    requests: list[Request] | None = None
+    """In program order; None at a level that is not yet scheduled."""
     idle_attributes: list[tuple[str, tuple[tuple[str, str], ...]]] = field(default_factory=list)
     """The name and the attributes of each NPU op that makes no kernel, such as a wait."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from pytest_npucov.graph.kernel import RequestKind
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard import findings
 from pytest_npucov.manifest.rows import HOST, StoredKernel, kernel_table, level_table
@@ -88,6 +89,10 @@ class Row:
     """It is weak: where one of these improved, its own rise is only the price of that."""
     follows: tuple[str, ...] = ()
     """It has no layers, so what is ignored of these figures is ignored of it."""
+    is_shared: bool = False
+    """Layers share what it counts, so one that changes may leave another with one of its own."""
+    told_with: tuple[str, ...] = ()
+    """No edit shows it, so it always has a finding of its own, which gives these figures too."""
     noise: float = 0
     """The share by which it moves for no reason."""
     by_entry: bool = False
@@ -127,6 +132,45 @@ def _transfers(source: Source) -> Reading:
     return _summed((each.layer, (each.bytes or 0) * each.trips) for each in per_call)
 
 
+def _is_scheduled(source: Source) -> bool:
+    return source.level.requests is not None
+
+
+def _has_executables(source: Source) -> bool:
+    return _is_scheduled(source) or any(each.executable for each in source.level.all_dispatches)
+
+
+def _executables(source: Source) -> Reading:
+    """Those of load time count too, since the module holds them. Shared ones are the root's."""
+    layers: dict[str, set[str]] = {}
+    for each in source.level.all_dispatches:
+        if each.executable:
+            layers.setdefault(each.executable, set()).add(each.layer)
+    return _summed((own.pop() if len(own) == 1 else "", 1) for own in layers.values())
+
+
+def _serial_steps(source: Source) -> Reading:
+    """A step is its largest dispatch's. One of only copies and fills counts among those."""
+    steps: dict[int, list[DispatchData]] = {}
+    for each in source.dispatches:
+        if each.step is not None and not each.is_command:
+            steps.setdefault(each.step, []).append(each)
+    largest = [max(own, key=lambda d: (d.read_bytes or 0, d.layer)) for own in steps.values()]
+    return _summed((each.layer, each.trips) for each in largest)
+
+
+def _requests(source: Source, kind: RequestKind) -> Reading:
+    found = [each for each in source.level.requests or () if each.kind == kind]
+    return _summed((each.layer, each.trips) for each in found)
+
+
+def _requested_bytes(source: Source, kind: RequestKind) -> Reading:
+    found = [each for each in source.level.requests or () if each.kind == kind]
+    if any(each.bytes is None for each in found):
+        return None
+    return _summed((each.layer, (each.bytes or 0) * each.trips) for each in found)
+
+
 def _coverage(source: Source) -> Reading:
     whole = source.kernels.flops
     on_host = source.kernels.where(lambda row: row.place == HOST).flops
@@ -162,6 +206,7 @@ def _guesses(source: Source) -> Reading:
 _COUNTS = ("dispatches", "commands", "on_host")
 _TIME = (*_COUNTS, "simulated_latency_ms")
 _WORK = (*_TIME, "traffic_bytes", "gemm_flops", "other_flops")
+_COMPILERS = (*_COUNTS, "transient_bytes")
 _BUFFERS = ("traffic_bytes", "weight_bytes")
 
 # fmt: off
@@ -196,6 +241,26 @@ ROWS = (
         tolerance="memory", kind=findings.MEMORY),
     Row("transfer_bytes", "data moved between devices", "B", _transfers,
         tolerance="memory", kind=findings.DEVICE, outvoted_by=("on_host",)),
+    Row("result_bytes", "memory that each call allocates for results", "B",
+        lambda s: _requested_bytes(s, "result"), applies=_is_scheduled, tolerance="memory",
+        budget="result_bytes", kind=findings.RESULTS, follows=_BUFFERS),
+    Row("parameter_bytes", "parameters loaded in each call", "B",
+        lambda s: _requested_bytes(s, "parameter"), applies=_is_scheduled, tolerance="memory",
+        budget="parameter_bytes", kind=findings.PARAMETERS),
+    Row("waits", "host waits", "", lambda s: _requests(s, "wait"), applies=_is_scheduled,
+        tolerance="dispatches", budget="waits", kind=findings.WAITS, outvoted_by=("on_host",),
+        told_with=("readbacks", "submissions")),
+    Row("readbacks", "values that the host reads back in mid-call", "",
+        lambda s: _requests(s, "readback"), applies=_is_scheduled),
+    Row("submissions", "submissions to a device", "", lambda s: _requests(s, "submission"),
+        applies=_is_scheduled, tolerance="dispatches", budget="submissions", kind=findings.WAITS,
+        outvoted_by=("on_host",), is_detail=True),
+    Row("executables", "distinct executables", "", _executables, applies=_has_executables,
+        tolerance="dispatches", budget="executables", kind=findings.EXECUTABLES,
+        outvoted_by=_COMPILERS, follows=(*_COUNTS, *_BUFFERS), is_shared=True),
+    Row("serial_steps", "serial steps", "", _serial_steps, applies=_is_scheduled,
+        tolerance="dispatches", budget="serial_steps", kind=findings.CONCURRENCY,
+        outvoted_by=_COMPILERS),
     Row("traffic_bytes", "traffic", "B", _traffic,
         tolerance="memory", kind=findings.DATAFLOW, outvoted_by=_TIME, is_detail=True),
     Row("gemm_flops", "GEMM FLOPs", "FLOP", lambda s: s.by_layer(lambda row: row.work.gemm_flops),
@@ -215,7 +280,7 @@ ROWS = (
         outvoted_by=("on_host",), follows=("on_host",), is_detail=True),
     Row("simulated_peak_memory_bytes", "simulated peak memory", "B", _peak, "profile", "simulation",
         tolerance="memory", budget="memory_bytes", kind=findings.MEMORY,
-        outvoted_by=(*_COUNTS, "transient_bytes"), follows=_BUFFERS,
+        outvoted_by=_COMPILERS, follows=_BUFFERS,
         noise=0.1,  # the order of independent ops moves it
         column="simulated peak", is_detail=True),
     Row("simulated_latency_ms", "simulated latency", "ms", _latency, "profile", "simulation",

@@ -40,6 +40,11 @@ TRIPS = "trip count"
 AXIS = "axis"
 SPELLING = "spelling"
 GUESSED = "cost guessed"
+EXECUTABLES = "executable count"
+WAITS = "host waits"
+CONCURRENCY = "concurrency"
+PARAMETERS = "weight loading at call time"
+RESULTS = "result memory"
 LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
 
 LEVEL, VETO = "level", "veto"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
 
-from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, leaves
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Request, leaves
 from pytest_npucov.graph.kernel_name import KernelName, is_weight, traits_of
 from pytest_npucov.graph.liveness import live_at_peak
 from pytest_npucov.graph.stored.flattening import flatten, members_of
@@ -22,6 +22,7 @@ from pytest_npucov.manifest.schema import (
     KindData,
     LevelData,
     PartData,
+    RequestData,
     TransferData,
     UncostedData,
     WeightData,
@@ -140,6 +141,7 @@ def describe_level(
         attribute_names=graph.attribute_names,
         live_bytes=live_at_peak(graph),
         graph=fold(nodes),
+        requests=None if graph.requests is None else _requests(graph.requests, graph),
     )
 
 
@@ -170,8 +172,29 @@ def _dispatches(graph: Graph, node_of: Mapping[Kernel, Node]) -> list[DispatchDa
                 read_bytes=sum(each.reads.values()) if known else None,
                 written_bytes=sum(each.writes.values()) if known else None,
                 entry=each.entry,
+                executable=each.executable,
+                export=each.export,
+                step=each.step,
             )
         )
+    return found
+
+
+def _requests(requests: Sequence[Request], graph: Graph) -> list[RequestData]:
+    """Return those of a call.
+
+    A submission before its first launch and a wait after its last belong to the whole model, since
+    the order of independent ops decides which launch that is.
+    """
+    lasts = {each.entry: each for each in graph.all_dispatches if not each.load_time}
+    found = []
+    for each in (each for each in requests if not each.load_time):
+        layer, after = "", each.after
+        if buffer := each.buffer:
+            layer = buffer.producer.layer if buffer.producer else buffer.name.rpartition(".")[0]
+        elif after and not after.load_time and after not in lasts.values():
+            layer = after.layer
+        found.append(RequestData(each.kind, each.line, layer, each.bytes, each.trips, each.entry))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from pytest_npucov.graph.kernel import RequestKind
 from pytest_npucov.graph.stored.folding import FoldedGraph
 from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.summary import LevelSummary
@@ -76,6 +77,24 @@ class DispatchData(Struct):
     read_bytes: int | None
     written_bytes: int | None
     """What crosses its boundary in one trip; null if one of its kernels is uncosted."""
+    entry: str = ""
+    executable: str = ""
+    export: str = ""
+    """The names of its code. They are empty before the compiler has outlined it."""
+    step: int | None = None
+    """Those with the same number may run at once. It is null before they are scheduled."""
+
+
+class RequestData(Struct):
+    """Something that a call asks of the runtime, besides a dispatch or a command."""
+
+    kind: RequestKind
+    line: int
+    layer: str
+    """That of its buffer, or else of the last launch before it."""
+    bytes: int | None
+    """What a `parameter` loads or a `result` allocates in one trip; null if it is unknown."""
+    trips: int
     entry: str = ""
 
 
@@ -174,6 +193,8 @@ class LevelData(LevelSummary):
     """By layer, the results of dispatches that are live when their sum is largest."""
     graph: FoldedGraph | None = None
     """The kernels with their edges, as the baselines store them. Format 1 has none."""
+    requests: list[RequestData] | None = None
+    """In program order; null at a level that is not yet scheduled."""
 
 
 class Manifest(Struct):

@@ -29,6 +29,8 @@ _NOUNS = {
     *(findings.MEMORY, findings.DISPATCHES, findings.FLOPS, findings.NPU_OP, findings.DATAFLOW),
     *(findings.SIGNATURE, findings.TRIPS, findings.AXIS, findings.SPELLING, findings.LATENCY),
     *(findings.ENERGY, findings.PARTITIONS, findings.COVERAGE),
+    *(findings.EXECUTABLES, findings.WAITS, findings.CONCURRENCY, findings.PARAMETERS),
+    findings.RESULTS,
     *findings.TRAIT_KINDS.values(),
 }
 _TELLING = ("level", "placement", "veto", "dtype")

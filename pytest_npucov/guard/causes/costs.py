@@ -134,6 +134,8 @@ class Costs:
                 found += self._fallbacks(shift, has_cause)
             if row.name == "transient_bytes":
                 found.append(memory_finding(shift, self._comparison, self._teller))
+            elif row.told_with:
+                found.append(self._plain(shift, list(shift.by_layer or ())))
             elif row.is_detail or row.evidence != "dumps":
                 following.append(shift)
             elif shift.by_layer is None:
@@ -154,7 +156,10 @@ class Costs:
         if row.name == "dispatches" and layers and not self._comparison.edits:
             more = self.more("dispatches", layers)
             finding.kind = findings.FUSION_LOST if more > 0 else findings.FUSION_GAINED
-        finding.details.append(f"{row.words} {old_and_new(shift.old, shift.new, row.unit)}")
+        for each in filter(None, [shift, *map(self._comparison.shift_of, row.told_with)]):
+            if each is shift or each.old != each.new:
+                change = old_and_new(each.old, each.new, each.row.unit)
+                finding.details.append(f"{each.row.words} {change}")
         self.charge(finding, [layer for layer in layers if layer not in self._claimed])
         self._teller.place(finding, layers=layers)
         return finding

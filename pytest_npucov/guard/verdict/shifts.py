@@ -88,14 +88,17 @@ class ShiftJudge:
         rest = (shift.new or 0) - (shift.old or 0)
         worse: dict[_Area, Number] = {}
         ignored: Number = 0
+        handed_on = self._handed_on(shift)
         for layer, more in (shift.by_layer or {}).items():
+            if layer in handed_on:
+                continue
             rest -= more
             if self._ignoring.covers_layer(layer):
                 ignored += abs(more)
             else:
                 area = self._area_of(layer, shift)
                 worse[area] = worse.get(area, 0) + sign * more
-        if shift.by_layer is None:
+        if shift.by_layer is None or handed_on:
             ignored = min(abs(rest), self._ignorable(shift))
             rest -= ignored if rest > 0 else -ignored
         worse[_WHOLE_MODEL] = worse.get(_WHOLE_MODEL, 0) + sign * rest
@@ -108,6 +111,20 @@ class ShiftJudge:
         if shift.row.evidence == "simulation" and area not in self._comparison.edited_areas:
             return _WHOLE_MODEL
         return area
+
+    def _handed_on(self, shift: Shift) -> set[str]:
+        """Return the layers whose share of a shared figure only moved because others changed."""
+        if not shift.row.is_shared:
+            return set()
+        layers = set(shift.by_layer or ())
+        if (shift.new or 0) <= (shift.old or 0):
+            return layers
+        areas, edited = self._comparison.areas, self._comparison.edited_areas
+        untouched = {layer for layer in layers if layer and areas.of(layer) not in edited}
+        # An area that changed leaves at most one other alone with what they shared.
+        if len(set(map(areas.of, untouched))) > len(edited):
+            return {""}
+        return {"", *untouched}
 
     def _ignorable(self, shift: Shift) -> Number:
         """Return how far ignored layers may have moved a figure that has no layers."""
@@ -134,7 +151,8 @@ class ShiftJudge:
         for gain, areas in self._gains:
             is_stronger = gain.row.name in shift.row.outvoted_by and gain.entry in ("", shift.entry)
             is_same_run = not shift.key.target or gain.key.target in ("", shift.key.target)
-            if is_stronger and is_same_run and (area is _WHOLE_MODEL or area in areas):
+            is_here = area is _WHOLE_MODEL or area in areas or gain.by_layer is None
+            if is_stronger and is_same_run and is_here:
                 return True
         return False
 

@@ -1,6 +1,6 @@
 """Completes a graph when the walk is over, with what needs the whole program to be known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel
 from pytest_npucov.importer.interpret.compiled import devices
@@ -38,7 +38,7 @@ def finish(walker: Walker) -> None:
     if launches and not any(op.startswith(_UNDISPATCHED) for op in loose):
         kept.update([b for k in graph.kernels if _is_command(k) for b in k.outputs])
         graph.kernels = without_starting_values(graph.kernels, kept)
-        _dispatch_the_rest(graph)
+        _dispatch_the_rest(graph, walker.command_steps)
     else:
         graph.kernels = needed
     _fill_dispatches(graph)
@@ -50,6 +50,10 @@ def finish(walker: Walker) -> None:
     if is_stream and not any(name.startswith(_BEFORE_ALLOCATION) for name in walked):
         sizes = [each.size and each.size * each.trips for each in walker.allocations]
         graph.transient_bytes = None if None in sizes else sum(filter(None, sizes))
+        graph.requests = walker.requests
+        for asked, memory in walker.lasting.items():
+            if memory.extents:
+                asked.buffer = max(memory.extents, key=lambda extent: extent.size).buffer
 
 
 def _is_command(kernel: Kernel) -> bool:
@@ -57,12 +61,13 @@ def _is_command(kernel: Kernel) -> bool:
     return moves and kernel.dispatch is None
 
 
-def _dispatch_the_rest(graph: Graph) -> None:
+def _dispatch_the_rest(graph: Graph, steps: Mapping[Kernel, int]) -> None:
     """Give each kernel outside the dispatches one of its own, in program order."""
     for kernel in graph.kernels:
         if kernel.dispatch is None:
             when = kernel.trips, kernel.load_time, kernel.entry
             kernel.dispatch = Dispatch(kernel.line, kernel.device, *when, _is_command(kernel))
+            kernel.dispatch.step = steps.get(kernel)
     ordered = dict.fromkeys([kernel.dispatch for kernel in graph.kernels] + [*graph.all_dispatches])
     graph.all_dispatches = list(filter(None, ordered))
 

@@ -20,6 +20,7 @@ from pytest_npucov.importer.interpret.compiled import (
     external,
     parameters,
     resources,
+    runtime,
 )
 from pytest_npucov.importer.interpret.regions import bind, run_region
 from pytest_npucov.importer.interpret.values import Names, Value
@@ -30,7 +31,7 @@ from pytest_npucov.mlir.ir import Op
 
 _MODULES = (
     *(branches, calls, constants, state, loops, xla),
-    *(bodies, commands, devices, dispatches, parameters, resources),
+    *(bodies, commands, devices, dispatches, parameters, resources, runtime),
 )
 HANDLERS = {name: handler for module in _MODULES for name, handler in module.HANDLERS.items()}
 BLOCK_ENDS = (

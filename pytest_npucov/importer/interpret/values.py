@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel, Transfer
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel, Request, Transfer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.memory import Place
 from pytest_npucov.importer.interpret.symbols import Scope
@@ -65,11 +65,16 @@ class Allocation(Struct, eq=False):
     trips: int
 
 
+_Repeated: TypeAlias = Kernel | Dispatch | Transfer | Request | Allocation
+
+
 class Frame(Struct, eq=False):
     """One walk of a function's body. Its counts are for one run until the whole walk ends."""
 
     scope: Scope
-    repeated: list[Kernel | Dispatch | Transfer | Allocation] = field(default_factory=list)
+    repeated: list[_Repeated] = field(
+        default_factory=list
+    )
     """All that it does which has trips."""
     calls: "list[tuple[Frame, int]]" = field(default_factory=list)
     results: Sequence[Value] = ()

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
-from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel
+from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Request
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.interpret.captures import Captures
+from pytest_npucov.importer.interpret.memory import Resource
 from pytest_npucov.importer.interpret.offsets import Offsets
 from pytest_npucov.importer.interpret.ports import Body
 from pytest_npucov.importer.interpret.symbols import Function, Scope, Symbols
@@ -72,6 +73,13 @@ class Walker:
         self.inlined: dict[Op, Value] = {}
         """The constants inside executables. Each is there once, however often it is launched."""
         self.allocations: list[Allocation] = []
+        self.requests: list[Request] = []
+        self.lasting: dict[Request, Resource] = {}
+        """The memory that each request for a result got."""
+        self.step: int | None = None
+        """The serial step that the next launch runs in; None until a list of commands begins."""
+        self.command_steps: dict[Kernel, int] = {}
+        """That of each copy and fill, whose launches are made when the walk ends."""
         self.consumed: set[Buffer] = set()
         """The buffers in resources that have been read."""
         self.untyped: set[Buffer] = set()

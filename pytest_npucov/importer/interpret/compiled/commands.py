@@ -12,8 +12,9 @@ from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer.interpret.branches import group
-from pytest_npucov.importer.interpret.compiled import devices, resources
+from pytest_npucov.importer.interpret.compiled import devices, resources, runtime
 from pytest_npucov.importer.interpret.memory import Extent, Place
+from pytest_npucov.importer.interpret.regions import with_regions
 from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit import effects
@@ -111,8 +112,31 @@ def _async_transfer(walker: Walker, op: Op, names: Names) -> None:
     walker.define(op, names, [source])
 
 
-def _commands(walker: Walker, op: Op, names: Names) -> None:
-    """Walk a list of commands, after finding the copies in it that go between devices.
+def _execute(walker: Walker, op: Op, names: Names) -> None:
+    runtime.request(walker, op, "submission")
+    walker.step = walker.step or 0
+    _serial(walker, op, names)
+
+
+def _serial(walker: Walker, op: Op, names: Names) -> None:
+    _find_ways(walker, op)
+    group(walker, op, names)
+
+
+def _concurrent(walker: Walker, op: Op, names: Names) -> None:
+    """All its commands start in the same step, and it lasts as long as the longest."""
+    _find_ways(walker, op)
+    first = last = walker.step or 0
+    with walker.inside(op):
+        for command in op.regions[0][0].ops:
+            walker.step = first
+            walker.run([command], names)
+            last = max(last, walker.step)
+    walker.step = last
+
+
+def _find_ways(walker: Walker, op: Op) -> None:
+    """Find the copies in a list of commands that go between devices.
 
     IREE writes such a copy after an `invalidate from(device)`, or before a `flush to(device)`.
     """
@@ -124,7 +148,6 @@ def _commands(walker: Walker, op: Op, names: Names) -> None:
         elif pair == ("stream.cmd.copy", "stream.cmd.flush"):
             source = walker.ways.get(first, (here,))[0]
             walker.ways[first] = source, device_of(second, "to", "source_affinity") or here
-    group(walker, op, names)
 
 
 def _seen(piece: Extent, size: int | None) -> Tensor:
@@ -134,7 +157,10 @@ def _seen(piece: Extent, size: int | None) -> Tensor:
 
 
 def _emit(walker: Walker, op: Op, work: Work, pieces: Sequence[Extent]) -> Buffer:
-    return walker.emit(work, op, [piece.buffer for piece in pieces]).outputs[0]
+    kernel = walker.emit(work, op, [piece.buffer for piece in pieces])
+    if (step := runtime.next_step(walker)) is not None:
+        walker.command_steps[kernel] = step
+    return kernel.outputs[0]
 
 
 def _fill(walker: Walker, op: Op, names: Names) -> None:
@@ -175,7 +201,7 @@ HANDLERS: dict[str, Handler] = {
         "insert", Order("update target", "target _ _ _ update"), "update", "target"
     ),
     "stream.async.transfer": _async_transfer,
-    **dict.fromkeys(
-        ["stream.cmd.execute", "stream.cmd.concurrent", "stream.cmd.serial"], _commands
-    ),
+    "stream.cmd.execute": _execute,
+    "stream.cmd.serial": _serial,
+    "stream.cmd.concurrent": with_regions(_concurrent),
 }

@@ -11,7 +11,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.interpret.branches import group
 from pytest_npucov.importer.interpret.calls import callee, elsewhere
-from pytest_npucov.importer.interpret.compiled import resources
+from pytest_npucov.importer.interpret.compiled import resources, runtime
 from pytest_npucov.importer.interpret.compiled.bodies import addressing, body_of
 from pytest_npucov.importer.interpret.memory import Extent
 from pytest_npucov.importer.interpret.ports import Body, Port
@@ -26,6 +26,8 @@ from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group
 
 _FIELDS = attrgetter(*[field.name for field in fields(Kernel)])
+_WITH_RESULTS = ("flow.dispatch", "stream.tensor.dispatch", "stream.async.dispatch")
+_OF_AN_EXPORT = (*_WITH_RESULTS, "stream.cmd.dispatch")
 
 
 @contextmanager
@@ -35,7 +37,10 @@ def launched(walker: Walker, op: Op) -> Iterator[Dispatch]:
     Unless its reads or writes are set, they are worked out from its kernels when the walk ends.
     """
     outer = walker.dispatch
-    yield _begin(walker, op)
+    dispatch = _begin(walker, op)
+    if op.name in _OF_AN_EXPORT and op.symbols:  # the body is elsewhere, so only its name is known
+        dispatch.executable = dispatch.export = op.symbols[-1]
+    yield dispatch
     walker.dispatch = outer
 
 
@@ -44,7 +49,7 @@ def _begin(walker: Walker, op: Op) -> Dispatch:
     if walker.dispatch is None:
         walker.dispatch = Dispatch(op.line, walker.device, walker.trips, walker.load_time)
         if not walker.rehearsing:
-            walker.dispatch.entry = walker.entry
+            walker.dispatch.entry, walker.dispatch.step = walker.entry, runtime.next_step(walker)
             walker.graph.all_dispatches.append(walker.dispatch)
             walker.frame.repeated.append(walker.dispatch)
     return walker.dispatch
@@ -56,6 +61,8 @@ def _launch(
     """Run a body on tensors or resources. Return the arguments as they are afterwards."""
     outer, dispatch = walker.dispatch, _begin(walker, op)
     dispatch.device = device
+    if function.name:
+        dispatch.executable, dispatch.export = function.scope[-1], function.name
     body, given = body_of(walker, function, values)
     real = _bind_reads(walker, op, dispatch, given)
     dispatch.reads.update(body.inlined)
@@ -231,9 +238,7 @@ def _command(walker: Walker, op: Op, names: Names) -> None:
 
 
 HANDLERS: dict[str, Handler] = {
-    **dict.fromkeys(
-        ["flow.dispatch", "stream.tensor.dispatch", "stream.async.dispatch"], _dispatch
-    ),
+    **dict.fromkeys(_WITH_RESULTS, _dispatch),
     "flow.dispatch.workgroups": with_regions(_workgroups),
     "flow.dispatch.region": _region,
     "stream.cmd.dispatch": _command,

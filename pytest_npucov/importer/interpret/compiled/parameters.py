@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.interpret.compiled import resources
+from pytest_npucov.importer.interpret.compiled import resources, runtime
 from pytest_npucov.importer.interpret.constants import name_of
 from pytest_npucov.importer.interpret.memory import Place, Resource
 from pytest_npucov.importer.interpret.values import Names
@@ -53,6 +53,8 @@ def _parameters(walker: Walker, op: Op, names: Names) -> None:
             if is_new:
                 walker.untyped.add(buffer)
             place.write(tensor.bytes, buffer)
+            if not walker.load_time:  # a model has thousands, and no figure counts those
+                runtime.request(walker, op, "parameter", tensor.bytes, buffer)
     walker.define(op, names, results)
 
 

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.kernel import Buffer
 from pytest_npucov.graph.tensor import Tensor, bits_of
+from pytest_npucov.importer.interpret.compiled import runtime
 from pytest_npucov.importer.interpret.memory import Extent, Place, Resource
-from pytest_npucov.importer.interpret.values import Allocation, Names, Value
+from pytest_npucov.importer.interpret.values import Names, Value
 from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, refined, tensor_of
 from pytest_npucov.importer.toolkit.printed.operands import Argument, Order
@@ -126,11 +127,12 @@ def encoded(walker: Walker, op: Op, names: Names, which: int = 0) -> Tensor | No
 def _allocate(walker: Walker, op: Op, names: Names) -> None:
     lifetime = walker.once(lifetime_of, op)
     size = walker.named(_SIZED, op, names)["size"].integer
-    if lifetime == "transient" and not (walker.load_time or walker.rehearsing):
-        allocation = Allocation(None if walker.doubt else size, walker.trips)
-        walker.allocations.append(allocation)
-        walker.frame.repeated.append(allocation)
-    walker.define(op, names, [allocated(walker, lifetime, size)])
+    memory = Resource(lifetime, size, walker.device)
+    if lifetime == "transient":
+        runtime.allocate_transient(walker, size)
+    elif lifetime in ("external", "variable"):
+        walker.lasting[runtime.request(walker, op, "result", size)] = memory
+    walker.define(op, names, [at(walker, Place(memory))])
 
 
 def _pack(walker: Walker, op: Op, names: Names) -> None:
@@ -148,6 +150,7 @@ def _subview(walker: Walker, op: Op, names: Names) -> None:
 
 
 def _await(walker: Walker, op: Op, names: Names) -> None:
+    runtime.request(walker, op, "wait")
     first = walker.once(_AWAITED, op).get("first", 0)
     walker.define(op, names, walker.operands(op, names)[first : first + op.form.result_count])
 
@@ -170,6 +173,9 @@ def _size_of(walker: Walker, op: Op, names: Names) -> None:
 def _import(walker: Walker, op: Op, names: Names) -> None:
     source, tensor = walker.named(_SOURCE, op, names)["source"], encoded(walker, op, names)
     place = Place(Resource("external", tensor.bytes if tensor else None, walker.device))
+    if walker.once(lifetime_of, op) == "transient":  # the scratch that the caller gives
+        place.memory.lifetime = "transient"
+        runtime.allocate_transient(walker, place.memory.size or runtime.scratch_size(walker))
     if tensor and source.buffer:
         source.buffer.tensor = refined(tensor, source.buffer.tensor.shape)
         place.write(source.buffer.tensor.bytes, source.buffer)
