@@ -44,7 +44,7 @@ class Model:
 
     @property
     def levels(self) -> tuple[str, ...]:
-        """The names of the levels that are guarded, in order."""
+        """The names of the levels that are guarded and costed, in order."""
         return self._guarded.levels
 
     @property
@@ -125,11 +125,16 @@ class Model:
             raise NpucovError(
                 self.name, f"has no level {level!r}", suggest(level, self._dumps.files)
             )
+        if level in self._dumps.pipeline.written and level not in self.levels:
+            remedy = f"Choose one of {', '.join(self.levels)}."
+            raise NpucovError(self.name, f"has no kernels at {level}, which is not costed", remedy)
         return level or self.level
 
     def _level_census(self, level: str) -> LevelCensus:
         if level in self._manifest.levels:
             return census_at(self._manifest, level)
+        if level in self._dumps.pipeline.written:
+            return census_at(self._manifest, level, self._levels.written(level).op_counts)
         ops, wrapped = self._levels.analysed(level).census
         return census_at(self._manifest, level, ops | wrapped)
 
@@ -165,6 +170,8 @@ class Model:
                 made, parts = describe(
                     self._levels, self.levels, self._measured, notes, self._parallel
                 )
+            for name in self._guarded.written:
+                made.written_levels[name] = self._levels.written(name)
             self._cache.store_manifest(key, rest := to_json(made), parts)
         return rest, parts
 

@@ -150,6 +150,7 @@ def _compare_one_model(arguments: argparse.Namespace) -> int:
 def _keep_levels(manifest: Manifest, other: Baselines) -> None:
     kept = {*other.levels, *(target.level for target in manifest.targets.values())}
     manifest.levels = {name: level for name, level in manifest.levels.items() if name in kept}
+    manifest.written_levels = {k: v for k, v in manifest.written_levels.items() if k in kept}
 
 
 def _is_manifest(path: Path) -> bool:

@@ -19,6 +19,7 @@ from pytest_npucov.guard.baselines.records import (
 from pytest_npucov.guard.edits.attributes import loose_attribute_edits
 from pytest_npucov.guard.edits.comparing import Aligned, compare_graphs
 from pytest_npucov.guard.edits.edit import Edit
+from pytest_npucov.guard.edits.generated import compare_generated, is_generated
 from pytest_npucov.guard.figures import BY_NAME, Number, Row
 from pytest_npucov.manifest.schema import Manifest
 
@@ -68,7 +69,10 @@ class Comparison:
                 graph = old.graph(level)
                 if graph is None or graph != new.graph(level):
                     sides = old.nodes(level), new.nodes(level)
-                    found[level] = compare_graphs(*sides, has_edges=graph is not None)
+                    if is_generated(sides[0] or sides[1]):
+                        found[level] = compare_generated(*sides)
+                    else:
+                        found[level] = compare_graphs(*sides, has_edges=graph is not None)
         return found
 
     @cached_property

@@ -260,7 +260,7 @@ ROWS = (
         outvoted_by=_COMPILERS, follows=(*_COUNTS, *_BUFFERS), is_shared=True),
     Row("serial_steps", "serial steps", "", _serial_steps, applies=_is_scheduled,
         tolerance="dispatches", budget="serial_steps", kind=findings.CONCURRENCY,
-        outvoted_by=_COMPILERS),
+        outvoted_by=_COMPILERS, noise=0.1),  # the order of independent ops moves it
     Row("traffic_bytes", "traffic", "B", _traffic,
         tolerance="memory", kind=findings.DATAFLOW, outvoted_by=_TIME, is_detail=True),
     Row("gemm_flops", "GEMM FLOPs", "FLOP", lambda s: s.by_layer(lambda row: row.work.gemm_flops),

@@ -45,6 +45,7 @@ WAITS = "host waits"
 CONCURRENCY = "concurrency"
 PARAMETERS = "weight loading at call time"
 RESULTS = "result memory"
+GENERATED = "code generation"
 LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
 
 LEVEL, VETO = "level", "veto"

@@ -23,7 +23,7 @@ DISPATCH_LEVELS = ("dispatch-creation", "flow", "stream")
 
 def in_order(levels: Iterable[str]) -> list[str]:
     """Return the levels in the order of lowering, each once. An unknown name comes last."""
-    return sorted(set(levels), key=lambda name: ((*LEVELS, name).index(name), name))
+    return sorted(set(levels), key=lambda name: ((*LEVELS, *LATE_LEVELS, name).index(name), name))
 
 
 def is_as_exported(first_level: str) -> bool:

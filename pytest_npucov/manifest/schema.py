@@ -2,6 +2,7 @@
 
 from msgspec import Struct, field
 
+from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import RequestKind
 from pytest_npucov.graph.stored.folding import FoldedGraph
 from pytest_npucov.layers.lowering import Lowering
@@ -222,3 +223,9 @@ class Manifest(Struct):
     """Its traces that are a compiler's own account, such as Vela's."""
     figures: dict[str, int | float | None] = {}
     """Each figure of the model from the best evidence, on the first target. Null is unknown."""
+    written_levels: dict[str, WrittenLevel] = {}
+    """The guarded levels that are compared as written and not costed. They follow `levels`."""
+
+    @property
+    def guarded_levels(self) -> list[str]:
+        return list(dict.fromkeys([*self.levels, *self.written_levels]))

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import Graph, leaves
 from pytest_npucov.importer.build import Shapes, build_graph
 from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.importer.executables.exports import read_exports
 from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
@@ -63,8 +65,7 @@ def analyse_dump(
     source_graph: Callable[[], Graph | None] | None,
 ) -> tuple[OpCounts, Graph]:
     """Return a dump's census and graph. Other dumps are asked for only when they are needed."""
-    # An op may name a file by its absolute path, which no baseline may hold.
-    module = parse_module(Checkout(settings.base).relative(read_source(file)), shown(file))
+    module = _module_of(file, settings)
     counts = census(module)
     graph = build_graph(
         module,
@@ -84,6 +85,15 @@ def analyse_dump(
         return {kernel.line: kernel.layer for kernel in leaves(found.kernels)} if found else None
 
     return counts, analyse(graph, settings.patterns, source_file and source_layers, source_graph)
+
+
+def read_written(file: Path, settings: Settings) -> WrittenLevel:
+    return read_exports(_module_of(file, settings))
+
+
+def _module_of(file: Path, settings: Settings) -> Module:
+    """An op may name a file by its absolute path, which no baseline may hold."""
+    return parse_module(Checkout(settings.base).relative(read_source(file)), shown(file))
 
 
 def _attribute_names(module: Module, dialect: Dialect) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.project.pipelines.iree import IREE, START
 from pytest_npucov.project.pipelines.loading import other_pipelines
 from pytest_npucov.project.pipelines.pipeline import Pipeline, is_dump
@@ -84,7 +85,7 @@ def find_dumps(settings: Settings) -> Dumps:
     by_level |= {level: [file] for level, file in settings.files.items()}
     files = {name: _only(name, by_level[name]) for name in pipeline.levels if name in by_level}
     skipped = [file.name for level, left in by_level.items() if level not in files for file in left]
-    what = "up to stream" if pipeline.name == IREE.name else f"of the pipeline {pipeline.name}"
+    what = "that is guarded" if pipeline.name == IREE.name else f"of the pipeline {pipeline.name}"
     if not files:
         cause = f"has no dump of a level {what}, only {some(skipped, _FILES_NAMED)}"
         remedy = f"Give a dump of one of these: {some(pipeline.levels, 12)}."
@@ -165,6 +166,9 @@ class Guarded(Struct, frozen=True):
     """The levels that are guarded, and the part that some of them play."""
 
     levels: tuple[str, ...]
+    """Those that are walked for kernels."""
+    written: tuple[str, ...]
+    """Those that are compared as written."""
     coverage: str
     """Where coverage and the profile are taken: the last level that tells what was decided."""
     layers: str
@@ -183,8 +187,19 @@ def guarded_levels(settings: Settings, dumps: Dumps) -> Guarded:
             remedy = pipeline.how_to_dump if level in pipeline.levels else suggest(level, found)
             cause = f"has no dump of the level {level}, only {', '.join(found)}"
             raise NpucovError(place, cause, remedy)
+    written = [n for n in found if n in pipeline.written and n in (settings.levels or found)]
+    listed = [name for name in settings.levels or () if name not in written]
+    walked = [name for name in found if name not in pipeline.written]
+    if not (listed if settings.levels else walked):
+        # With nothing earlier, only the host's program in a late dump tells what is launched.
+        listed = walked = written[-1:]
+    elif settings.coverage_level in pipeline.written:
+        cause = f"coverage_level is {settings.coverage_level}, which has no costs"
+        remedy = f"Choose one of {', '.join(walked)}."
+        raise NpucovError(settings.place or "--coverage-level", cause, remedy)
+    found, wanted = walked, [*listed, *filter(None, [settings.coverage_level])]
     usual = [name for name in found if name in (*pipeline.guarded, *settings.files)]
-    chosen = settings.levels or (found if settings.every_level else usual or found)
+    chosen = listed or (found if settings.every_level else usual or found)
     early = pipeline.in_order([*chosen, *wanted])
     last = [] if settings.levels else [name for name in found if name in pipeline.decisive][-1:]
     levels = pipeline.in_order([*early, *last])
@@ -198,11 +213,11 @@ def guarded_levels(settings: Settings, dumps: Dumps) -> Guarded:
         if pipeline.name == IREE.name and not (dumps.is_foreign or settings.estimates)
         else ()
     )
-    return Guarded(tuple(levels), coverage, layers, notes)
+    return Guarded(tuple(levels), tuple(written), coverage, layers, notes)
 
 
 def _unguarded(levels: list[str], found: list[str]) -> tuple[str, ...]:
-    if "stream" in levels or levels[-1] not in IREE.levels:
+    if "stream" in levels or levels[-1] not in LEVELS:
         return ()
     what = "Allocated memory is" if levels[-1] in IREE.decisive else "Fusion and memory are"
     how = 'add "stream" to levels' if "stream" in found else "compile with --compile-to=stream"

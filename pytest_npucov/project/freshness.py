@@ -48,7 +48,8 @@ def _source_and_later(settings: Settings) -> tuple[Path, list[Path], bool]:
     """
     dumps = find_dumps(settings)
     (level, source), *others = dumps.files.items()
-    guarded = guarded_levels(settings, dumps).levels
+    chosen = guarded_levels(settings, dumps)
+    guarded = *chosen.levels, *chosen.written
     later = [file for name, file in others if name in guarded]
     later += settings.estimates.values()
     is_output = level not in dumps.pipeline.sources and dumps.pipeline.level_by_name(source)

@@ -103,7 +103,7 @@ class Guard:
     def _refuse_without_costs(self) -> None:
         """Baselines of nothing but unknowns would pass whatever became of the model."""
         manifest = self.manifest
-        if manifest.measured or manifest.estimates:
+        if manifest.measured or manifest.estimates or manifest.written_levels:
             return
         for level in manifest.levels.values():
             if level.has_known_work or any(own.resident_bytes for own in level.layers.values()):
@@ -147,9 +147,10 @@ class Guard:
             if isinstance(error, NewerFormat):
                 raise error
         settings, manifest = self.settings, self.manifest
-        lost = [level for level in self.stored.documents.levels if level not in manifest.levels]
+        guarded = manifest.guarded_levels
+        lost = [level for level in self.stored.documents.levels if level not in guarded]
         if lost and settings.levels is None:
-            kept = ", ".join(f'"{level}"' for level in manifest.levels)
+            kept = ", ".join(f'"{level}"' for level in guarded)
             raise NpucovError(
                 shown(settings.path) if settings.path else settings.place,
                 f"has no dump of the level {' or '.join(lost)}, which the baseline holds",

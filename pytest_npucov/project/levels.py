@@ -7,6 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
+from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.npu.placement import Placed, place
@@ -17,6 +20,7 @@ from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.columns import from_columns, to_columns
+from pytest_npucov.support.files import shown
 from pytest_npucov.support.speed import LateModule, collector_paused
 
 if TYPE_CHECKING:
@@ -79,6 +83,17 @@ class Levels:
             with collector_paused():
                 self._analysed[level] = self._from_cache(level) or self._from_dump(level)
         return self._analysed[level]
+
+    def written(self, level: str) -> WrittenLevel:
+        """Return the exports of a level that is compared as written."""
+        file = self.files[level]
+        key = self.cache.key(("written", shown(file), self._checkout.roots), [file])
+        if data := self.cache.load(key):
+            return msgspec.msgpack.decode(data, type=WrittenLevel)
+        with collector_paused():
+            found = _analysing.read_written(file, self.settings)
+        self.cache.store(key, msgspec.msgpack.encode(found))
+        return found
 
     def placement(self, level: str, target: str) -> tuple[Placed, ...]:
         if (level, target) not in self._placements:

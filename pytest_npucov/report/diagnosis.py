@@ -30,7 +30,7 @@ _NOUNS = {
     *(findings.SIGNATURE, findings.TRIPS, findings.AXIS, findings.SPELLING, findings.LATENCY),
     *(findings.ENERGY, findings.PARTITIONS, findings.COVERAGE),
     *(findings.EXECUTABLES, findings.WAITS, findings.CONCURRENCY, findings.PARAMETERS),
-    findings.RESULTS,
+    *(findings.RESULTS, findings.GENERATED),
     *findings.TRAIT_KINDS.values(),
 }
 _TELLING = ("level", "placement", "veto", "dtype")

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from pytest_npucov.graph.stored.folding import merge
+from pytest_npucov.graph.stored.folding import fold, merge
 from pytest_npucov.guard.baselines.format_1.counts import counts_in_manifest
 from pytest_npucov.guard.baselines.records import (
     CHECKS,
@@ -25,6 +25,7 @@ from pytest_npucov.guard.figures import ROWS, Number, Reading, Source, source_fo
 from pytest_npucov.guard.policy import MEASURED, Policy
 from pytest_npucov.manifest.rows import HOST
 from pytest_npucov.manifest.schema import LevelData, Manifest
+from pytest_npucov.manifest.written import written_nodes
 
 _Head = tuple[int, int, list[str]]
 
@@ -115,7 +116,8 @@ def _figures(check: str, sources: list[Source]) -> dict[str, Any]:
 
 
 def _census(manifest: Manifest, head: _Head, with_bookkeeping: bool) -> CensusBaseline:
-    levels = manifest.levels
+    """The ops of generated code are too many to list, so each dispatch has a hash of its own."""
+    levels = {k: level for k, level in manifest.levels.items() if k not in manifest.written_levels}
     census = CensusBaseline(*head, {name: _op_counts(levels[name], False) for name in levels})
     if with_bookkeeping:
         census.bookkeeping = {name: _op_counts(levels[name], True) for name in levels}
@@ -138,6 +140,8 @@ def _kernels(manifest: Manifest, head: _Head) -> KernelsBaseline:
     graphs = {name: level.graph for name, level in manifest.levels.items() if level.graph}
     if len(graphs) < len(manifest.levels):
         return counts_in_manifest(manifest, head)
+    for name in manifest.written_levels:
+        graphs[name] = fold([node for node, _ in written_nodes(manifest, name)])
     return KernelsBaseline(*head, list(graphs), *merge(graphs))
 
 

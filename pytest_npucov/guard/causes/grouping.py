@@ -44,10 +44,13 @@ def find_causes(edits: Mapping[str, list[Edit]], graphs: Mapping[str, Aligned]) 
     """The earlier levels' causes, by a block and by each kind of finding or of kernel in it."""
     for level, own in edits.items():
         for edit in own:
-            if attribute := edit.attribute:
+            if edit.kind == findings.GENERATED:  # one flag gives each dispatch other values
+                causes.setdefault((level, edit.kind), Cause(edit.kind, level)).add(level, [edit])
+            elif attribute := edit.attribute:
                 causes.setdefault(attribute, Cause(edit.kind, level)).add(level, [edit])
         placed: list[tuple[Cause, Edit]] = []
-        for site in _sites([edit for edit in own if not edit.attribute], graphs.get(level)):
+        others = [edit for edit in own if not edit.attribute and edit.kind != findings.GENERATED]
+        for site in _sites(others, graphs.get(level)):
             placed += _place(site, level, causes, begun)
         for cause, edit in placed:
             cause.add(level, [edit])

@@ -14,6 +14,8 @@ from pytest_npucov.support.figures import counted, old_and_new, scaled
 _MOST_KINDS = 3
 _TELLING_SHARE = 0.2
 """Buffers of one kind explain a change only if they amount to this much of it."""
+_SAME_SIZE = 0.05
+"""The share by which padding may set a change apart from the size of one buffer."""
 _SAME_BUFFERS = (
     "no large buffer came, went or lives longer, so they are aligned or packed otherwise"
 )
@@ -34,7 +36,8 @@ def memory_finding(shift: Shift, comparison: Comparison, teller: Teller) -> Find
         buffers = f"{'+' if more > 0 else '-'}{counted(count, 'buffer')} of {scaled(size, 'B')}"
         finding.details.append(f"{buffers}{where}, written by {name}")
     if not writers:
-        finding.details.append(_SAME_BUFFERS)
+        writers = _as_large(comparison.nodes(shift.level, of_new=more > 0), more)
+        finding.details.append(_repacked(writers[0], more) if writers else _SAME_BUFFERS)
     finding.layers = fold_paths(node.layer for node in writers)
     teller.place(finding, writers if more > 0 else ())
     return finding
@@ -48,6 +51,16 @@ def _telling(writers: list[Node], more: Number) -> list[Node]:
     kinds = sorted(alike.values(), key=lambda nodes: -nodes[0].writes * len(nodes))[:_MOST_KINDS]
     enough = _TELLING_SHARE * abs(more)
     return [node for nodes in kinds if nodes[0].writes * len(nodes) >= enough for node in nodes]
+
+
+def _as_large(nodes: list[Node], more: Number) -> list[Node]:
+    """Return the writers of buffers that are about as large as the whole change."""
+    return [node for node in nodes if abs(node.writes - abs(more)) <= _SAME_SIZE * abs(more)]
+
+
+def _repacked(writer: Node, more: Number) -> str:
+    room = f"one {'more' if more > 0 else 'fewer'} of {scaled(writer.writes, 'B')}"
+    return f"the buffers are packed otherwise, with room for {room}, such as {writer.name} writes"
 
 
 def _live_anew(comparison: Comparison, level: str, grew: bool) -> list[Node]:

@@ -15,6 +15,7 @@ from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.findings import Finding, KernelChange
 from pytest_npucov.manifest.rows import StoredKernel, level_table
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.written import written_nodes
 from pytest_npucov.support.figures import counted, differing
 
 _VALUE_WIDTH = 60
@@ -49,6 +50,9 @@ class Teller:
         self, finding: Finding, nodes: Iterable[Node] = (), layers: Collection[str] = ()
     ) -> None:
         """Give a finding its file, and the line of the first of these nodes, or of these layers."""
+        if self._manifest and finding.level in self._manifest.written_levels:
+            _place_export(finding, self._manifest, nodes)
+            return
         if self._manifest is None or finding.level not in self._manifest.levels:
             return
         level, by_layer = self._manifest.levels[finding.level], self._rows(finding.level)
@@ -77,7 +81,7 @@ class Teller:
         signs: dict[Node, int] = {}
         for edit in edits:
             is_same = edit.old and edit.new and _looks(edit.old) == _looks(edit.new)
-            if not (is_same or edit.attribute):
+            if not (is_same or edit.attribute or edit.kind == findings.GENERATED):
                 signs |= {node: -1 if node is edit.old else 1 for node in edit.nodes}
         # The details tell of arguments and results, and a kernel that changed tells of its weights.
         unlisted = ENDS if any(node.work.computes for node in signs) else (INPUT, RESULT)
@@ -92,6 +96,15 @@ class Teller:
                     change.parts = [part.work.kind for part in row.parts]
             changes[key].count += signs[node] * node.trips
         return list(changes.values())
+
+
+def _place_export(finding: Finding, manifest: Manifest, nodes: Iterable[Node]) -> None:
+    """Give a finding at a written level the line of the largest of these dispatches."""
+    finding.file = manifest.written_levels[finding.level].file
+    if largest := max(nodes, key=lambda node: node.elements, default=None):
+        found = written_nodes(manifest, finding.level)
+        lines = {(node.layer, node.key): line for node, line in found}
+        finding.line = lines.get((largest.layer, largest.key))
 
 
 def kernel_change(node: Node) -> KernelChange:
@@ -118,6 +131,9 @@ def _is_worth_naming(edit: Edit) -> bool:
 
 def _details(cause: Cause) -> Iterator[str]:
     """Yield what the kernels do not show. Of a later level, only what is of another kind."""
+    if cause.kind == findings.GENERATED:
+        yield from _generated_details(cause.all_edits)
+        return
     if cause.all_edits[0].attribute:
         yield from _attribute_details(cause.edits[cause.level])
         return
@@ -154,6 +170,32 @@ def _attribute_details(edits: list[Edit]) -> Iterator[str]:
         yield f"{where}: {attribute.name} {old} -> {new}"
         if first.kind == findings.ATTRIBUTE:
             yield f"it has no price; to pass it: ignore_attributes = [{_as_glob(attribute.name)}]"
+
+
+def _generated_details(edits: list[Edit]) -> Iterator[str]:
+    """One line for each attribute gives its values in the largest dispatch where it changed."""
+    unpriced = [edit for edit in edits if edit.gravity is Gravity.UNPRICED]
+    alike: dict[str, list[Edit]] = {}
+    for edit in sorted(unpriced or edits, key=lambda edit: -edit.node.elements):
+        alike.setdefault(edit.attribute.name if edit.attribute else "", []).append(edit)
+    for name, (first, *others) in alike.items():
+        more = f" and {len(others):,} more" if others else ""
+        if first.attribute:
+            old, new = differing(first.attribute.old, first.attribute.new, _VALUE_WIDTH)
+            yield f"{name} {old} -> {new} in {first.node.work.operands}{more}"
+        else:
+            yield first.detail + more
+    if unpriced and (names := alike.keys() - {""}):
+        globs = ", ".join(sorted({_family_glob(name, names) for name in names}))
+        yield f"it has no price; to pass it: ignore_attributes = [{globs}]"
+
+
+def _family_glob(name: str, names: set[str]) -> str:
+    """Return `"lowering_config.*"` if several of its keys changed, and else the name itself."""
+    family = name.partition(".")[0]
+    if sum(other.startswith(f"{family}.") for other in names) > 1:
+        return json.dumps(f"{glob.escape(family)}.*")
+    return _as_glob(name)
 
 
 def _as_glob(name: str) -> str:

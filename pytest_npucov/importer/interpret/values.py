@@ -72,9 +72,7 @@ class Frame(Struct, eq=False):
     """One walk of a function's body. Its counts are for one run until the whole walk ends."""
 
     scope: Scope
-    repeated: list[_Repeated] = field(
-        default_factory=list
-    )
+    repeated: list[_Repeated] = field(default_factory=list)
     """All that it does which has trips."""
     calls: "list[tuple[Frame, int]]" = field(default_factory=list)
     results: Sequence[Value] = ()

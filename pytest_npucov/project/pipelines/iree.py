@@ -3,7 +3,13 @@
 import re
 from pathlib import Path
 
-from pytest_npucov.manifest.levels import DISPATCH_LEVELS, LEVELS, SOURCE_LEVELS, USUAL_LEVEL
+from pytest_npucov.manifest.levels import (
+    DISPATCH_LEVELS,
+    LATE_LEVELS,
+    LEVELS,
+    SOURCE_LEVELS,
+    USUAL_LEVEL,
+)
 from pytest_npucov.mlir.reading.source import stream_source
 from pytest_npucov.project.pipelines.pipeline import Pipeline
 
@@ -15,10 +21,11 @@ START = "start"
 
 IREE = Pipeline(
     "iree",
-    LEVELS,
+    (*LEVELS, *LATE_LEVELS),
     names=(
         *((level, (f"*.#.{level}",)) for level in (*LEVELS, START)),
         ("global-opt", ("*.#.global-optimization",)),
+        *((level, (level, f"*.{level}")) for level in LATE_LEVELS),
         ("hal", ("*.#.executable-*", "*.#.hal*")),
         ("vm", ("*.#.vm*", "*.#.end*")),
     ),
@@ -37,9 +44,10 @@ IREE = Pipeline(
         ),
     ),
     skipped=("hal", "vm"),
-    guarded=(*SOURCE_LEVELS, "input", "global-opt"),
+    guarded=(*SOURCE_LEVELS, "input", "global-opt", *LATE_LEVELS),
     decisive=DISPATCH_LEVELS,
     sources=SOURCE_LEVELS,
+    written=LATE_LEVELS,
     layers=USUAL_LEVEL,
     how_to_dump="Dump them with iree-compile --dump-compilation-phases-to=DIR, or mend the path.",
     otherwise="input",

@@ -31,6 +31,8 @@ class Pipeline:
     """The levels that tell what the compiler decided. Coverage is taken at the last of them."""
     sources: tuple[str, ...] = ()
     """The levels that are the model as it was exported."""
+    written: tuple[str, ...] = ()
+    """The levels whose executables are compared as written. They are not walked for kernels."""
     layers: str | None = None
     """Layers are shown at the level closest to this one."""
     how_to_dump: str = "Make the compiler write them, or mend the path."
