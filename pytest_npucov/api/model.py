@@ -133,8 +133,6 @@ class Model:
     def _level_census(self, level: str) -> LevelCensus:
         if level in self._manifest.levels:
             return census_at(self._manifest, level)
-        if level in self._dumps.pipeline.written:
-            return census_at(self._manifest, level, self._levels.written(level).op_counts)
         ops, wrapped = self._levels.analysed(level).census
         return census_at(self._manifest, level, ops | wrapped)
 

@@ -22,7 +22,6 @@ class WrittenLevel(Struct):
     """A level that is compared as it is written. It has no kernels and no figures."""
 
     file: str
-    op_counts: dict[str, int]
     exports: list[Export]
     targets: dict[str, dict[str, str]]
     """The attributes of each executable target, by the name that exports have as `target`."""

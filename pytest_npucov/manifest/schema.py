@@ -228,4 +228,6 @@ class Manifest(Struct):
 
     @property
     def guarded_levels(self) -> list[str]:
-        return list(dict.fromkeys([*self.levels, *self.written_levels]))
+        """Return all levels in order. With nothing earlier, a written level is walked as well."""
+        walked = [name for name in self.levels if name not in self.written_levels]
+        return [*walked, *self.written_levels]

@@ -10,7 +10,7 @@ from pytest_npucov.graph.kernel import Graph, leaves
 from pytest_npucov.importer.build import Shapes, build_graph
 from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
-from pytest_npucov.importer.executables.exports import read_exports
+from pytest_npucov.importer.executables.exports import read_exports, without_host_code
 from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
@@ -65,7 +65,7 @@ def analyse_dump(
     source_graph: Callable[[], Graph | None] | None,
 ) -> tuple[OpCounts, Graph]:
     """Return a dump's census and graph. Other dumps are asked for only when they are needed."""
-    module = _module_of(file, settings)
+    module = parse_module(_text_of(file, settings), shown(file))
     counts = census(module)
     graph = build_graph(
         module,
@@ -88,12 +88,13 @@ def analyse_dump(
 
 
 def read_written(file: Path, settings: Settings) -> WrittenLevel:
-    return read_exports(_module_of(file, settings))
+    text = _text_of(file, settings)
+    return read_exports(parse_module(without_host_code(text), shown(file)))
 
 
-def _module_of(file: Path, settings: Settings) -> Module:
+def _text_of(file: Path, settings: Settings) -> str:
     """An op may name a file by its absolute path, which no baseline may hold."""
-    return parse_module(Checkout(settings.base).relative(read_source(file)), shown(file))
+    return Checkout(settings.base).relative(read_source(file))
 
 
 def _attribute_names(module: Module, dialect: Dialect) -> dict[str, list[str]]:

@@ -142,7 +142,7 @@ def _kernels(manifest: Manifest, head: _Head) -> KernelsBaseline:
         return counts_in_manifest(manifest, head)
     for name in manifest.written_levels:
         graphs[name] = fold([node for node, _ in written_nodes(manifest, name)])
-    return KernelsBaseline(*head, list(graphs), *merge(graphs))
+    return KernelsBaseline(*head, manifest.guarded_levels, *merge(graphs))
 
 
 def _measured(manifest: Manifest, head: _Head, is_timed: bool) -> MeasuredBaseline:

@@ -21,8 +21,10 @@ _GENERAL = frozenset(
 )
 """The dialects of no particular machine. An op of any other is an accelerator's."""
 _NO_CODE = re.compile(
-    r"llvm\.(mlir\..*|intr\.(dbg\..*|assume)|func|getelementptr)|spirv\.Constant|vm\.const\..*"
+    r"llvm\.(mlir\..*|intr\.dbg\..*|intr\.assume|func|alloca|getelementptr|(cond_)?br|\w+value)"
+    r"|spirv\.(Constant|func)|vm\.(const\..*|func)"
 )
+"""Constants, hints, jumps, addresses and the packing of values become no arithmetic."""
 _FLOAT = re.compile(r"b?f\d+\w*")
 _FLOAT_PRODUCTS = frozenset(
     "llvm.intr.fmuladd llvm.intr.fma llvm.fmul spirv.FMul spirv.GL.Fma spirv.CL.fma".split()

@@ -148,7 +148,10 @@ def level_figures(level: LevelData) -> tuple[str, ...]:
 
 def _levels_table(manifest: Manifest) -> str:
     rows = [(name, *level_figures(level)) for name, level in manifest.levels.items()]
-    return table(("level", *LEVEL_HEADERS), rows, "lrrrrrr")
+    lines = [table(("level", *LEVEL_HEADERS), rows, "lrrrrrr")]
+    for name, written in manifest.written_levels.items():
+        lines.append(f"{name}: {counted(len(written.exports), 'export')}, compared and not costed")
+    return "\n".join(lines)
 
 
 def _entries_table(level: LevelData) -> str:
