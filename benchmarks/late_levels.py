@@ -28,12 +28,13 @@ print(time.process_time() - start)
 """
 OURS = TIMED.format(
     imports="""
-from pytest_npucov.importer.executables.exports import read_exports, without_host_code
+from pytest_npucov.importer.executables.exports import read_exports
+from pytest_npucov.importer.executables.repeats import without_repeats
 from pytest_npucov.mlir.reading.reader import parse_module
 from pytest_npucov.mlir.reading.source import read_source
 from pytest_npucov.support.speed import collector_paused
 parse_module("%0 = arith.constant 0 : index")  # builds the grammar, as the first level does""",
-    work="with collector_paused(): read_exports(parse_module(without_host_code(read_source(file))))",
+    work="with collector_paused(): read_exports(parse_module(without_repeats(read_source(file))))",
 )
 PARSE = "module = ir.Module.parse(file.read_bytes(), context)"
 IREE = "from iree.compiler import ir\ncontext = ir.Context()"
@@ -41,7 +42,8 @@ PARSER = TIMED.format(imports=IREE, work=PARSE)
 # `peer.py` does this too: it is what the other figures of speed are measured against.
 CENSUS = TIMED.format(
     imports=f"{IREE}\nnames = []",
-    work=f"{PARSE}\nmodule.operation.walk(lambda op: names.append(op.name) or ir.WalkResult.ADVANCE)",
+    work=f"""{PARSE}
+module.operation.walk(lambda op: names.append(op.name) or ir.WalkResult.ADVANCE)""",
 )
 
 

@@ -27,6 +27,7 @@ _NUMBERS = rf"{_NUMBER}(?>,[ ]{_NUMBER})*+"
 _ATOM = re.compile(
     rf"""( {STRING}
          | tensor (?<![-\w.$!\#]tensor) <[^<>"%@({{!\#]*+>
+         | vector (?<![-\w.$!\#]vector) <[^<>"%@({{!\#]*+>
          | ![\w.]++ <[a-z]++>
          | \[ <{_NUMBERS}> (?>,[ ]<{_NUMBERS}>)*+ \]
          | !torch\.vtensor <[^<>"%@({{!\#]*+>
@@ -35,11 +36,11 @@ _ATOM = re.compile(
          | \[ (?> [-\d, ]++ | \[[-\d, ]*+\] | "\w*+" )*+ \] (?!\s*x)
          | [-\d] (?<=[ (].) (?:(?<=\d)|\d)
            (?: [\w.+-]*+ (?=\ :|$|[,)]) (?<![x.+-]) | \d*+ (?=>) )
-         | \#map\d*+ (?![-\w$.<])
+         | \#(?:map|config|pipeline_layout)\d*+ (?![-\w$.<])
          )""",
     re.VERBOSE,
 )
-_PLAIN_TENSOR = re.compile(r"tensor<((?>[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
+_PLAIN_TYPE = re.compile(r"(tensor|vector)<((?>[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
 _PLAIN_GROUP = re.compile(rf"[<\[]{_NUMBERS}[>\]]")
 _CACHED = 1 << 14
 # A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
@@ -74,8 +75,8 @@ def _parse_atom(text: str) -> Node:
         return text
     if text.isdigit() and len(text) <= 64:
         return int(text)
-    if plain := _PLAIN_TENSOR.fullmatch(text):
-        return Shaped("tensor", tuple(map(int, plain[1].split("x")[:-1])), (plain[2],))
+    if plain := _PLAIN_TYPE.fullmatch(text):
+        return Shaped(plain[1], tuple(map(int, plain[2].split("x")[:-1])), (plain[3],))
     if text.startswith("[<"):  # an executable lists a range for each launch, and most are equal
         pieces = re.split(r"(?<=>)(,) ", text[1:-1])
         return Group("[", tuple(piece if piece == "," else _parse_atom(piece) for piece in pieces))

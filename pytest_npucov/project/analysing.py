@@ -10,7 +10,8 @@ from pytest_npucov.graph.kernel import Graph, leaves
 from pytest_npucov.importer.build import Shapes, build_graph
 from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
-from pytest_npucov.importer.executables.exports import read_exports, without_host_code
+from pytest_npucov.importer.executables.exports import read_exports
+from pytest_npucov.importer.executables.repeats import without_repeats
 from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
@@ -89,7 +90,7 @@ def analyse_dump(
 
 def read_written(file: Path, settings: Settings) -> WrittenLevel:
     text = _text_of(file, settings)
-    return read_exports(parse_module(without_host_code(text), shown(file)))
+    return read_exports(parse_module(without_repeats(text), shown(file)))
 
 
 def _text_of(file: Path, settings: Settings) -> str:

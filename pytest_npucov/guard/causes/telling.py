@@ -178,7 +178,9 @@ def _generated_details(edits: list[Edit]) -> Iterator[str]:
     alike: dict[str, list[Edit]] = {}
     for edit in sorted(unpriced or edits, key=lambda edit: -edit.node.elements):
         alike.setdefault(edit.attribute.name if edit.attribute else "", []).append(edit)
-    for name, (first, *others) in alike.items():
+    # The code follows from the schedule, so the schedule comes first.
+    for name in sorted(alike, key=lambda name: name.startswith("code.")):
+        first, *others = alike[name]
         more = f" and {len(others):,} more" if others else ""
         if first.attribute:
             old, new = differing(first.attribute.old, first.attribute.new, _VALUE_WIDTH)

@@ -22,9 +22,9 @@ _GENERAL = frozenset(
 """The dialects of no particular machine. An op of any other is an accelerator's."""
 _NO_CODE = re.compile(
     r"llvm\.(mlir\..*|intr\.dbg\..*|intr\.assume|func|alloca|getelementptr|(cond_)?br|\w+value)"
-    r"|spirv\.(Constant|func)|vm\.(const\..*|func)"
+    r"|spirv\.(Constant|func)|vm\.(const\..*|func)|iree_codegen\.\w+_buffer"
 )
-"""Constants, hints, jumps, addresses and the packing of values become no arithmetic."""
+"""Constants, hints, jumps, bindings, addresses and the packing of values become no arithmetic."""
 _FLOAT = re.compile(r"b?f\d+\w*")
 _FLOAT_PRODUCTS = frozenset(
     "llvm.intr.fmuladd llvm.intr.fma llvm.fmul spirv.FMul spirv.GL.Fma spirv.CL.fma".split()

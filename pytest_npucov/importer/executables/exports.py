@@ -1,6 +1,5 @@
 """Finds the exports of a module's `hal.executable` ops, with all that was decided for each."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from pytest_npucov.graph.exports import Export, WrittenLevel
@@ -16,28 +15,6 @@ from pytest_npucov.mlir.ir import Module, Op
 
 _MODULES = ("builtin.module", "spirv.module", "vm.module")
 _FUNCTIONS = ("func.func", "llvm.func", "spirv.func", "vm.func", "util.func")
-
-
-_HOST_STARTS = re.compile(r'\n  "?util\.(?:func|initializer)\b[^\n]*\{(?=\n)')
-_HOST_ENDS = re.compile(r"\n  \}[^\n]*")
-
-
-def without_host_code(text: str) -> str:
-    """Return a dump with the host's functions blanked out, and every other line in its place.
-
-    They repeat those of `stream`, and have most of the distinct statements, which take longest to
-    parse. Text that is not indented as MLIR prints it is left as it is.
-    """
-    if "hal.executable.variant" not in text:  # a module with nothing else would seem empty
-        return text
-    kept, at = [], 0
-    while start := _HOST_STARTS.search(text, at):
-        end = _HOST_ENDS.search(text, start.end())
-        if end is None or "hal.executable.variant" in text[start.end() : end.start()]:
-            break
-        kept += [text[at : start.start()], "\n" * text.count("\n", start.start(), end.end())]
-        at = end.end()
-    return "".join([*kept, text[at:]])
 
 
 def read_exports(module: Module) -> WrittenLevel:
