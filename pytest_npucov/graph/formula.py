@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step
+from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, PREDICATES, REDUCING_STEPS, Step
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -16,6 +16,12 @@ _OPERATORS: dict[type, str] = {
     ast.Mod: "rem",
     ast.LShift: "shift",
     ast.USub: "neg",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.Lt: "lt",
+    ast.LtE: "le",
 }
 
 # Work that some front ends write as one op. The letters are its operands: data, scale, bias.
@@ -46,7 +52,7 @@ ACTIVATIONS = {
     "softplus": "log(1 + exp(a * k)) / k",
     "mish": "a * tanh(log(1 + exp(a)))",
     "log_sigmoid": "-log(1 + exp(-a))",
-    "threshold": "select(cmp(a, b), a, c)",
+    "threshold": "select(a > b, a, c)",
     "softsign": "a / (1 + abs(a))",
     "hardshrink": "select(cmp(abs(a)), a, 0)",
     "softshrink": "sign(a) * max(abs(a) - k, 0)",
@@ -75,7 +81,10 @@ def parse_formula(text: str) -> tuple[Term, ...]:
                 term = Term("name", leaf=name)
             case ast.Constant(value=int() | float() as number):
                 term = Term("const", leaf=number)
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            case (
+                ast.BinOp(left=left, op=op, right=right)
+                | ast.Compare(left=left, ops=[op], comparators=[right])
+            ) if type(op) in _OPERATORS:
                 term = Term(_OPERATORS[type(op)], (add(left), add(right)))
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 term = Term("neg", (add(operand),))
@@ -124,7 +133,10 @@ def bind_formula(
                 continue
             size = max((sizes[arg] for arg in args), default=0) or elements
             folds = term.op in REDUCING_STEPS
-            leaf = Step(term.op, args, size), size // max(reduced, 1) if folds else size
+            step = Step(term.op, args, size)
+            if term.op in PREDICATES:
+                step = Step("cmp", args, size, PREDICATES.index(term.op))
+            leaf = step, size // max(reduced, 1) if folds else size
         places.append(None if leaf is None else len(steps))
         if leaf is not None:
             steps.append(leaf[0])

@@ -22,6 +22,7 @@ SIMPLE_STEPS = frozenset(
     " simple".split()
 )
 STEPS = MOVING_STEPS | REDUCING_STEPS | TRANSCENDENTAL_STEPS | SIMPLE_STEPS
+PREDICATES = ("eq", "ne", "gt", "ge", "lt", "le")
 
 
 class Gemm(NamedTuple):
@@ -59,7 +60,15 @@ class Step(NamedTuple):
     runs: int = 0
     """How often it is done in one execution of the kernel; for a reduction, its inputs."""
     value: float | None = None
-    """For "input", which one; for "const", the number, when it is known."""
+    """For "input", which one; for "const", the number, when it is known; for "cmp", the place
+    of its predicate in `PREDICATES`, if it has one of those."""
+
+    @property
+    def predicate(self) -> str:
+        """Return how a "cmp" compares its first argument with its second, or "" if unknown."""
+        if self.op != "cmp" or self.value is None:
+            return ""
+        return PREDICATES[int(self.value)]
 
 
 @dataclass(frozen=True, eq=False)

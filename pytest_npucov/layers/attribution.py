@@ -252,7 +252,7 @@ class _Attribution:
         for kernel in reversed(kernels):
             # A transfer that names no tensor has only its place in the program to go by.
             layer = placed.get(kernel) if kernel.inputs or kernel.outputs else following
-            after = readers.get(kernel, ())
+            after = readers.get(kernel, [])
             if _is_dynamic_quantiser(kernel) and len({k.layer for k in after}) == 1:
                 layer = after[0].layer  # more than the GEMM reads it: so does the scaling after
             elif layer is None:

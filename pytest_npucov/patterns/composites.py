@@ -60,7 +60,7 @@ class _Round:
             if last in self._owners:
                 continue
             match = self._matcher.match(last)
-            if match and not _is_other_choice(match) and self._claim(match):
+            if match and self._claim(match):
                 matches.append(match)
         composites = [self._composite(match) for match in matches]
         while composites:
@@ -129,16 +129,6 @@ class _Round:
         )
 
 
-def _is_other_choice(match: Match) -> bool:
-    """Return whether a ReLU was found in one body that compares.
-
-    Patterns do not see predicates. A body's reader does, and would have made a maximum of it.
-    """
-    return match.shape.pattern.kind == "relu" and any(
-        {"cmp", "select"} <= {step.op for step in kernel.work.formula} for kernel in match.kernels
-    )
-
-
 def _when(kernel: Kernel) -> tuple[object, ...]:
     """Return what all the parts of a composite must have in common."""
     where = kernel.lowered, kernel.on_host
@@ -182,7 +172,7 @@ def _joined(
                 local.append(len(steps))
                 steps.append(Step(step.op, tuple([local[a] for a in step.args]), *step[2:]))
         place.update(dict.fromkeys(part.outputs, local[-1] if local else 0))
-    if pattern.kind == "relu":  # a compare and a select cost what a maximum does
+    if pattern.kind == "relu" or pattern.detail:  # a compare and a select cost what a maximum does
         steps = [step._replace(runs=0) if step.op == "cmp" else step for step in steps]
     works = [part.work for part in parts]
     tensors = tuple(seen[buffer] for buffer in inputs)
@@ -203,6 +193,7 @@ def _joined(
         gemms=tuple(gemm for work in works for gemm in work.gemms),
         window=product.window if product else None,
         formula=tuple(steps),
+        detail=pattern.detail,
         uncosted=next((work.uncosted for work in works if work.uncosted), None),
         custom_group=None if pattern.kind in GROUP_OF else group,
         traits=traits,

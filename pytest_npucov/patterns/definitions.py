@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pytest_npucov.graph.formula import Term, parse_formula
 from pytest_npucov.graph.kinds import GROUP_OF, GROUPS
-from pytest_npucov.graph.work import REDUCING_STEPS, TRANSCENDENTAL_STEPS
+from pytest_npucov.graph.work import PREDICATES, REDUCING_STEPS, TRANSCENDENTAL_STEPS
 from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table, read_table
 
@@ -19,6 +19,7 @@ STEPS: dict[str, int | None] = {
     **dict.fromkeys([*REDUCING_STEPS, *TRANSCENDENTAL_STEPS], 1),
     **dict.fromkeys("neg abs round slice load maybe pointwise".split(), 1),
     **dict.fromkeys("add sub mul div rem pow shift max min cmp logic gemm concat".split(), 2),
+    **dict.fromkeys(PREDICATES, 2),
     "select": 3,
     "either": None,
 }
@@ -41,6 +42,8 @@ class Pattern:
     dtypes: tuple[tuple[str, tuple[str, ...]], ...] = ()
     with_casts: bool = False
     """A cast that widens the data first, and one that narrows it again, join the composite."""
+    detail: str = ""
+    """The one step that an `elementwise` composite amounts to."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -67,7 +70,7 @@ def built_in_patterns() -> tuple[Pattern, ...]:
 
 
 def _read_pattern(table: Table, kinds: set[str]) -> Pattern:
-    table.allow("kind", "formula", "group", *_NAME_LISTS, "dtypes", "with_casts")
+    table.allow("kind", "formula", "group", *_NAME_LISTS, "dtypes", "with_casts", "detail")
     table.require("kind", "formula")
     kind, formula = table.text("kind") or "", table.text("formula") or ""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", kind):
@@ -83,7 +86,8 @@ def _read_pattern(table: Table, kinds: set[str]) -> Pattern:
     dtypes = table.table("dtypes").allow(*names)
     globs = tuple((name, dtypes.texts(name) or ()) for name in sorted(dtypes))
     with_casts = bool(table.flag("with_casts"))
-    return Pattern(kind, formula, group, weights, activations, along, globs, with_casts)
+    detail = table.text("detail", ("max", "min")) or ""
+    return Pattern(kind, formula, group, weights, activations, along, globs, with_casts, detail)
 
 
 def _read_formula(table: Table, formula: str, kinds: set[str]) -> tuple[Term, ...]:

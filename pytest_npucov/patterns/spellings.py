@@ -12,8 +12,9 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from pytest_npucov.graph.formula import parse_formula
-from pytest_npucov.graph.work import TRANSCENDENTAL_STEPS
+from pytest_npucov.graph.work import PREDICATES, TRANSCENDENTAL_STEPS
 from pytest_npucov.patterns.definitions import ANY_CONSTANT, ANYTHING, Pattern
+from pytest_npucov.patterns.steps import plain_comparison
 
 # What is known of a value, whatever the patterns are.
 ANY, CONSTANT, STATIC, WEIGHTED = 1, 2, 4, 8
@@ -23,7 +24,7 @@ POINTWISE = "*"
 """The op of a rule that takes any pointwise step with one argument of its choice."""
 
 _POINTWISE_STEPS = TRANSCENDENTAL_STEPS | {*"add sub mul div neg abs round max min select".split()}
-_COMMUTATIVE = ("add", "mul", "max", "min", "gemm")
+_COMMUTATIVE = ("add", "mul", "max", "min", "gemm", "eq", "ne")
 _INVERSE = {"add": "sub", "mul": "div"}
 _FAMILY = {"add": "add", "sub": "add", "mul": "mul", "div": "mul"}
 _MOST_POINTWISE_STEPS = 6
@@ -171,8 +172,15 @@ class Spellings:
             for _ in range(_MOST_POINTWISE_STEPS):
                 symbol = self._either([first, self._step(POINTWISE, symbol)])
             return symbol
+        if op in PREDICATES:
+            op, sides = plain_comparison(op, tuple(args))
+            return self._step(op, *sides)
         symbol = self._step(op, *args)
-        if op == "sqrt":
+        if op == "cmp":  # by any predicate
+            for predicate in PREDICATES:
+                plain, sides = plain_comparison(predicate, tuple(args))
+                self._add(symbol, plain, *sides)
+        elif op == "sqrt":
             self._radicands[symbol] = first
             self._add(symbol, "pow", first, self._number(0.5))
         elif op == "concat":

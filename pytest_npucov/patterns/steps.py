@@ -39,9 +39,11 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
     known: dict[PlainStep, int] = {}
     places: list[int] = []
     for step in work.formula:
-        node = _simplified(
-            PlainStep(step.op, tuple(places[a] for a in step.args), step.value), nodes
-        )
+        args = tuple(places[a] for a in step.args)
+        if step.predicate:
+            node = PlainStep(*plain_comparison(step.predicate, args))
+        else:
+            node = _simplified(PlainStep(step.op, args, step.value), nodes)
         if node.op == "move" and work.kind in _SHAPING:
             node = PlainStep(work.kind, node.args)
         if node.op in ("move", "cast", "bitcast") and len(node.args) == 1:
@@ -55,6 +57,13 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
         result = next((at for at, node in enumerate(nodes) if node.op == "reduce_max"), result)
     last = nodes[result]
     return Steps(tuple(nodes), result, int(last.value or 0) if last.op == "input" else None)
+
+
+def plain_comparison(predicate: str, args: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
+    """Return any ordering as `gt`. Where its sides are equal, both choices of a pattern are too."""
+    if predicate in ("lt", "le"):
+        return "gt", args[::-1]
+    return "gt" if predicate == "ge" else predicate, args
 
 
 def _simplified(node: PlainStep, nodes: list[PlainStep]) -> PlainStep:

@@ -184,3 +184,22 @@ def test_a_compare_and_a_select_of_two_ops_are_a_relu_of_one_flop_each(test, opt
 def test_unfused_attention_has_no_rank_since_its_parts_are_reshaped_at_will(analysed):
     (kernel,) = analysed("s mm x y; p softmax.int s; r mm p x").kernels
     assert (kernel.work.kind, traits_of(kernel).get("rank")) == ("unfused_attention", None)
+
+
+@pytest.mark.parametrize(
+    ("test", "options", "names"),
+    [
+        ("LT, %x, %z", "%x, %z", ["elementwise:min"]),
+        ("GT, %x, %z", "%z, %x", ["elementwise:min"]),
+        ("NE, %x, %z", "%x, %z", ["elementwise:cmp", "elementwise:select"]),
+    ],
+)
+def test_with_another_predicate_a_choice_of_zero_is_no_relu(test, options, names):
+    text = f"""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {{
+      %z = stablehlo.constant dense<0.0> : tensor<8xf32>
+      %c = stablehlo.compare {test} : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
+      %r = stablehlo.select %c, {options} : tensor<8xi1>, tensor<8xf32>
+      return %r : tensor<8xf32>
+    }}"""
+    kernels = analyse(build_graph(parse_module(text))).kernels
+    assert [f"{kernel.work.kind}:{kernel.work.detail}" for kernel in kernels] == names

@@ -4,11 +4,16 @@
 A sum with a constant is a `shift` and a product with one a `scale`, so `x / 8` and `x * 0.125`
 agree, and so do `rsqrt(x)` and `1 / sqrt(x)`. Casts and moves have no word. The words are the same
 however the steps are grouped into kernels, which is how a fused kernel is told from a lost one.
+
+In `select(a > b, c, d)`, `a` is `above` and `b` is `below`, `c` is `then` and `d` is `else`.
+Compilers turn that into `select(a <= b, d, c)` and move a `not` about at will. So `a <= b` is read
+as `a > b` negated, and a negation has no word until the value is used: a select swaps its choices
+for it, and any other step takes the value through `not`.
 """
 
 from collections import Counter
 from collections.abc import Sequence, Set
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from pytest_npucov.graph.kernel import Buffer, Kernel, leaves
 from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, Step, Work
@@ -17,8 +22,15 @@ Words: TypeAlias = Counter[str]
 _Flow: TypeAlias = dict[int, Words]
 """For each input that reaches a value, the words on its way there. A number has no inputs."""
 
+NOT = "not"
+DIRECTIONS = frozenset({"above", "below", "then", "else", NOT})
+_SIDES = {
+    **dict.fromkeys(["gt", "le"], ("above", "below")),
+    **dict.fromkeys(["lt", "ge"], ("below", "above")),
+}
+_NEGATIONS = ("le", "ge", "eq")
 # Spellings differ in how often they use these, so each counts once.
-_UNCOUNTED = frozenset({"neg", "invert", "choose", "index"})
+_UNCOUNTED = frozenset({"neg", "invert", "choose", "index", *DIRECTIONS})
 _POWERS = {0.5: ("sqrt",), -0.5: ("sqrt", "invert"), -1.0: ("invert",), 3.0: ("mul", "mul")}
 _SAME_AS = {
     "rsqrt": ("sqrt", "invert"),
@@ -33,6 +45,14 @@ _ATTENTION = (_SCORES, _SCORES, Counter(product=1))
 _MASK = Counter(product=1, exp=1, add=1)
 
 
+class _Value(NamedTuple):
+    flow: _Flow
+    is_negated: bool = False
+
+
+_NUMBER = _Value({})
+
+
 def followed_by(first: Words, then: Words) -> Words:
     """Return the words of two stretches of one path."""
     if not (first and then):
@@ -43,51 +63,92 @@ def followed_by(first: Words, then: Words) -> Words:
     return both
 
 
-def steps_of(kernel: Kernel, varies: Sequence[bool | None]) -> list[str]:
-    """Return the words of each input. `varies` is False for a weight, and None for a number.
+def steps_of(
+    kernel: Kernel, varies: Sequence[bool | None], negated: Set[int]
+) -> tuple[list[str], bool]:
+    """Return the words of each input, and whether the result is negated.
 
+    `varies` is False for a weight, and None for a number. `negated` has the inputs that are.
     A weight has only the words of what is done to it before it meets data.
     """
     data = {at for at, it in enumerate(varies) if it}
-    own: list[_Flow] = [{} if it is None else {at: Counter()} for at, it in enumerate(varies)]
+    own = [
+        _Value({} if it is None else {at: Counter()}, at in negated) for at, it in enumerate(varies)
+    ]
+    work = kernel.work
     if kernel.parts:
-        flows: dict[Buffer, _Flow] = dict(zip(kernel.inputs, own, strict=True))
+        values: dict[Buffer, _Value] = dict(zip(kernel.inputs, own, strict=True))
         for part in leaves(kernel.parts):
-            result = _through(part.work, [flows.get(buffer, {}) for buffer in part.inputs], data)
-            flows.update(dict.fromkeys(part.outputs, result))
+            result = _through(part.work, [values.get(b, _NUMBER) for b in part.inputs], data)
+            values.update(dict.fromkeys(part.outputs, result))
     else:
-        result = _through(kernel.work, own, data)
-    if kernel.work.kind == "relu":  # it may be spelt as a comparison and a choice
-        result = {at: Counter(["max"]) for at in result}
-    return [" ".join(sorted(result.get(at, Counter()).elements())) for at in range(len(varies))]
+        result = _through(work, own, data)
+    flow = result.flow
+    # These may be spelt as comparisons and choices, and their patterns have checked the direction.
+    if work.kind == "relu" or (kernel.parts and work.detail in ("max", "min")):
+        flow = {at: Counter([work.detail or "max"]) for at in flow}
+    skipped = DIRECTIONS if work.group == "activation" else ()
+    words = (flow.get(at, Counter()).elements() for at in range(len(varies)))
+    steps = [" ".join(sorted(word for word in each if word not in skipped)) for each in words]
+    return steps, result.is_negated
 
 
-def _through(work: Work, inputs: Sequence[_Flow], data: Set[int]) -> _Flow:
-    """Return the flow into a work's result. `data` has the kernel's inputs that vary."""
-    values: list[_Flow] = []
+def _through(work: Work, operands: Sequence[_Value], data: Set[int]) -> _Value:
+    """Return a work's result. `data` has the kernel's inputs that vary."""
+    values: list[_Value] = []
     used: set[int] = set()
     for step in work.formula:
-        value: _Flow = {}
-        if step.op == "input" and (at := int(step.value or 0)) < len(inputs):
+        if step.op == "input" and (at := int(step.value or 0)) < len(operands):
             used.add(at)
-            value = inputs[at]
-        arguments = [values[argument] for argument in step.args]
-        worked_on = _worked_on(arguments, data)
-        has_constant = any(worked_on.isdisjoint(argument) for argument in arguments)
-        for position, argument in enumerate(arguments):
-            words = _words(work.formula, step, position, has_constant)
-            _join(value, argument, words, worked_on)
-        values.append(value)
+            values.append(operands[at])
+        else:
+            values.append(_step(work.formula, step, [values[at] for at in step.args], data))
+    inputs = [operand.flow for operand in operands]
     # A body may yield several values, so every step that no other uses is a result.
     result: _Flow = {}
     is_used = {argument for step in work.formula for argument in step.args}
     for at, value in enumerate(values):
         if at not in is_used:
-            _join(result, value, Counter(), data)
+            _join(result, value.flow, Counter(), data)
     for at, flow in enumerate(inputs):
         if at not in used:
             _join(result, flow, _unspelt(work, at), _worked_on(inputs, data))
-    return result
+    return _Value(result, bool(values) and values[-1].is_negated)
+
+
+def _step(
+    formula: Sequence[Step], step: Step, arguments: Sequence[_Value], data: Set[int]
+) -> _Value:
+    flows = [argument.flow for argument in arguments]
+    worked_on = _worked_on(flows, data)
+    has_constant = any(worked_on.isdisjoint(flow) for flow in flows)
+    is_not = step.op == "logic" and len(arguments) == 1
+    is_move = step.op in MOVING_STEPS and len(arguments) == 1
+    is_negated = is_not or step.predicate in _NEGATIONS
+    result: _Flow = {}
+    for position, argument in enumerate(arguments):
+        words = _words(formula, step, position, has_constant)
+        if step.runs:
+            words.update(_direction(step, position, arguments[0], data))
+        if argument.is_negated:
+            # `x == 0` is one more way to write `not x`.
+            if is_not or is_move or step.predicate in ("eq", "ne"):
+                is_negated = not is_negated
+            elif step.op != "select" or position:
+                words[NOT] = 1
+        _join(result, argument.flow, words, worked_on)
+    return _Value(result, is_negated and not data.isdisjoint(result))
+
+
+def _direction(step: Step, position: int, first: _Value, data: Set[int]) -> list[str]:
+    """Return which side of an ordering, or which choice of a select, an argument is."""
+    if step.predicate in _SIDES:
+        return [_SIDES[step.predicate][position]]
+    # The compiler may fold a negation into a constant mask, whose values are not compared.
+    if step.op == "select" and position and not data.isdisjoint(first.flow):
+        is_first_choice = position == 1
+        return ["else" if is_first_choice == first.is_negated else "then"]
+    return []
 
 
 def _worked_on(flows: Sequence[_Flow], data: Set[int]) -> Set[int]:

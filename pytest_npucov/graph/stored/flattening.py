@@ -11,7 +11,7 @@ from pytest_npucov.graph.kernel_name import (
     operands_text,
     traits_of,
 )
-from pytest_npucov.graph.stored.arithmetic import steps_of
+from pytest_npucov.graph.stored.arithmetic import NOT, steps_of
 from pytest_npucov.graph.stored.nodes import (
     INPUT,
     MEMORY,
@@ -52,7 +52,8 @@ class _Flattening:
         self.of_kernel: dict[Kernel, Node] = {}
         self._of_end: dict[Buffer, Node] = {}
         self._constants: set[Node] = set()
-        self._works: dict[object, StoredWork] = {}
+        self._negated: set[Node | None] = set()
+        self._works: dict[object, tuple[StoredWork, bool]] = {}
         self._has_entries = len(graph.entries) > 1
 
     def add_kernel(self, kernel: Kernel) -> None:
@@ -63,9 +64,15 @@ class _Flattening:
         key += (kernel.wrapper, varies)
         if kernel.work.is_quantised:
             key += tuple(map(is_weight, kernel.inputs))
-        work = self._works.get(key)
-        if work is None:
-            work = self._works[key] = _work_of(kernel, varies)
+        negated: frozenset[int] = frozenset()
+        if not self._negated.isdisjoint(sources):
+            negated = frozenset(at for at, each in enumerate(sources) if each in self._negated)
+            key += (negated,)
+        known = self._works.get(key)
+        if known is None:
+            steps, is_negated = steps_of(kernel, varies, negated)
+            known = self._works[key] = _work_of(kernel, steps, varies), is_negated
+        work, is_negated = known
         sizes = () if work.operands else kernel.work.sizes or ()
         node = Node(work, sizes, kernel.layer, "", 1, tuple(filter(None, sources)))
         node.trips, node.load_time, node.entry = kernel.trips, kernel.load_time, entry
@@ -73,6 +80,8 @@ class _Flattening:
             node.device = kernel.device
         if is_constant_given(work, not any(varies)):
             self._constants.add(node)
+        if is_negated:
+            self._negated.add(node)
         self.nodes.append(node)
         self.of_kernel[kernel] = node
         if kernel.parts:
@@ -90,7 +99,8 @@ class _Flattening:
     def add_result(self, position: int, buffer: Buffer) -> None:
         """A result has only its bytes, since a view or a copy of bytes may stand before it."""
         source = self._source(buffer, "", "")
-        node = Node(StoredWork(RESULT, ("i8",)), (buffer.tensor.bytes,), "", f"{RESULT} {position}")
+        work = StoredWork(RESULT, ("i8",), steps=(NOT,) if source in self._negated else ())
+        node = Node(work, (buffer.tensor.bytes,), "", f"{RESULT} {position}")
         if source:
             node.inputs = (source,)
         self.nodes.append(node)
@@ -123,10 +133,9 @@ def _end(buffer: Buffer, layer: str, entry: str) -> Node:
     return node
 
 
-def _work_of(kernel: Kernel, varies: Sequence[bool | None]) -> StoredWork:
+def _work_of(kernel: Kernel, steps: Sequence[str], varies: Sequence[bool | None]) -> StoredWork:
     work = kernel.work
-    steps = zip(steps_of(kernel, varies), varies, strict=True)
-    kept = tuple(words for words, it in steps if it is not None)
+    kept = tuple(words for words, it in zip(steps, varies, strict=True) if it is not None)
     dtypes, result = dtypes_of(kernel)
     traits = traits_of(kernel).items()
     return StoredWork(
@@ -148,14 +157,31 @@ def _work_of(kernel: Kernel, varies: Sequence[bool | None]) -> StoredWork:
 
 def _reduces(kernel: Kernel) -> tuple[int, ...]:
     """The distance between the elements names an axis in a way that no reshape changes."""
-    if kernel.work.gemms or kernel.work.reduced < 2:
+    length = kernel.work.reduced
+    if kernel.work.gemms:
         return ()
     for part in leaves([kernel]):
         work = part.work
         if work.traits.axes and work.inputs and (shape := work.inputs[0].shape):
-            inner = shape[len(shape) + max(work.traits.axes) + 1 :]
-            return kernel.work.reduced, math.prod([size or 1 for size in inner])
-    return (kernel.work.reduced,)
+            sizes = [size or 1 for size in shape]
+            if length < 2:  # a scan, for one, makes nothing smaller
+                length = math.prod([sizes[axis] for axis in work.traits.axes])
+            return length, *_strides(sizes, work.traits.axes)
+    return (length,) if length > 1 else ()
+
+
+def _strides(sizes: Sequence[int], axes: Sequence[int]) -> list[int]:
+    """Return the stride of each run of adjacent axes, the innermost first."""
+    found = []
+    stride = 1
+    is_in_run = False
+    for axis in range(-1, -len(sizes) - 1, -1):
+        if sizes[axis] != 1:
+            if axis in axes and not is_in_run:
+                found.append(stride)
+            is_in_run = axis in axes
+            stride *= sizes[axis]
+    return found
 
 
 def members_of(dispatch: Dispatch, of_kernel: Mapping[Kernel, Node]) -> list[Node]:

@@ -30,7 +30,7 @@ class StoredWork(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """For each input, the arithmetic that it goes through, as words: `add max`."""
     window: str = ""
     reduces: tuple[int, ...] = ()
-    """How many elements are folded into one, and how far apart they lie."""
+    """How many elements are folded into one, and how far apart they lie along each axis."""
     attributes: tuple[tuple[str, str], ...] = ()
     operands: str = ""
     """What is known of the shapes of work that could not be sized."""

@@ -138,7 +138,7 @@ def _retyped(old: Node, new: Node, is_constant: bool) -> Iterator[Edit]:
 def _resized(old: Node, new: Node, losses: Losses) -> Iterator[Edit]:
     was, now = old.work, new.work
     if old.size == new.size:
-        is_known = len(was.reduces) == len(now.reduces) and was.kind == now.kind
+        is_known = min(len(was.reduces), 2) == min(len(now.reduces), 2) and was.kind == now.kind
         if is_known and was.reduces != now.reduces and not losses.has_other_layout(old):
             detail = f"{new.name} reduces {_axis(new)}, and reduced {_axis(old)}"
             subject = "kernels that reduce another axis"
@@ -155,8 +155,9 @@ def _resized(old: Node, new: Node, losses: Losses) -> Iterator[Edit]:
 
 
 def _axis(node: Node) -> str:
-    length, *stride = node.work.reduces
-    return f"{length:,} elements that lie {stride[0]:,} apart" if stride else f"{length:,} elements"
+    length, *strides = node.work.reduces
+    apart = " and ".join(f"{stride:,}" for stride in strides)
+    return f"{length:,} elements that lie {apart} apart" if apart else f"{length:,} elements"
 
 
 def _extent(node: Node) -> str:

@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
-from pytest_npucov.graph.stored.arithmetic import Words, followed_by
+from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, Words, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
     MEMORY,
@@ -40,8 +40,9 @@ _MOST_NODES = 2048
 _STORING_KINDS = ("insert", "scatter", "dma", "copy")
 # Two spellings of one function, such as attention or a norm, differ in these.
 _INCIDENTAL = frozenset("add mul neg invert scale shift choose sum reduce_max max".split())
+_INCIDENTAL |= DIRECTIONS
 # A select over a whole tensor picks what a scatter or a gather picks by its indices.
-_PICKING = frozenset({"choose", "index"})
+_PICKING = frozenset({"choose", "index", *DIRECTIONS})
 _PLAIN_KINDS = frozenset("elementwise reduction relu matmul batch_matmul conv".split())
 _CALL = Node(StoredWork(RESULT), (), "")
 """It stands for the end of the call, which reads whatever no kernel does."""

@@ -3,7 +3,7 @@
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.toolkit import computing, effects
 from pytest_npucov.importer.toolkit.facts import Facts, refined
-from pytest_npucov.importer.toolkit.scalars import calculate_op, step_of
+from pytest_npucov.importer.toolkit.scalars import calculate_op, predicate_of, step_of
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.mlir.affine import AffineMap
 
@@ -17,6 +17,8 @@ def _arithmetic(site: Site) -> Effect:
         return effects.moved(site, "cast", site.tensors, [refined(result, site.tensor(0).shape)])
     letters = ", ".join("abc"[: len(site.operands)])
     text = "a * b + c" if step == "fma" else f"{step}({letters})"
+    if step == "cmp" and len(site.operands) == 2:
+        text = computing.comparison(predicate_of(site.op)[-2:])
     outputs = [Tensor(refined(result, site.tensor(0).shape).shape, "i1")] if step == "cmp" else None
     return computing.computed(site, "elementwise", text, outputs=outputs)
 

@@ -1,14 +1,16 @@
 """The building blocks of rules for arithmetic: formulas, reductions, pools and sorts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pytest_npucov.graph.formula import bind_formula, parse_formula
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.work import Step, Window
-from pytest_npucov.importer.toolkit.effects import kernel
+from pytest_npucov.graph.traits import Traits
+from pytest_npucov.graph.work import PREDICATES, Step, Window
+from pytest_npucov.importer.toolkit.effects import kernel, with_traits
 from pytest_npucov.importer.toolkit.facts import Content, Unknown, broadcast, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.importer.toolkit.traits import axes_from_end
 
 _LETTERS = "abcdefgh"
 
@@ -76,6 +78,11 @@ def listed(site: Site, kind: str, op: str, reads: Sequence[int], result: Tensor)
 def applying(kind: str, text: str) -> Rule:
     """Return the rule that applies a formula. Operands that it does not name are not read."""
     return lambda site: computed(site, kind, text, range(arity(text)))
+
+
+def comparison(predicate: str) -> str:
+    """Return the formula that compares `a` with `b` by a predicate such as `gt`."""
+    return f"{predicate}(a, b)" if predicate in PREDICATES else "cmp(a, b)"
 
 
 def arity(text: str) -> int:
@@ -148,7 +155,16 @@ def sorted_along(
     length = axis_size(site, reads[0], axis)
     comparisons = math.prod(site.shape(reads[0])) * max((length - 1).bit_length(), 1)
     formula = (Step("input", value=0), Step("cmp", (0,), comparisons))
-    return kernel(site, "sort", reads, outputs, formula=formula, reduced=length)
+    effect = kernel(site, "sort", reads, outputs, formula=formula, reduced=length)
+    return along(effect, [axis])
+
+
+def along(effect: Effect, axes: Iterable[int | None]) -> Effect:
+    """Return the effect with the axes of its first input that it reduces, sorts or scans."""
+    if effect.work is None or not effect.work.inputs:
+        return effect
+    known = [axis for axis in axes if axis is not None]
+    return with_traits(effect, Traits(axes=axes_from_end(effect.work.inputs[0].shape, known)))
 
 
 def axis_size(site: Site, at: int, axis: int | None) -> int:

@@ -65,11 +65,10 @@ class Nest:
         return self.maps[self.operands.index(operand)]
 
     def reduced_axes(self, operand: int) -> tuple[int, ...]:
-        """Return an operand's reduced axes, counted from the end without its axes of size 1."""
-        axes = [
-            axis for axis in self.map_of(operand).plain if axis is None or self.sizes[axis] != 1
-        ]
-        return tuple(at - len(axes) for at, axis in enumerate(axes) if axis in self.reduced)
+        """Return an operand's reduced axes, counted from the end. Those of size 1 are idle."""
+        axes = self.map_of(operand).plain
+        folded = {loop for loop in self.reduced if self.sizes[loop] != 1}
+        return tuple(at - len(axes) for at, loop in enumerate(axes) if loop in folded)
 
     def contraction(self, left: int, right: int, others: Sequence[int] = ()) -> Effect:
         effect = gemms.contraction(

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pytest_npucov.graph.work import FREE_STEPS, Step
+from pytest_npucov.graph.work import FREE_STEPS, PREDICATES, Step
 from pytest_npucov.importer.toolkit.facts import Unknown, dtype_of, tensor_of
 from pytest_npucov.importer.toolkit.integers import calculate
 from pytest_npucov.importer.toolkit.literals import number_of
@@ -53,7 +53,7 @@ _EXACT = {
 }
 _PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true".split()
-# What `select(cmp(a, b), a, b)` is, by the last letters of the predicate, and with a and b swapped.
+# What `select(cmp(a, b), a, b)` is, by the predicate, and with a and b swapped.
 _CHOICES = {"gt": ("max", "min"), "ge": ("max", "min"), "lt": ("min", "max"), "le": ("min", "max")}
 # An upper bound that is at least this large bounds nothing. TOSA writes ReLU with one.
 _LARGEST = {"f16": 65504.0, "bf16": 3.38e38, "f32": 3.4e38, "f64": 1.79e308}
@@ -112,8 +112,6 @@ class Body:
     yielded: list[int] = field(default_factory=list)
     dtypes: list[str] = field(default_factory=list)
     """The type of each step's result, where it is known."""
-    predicates: dict[int, str] = field(default_factory=dict)
-    """How each comparison compares, by its position."""
 
     def add(
         self, op: str, args: Sequence[int] = (), value: float | None = None, dtype: str = "?"
@@ -137,7 +135,7 @@ class Body:
 
     def _choice(self, test: int, *options: int) -> str | None:
         """Return `max` or `min` if the options are the two values that the test orders."""
-        choices = _CHOICES.get(self.predicates.get(test, "")[-2:], ())
+        choices = _CHOICES.get(self.steps[test].predicate, ())
         compared = list(map(self._identity, self.steps[test].args))
         for choice, order in zip(choices, (options, options[::-1]), strict=False):
             if compared == list(map(self._identity, order)):
@@ -273,10 +271,13 @@ def _add_step(body: Body, op: Op, args: list[int]) -> int:
     if name == "math.clampf":
         raised = body.add_canonical("max", args[:2], dtype)
         return body.add_canonical("min", (raised, *args[2:]), dtype)
-    at = body.add_canonical(step, args, dtype)
-    if name in ("arith.cmpf", "arith.cmpi"):
-        body.predicates[at] = predicate_of(op)
-    return at
+    # The last letters of `ugt` tell the direction. How it treats a sign or a NaN is left out.
+    if name in ("arith.cmpf", "arith.cmpi") and (predicate := predicate_of(op)[-2:]) in PREDICATES:
+        return body.add(step, args, PREDICATES.index(predicate), dtype)
+    if name == "arith.xori":  # with all ones, it is how arith writes `not`
+        ones = (Step("const", value=-1), Step("const", value=1 if dtype == "i1" else -1))
+        args = [at for at in args if body.steps[at] not in ones] or args
+    return body.add_canonical(step, args, dtype)
 
 
 def _result_dtype(op: Op) -> str:

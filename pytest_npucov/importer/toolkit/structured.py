@@ -70,6 +70,9 @@ def _reduction(nest: Nest, body: Body) -> Effect:
     unused = set(nest.outs) - set(nest.started)
     reads = [at for at in folding.inputs(body.yielded) if at not in unused]
     window = gemms.window_of(nest.maps[0], nest.sizes, nest.reduced) if nest.ins else None
+    # The data comes first, before a scale or a mean that is the same all along the reduction.
+    if not window:
+        reads.sort(key=lambda at: not (at in nest.ins and nest.reduced_axes(at)))
     effect = kernel(
         site,
         "pool" if window else "reduction",

@@ -139,12 +139,12 @@ def test_attention_tells_its_mask_and_whether_it_is_causal(graph_of, mask, attri
     assert kernel.work.traits == traits
 
 
-def test_reduced_axes_are_counted_from_the_end_without_unit_axes(graph_of):
+def test_reduced_axes_are_counted_from_the_end_and_a_unit_axis_is_none(graph_of):
     t = "tensor<2x8x1x4xf32>"
     body = f"""%r = linalg.softmax dimension(1) ins(%a : {t}) outs(%a : {t}) -> {t}
       %s = linalg.reduce {{ arith.addf }} ins(%a : {t}) outs(%b : tensor<2x4xf32>) dimensions = [1, 2]"""
     kernels = graph_of(f"%a: {t}, %b: tensor<2x4xf32>", body).kernels
-    assert [kernel.work.traits.axes for kernel in kernels] == [(-2,), (-2,)]
+    assert [kernel.work.traits.axes for kernel in kernels] == [(-3,), (-3,)]
 
 
 def test_dequantising_with_a_scalar_scale_and_zero_point_is_two_steps(graph_of):

@@ -283,7 +283,7 @@ TRAITS = [
     ("ms.NhwcConv", "1x8x8x4xf32 6x3x3x4xf32", {}, Traits("nhwc_fhwc")),
     ("ConvTranspose", f"{IMAGE} 4x6x3x3xf32", {}, Traits("nchw_cfhw", variant="transposed")),
     ("AveragePool", IMAGE, {"kernel_shape": [2, 2]}, Traits("nchw", variant="average")),
-    ("ms.GroupNorm", "1x8x8x4xf32 4xf32 4xf32", {"groups": 2}, Traits("nhwc")),
+    ("ms.GroupNorm", "1x8x8x4xf32 4xf32 4xf32", {"groups": 2}, Traits("nhwc", axes=(-3, -2, -1))),
     ("Pad", f"{IMAGE} 8xi64", {"mode": "reflect"}, Traits(padding_mode="reflect")),
     ("ArgMin", IMAGE, {"axis": 1}, Traits(variant="argmin", axes=(-3,))),
     ("ReduceMean", f"{IMAGE} 2xi64=3,2", {}, Traits(axes=(-2, -1))),

@@ -76,7 +76,7 @@ STABLEHLO = {
     "sum": ("reduction", 0, Traits(axes=(-3, -1))),
     "argmax": ("reduction", 0, Traits(variant="argmax", axes=(-1,))),
     "map": ("elementwise", 0, Traits()),
-    "rows_normalised": ("layer_norm", 0, Traits()),
+    "rows_normalised": ("layer_norm", 0, Traits(axes=(-1,))),
     "pad": ("pad", 0, Traits(padding=((1, 2),), padding_mode="constant")),
     "dynamic_pad": ("pad", 0, Traits(padding=((1, 0), (0, 2)), padding_mode="constant")),
     "slice": ("slice", 0, Traits()),

@@ -206,6 +206,8 @@ def _computed(use: Use, text: str) -> Effect:
         window = _window(use, use.shape("window"))
         reduced, traits = math.prod(window.taps), _window_traits(use, len(window.taps))
         elements = math.prod(static(outputs[0].shape)) * reduced
+    elif kind == "scan":
+        traits = Traits(axes=_axes(use))
     elif folds:
         shape, traits = site.shape(_inputs(use)[0]), Traits(axes=_axes(use))
         elements, kept = math.prod(shape), math.prod(static(outputs[0].shape))

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_npucov.graph.formula import parse_formula
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF, GROUPS
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.work import STEPS, Gemm
+from pytest_npucov.graph.work import PREDICATES, STEPS, Gemm
 from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
@@ -194,7 +194,7 @@ def _formula(table: Table, key: str) -> str | None:
         cause = f"is no formula: {getattr(error, 'msg', error)}"
         raise table.error(key, cause, 'Write it as in "a / (1 + exp(-a))".') from None
     for term in terms:
-        if term.args and term.op not in STEPS:
+        if term.args and term.op not in STEPS and term.op not in PREDICATES:
             raise table.error(key, f"calls {term.op}", suggest(term.op, STEPS))
     return text
 

@@ -23,12 +23,6 @@ def _body_ops(site: Site) -> list[Op]:
     return [op for region in site.op.regions for block in region for op in block.ops]
 
 
-def reduced_axis(site: Site, at: int) -> tuple[int, ...]:
-    """Return the op's `dimension` of an operand, counted from the end without axes of size 1."""
-    sizes = [site.shape(at)[axis:] for axis in site.integers("dimension") or ()]
-    return tuple(-sum(size != 1 for size in rest) for rest in sizes if rest[0] != 1)
-
-
 def _attention(site: Site) -> Effect:
     """A fourth tensor is the mask. It is causal by a flag, or by a body that compares indices."""
     masked = sum(at in site.tensors for at in site.ins_and_outs[0]) > 3
@@ -75,12 +69,17 @@ def _computes(kind: str, text: str) -> Rule:
     return rule
 
 
+def _along_dimension(kind: str, text: str) -> Rule:
+    rule = _computes(kind, text)
+    return lambda site: computing.along(rule(site), site.integers("dimension") or ())
+
+
 def _position(site: Site) -> Effect:
     """The position of the best element along an axis, by the comparison in the op's body."""
     orders = [predicate_of(op) for op in _body_ops(site) if step_of(op.name) == "cmp"]
     variant = "argmin" if orders and orders[0].endswith(("lt", "le")) else "argmax"
-    traits = Traits(variant=variant, axes=reduced_axis(site, site.ins_and_outs[0][0]))
-    return effects.with_traits(_computes("reduction", "reduce_max(a)")(site), traits)
+    effect = _along_dimension("reduction", "reduce_max(a)")(site)
+    return effects.with_traits(effect, Traits(variant=variant))
 
 
 def _affine(kind: str) -> Rule:
@@ -117,7 +116,7 @@ def _moves(kind: str, *, updates: bool = False) -> Rule:
 _RULES: dict[str, Rule] = {
     "attention": _attention,
     "online_attention": _attention,
-    "scan": _computes("scan", "a + k"),
+    "scan": _along_dimension("scan", "a + k"),
     "arg_compare": _position,
     "quantize_affine": _affine("quantize"),
     "dequantize_affine": _affine("dequantize"),

@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pytest_npucov.graph.formula import WHOLE
-from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Window
-from pytest_npucov.importer.dialects.linalg.extensions import reduced_axis
 from pytest_npucov.importer.dialects.linalg.splitting import classify_fused
 from pytest_npucov.importer.dialects.tensor import pack
 from pytest_npucov.importer.toolkit import computing, effects
@@ -164,7 +162,7 @@ def _elementwise(site: Site) -> Effect:
 def _softmax(site: Site) -> Effect:
     (axis, *_) = site.integers("dimension") or (None,)
     effect = _whole(site, "softmax", WHOLE["softmax"], computing.axis_size(site, 0, axis))
-    return effects.with_traits(effect, Traits(axes=reduced_axis(site, 0)))
+    return computing.along(effect, [axis])
 
 
 def _fill(site: Site) -> Effect:

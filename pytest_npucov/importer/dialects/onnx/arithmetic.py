@@ -28,7 +28,11 @@ _NAMES_BY_FORMULA = {
     "-a": "Neg",
     "1 / a": "Reciprocal",
     "min(max(a, b), c)": "Clip",
-    "cmp(a, b)": "Equal Less LessOrEqual Greater GreaterOrEqual",
+    "a == b": "Equal",
+    "a > b": "Greater",
+    "a >= b": "GreaterOrEqual",
+    "a < b": "Less",
+    "a <= b": "LessOrEqual",
     "cmp(a)": "IsNaN IsInf",
     "select(a, b, c)": "Where",
     "select(k, a, 0)": "Trilu",
@@ -69,11 +73,9 @@ _SHAPE_KEEPING = {
     "QLinearLeakyRelu": ("activation", "x = cast(a - c) * b; cast(round(max(x, k * x) / d) + e)"),
     "BatchNormalization": ("batch_norm", WHOLE["batch_norm"]),
     "ScaledSiLU": ("silu", "x = a * k * b; x / (1 + exp(-x))"),
-    "LogCumSumExp": ("scan", "log(exp(a) + k)"),
     "Bernoulli": ("elementwise", "cmp(special(k), a)"),
-    "CumSum": ("scan", "a + k"),
-    "CumProd": ("scan", "a * k"),
 }
+_SCANS = {"CumSum": "a + k", "CumProd": "a * k", "LogCumSumExp": "log(exp(a) + k)"}
 _NAMES_BY_REDUCTION = {
     "sum(a)": "ReduceSum ReduceSumInteger",
     "sum(a) / k": "ReduceMean",
@@ -120,6 +122,14 @@ def like_first(
 
 def _shape_keeping(kind: str, text: str) -> Rule:
     return lambda site: like_first(site, kind, text, range(computing.arity(text)))
+
+
+def _scan(text: str) -> Rule:
+    def rule(site: Site) -> Effect:
+        axes = shapes.contents(site, 1) if 1 in site.tensors else numbers(site, "axis")
+        return computing.along(like_first(site, "scan", text, [0]), axes or ())
+
+    return rule
 
 
 def _gelu_formula(site: Site) -> str:
@@ -243,6 +253,7 @@ OPS = Ops()
 OPS.add("elementwise", {name: _variadic(name, step) for name, step in _VARIADIC.items()})
 OPS.add("elementwise", {names: _generated(*how) for names, how in _GENERATED.items()})
 OPS.add("reduction", {names: _reduction(text) for text, names in _NAMES_BY_REDUCTION.items()})
+OPS.add("scan", {name: _scan(text) for name, text in _SCANS.items()})
 OPS.add("reduction", CDist=_distances)
 OPS.add("gelu", Gelu=lambda site: like_first(site, "gelu", _gelu_formula(site)))
 OPS.add("activation", {"GeGLU SwiGLU BiasSplitGelu": _gated}, LinearAttentionGate=_decay_gates)

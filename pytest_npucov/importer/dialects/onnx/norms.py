@@ -21,7 +21,7 @@ from pytest_npucov.importer.toolkit import computing, shapes
 from pytest_npucov.importer.toolkit.effects import with_traits
 from pytest_npucov.importer.toolkit.facts import Facts, refined
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
-from pytest_npucov.importer.toolkit.traits import axes_from_end, layout_of
+from pytest_npucov.importer.toolkit.traits import layout_of
 
 # The kind, the formula and how many operands it takes.
 _ALONG_ONE_AXIS = {
@@ -41,16 +41,18 @@ def _along_axis(kind: str, text: str, operands: int) -> Rule:
         length = computing.axis_size(site, 0, axis)
         axes = range(len(shape))[axis:] if is_old else [axis]
         reduced = math.prod(shape[axis:]) if is_old else length
-        effect = like_first(site, kind, text, range(operands), reduced)
-        return with_traits(effect, Traits(axes=axes_from_end(shape, axes)))
+        return computing.along(like_first(site, kind, text, range(operands), reduced), axes)
 
     return rule
 
 
 def _norm(kind: str) -> Rule:
-    return lambda site: like_first(
-        site, kind, WHOLE[kind], range(3), math.prod(site.shape(0)[number(site, "axis", -1) :])
-    )
+    def rule(site: Site) -> Effect:
+        shape, first = site.shape(0), number(site, "axis", -1)
+        effect = like_first(site, kind, WHOLE[kind], range(3), math.prod(shape[first:]))
+        return computing.along(effect, range(len(shape))[first:])
+
+    return rule
 
 
 def _with_sum(effect: Effect, at: int) -> Effect:
@@ -64,14 +66,16 @@ def _skip_norm(kind: str) -> Rule:
     def rule(site: Site) -> Effect:
         operands = 0, 2, 3 if kind == "layer_norm" else -1, 1
         width = math.prod(site.shape(0)[-1:])
-        return _with_sum(like_first(site, kind, f"a = a + d; {WHOLE[kind]}", operands, width), 3)
+        effect = like_first(site, kind, f"a = a + d; {WHOLE[kind]}", operands, width)
+        return _with_sum(computing.along(effect, [-1]), 3)
 
     return rule
 
 
 def _gated_norm(site: Site) -> Effect:
     text = "a * rsqrt(sum(a * a) / k + k) * b * (c / (1 + exp(-c)))"
-    return like_first(site, "rms_norm", text, range(3), math.prod(site.shape(1)))
+    effect = like_first(site, "rms_norm", text, range(3), math.prod(site.shape(1)))
+    return computing.along(effect, [-1])
 
 
 def _embedding_norm(site: Site) -> Effect:
@@ -104,14 +108,23 @@ def _group_norm(operands: Sequence[int]) -> Rule:
         effect = _with_sum(like_first(site, "group_norm", norm, operands, reduced), 1)
         return with_traits(effect, Traits(layout=layout_of("nc*", len(spatial))))
 
-    return either_layout(rule)
+    def with_axes(site: Site) -> Effect:
+        effect = either_layout(rule)(site)
+        if effect.work is None:
+            return effect
+        shape, channel = site.shape(0), effect.work.traits.layout.index("c")
+        spatial = [axis for axis in range(1, len(shape)) if axis != channel]
+        is_one_channel = effect.work.reduced == math.prod(shape[axis] for axis in spatial)
+        return computing.along(effect, spatial if is_one_channel else range(1, len(shape)))
+
+    return with_axes
 
 
 def _mean_variance(site: Site) -> Effect:
-    shape = site.shape(0)
-    kept = shapes.reduced(shape, numbers(site, "axes") or (0, 2, 3), keep=False)
+    shape, axes = site.shape(0), numbers(site, "axes") or (0, 2, 3)
+    kept = shapes.reduced(shape, axes, keep=False)
     reduced = math.prod(shape) // max(math.prod(size or 0 for size in kept), 1)
-    return like_first(site, "group_norm", WHOLE["layer_norm"], [0], reduced)
+    return computing.along(like_first(site, "group_norm", WHOLE["layer_norm"], [0], reduced), axes)
 
 
 OPS = Ops()

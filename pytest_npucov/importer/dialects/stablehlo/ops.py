@@ -83,7 +83,8 @@ def _direction(form: Form) -> str:
 
 
 def _compare(site: Site) -> Effect:
-    return shapes.arithmetic("cmp(a, b)", _direction(site.op.form))(site)
+    direction = _direction(site.op.form)
+    return shapes.arithmetic(computing.comparison(direction), direction)(site)
 
 
 def _sort(site: Site) -> Effect:
@@ -136,7 +137,8 @@ def _reduce_window(site: Site) -> Effect:
     result = refined(site.result, sizes)
     moving = [axis for axis in range(len(shape)) if (taps[axis], strides[axis]) != (1, 1)]
     if len(moving) == 1 and taps[moving[0]] == shape[moving[0]] and result.shape == shape:
-        return computing.computed(site, "scan", "a + k", [0])  # how JAX writes a cumulative sum
+        # This is how JAX writes a cumulative sum.
+        return computing.along(computing.computed(site, "scan", "a + k", [0]), moving)
     window = Window(*(tuple(sizes[axis] for axis in moving) for sizes in (taps, strides)))
     layout = _POOL_LAYOUTS.get((len(shape), *moving), "")
     ends = [end for axis in moving for end in pads[axis]]
@@ -169,6 +171,8 @@ def _map(site: Site) -> Effect:
     lines, last = [], "move(a)"
     for at, op in enumerate(block.ops[:-1]):
         text = _IN_BODIES.get(op.name.partition(".")[2])
+        if op.name == "stablehlo.compare":
+            text = computing.comparison(_direction(op.form))
         if text is None or len(op.operands) < computing.arity(text):
             raise Unknown(f"its body holds {op.name}, which has no rule there")
         given = {x: letters.get(name, "k") for x, name in zip("abc", op.operands, strict=False)}
@@ -185,7 +189,8 @@ def _batch_norm_training(site: Site) -> Effect:
     (feature,) = shapes.from_end(shape, [site.number("feature_index", 0)])
     kind = "layer_norm" if math.prod(shape[:feature]) == 1 else "batch_norm"
     reduced = math.prod(shape) // max(shape[feature], 1)
-    return computing.computed(site, kind, WHOLE["layer_norm"], range(3), reduced=reduced)
+    effect = computing.computed(site, kind, WHOLE["layer_norm"], range(3), reduced=reduced)
+    return computing.along(effect, [axis for axis in range(-len(shape), 0) if axis != feature])
 
 
 def _random_bits(site: Site) -> Effect:
@@ -209,7 +214,7 @@ def _custom_call(site: Site) -> Effect:
 
 
 _FORMULAS = computing.by_name(_NAMES_BY_FORMULA)
-_IN_BODIES = _FORMULAS | {"compare": "cmp(a, b)", "convert": "cast(a)", "constant": "k"}
+_IN_BODIES = _FORMULAS | {"convert": "cast(a)", "constant": "k"}
 _RULES: dict[str, Rule] = {
     **{name: shapes.arithmetic(text, _ON_SIZES.get(name, "")) for name, text in _FORMULAS.items()},
     **movement.RULES,

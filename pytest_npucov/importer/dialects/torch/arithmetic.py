@@ -30,7 +30,13 @@ _NAMES_BY_FORMULA = {
     "max(a, b)": "maximum fmax clamp_min",
     "min(a, b)": "minimum fmin clamp_max",
     "min(max(a, b), c)": "clamp clip",
-    "cmp(a, b)": "eq ne lt le gt ge isclose greater greater_equal less less_equal not_equal",
+    "a == b": "eq",
+    "a != b": "ne not_equal",
+    "a > b": "gt greater",
+    "a >= b": "ge greater_equal",
+    "a < b": "lt less",
+    "a <= b": "le less_equal",
+    "cmp(a, b)": "isclose",
     "cmp(a)": "isnan isinf isfinite isneginf isposinf signbit",
     "select(a, b, c)": "where",
     "select(b, c, a)": "masked_fill",
@@ -115,7 +121,7 @@ def _softmax(text: str) -> Rule:
         axis = site.integer(1)
         length = computing.axis_size(site, 0, axis)
         effect = computing.computed(site, "softmax", text, [0], reduced=length)
-        return with_traits(effect, Traits(axes=axes_from_end(site.shape(0), [axis or 0])))
+        return computing.along(effect, [axis])
 
     return rule
 
@@ -142,20 +148,31 @@ def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
         if name.endswith("legit") and 3 not in site.tensors:  # no running statistics
             outputs, each = [refined(site.result, shape)], math.prod(shape) // shape[1]
             text = WHOLE["layer_norm"]
-            return computing.computed(site, "group_norm", text, range(3), outputs, reduced=each)
+            effect = computing.computed(site, "group_norm", text, range(3), outputs, reduced=each)
+            return computing.along(effect, [0, *range(2, len(shape))])
+        axes = range(0)
         if kind == "group_norm":
             count = {"group_norm": site.integer(1), "native_group_norm": site.integer(6)}
             groups = count.get(name, shape[1])
             reduced = math.prod(shape[1:]) // groups if groups else None
+            axes = range(2 if groups == shape[1] else 1, len(shape))
         else:
-            reduced = 1 if kind == "batch_norm" else math.prod(shape[-len(site.sizes(1) or (1,)) :])
+            if kind != "batch_norm":
+                axes = range(len(shape))[-len(site.sizes(1) or (1,)) :]
+            reduced = math.prod(shape[axis] for axis in axes)
         if reduced is None:
             raise Unknown("its number of groups is not a constant")
         text = WHOLE["layer_norm" if kind == "group_norm" else kind]
         outputs = [refined(site.result, shape)]  # statistics that it also returns are not kept
-        return computing.computed(site, kind, text, operands, outputs, reduced=reduced)
+        effect = computing.computed(site, kind, text, operands, outputs, reduced=reduced)
+        return computing.along(effect, axes)
 
     return rule
+
+
+def _scan(text: str) -> Rule:
+    rule = computing.applying("scan", text)
+    return lambda site: computing.along(rule(site), [site.integer(1)])
 
 
 def _distances(site: Site) -> Effect:
@@ -191,7 +208,8 @@ def _sort(site: Site) -> Effect:
 def _cosine_similarity(site: Site) -> Effect:
     text, depth = "sum(a * b) / sqrt(sum(a * a) * sum(b * b))", site.integer(2)
     reduced = computing.axis_size(site, 0, depth)
-    return computing.computed(site, "reduction", text, [0, 1], reduced=reduced)
+    effect = computing.computed(site, "reduction", text, [0, 1], reduced=reduced)
+    return computing.along(effect, [depth])
 
 
 def _histogram(site: Site) -> Effect:
@@ -212,7 +230,7 @@ OPS.add("elementwise", diff=_narrowing("elementwise", "a - move(a)"))
 OPS.add("activation", {n: computing.applying("activation", f) for n, f in _ACTIVATIONS.items()})
 OPS.add("activation", glu=_narrowing("activation", WHOLE["sigmoid"]))
 OPS.add("gelu", gelu=_gelu)
-OPS.add("scan", computing.formulas("scan", _NAMES_BY_SCAN))
+OPS.add("scan", {names: _scan(text) for text, names in _NAMES_BY_SCAN.items()})
 OPS.add("reduction", {"cdist _cdist_forward": _distances}, cosine_similarity=_cosine_similarity)
 OPS.add("reduction", {"histc bincount": _histogram})
 OPS.add("softmax", {"softmax _softmax _safe_softmax": _softmax(WHOLE["softmax"])})
