@@ -191,7 +191,10 @@ def kernel_lines(finding: Finding, most: int | None = None) -> list[str]:
     if most is not None:
         kernels, fallbacks = _without_shapes(kernels, most), _without_shapes(fallbacks, 2)
         hidden = max(len(kernels) - most, 0) + max(len(fallbacks) - 2, 0)
-        hidden, details = hidden + max(len(details) - most, 0), details[:most]
+        hidden += max(len(details) - most, 0)
+        if finding.kind == findings.GENERATED and len(details) > most:
+            details = [*details[: most - 1], details[-1]]  # the last says how to pass it
+        details = details[:most]
         kernels, fallbacks = _most_telling(kernels, most), fallbacks[:2]
     unfused = findings.FUSION_LOST in (finding.kind, *finding.also)
     ordered = sorted(kernels, key=lambda change: change.count > 0)
