@@ -166,18 +166,22 @@ def test_a_mask_shows_when_queries_keys_and_values_are_one_tensor(analysed, step
     assert analysed(lines).kernels[-1].work.traits.mask is mask
 
 
-@pytest.mark.parametrize(
-    ("test", "options"),
-    [("GT, %x, %z", "%x, %z"), ("LT, %x, %z", "%z, %x"), ("LT, %z, %x", "%x, %z")],
-)
-def test_a_compare_and_a_select_of_two_ops_are_a_relu_of_one_flop_each(test, options):
+def chosen(test, options):
     text = f"""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {{
       %z = stablehlo.constant dense<0.0> : tensor<8xf32>
       %c = stablehlo.compare {test} : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
       %r = stablehlo.select %c, {options} : tensor<8xi1>, tensor<8xf32>
       return %r : tensor<8xf32>
     }}"""
-    (kernel,) = analyse(build_graph(parse_module(text))).kernels
+    return analyse(build_graph(parse_module(text))).kernels
+
+
+@pytest.mark.parametrize(
+    ("test", "options"),
+    [("GT, %x, %z", "%x, %z"), ("LT, %x, %z", "%z, %x"), ("LT, %z, %x", "%x, %z")],
+)
+def test_a_compare_and_a_select_of_two_ops_are_a_relu_of_one_flop_each(test, options):
+    (kernel,) = chosen(test, options)
     assert (kernel.work.kind, kernel.work.flops) == ("relu", 8)
 
 
@@ -195,11 +199,5 @@ def test_unfused_attention_has_no_rank_since_its_parts_are_reshaped_at_will(anal
     ],
 )
 def test_with_another_predicate_a_choice_of_zero_is_no_relu(test, options, names):
-    text = f"""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {{
-      %z = stablehlo.constant dense<0.0> : tensor<8xf32>
-      %c = stablehlo.compare {test} : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xi1>
-      %r = stablehlo.select %c, {options} : tensor<8xi1>, tensor<8xf32>
-      return %r : tensor<8xf32>
-    }}"""
-    kernels = analyse(build_graph(parse_module(text))).kernels
+    kernels = chosen(test, options)
     assert [f"{kernel.work.kind}:{kernel.work.detail}" for kernel in kernels] == names
