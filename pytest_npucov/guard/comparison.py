@@ -22,6 +22,7 @@ from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.edits.generated import compare_generated, is_generated
 from pytest_npucov.guard.figures import BY_NAME, Number, Row
 from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 
 _ROUNDING = 1e-9
 """The share of a total within which sums of floats cannot be told apart."""
@@ -51,6 +52,10 @@ class Comparison:
     def __init__(self, old: Baselines, new: Baselines, manifest: Manifest | None = None) -> None:
         """`manifest`, if there is one, is what `new` was made from."""
         self._whole = old, new
+        self.has_prices = all(
+            each.analysis != FIRST_ANALYSIS for side in (old, new) for each in side.values()
+        )
+        """The first analysis had no traffic or memory, so it cannot show that an edit is free."""
         old, new = comparable(old, new, manifest)
         self.old = Baselines({key: old[key] for key in new if key in old})
         self.new = Baselines({key: new[key] for key in self.old})

@@ -108,6 +108,15 @@ def test_arithmetic_that_is_gone_is_no_improvement_against_any(released):
     assert "arithmetic gone" in said(result)
 
 
+@pytest.mark.parametrize("name", ["1"])
+def test_a_transpose_more_is_no_respelling_against_a_release_without_traffic(released):
+    make_lenient(released)
+    path = released.path / "baselines/net/layers.json"
+    path.write_text(path.read_text().replace('"transpose f32 24x4x16": 1,', ""))
+    result = released.check()
+    assert (result.ret, "transpose kernels 4 6" in said(result)) == (1, True)
+
+
 @pytest.mark.parametrize("name", ["1-analysis-2", "2"])
 def test_less_memory_is_an_improvement_against_any_that_holds_it(released):
     make_lenient(released)

@@ -162,7 +162,7 @@ def _first_node(node: Node, is_dispatched: bool) -> bool:
     steps = {"select" if step in _CHOICES else step for step in work.detail.split("+")}
     node.work = replace(work, detail="+".join(sorted(steps)), reduces=(), attributes=())
     if is_dispatched:  # only the products had the names that they have now, and none had a layer
-        node.layer = ""
+        node.layer, node.work = "", replace(node.work, ops=())
         return work.group == GEMM and work.kind != "unfused_attention"
     return work.kind not in (WEIGHT, KERNELS)
 

@@ -61,7 +61,7 @@ class EditJudge:
             return "failed"
         if gravity is Gravity.GAIN:
             return "improved" if policy.allow_improvements else "failed"
-        if gravity is Gravity.PRICED and policy.allow_respelling:
+        if gravity is Gravity.PRICED and policy.allow_respelling and self._comparison.has_prices:
             return "tolerated"
         left = [edit for edit in edits if not self._is_means(edit, gravity)]
         if not left:
