@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.traits import Attributes, merged
 from pytest_npucov.graph.work import Work
 
 Role = Literal["input", "weight", "state", "constant", "computed"]
@@ -58,6 +59,8 @@ class Kernel:
     """The name of the `stablehlo.composite`, or a like op, that it is inside."""
     on_host: bool = False
     """The description of its dialect says that the compiler left it to the host."""
+    attributes: Attributes = ()
+    """What its op says besides the work. A composite has those of its parts."""
 
     @classmethod
     def composite(
@@ -76,6 +79,7 @@ class Kernel:
             *(work, work.kind, last.line, inputs, outputs, *when, uncosted),
             *(all(part.lowered for part in parts), last.origin, "", parts),
             *(main.dispatch, main.device, main.wrapper, main.on_host),
+            attributes=merged([pair for part in parts for pair in part.attributes]),
         )
 
 
@@ -165,8 +169,10 @@ class Graph:
     """What the compiler allocates for one call's own use; None at a level that does not say."""
     requests: list[Request] | None = None
     """In program order; None at a level that is not yet scheduled."""
-    idle_attributes: list[tuple[str, tuple[tuple[str, str], ...]]] = field(default_factory=list)
-    """The name and the attributes of each NPU op that makes no kernel, such as a wait."""
+    idle_attributes: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    """How often each attribute has each value, on each op that makes no kernel, such as a wait,
+    and on a `function`, `argument`, `result`, `global` or `module`. Relative attributes are here
+    for all ops."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)
     """The attributes of each op for which a description has `layer` or `noise`."""
     prefill: str = ""

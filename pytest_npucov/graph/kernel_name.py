@@ -87,9 +87,9 @@ def traits_of(kernel: Kernel) -> dict[str, str]:
         "reduced length": work.group in _REDUCING_GROUPS and work.reduced > 1 and work.reduced,
         "cost": kernel.uncosted and not work.uncosted and "unknown",
         **_quantisation(kernel),
-        **{f"attribute {name}": value for name, value in traits.attributes},
     }
-    return {name: str(value) for name, value in words.items() if value}
+    found = {name: str(value) for name, value in words.items() if value}
+    return found | {f"attribute {name}": value for name, value in kernel.attributes}
 
 
 def _quantisation(kernel: Kernel) -> dict[str, str]:

@@ -1,8 +1,28 @@
 """Traits: what a back end matches on, besides a kernel's kind, dtypes and shape."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
 
 from pytest_npucov.graph.tensor import Quantisation
+
+Attributes: TypeAlias = tuple[tuple[str, str], ...]
+"""Sorted names and values, without noise."""
+
+NONE = "none"
+"""The value of an attribute that an op lacks."""
+
+RELATIVE = "relative "
+"""Stands before the name of an attribute that has a meaning only beside the shapes and the
+neighbours of its op, as an axis or an offset has. Nearly every op has one, so these are counted for
+the whole dump, and no kernel carries them."""
+
+
+def merged(attributes: Iterable[tuple[str, str]]) -> Attributes:
+    """Return the attributes of several ops as those of one, with each name's distinct values."""
+    values: dict[str, set[str]] = {}
+    for name, value in attributes:
+        values.setdefault(name, set()).add(value)
+    return tuple([(name, "; ".join(sorted(values[name]))) for name in sorted(values)])
 
 
 class Traits(NamedTuple):
@@ -30,5 +50,3 @@ class Traits(NamedTuple):
     """That of the weights, where the op's operands tell it and their type does not."""
     stored_dtype: str = ""
     """The type in which a GEMM's weights are stored, if they are converted on the way to it."""
-    attributes: tuple[tuple[str, str], ...] = ()
-    """The attributes of an op in an NPU's dialect as sorted names and values, without noise."""

@@ -88,8 +88,9 @@ class Comparison:
         for level in self.shared_levels:
             if old and new and old.idle_attributes != new.idle_attributes:
                 was, now = (side.idle_attributes.get(level, {}) for side in (old, new))
+                edits = found.setdefault(level, [])
                 counts = old.levels.get(level, {}), new.levels.get(level, {})
-                found.setdefault(level, []).extend(loose_attribute_edits(was, now, counts))
+                edits += list(loose_attribute_edits(was, now, counts, edits))
         return {level: found[level] for level in self.shared_levels if found.get(level)}
 
     @cached_property

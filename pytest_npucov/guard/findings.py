@@ -46,6 +46,7 @@ CONCURRENCY = "concurrency"
 PARAMETERS = "weight loading at call time"
 RESULTS = "result memory"
 GENERATED = "code generation"
+FUSIONS = (FUSION_LOST, FUSION_GAINED, FUSION_MOVED)
 LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
 
 LEVEL, VETO = "level", "veto"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from pytest_npucov.graph.traits import RELATIVE
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import (
     Baselines,
@@ -69,4 +70,4 @@ def _attributes(baselines: Baselines) -> Iterator[str]:
             yield from (name.removeprefix(OF_AN_OP) for name, _ in work.attributes)
     if census := baselines.of(CensusBaseline):
         for ops in census.idle_attributes.values():
-            yield from (name for names in ops.values() for name in names)
+            yield from (name.removeprefix(RELATIVE) for names in ops.values() for name in names)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_npucov.graph.kernel import Buffer, Graph
 from pytest_npucov.graph.tensor import Tensor, spell_shape
-from pytest_npucov.importer.dialects.declared.attributes import argument_values
+from pytest_npucov.importer.dialects.declared.attributes import argument_values, shared_by
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
@@ -45,6 +45,7 @@ def build_graph(
     with collector_paused(), element_widths(dialect.width_of):
         walker = _walk(module, entries, input_shapes, dialect, earlier)
         finish(walker)
+        walker.graph.idle_attributes = walker.unread.idle(module)
     return walker.graph
 
 
@@ -55,7 +56,9 @@ def _walk(
     dialect: Dialect,
     earlier: Callable[[], Sequence[Path]],
 ) -> Walker:
-    walker = Walker(module, partial(handlers.find, dialect))
+    walker = Walker(
+        module, partial(handlers.find, dialect), lambda op: shared_by(dialect, op).all_noise
+    )
 
     @cache
     def external_kernels() -> list[External]:

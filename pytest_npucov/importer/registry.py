@@ -50,6 +50,12 @@ def rule_named(name: str) -> Rule | None:
     return rule
 
 
+def is_built_in(name: str) -> bool:
+    """Return whether an op is of a dialect whose custom syntax is known here."""
+    dialect = name.partition(".")[0]
+    return dialect in _MODULE_OF or dialect in _PLUMBING or dialect in ("scf", "ml_program")
+
+
 def is_front_end(name: str) -> bool:
     """Return whether an op is of a dialect in which models are written before any NPU's."""
     dialect = name.partition(".")[0]
@@ -88,4 +94,5 @@ def _plumbing(site: Site) -> Effect:
     tensors = [*site.results, *(tensor for at in site.tensors for tensor in site.items(at))]
     # A handle to an argument has a shape, so that sizes can be read from it, but no elements.
     touches = any(tensor and tensor.dtype != "handle" for tensor in tensors)
-    return effects.no_rule(site) if touches else effects.free(site)
+    prints = site.op.name.lower().endswith((".trace", ".print"))  # which copies data to the host
+    return effects.no_rule(site) if touches or prints else effects.free(site)

@@ -79,6 +79,14 @@ def is_bookkeeping(op_name: str) -> bool:
     return re.fullmatch(_PATTERN, op_name) is not None
 
 
+def is_everywhere(owner: str) -> bool:
+    """Tell whether a dump is taken to have this owner of attributes, since no count is kept of it.
+
+    Those are the bookkeeping ops, and `function`, `argument`, `result`, `global` and `module`.
+    """
+    return "." not in owner or is_bookkeeping(owner)
+
+
 def is_known_op(op_name: str) -> bool:
     """Tell whether the op has a rule, so that its name is not misspelt."""
     # Imported late, because a run that is answered from the cache needs no parser.

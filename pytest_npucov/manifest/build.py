@@ -1,6 +1,5 @@
 """Makes the manifest's record of one level from its graph."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import asdict
@@ -12,7 +11,7 @@ from pytest_npucov.graph.stored.flattening import flatten, members_of
 from pytest_npucov.graph.stored.folding import fold
 from pytest_npucov.graph.stored.nodes import TRANSFER, Node
 from pytest_npucov.graph.table import KernelTable
-from pytest_npucov.importer.vocabulary import is_bookkeeping
+from pytest_npucov.importer.vocabulary import is_bookkeeping, is_everywhere
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.layers.tree import modules_of
 from pytest_npucov.manifest.schema import (
@@ -44,7 +43,7 @@ class _Works:
     def index(self, kernel: Kernel) -> int:
         work = kernel.work
         weights = tuple(map(is_weight, kernel.inputs)) if work.is_quantised else ()
-        key = (work, kernel.lowered, kernel.uncosted, kernel.wrapper, weights)
+        key = (work, kernel.lowered, kernel.uncosted, kernel.wrapper, kernel.attributes, weights)
         index = self._by_identity.get(key)
         if index is None:
             data = _work_data(kernel)
@@ -110,7 +109,11 @@ def describe_level(
         **asdict(summary),
         file=file,
         op_counts=op_counts,
-        idle_attributes=_idle_attributes(graph),
+        idle_attributes={
+            op: names
+            for op, names in graph.idle_attributes.items()
+            if names or not is_everywhere(op)
+        },
         wrapped_counts=wrapped_counts,
         bookkeeping_ops=[op for op in (*op_counts, *wrapped_counts) if is_bookkeeping(op)],
         gemm_flops=per_call.gemm_flops,
@@ -229,16 +232,3 @@ def _rank_kinds(table: KernelTable[Kernel], names: Mapping[Kernel, str]) -> list
         shapes = {shape: alike[shape].executions for shape in order}
         ranked.append(KindData(kind, *counts, own.flops, *shares, shapes))
     return ranked
-
-
-def _idle_attributes(graph: Graph) -> dict[str, dict[str, dict[str, int]]]:
-    """Count the values of each attribute. An op that lacks one which others have counts as none."""
-    found: dict[str, dict[str, dict[str, int]]] = {}
-    for op, attributes in graph.idle_attributes:
-        for name, _ in attributes:
-            found.setdefault(op, {})[name] = {}
-    for (op, attributes), count in Counter(graph.idle_attributes).items():
-        for name, values in found.get(op, {}).items():
-            value = dict(attributes).get(name, "none")
-            values[value] = values.get(value, 0) + count
-    return found

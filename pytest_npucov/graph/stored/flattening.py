@@ -61,7 +61,7 @@ class _Flattening:
         sources = [self._source(buffer, kernel.layer, entry) for buffer in kernel.inputs]
         varies = tuple([None if each is None else each not in self._constants for each in sources])
         key: tuple[object, ...] = (kernel.work, kernel.op, kernel.lowered, kernel.uncosted)
-        key += (kernel.wrapper, varies)
+        key += (kernel.wrapper, kernel.attributes, varies)
         if kernel.work.is_quantised:
             key += tuple(map(is_weight, kernel.inputs))
         negated: frozenset[int] = frozenset()

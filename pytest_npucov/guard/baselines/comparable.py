@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.graph.stored.nodes import ENDS, TRANSFER, WEIGHT, Node
+from pytest_npucov.graph.traits import NONE
 from pytest_npucov.guard.baselines.extract import coverage_of, layers_at
 from pytest_npucov.guard.baselines.format_1.counts import KERNELS, KernelCounts, on_device
 from pytest_npucov.guard.baselines.records import (
@@ -26,6 +27,7 @@ from pytest_npucov.guard.baselines.records import (
     LayersBaseline,
     ProfileBaseline,
 )
+from pytest_npucov.guard.edits.attributes import OF_AN_OP
 from pytest_npucov.guard.figures import Source
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.manifest.levels import LATE_LEVELS
@@ -59,7 +61,8 @@ def comparable(
         was, now = old[key], new[key]
         pair = [was, now]
         if isinstance(was, CensusBaseline) and isinstance(now, CensusBaseline):
-            pair = [_census(side, unguarded, is_first) for side in (was, now)]
+            held = _held(_idle_values(was), _idle_values(now), was.format, now.format)
+            pair = [_census(side, unguarded, set() if is_first else held) for side in (was, now)]
         elif isinstance(was, KernelsBaseline) and isinstance(now, KernelsBaseline):
             pair = _kernels(was, now, unguarded, dispatched if is_first else None, by_layer)
         elif isinstance(was, LayersBaseline) and isinstance(now, LayersBaseline) and is_first:
@@ -96,15 +99,20 @@ def _dispatched(side: Baselines) -> set[str]:
     return {name for name in levels if kernels and any(n.leads for n in kernels.nodes(name))}
 
 
-def _census(census: CensusBaseline, unguarded: set[str], is_first: bool) -> CensusBaseline:
+def _census(census: CensusBaseline, unguarded: set[str], held: set[str]) -> CensusBaseline:
     levels, others = {}, {}
     for name in census.levels.keys() - unguarded:
         counts = census.levels[name] | (census.bookkeeping or {}).get(name, {})
         levels[name] = {op: n for op, n in counts.items() if not is_bookkeeping(op)}
         others[name] = {op: n for op, n in counts.items() if is_bookkeeping(op)}
     attributes = {}
-    for name, ops in () if is_first else census.idle_attributes.items():
-        attributes[name] = {op: ops[op] for op in census.npu_ops if op in ops}
+    for level in census.levels:
+        ops = census.idle_attributes.get(level, {})
+        attributes[level] = {
+            op: {name: values for name, values in ops.get(op, {}).items() if name in held}
+            for op in census.npu_ops
+            if op in census.levels[level]
+        }
     bookkeeping = census.bookkeeping and others
     return replace(census, levels=levels, bookkeeping=bookkeeping, idle_attributes=attributes)
 
@@ -124,14 +132,17 @@ def _kernels(
         levels = [name for name in side.levels if name not in unguarded]
         sides.append(KernelCounts(side.format, side.analysis, side.checks, levels, {}, [], {}, []))
     for name in filter(sides[0].levels.__contains__, sides[1].levels):
-        went, came = _leftovers(_counts(old, name, first), _counts(new, name, first), _in_layer)
+        held = _held(_lowered_values(old, name), _lowered_values(new, name), old.format, new.format)
+        went, came = _leftovers(_counts(old, name, first, held), _counts(new, name, first, held), _in_layer)
         if not by_layer:
             went, came = _leftovers(went, came, _anywhere)
         sides[0].counted[name], sides[1].counted[name] = _telling(went, came)
     return [*sides]
 
 
-def _counts(side: KernelsBaseline, level: str, first: set[str] | None) -> list[Node]:
+def _counts(
+    side: KernelsBaseline, level: str, first: set[str] | None, held: set[str]
+) -> list[Node]:
     """Return what format 1 holds of a level's nodes."""
     found = []
     for node in side.nodes(level):
@@ -139,7 +150,11 @@ def _counts(side: KernelsBaseline, level: str, first: set[str] | None) -> list[N
         if work.is_free or work.kind == TRANSFER or (work.kind in ENDS and work.kind != WEIGHT):
             continue
         reduces = work.reduces[:1] if work.group in ("softmax", "normalisation") else ()
-        attributes = tuple(item for item in work.attributes if _was_stored(item[0], work.lowered))
+        attributes = tuple(
+            (name, value)
+            for name, value in work.attributes
+            if not name.startswith(OF_AN_OP) or (work.lowered and name in held)
+        )
         work = replace(work, steps=(), reduces=reduces, attributes=attributes)
         plain = Node(work, node.sizes, node.layer, node.id, trips=node.trips)
         plain.load_time = node.load_time
@@ -152,8 +167,34 @@ def _counts(side: KernelsBaseline, level: str, first: set[str] | None) -> list[N
     return found
 
 
-def _was_stored(attribute: str, is_lowered: bool) -> bool:
-    return is_lowered or not attribute.startswith("attribute ")
+def _lowered_values(side: KernelsBaseline, level: str) -> set[tuple[str, str]]:
+    works = {node.work for node in side.nodes(level) if node.work.lowered}
+    return {pair for work in works for pair in work.attributes}
+
+
+def _idle_values(census: CensusBaseline) -> set[tuple[str, str]]:
+    by_op = [ops.get(op, {}) for ops in census.idle_attributes.values() for op in census.npu_ops]
+    return {(name, value) for names in by_op for name in names for value in names[name]}
+
+
+def _held(
+    old: set[tuple[str, str]], new: set[tuple[str, str]], old_format: int, new_format: int
+) -> set[str]:
+    """Return the names of the attributes of NPU ops that both sides spell in the same way.
+
+    Format 1 has no symbols, bare words or parameters of types, so only its own names count. It
+    kept whole some structs that now are keys, and some values in their brackets.
+    """
+    if old_format == new_format:
+        return {name for name, _ in old | new}
+    earlier, later = (old, new) if old_format == 1 else (new, old)
+    styles: list[dict[str, set[tuple[bool, ...]]]] = [{}, {}]
+    for pairs, style in zip((earlier, later), styles, strict=True):
+        for name, value in pairs - {(name, NONE) for name, _ in pairs}:
+            marks = value.startswith("["), value.startswith("("), " = " in value, "@" in value
+            style.setdefault(name, set()).add(marks)
+    whole = {name for name, value in earlier if " = " in value}
+    return {name for name, own in styles[0].items() if styles[1].get(name, own) == own} - whole
 
 
 def _first_node(node: Node, is_dispatched: bool) -> bool:

@@ -56,7 +56,20 @@ def find_causes(edits: Mapping[str, list[Edit]], graphs: Mapping[str, Aligned]) 
             cause.add(level, [edit])
             for mark in _marks(edit):
                 begun.setdefault(mark, cause)
-    return list(causes.values())
+    return _with_attributes_joined(causes.values())
+
+
+def _with_attributes_joined(causes: Iterable[Cause]) -> list[Cause]:
+    """Attributes that changed in just the same places are one cause, as a target's keys are."""
+    joined: dict[Hashable, Cause] = {}
+    for cause in causes:
+        key: Hashable = cause
+        if cause.kind == findings.ATTRIBUTE:
+            key = frozenset(edit.node for edit in cause.edits[cause.level])
+        if joined.setdefault(key, cause) is not cause:
+            for level, edits in cause.edits.items():
+                joined[key].add(level, edits)
+    return list(joined.values())
 
 
 def _sites(edits: Sequence[Edit], graph: Aligned | None) -> list[list[Edit]]:

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
+from itertools import takewhile
 
 from pytest_npucov.graph.kernel_name import spell_dtypes
 from pytest_npucov.graph.paths import fold_paths
@@ -19,7 +20,9 @@ from pytest_npucov.manifest.written import written_nodes
 from pytest_npucov.support.figures import counted, differing
 
 _VALUE_WIDTH = 60
-_FUSION = (findings.FUSION_LOST, findings.FUSION_GAINED, findings.FUSION_MOVED)
+_MOST_ATTRIBUTES = 3
+"""With the line that passes them, they fill a finding."""
+_EMPTY = '""'
 
 
 class Teller:
@@ -43,7 +46,7 @@ class Teller:
         )
         own = [edit for edit in edits if edit.kind == cause.kind]
         nodes = [edit.new for edit in (*own, *edits) if edit.new]
-        self.place(found, nodes, [edit.node.layer for edit in edits])
+        self.place(found, nodes, [edit.node.layer for edit in edits if edit.node.id])
         return found
 
     def place(
@@ -61,7 +64,7 @@ class Teller:
         finding.file = level.file
         if row := next(rows, None) or min(nearby, key=lambda row: row.line, default=None):
             finding.line = row.line
-            if finding.kind in _FUSION and row.dispatch is not None:
+            if finding.kind in findings.FUSIONS and row.dispatch is not None:
                 finding.line = level.all_dispatches[row.dispatch].line
 
     def row(self, level: str, node: Node) -> StoredKernel | None:
@@ -151,7 +154,7 @@ def _details(cause: Cause) -> Iterator[str]:
 def _detail(edit: Edit) -> str:
     if edit.kind in (findings.LAYER_ADDED, findings.LAYER_REMOVED):
         return ""
-    if edit.detail or edit.kind not in _FUSION:
+    if edit.detail or edit.kind not in findings.FUSIONS:
         return edit.detail
     if edit.old and edit.new:
         return ""
@@ -160,16 +163,24 @@ def _detail(edit: Edit) -> str:
 
 
 def _attribute_details(edits: list[Edit]) -> Iterator[str]:
-    """One line names the attribute, old and new, however many kernels share it."""
+    """One line names an attribute, old and new, however many kernels share it."""
     first = max(edits, key=lambda edit: (edit.node.work.computes, edit.node.elements))
-    if attribute := first.attribute:
+    where = first.node.name
+    if not first.node.id:  # it is no kernel
+        where = ", ".join(dict.fromkeys(edit.node.work.kind for edit in edits))
+    elif others := len({edit.node for edit in edits}) - 1:
+        where += f" and {counted(others, 'more kernel')}"
+    attributes = list(dict.fromkeys([edit.attribute for edit in edits if edit.attribute]))
+    shown = (
+        attributes if len(attributes) <= _MOST_ATTRIBUTES else attributes[: _MOST_ATTRIBUTES - 1]
+    )
+    for attribute in shown:
         old, new = differing(attribute.old, attribute.new, _VALUE_WIDTH)
-        where = first.node.name if first.node.id else first.node.work.kind
-        if len(edits) > 1:
-            where += f" and {counted(len(edits) - 1, 'more kernel')}"
-        yield f"{where}: {attribute.name} {old} -> {new}"
-        if first.kind == findings.ATTRIBUTE:
-            yield f"it has no price; to pass it: ignore_attributes = [{_as_glob(attribute.name)}]"
+        yield f"{where}: {attribute.name} {old or _EMPTY} -> {new or _EMPTY}"
+    if rest := attributes[len(shown) :]:
+        yield f"also {', '.join(attribute.name.rpartition('.')[2] for attribute in rest)}"
+    if first.kind == findings.ATTRIBUTE:
+        yield _how_to_pass([attribute.name for attribute in attributes])
 
 
 def _generated_details(edits: list[Edit]) -> Iterator[str]:
@@ -188,18 +199,21 @@ def _generated_details(edits: list[Edit]) -> Iterator[str]:
         else:
             yield first.detail + more
     if unpriced and (names := alike.keys() - {""}):
-        globs = ", ".join(sorted({_family_glob(name, names) for name in names}))
-        yield f"it has no price; to pass it: ignore_attributes = [{globs}]"
+        yield _how_to_pass(sorted(names))
 
 
-def _family_glob(name: str, names: set[str]) -> str:
-    """Return `"lowering_config.*"` if several of its keys changed, and else the name itself."""
-    family = name.partition(".")[0]
-    if sum(other.startswith(f"{family}.") for other in names) > 1:
-        return json.dumps(f"{glob.escape(family)}.*")
-    return _as_glob(name)
+def _how_to_pass(names: list[str]) -> str:
+    families: dict[str, list[str]] = {}
+    for name in dict.fromkeys(names):
+        families.setdefault(name.partition(".")[0], []).append(name)
+    globs = json.dumps([_glob_of(family) for family in families.values()], ensure_ascii=False)
+    return f"it has no price; to pass it: ignore_attributes = {globs}"
 
 
-def _as_glob(name: str) -> str:
-    """Return a TOML string that matches just this name."""
-    return json.dumps(glob.escape(name), ensure_ascii=False)
+def _glob_of(names: list[str]) -> str:
+    """Return the glob of one name, or of the innermost struct that has all of these keys."""
+    if len(names) == 1:
+        return glob.escape(names[0])
+    by_depth = zip(*(name.split(".") for name in names), strict=False)
+    struct = ".".join(parts[0] for parts in takewhile(lambda p: len(set(p)) == 1, by_depth))
+    return glob.escape(struct) + ("*" if struct in names else ".*")

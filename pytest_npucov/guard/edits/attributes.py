@@ -1,15 +1,17 @@
 """Changes of what a back end matches on: a kernel's traits, and attributes that no rule reads."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from pytest_npucov.graph.stored.nodes import Node, StoredWork
+from pytest_npucov.graph.traits import NONE, RELATIVE
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Attribute, Edit, Gravity
+from pytest_npucov.importer.vocabulary import is_everywhere
 
-NONE = "none"
 OF_AN_OP = "attribute "
 """What stands before the name of an op's own attribute, to tell it from a trait."""
+_SHARDING = "sharding"
 
 LooseAttributes = Mapping[str, Mapping[str, Mapping[str, int]]]
 """For each op that makes no kernel and each of its attributes, how many have each value."""
@@ -27,28 +29,87 @@ def attribute_edits(old: Node, new: Node) -> Iterator[Edit]:
 
 
 def _is_comparable(name: str, old: StoredWork, new: StoredWork) -> bool:
+    is_on_both = all(name in dict(work.attributes) for work in (old, new))
     if name == "weights":  # a dump may not show the zero points, as when they are in a file
-        return all(name in dict(work.attributes) for work in (old, new))
+        return is_on_both
     # A matmul that took the place of a convolution has no layout, and needs none.
-    is_same_op = old.kind == new.kind and old.lowered == new.lowered
-    return is_same_op or name in ("composite", "mask", "causal")
+    is_same_kind = old.kind == new.kind and old.lowered == new.lowered
+    if not name.startswith(OF_AN_OP):
+        return is_same_kind or name in ("composite", "mask", "causal")
+    # An op's own attributes come and go with it. One with a dot is a dialect's, or a struct's key,
+    # and was put there by a pass or a user.
+    is_same_op = (old.ops, old.detail) == (new.ops, new.detail) or old.lowered
+    return (
+        is_on_both or (is_same_kind and is_same_op) or (old.lowered == new.lowered and "." in name)
+    )
 
 
 def loose_attribute_edits(
-    old: LooseAttributes, new: LooseAttributes, counts: tuple[Mapping[str, int], Mapping[str, int]]
+    old: LooseAttributes,
+    new: LooseAttributes,
+    counts: tuple[Mapping[str, int], Mapping[str, int]],
+    others: Sequence[Edit],
 ) -> Iterator[Edit]:
-    """Yield the values that gave way to others. An op that only comes or goes is an op count."""
-    named = {(op, name) for side in (old, new) for op, names in side.items() for name in names}
-    for op, name in sorted(named):
-        before, after = (
-            Counter(side.get(op, {}).get(name) or {NONE: count.get(op, 0)})
-            for side, count in zip((old, new), counts, strict=True)
-        )
-        went, came = before - after, after - before
-        if went and came:
-            node = Node(StoredWork(op, ops=(op,)), (), "", trips=min(went.total(), came.total()))
-            values = " or ".join(sorted(went)), " or ".join(sorted(came))
-            yield _edit(node, node, OF_AN_OP + name, *values)
+    """Yield the values that gave way to others. An op that only comes or goes is an op count.
+
+    `counts` are those of each side's ops, and `others` the edits of the level's kernels.
+    """
+    for op in sorted({*old, *new}):
+        with_relative = counts[0].get(op) == counts[1].get(op) and _is_left_alone(op, others)
+        changes = {}
+        for name in sorted({*old.get(op, ()), *new.get(op, ())}):
+            is_wanted = with_relative or not name.startswith(RELATIVE)
+            # Another release may have the same attribute on an op of another name.
+            if is_wanted and _on_any_op(old, name) != _on_any_op(new, name):
+                went, came = _exchanged(op, name, old, new)
+                if went and came:
+                    changes[name.removeprefix(RELATIVE)] = went, came
+        count = max([min(a.total(), b.total()) for a, b in changes.values()], default=0)
+        node = Node(StoredWork(op, ops=(op,)), (), "", trips=count)
+        for name, sides in changes.items():
+            attribute = Attribute(name, *(" or ".join(sorted(values)) for values in sides))
+            subject = f"attributes of {op} that changed"
+            yield Edit(findings.ATTRIBUTE, Gravity.UNPRICED, node, node, subject, "", attribute)
+
+
+def _is_left_alone(op: str, edits: Sequence[Edit]) -> bool:
+    """Return whether no edit of a kernel can be what changed an op's axes, maps or offsets.
+
+    A transpose that is fused changes the maps of its reader, and kernels in other dispatches share
+    other executables. An op that is no kernel, or part of a composite, may serve any other.
+    """
+    for edit in edits:
+        if edit.kind == findings.ATTRIBUTE:
+            continue
+        if edit.kind in findings.FUSIONS or is_everywhere(op):
+            return False
+        for work in (node.work for node in edit.nodes):
+            if op in work.ops or (work.computes and not work.ops):
+                return False
+    return True
+
+
+def _on_any_op(side: LooseAttributes, name: str) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for names in side.values():
+        found.update(names.get(name, {}))
+    del found[NONE]
+    return found
+
+
+def _exchanged(
+    op: str, name: str, old: LooseAttributes, new: LooseAttributes
+) -> tuple[Counter[str], Counter[str]]:
+    """Return the values of an op's attribute that went, and those that came."""
+    before, after = (Counter(side.get(op, {}).get(name, {})) for side in (old, new))
+    went, came = before - after, after - before
+    is_on_both = is_everywhere(op) or (op in old and op in new)
+    # A sharding is all that its op says, so it is lost with the op.
+    if (is_on_both and not (before and after)) or _SHARDING in name:
+        del went[NONE], came[NONE]
+        if went or came:
+            return went or Counter({NONE: came.total()}), came or Counter({NONE: went.total()})
+    return went, came
 
 
 def _edit(old: Node, new: Node, name: str, before: str, after: str) -> Edit:

@@ -75,13 +75,7 @@ _RULES: dict[str, Rule] = {
         ["iree_encoding.set_encoding", "iree_encoding.unset_encoding", "flow.tensor.encode"],
         lambda site: effects.moved(site, "pack", [0], [refined(site.result, site.tensor(0).shape)]),
     ),
-    **dict.fromkeys(
-        [
-            "hal.buffer_view.assert",
-            "flow.tensor.trace",
-        ],
-        effects.free,
-    ),
+    "hal.buffer_view.assert": effects.free,
     "hal.tensor.import": _import,
     "hal.buffer_view.dim": _view_dimension,
     "flow.tensor.empty": tensor.allocate,

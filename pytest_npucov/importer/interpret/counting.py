@@ -8,7 +8,6 @@ from pytest_npucov.importer.interpret.walker import Walker
 from pytest_npucov.importer.toolkit.facts import Facts
 from pytest_npucov.importer.toolkit.integers import LoopCounter, LoopTest, trip_count
 
-UNBOUNDED = "it is in a loop whose trip count is only known at run time"
 _GROWING = "it is in a loop whose sizes change from trip to trip"
 
 

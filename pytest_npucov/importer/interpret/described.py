@@ -9,13 +9,12 @@ from contextlib import nullcontext
 
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.dialects.declared.attributes import flat_values
+from pytest_npucov.importer.dialects.declared.attributes import flat_values, shared_by
 from pytest_npucov.importer.dialects.declared.description import (
     CALLS,
     LOCATION,
     REGIONS,
     Description,
-    DialectOp,
 )
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.dialects.declared.rules import Described
@@ -53,8 +52,7 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
 
     def only_shared(op: Op) -> Description:
         """Return what tables without a kind say of an op that a built-in rule costs."""
-        values = flat_values(op.form.attributes)
-        return Description("", shared=dialect.shared(DialectOp(op.name, "", (), (), {}), values))
+        return Description("", shared=shared_by(dialect, op))
 
     def handler(walker: Walker, op: Op, names: Names) -> None:
         first, operands = len(walker.graph.kernels), walker.operands(op, names)
@@ -66,8 +64,6 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
             return
         if not isinstance(effect, Described) or walker.rehearsing:
             return
-        if effect.idle_attributes is not None:
-            walker.graph.idle_attributes.append((op.name, effect.idle_attributes))
         kind = "" if effect.work else effect.description.kind
         if kind in (*REGIONS, *CALLS):
             with launched(walker, op) if kind == "dispatch" else nullcontext():

@@ -9,6 +9,7 @@ from pytest_npucov.importer.interpret import (
     constants,
     described,
     loops,
+    scalar_loops,
     state,
     xla,
 )
@@ -60,7 +61,9 @@ def _unplaced(dialect: Dialect, walker: Walker, op: Op) -> Handler | Value:
     if own := rule_by(dialect, form.name):
         otherwise = handler or _applying(registry.rule_for(form), op)
         return described.handler_for(dialect, own, otherwise, handler is not None)
-    return handler or _constant(walker, op) or _applying(registry.rule_for(form), op)
+    if found := handler or _constant(walker, op):
+        return found
+    return scalar_loops.counted_in_loops(_applying(registry.rule_for(form), op), op)
 
 
 def _constant(walker: Walker, op: Op) -> Value | None:

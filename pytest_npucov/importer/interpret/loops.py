@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pytest_npucov.importer.interpret import counting
 from pytest_npucov.importer.interpret.regions import run_region, with_regions
 from pytest_npucov.importer.interpret.values import Names, Value
-from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.interpret.walker import UNBOUNDED, Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.printed import control
 from pytest_npucov.importer.toolkit.printed.control import assigned
@@ -32,7 +32,7 @@ def _repeat(
         return carried
     names.update(zip([inside for inside, _ in assigned(op)], carried, strict=False))
     first = len(walker.graph.kernels)
-    with walker.inside(op, trips or 1, counting.UNBOUNDED if trips is None else None):
+    with walker.inside(op, trips or 1, UNBOUNDED if trips is None else None):
         yielded = run_region(walker, op, op.regions[0], names, [*leading, *carried])[skip:]
     if len(yielded) < len(carried):  # the body wrote into them
         return carried
@@ -91,7 +91,7 @@ def _while(walker: Walker, op: Op, names: Names) -> None:
 
     def trip(values: Sequence[Value], trips: int | None) -> tuple[list[Value], list[Value]]:
         names.update(zip([inside for inside, _ in assigned(op)], values, strict=False))
-        doubt = counting.UNBOUNDED if trips is None else None
+        doubt = UNBOUNDED if trips is None else None
         with walker.inside(op, (trips or 0) + 1, doubt):
             tested = run_region(walker, op, test, names, values)
         if trips == 0:

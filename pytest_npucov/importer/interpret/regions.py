@@ -10,7 +10,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret import counting
 from pytest_npucov.importer.interpret.blocks import JumpLoop, in_order, loops_of, on_every_path_once
 from pytest_npucov.importer.interpret.values import Names, Value
-from pytest_npucov.importer.interpret.walker import Handler, Walker
+from pytest_npucov.importer.interpret.walker import UNBOUNDED, Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, tensor_of
 from pytest_npucov.importer.toolkit.integers import LoopTest
 from pytest_npucov.importer.toolkit.printed.control import jumps_of
@@ -140,7 +140,7 @@ class _Blocks:
             repeats, carried = None, [walker.varying(value) for value in initial]
         else:
             repeats, carried = counting.counted(walker, initial, trip)
-        first, doubt = len(walker.graph.kernels), counting.UNBOUNDED if repeats is None else None
+        first, doubt = len(walker.graph.kernels), UNBOUNDED if repeats is None else None
         with walker.inside(self._owner, doubt=doubt):
             _, yielded = trip(carried, 1 if repeats is None else repeats + (not loop.tests_first))
         is_steady = counting.is_steady(walker, first, carried, yielded)

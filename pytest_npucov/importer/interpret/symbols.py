@@ -7,7 +7,7 @@ from functools import cached_property
 from pytest_npucov.importer.toolkit.printed.affinities import device_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
-from pytest_npucov.mlir.syntax import Node, String, items_of
+from pytest_npucov.mlir.syntax import Label, Node, String, items_of
 
 Scope = tuple[str, ...]
 
@@ -24,6 +24,12 @@ _FUNCTIONS = (
 _GLOBALS = ("util.global", "ml_program.global", "memref.global")
 _DEFAULT_DEVICE = "stream.affinity.default"
 _WRITING = ("util.global.store", "ml_program.global_store", "util.global.address")
+ROLES = {
+    **dict.fromkeys((*_FUNCTIONS, "util.initializer"), "function"),
+    **dict.fromkeys(_GLOBALS, "global"),
+    "builtin.module": "module",
+}
+"""What each declaration is, whichever dialect a release writes it in."""
 DEFINITIONS = (*_CONTAINERS, *_FUNCTIONS, *_GLOBALS, "util.initializer")
 
 
@@ -97,6 +103,16 @@ class Symbols:
                 if path in self.functions or path in self.globals:
                     return path
         return None
+
+    @property
+    def names(self) -> set[str]:
+        """Return the symbols that only name something which the module defines."""
+        defined = [path for path, function in self.functions.items() if function.has_body]
+        found = {name for path in (*defined, *self.globals, *self.exports) for name in path}
+        for _, op in self.loose:  # such as a mesh
+            if op.form.is_generic or isinstance(next(iter(op.form.items), None), Label):
+                found.add(op.symbol_name or "")
+        return found
 
     @property
     def devices(self) -> list[str]:

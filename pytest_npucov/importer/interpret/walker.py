@@ -1,7 +1,7 @@
 """Runs through ops in order, keeping what is known of each value and emitting kernels."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
@@ -14,11 +14,12 @@ from pytest_npucov.importer.interpret.captures import Captures
 from pytest_npucov.importer.interpret.memory import Resource
 from pytest_npucov.importer.interpret.offsets import Offsets
 from pytest_npucov.importer.interpret.ports import Body
-from pytest_npucov.importer.interpret.symbols import Function, Scope, Symbols
+from pytest_npucov.importer.interpret.symbols import ROLES, Function, Scope, Symbols
 from pytest_npucov.importer.interpret.values import Allocation, External, Frame, Names, Value
 from pytest_npucov.importer.toolkit.facts import Facts
 from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.importer.unread.collecting import Parted, Unread
 from pytest_npucov.mlir.census import has_scalar_body
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Module, Op
@@ -26,6 +27,7 @@ from pytest_npucov.support.errors import NpucovError
 
 DEPTH_LIMIT = 128
 """How deep calls and regions may be nested."""
+UNBOUNDED = "it is in a loop whose trip count is only known at run time"
 
 _Answer = TypeVar("_Answer")
 
@@ -38,16 +40,26 @@ def _declared_results(op: Op) -> tuple[Tensor | None, ...]:
 
 
 class Walker:
-    def __init__(self, module: Module, find: Callable[["Walker", Op], Handler | Value]) -> None:
-        """`find` gives the handler for all ops of one form, or their value if it is constant."""
+    def __init__(
+        self,
+        module: Module,
+        find: Callable[["Walker", Op], Handler | Value],
+        noise_of: Callable[[Op], Collection[str]],
+    ) -> None:
+        """`find` gives the handler for all ops of one form, or their value if it is constant.
+
+        `noise_of` gives the attributes of an op that descriptions add to the list of noise.
+        """
         self.module = module
         self.symbols = Symbols.of(module)
+        self.unread = Unread(self.symbols.names, ROLES, noise_of)
         self.graph = Graph()
         self.frame = Frame((), runs=1)
         self.finished: list[Frame] = []
         self.trips = 1
         self.doubt: str | None = None
         """Why the number of runs of the ops being walked is unknown."""
+        self.in_loop = False
         self.load_time = False
         self.entry = ""
         self.dispatch: Dispatch | None = None
@@ -98,7 +110,7 @@ class Walker:
         self._find = find
         self._handlers: dict[Form, Handler | Value] = {}
         self._keys: dict[Facts, int] = {}
-        self._effects: dict[Hashable, tuple[Effect, tuple[Value, ...]]] = {}
+        self._effects: dict[Hashable, tuple[Effect, tuple[Value, ...], Parted | None]] = {}
         self._captures = Captures()
         self.unknown = self.value(Facts())
 
@@ -182,12 +194,13 @@ class Walker:
         if self._depth >= DEPTH_LIMIT:
             cause = f"calls and regions are nested more than {DEPTH_LIMIT} deep"
             raise self.error(op, cause, "Inline some of the calls before dumping.")
-        outer = self.trips, self.doubt
+        outer = self.trips, self.doubt, self.in_loop
         self.trips, self.doubt = self.trips * trips, self.doubt or doubt
+        self.in_loop = self.in_loop or trips > 1 or doubt == UNBOUNDED
         self._depth += 1
         yield
         self._depth -= 1
-        self.trips, self.doubt = outer
+        self.trips, self.doubt, self.in_loop = outer
 
     @contextmanager
     def apart(self, body: Body, frame: Frame) -> Iterator[None]:
@@ -196,7 +209,9 @@ class Walker:
         kernels, self.graph.kernels = self.graph.kernels, body.kernels
         self.body, self.frame, self.finished, self.expansions = body, frame, [], {}
         self.trips, self.doubt = 1, None
+        in_loop, self.in_loop = self.in_loop, False
         yield
+        self.in_loop = in_loop
         self.body, self.frame, self.finished, self.expansions, self.trips, self.doubt = outer
         self.graph.kernels = kernels
 
@@ -241,16 +256,17 @@ class Walker:
             facts = tuple([value.facts for value in values])
             site = Site(op, facts, tuple(used), resources=self.module.resources, in_dispatch=inside)
             effect = registry.apply(rule, site)
-            known = self._effects[key] = effect, tuple(map(self.value, effect.results))
-        effect, results = known
+            besides = self.unread.of_use(site, effect)
+            known = self._effects[key] = effect, tuple(map(self.value, effect.results)), besides
+        effect, results, besides = known
         if effect.split and not self.rehearsing:
             for part in effect.split:
                 if part.work:
                     own = [self.value(facts) for facts in part.results]
-                    values += self._perform(part, part.work, own, op, values)
+                    values += self._perform(part, part.work, own, op, values, besides)
             made = self._view(effect, results, values)
         elif effect.work and not self.rehearsing:
-            made = self._perform(effect, effect.work, results, op, values)
+            made = self._perform(effect, effect.work, results, op, values, besides)
         elif effect.views:
             made = self._view(effect, results, values)
         else:  # a tensor gets a value of its own, since it may be given a buffer later
@@ -279,6 +295,7 @@ class Walker:
         if work.kind == "fill" and work.formula and work.outputs:
             kernel.outputs[0].number = work.formula[0].value
         kernel.dispatch, kernel.device, kernel.wrapper = self.dispatch, self.device, self.wrapper
+        kernel.attributes = self.unread.of_kernel(op, work)
         self.add(kernel)
         return kernel
 
@@ -287,7 +304,13 @@ class Walker:
         self.frame.repeated.append(kernel)
 
     def _perform(
-        self, effect: Effect, work: Work, results: Sequence[Value], op: Op, values: list[Value]
+        self,
+        effect: Effect,
+        work: Work,
+        results: Sequence[Value],
+        op: Op,
+        values: list[Value],
+        besides: Parted | None,
     ) -> list[Value]:
         inputs = []
         for at in effect.reads:
@@ -295,6 +318,8 @@ class Walker:
                 if item.facts.tensor and (buffer := item.buffer or item.materialised()):
                     inputs.append(buffer)
         kernel = self.emit(work, op, inputs, effect.lowered)
+        if besides:
+            self.unread.add_use(kernel, op, besides)
         outputs, device = kernel.outputs, kernel.device
         if not device:
             for value in values:

@@ -34,6 +34,8 @@ class Effect:
     split: tuple["Effect", ...] = ()
     """The kernels of an op that is several, of which `work` is the largest. The results of each
     count as further operands, which later ones may read and `views` picks the op's from."""
+    noise: tuple[str, ...] | None = None
+    """The globs of attributes that the op's description adds to the list of noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +126,8 @@ class Site:
 
     def word(self, *names: str) -> str:
         """Return an attribute that is a keyword, a string or an enumeration like `#a.b<word>`."""
-        return word_of(self.attribute(*names))
+        in_angles = (n for n in self.op.form.items if isinstance(n, Group) and n.name in names)
+        return word_of(self.attribute(*names) or next(in_angles, None))  # TOSA writes `mode<word>`
 
     @cached_property
     def maps(self) -> tuple[AffineMap, ...]:

@@ -46,7 +46,7 @@ def softmax(axis):
         (traits(layout="nhwc"), traits(layout="nchw"), "layout", "matmul bf16 16x16x16: layout nhwc -> nchw"),
         (traits(mask=True), NET, "mask", "matmul bf16 16x16x16: mask yes -> none"),
         (NET, traits(dilations=(2, 2)), "dilation", "matmul bf16 16x16x16: dilation none -> 2x2"),
-        (traits(attributes=(("tile", "8"),)), traits(attributes=(("tile", "4"),)), "attribute", "matmul bf16 16x16x16: tile 8 -> 4"),
+        (*(changed(NET, "up1", attributes=(("tile", n),)) for n in "84"), "attribute", "matmul bf16 16x16x16: tile 8 -> 4"),
         (NET, after(NET, "up1", "magic"), "newly uncosted", None),
         (after(NET, "up1", "magic"), NET, "uncosted work gone", None),
         (after(NET, "up1", "magic"), after(NET, "up1", "magic", size=32), "newly uncosted", None),
@@ -184,7 +184,7 @@ def test_another_device_is_an_improvement_only_on_the_way_to_the_npu():
 
 
 def test_an_attribute_passes_with_the_line_that_its_finding_gives():
-    old, new = ([op.but(traits=Traits(attributes=(("tile[0]", n),))) for op in NET] for n in "84")
+    old, new = ([op.but(attributes=(("tile[0]", n),)) for op in NET] for n in "84")
     (finding,) = compare(old, new).findings
     assert finding.details[0] == "matmul bf16 16x16x16 and 14 more kernels: tile[0] 8 -> 4"
     line = finding.details[1].partition("to pass it: ")[2]

@@ -1,18 +1,15 @@
-"""An op's attributes, as hooks and expressions read them and as baselines keep them."""
+"""An op's attributes, as hooks and expressions read them."""
 
-from collections.abc import Collection, Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping
 
-from pytest_npucov.importer.dialects.declared.description import DialectOp
+from pytest_npucov.importer.dialects.declared.description import DialectOp, Shared
+from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.toolkit.site import Site, word_of
 from pytest_npucov.mlir.forms import entries
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.spelling import spell
-from pytest_npucov.mlir.syntax import Dense, Group, Label, Node, Slot, String, integers, items_of
+from pytest_npucov.mlir.syntax import Group, Node, String, integers, items_of
 from pytest_npucov.mlir.syntax import split as runs_of
-
-# These only tell how the op's operands are grouped, and the custom form does not print them.
-_STRUCTURAL = ("operandSegmentSizes", "operand_segment_sizes", "resultSegmentSizes")
 
 
 def symbol_of(op: Op) -> str:
@@ -57,6 +54,13 @@ def attribute_names(attributes: Mapping[str, Node]) -> list[str]:
     return [name for name, _ in _flattened(attributes)]
 
 
+def shared_by(dialect: Dialect, op: Op) -> Shared:
+    """Return what the tables without a kind say of an op."""
+    if not dialect.has_table(op.name):
+        return Shared()
+    return dialect.shared(DialectOp(op.name, "", (), (), {}), flat_values(op.form.attributes))
+
+
 def argument_values(function: Op) -> dict[int, dict[str, object]]:
     """Return the attributes of each argument of a function that has any, by its position."""
     form = function.form
@@ -66,21 +70,6 @@ def argument_values(function: Op) -> dict[int, dict[str, object]]:
         runs = runs_of(next(filter(None, (items_of(item, "(") for item in form.items)), ()))
     found = (next(filter(None, (items_of(item, "{") for item in run)), ()) for run in runs)
     return {at: flat_values(dict(entries(inside))) for at, inside in enumerate(found) if inside}
-
-
-def kept(site: Site, noise: Collection[str]) -> tuple[tuple[str, str], ...]:
-    """Return the attributes that a baseline keeps, as sorted names and values.
-
-    Left out are the noise, the op's symbol, and whatever holds names or a tensor's data.
-    """
-    form = site.op.form
-    globs = [glob for name in (*noise, *_STRUCTURAL) for glob in (name, f"{name}.*")]
-    found = [
-        (name, _text(node))
-        for name, node in _flattened(form.attributes)
-        if not any(fnmatchcase(name, glob) for glob in globs) and _is_setting(node)
-    ]
-    return tuple(sorted(pair for pair in found if pair[1] != form.wrapped_name))
 
 
 def _flattened(attributes: Mapping[str, Node], prefix: str = "") -> Iterator[tuple[str, Node]]:
@@ -103,24 +92,3 @@ def _members(node: Node) -> dict[str, Node] | None:
         return None
     # A value of several items, such as a grid of `8x8`, stays whole.
     return {word_of(run[0]): run[2] if run[3:4] in ((), (":",)) else spell(run[2:]) for run in runs}
-
-
-def _is_setting(node: Node) -> bool:
-    if isinstance(node, Dense):
-        return integers(node) is not None
-    if isinstance(node, Group):
-        return all(map(_is_setting, node.items))
-    return not isinstance(node, Slot | Label)
-
-
-def _text(node: Node) -> str:
-    """Spell a value so that `[1, 2]`, `array<i32: 1, 2>` and `dense<[1, 2]>` are the same."""
-    if isinstance(node, String):
-        return node.text
-    if not isinstance(node, int) and (numbers := integers(node)) is not None:
-        return str(list(numbers))
-    words = node.items if isinstance(node, Group) and node.name.startswith("#") else ()
-    is_enumeration = 0 < len(words) <= 2 and all(
-        isinstance(word, str) and word.isidentifier() for word in words
-    )
-    return word_of(node) if is_enumeration else spell([node])

@@ -69,6 +69,11 @@ class Shared:
     defaults: Mapping[str, object] = field(default_factory=dict)
     """The values of attributes that the printer may leave out."""
 
+    @property
+    def all_noise(self) -> tuple[str, ...]:
+        """Return the globs of the attributes that are not compared. A layer's name is a name."""
+        return (*self.noise, *(self.layer or ()))
+
     def over(self, other: "Shared") -> "Shared":
         """Return these keys, with those that they leave unsaid taken from `other`."""
         return Shared(

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, fields, replace
 
 from pytest_npucov.graph.formula import bind_formula, spell_steps
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Step, Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared import attributes
@@ -28,8 +27,6 @@ class Described(Effect):
     """How often a loop runs its body, or None if that cannot be told."""
     no_trips: str = "its description has no key trips"
     """Why it cannot be told."""
-    idle_attributes: tuple[tuple[str, str], ...] | None = None
-    """Those of an NPU op that does no work, without the noise. None for any other op."""
 
 
 def rule_by(dialect: Dialect, name: str) -> Rule | None:
@@ -108,7 +105,9 @@ def _completed(site: Site, effect: Effect, description: Description) -> Describe
     """Add what holds for every kind: the placement, the epilogue, and what is and is not noise."""
     shared = description.shared
     placement = shared.placement or "npu"
-    noise = (*shared.noise, *(shared.layer or ()))
+    noise = shared.all_noise
+    if description.kind == "constant":
+        noise += ("value", "values", site.op.name)  # the last stands for a value without a name
     if work := effect.work:
         work = replace(work, custom_group=description.group)
         if shared.epilogue and not work.uncosted:
@@ -121,15 +120,12 @@ def _completed(site: Site, effect: Effect, description: Description) -> Describe
             made = iter(work.outputs)
             results = tuple(Facts(tensor and next(made, tensor)) for tensor in site.results)
             effect = replace(effect, results=results)
-        if placement == "npu":
-            effect = effects.with_traits(effect, Traits(attributes=attributes.kept(site, noise)))
     if "encoding" in shared.noise:
         bare = (Facts(tensor and _unencoded(tensor), const) for tensor, const in effect.results)
         effect = replace(effect, results=tuple(bare))
     given = {member.name: getattr(effect, member.name) for member in fields(Effect)}
-    is_idle = not work and placement == "npu" and description.kind in ("free", *REGIONS)
-    idle = attributes.kept(site, noise) if is_idle else None
-    return Described(**given, description=description, idle_attributes=idle)
+    given["noise"] = noise
+    return Described(**given, description=description)
 
 
 def _unencoded(tensor: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def test_an_npu_op_keeps_its_attributes_but_not_its_registers(graph_of):
     body = f"""npu_isa.dma_load rd = 2, base = 4096, size = 64, flag = 1
     %0 = npu_isa.matmul_mxu0 %a, %b regs = (0, 2, 1) {{tile_sizes = [8, 8]}} : {A}, {B} -> {C}
     %1 = "npu_isa.matmul_mxu0"(%a, %b) <{{rd = 4 : i64, rs1 = 5 : i64, rs2 = 6 : i64}}> {{tile_sizes = array<i64: 8, 8>}} : ({A}, {B}) -> {C}"""
-    load, custom, generic = (k.work.traits.attributes for k in graph_of(ARGUMENTS, body).kernels)
+    load, custom, generic = (k.attributes for k in graph_of(ARGUMENTS, body).kernels)
     assert load == (("size", "64"),)
     assert custom == generic == (("tile_sizes", "[8, 8]"),)
 

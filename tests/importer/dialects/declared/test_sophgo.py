@@ -60,7 +60,7 @@ def test_a_group_is_one_dispatch_and_each_op_outside_it_another(resnet):
 def test_addresses_and_calibration_are_noise_and_tiles_are_not(resnet):
     kernels = resnet("final").kernels
     assert not [t for k in kernels for t in (*k.work.inputs, *k.work.outputs) if t.encoding]
-    names = {name for kernel in kernels for name, _ in kernel.work.traits.attributes}
+    names = {name for kernel in kernels for name, _ in kernel.attributes}
     assert {"ginfo.h_slice", "use_3ic_optimize"} <= names
     assert not names & {"ginfo.out_addr", "multiplier", "multipliers", "rshift", "rshifts"}
 

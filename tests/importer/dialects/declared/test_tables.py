@@ -103,18 +103,18 @@ def test_a_description_is_lowered_unless_it_gives_another_placement(dialect, gen
     def placed(line):
         own = dialect(f'op = "top.Relu"\nkind = "relu"\n{line}')
         kernel = generic("top.Relu", "tile = 2", "4xf32", "4xf32", dialect=own)
-        return kernel.lowered, kernel.on_host, kernel.work.traits.attributes
+        return kernel.lowered, kernel.on_host, kernel.attributes
 
     assert placed("") == (True, False, (("tile", "2"),))
-    assert placed('placement = "source"') == (False, False, ())
-    assert placed('placement = "host"') == (False, True, ())
+    assert placed('placement = "source"') == (False, False, (("tile", "2"),))
+    assert placed('placement = "host"') == (False, True, (("tile", "2"),))
 
 
 def test_a_table_without_a_kind_also_reaches_built_in_ops(dialect, generic):
     own = dialect('op = "ttnn.*"\nnoise = ["config.seed_*"]')
     attributes = "config = #ttnn.config<grid = 8x8, seed_a = 1, mode = fast>"
     kernel = generic("ttnn.relu", attributes, "4xf32", "4xf32", dialect=own)
-    assert kernel.work.traits.attributes == (("config.grid", "8x8"), ("config.mode", "fast"))
+    assert kernel.attributes == (("config.grid", "8x8"), ("config.mode", "fast"))
 
 
 def test_sizes_come_from_attributes_or_else_from_defaults(dialect, generic):
@@ -162,7 +162,7 @@ def test_a_layer_comes_from_an_attribute_or_else_from_the_location(dialect, grap
     %2 = acme.relu %1 : {A} loc("model.py":2:1)"""
     kernels = graph_of(ARGUMENTS, body, dialect=own).kernels
     assert [kernel.layer for kernel in kernels] == ["stem.act", "head.act", ""]
-    assert kernels[0].work.traits.attributes == ()
+    assert kernels[0].attributes == ()
 
 
 @pytest.mark.parametrize("name", ["in", "byte-count"])
