@@ -133,7 +133,9 @@ def _kernels(
         sides.append(KernelCounts(side.format, side.analysis, side.checks, levels, {}, [], {}, []))
     for name in filter(sides[0].levels.__contains__, sides[1].levels):
         held = _held(_lowered_values(old, name), _lowered_values(new, name), old.format, new.format)
-        went, came = _leftovers(_counts(old, name, first, held), _counts(new, name, first, held), _in_layer)
+        went, came = _leftovers(
+            _counts(old, name, first, held), _counts(new, name, first, held), _in_layer
+        )
         if not by_layer:
             went, came = _leftovers(went, came, _anywhere)
         sides[0].counted[name], sides[1].counted[name] = _telling(went, came)

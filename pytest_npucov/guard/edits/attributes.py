@@ -103,7 +103,8 @@ def _exchanged(
     """Return the values of an op's attribute that went, and those that came."""
     before, after = (Counter(side.get(op, {}).get(name, {})) for side in (old, new))
     went, came = before - after, after - before
-    is_on_both = is_everywhere(op) or (op in old and op in new)
+    # A relative attribute is only compared if both sides have as many of the op.
+    is_on_both = is_everywhere(op) or (op in old and op in new) or name.startswith(RELATIVE)
     # A sharding is all that its op says, so it is lost with the op.
     if (is_on_both and not (before and after)) or _SHARDING in name:
         del went[NONE], came[NONE]

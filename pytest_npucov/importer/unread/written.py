@@ -11,7 +11,7 @@ from pytest_npucov.mlir.flattening import UNIT, Run, key_of
 from pytest_npucov.mlir.syntax import Group, Node, Shaped, Slot, is_type, items_of, split
 
 # These words only join the operands, types and regions of a custom form.
-_JOINING = frozenset("to into from in as for with of x else do cond attributes init".split())
+_JOINING = frozenset("to into from in as for with of else do cond attributes init".split())
 _NO_KEYWORD = ("array", "affine_set")
 
 
@@ -40,7 +40,7 @@ class Written:
         following = after[0] if after else None
         if word == "loc":
             return 2
-        if is_type(word):
+        if word == "x" or is_type(word):  # as in `[1] x [0]`
             return 1
         if following == "=" and len(after) == 2:
             if word == "attrs" or isinstance(after[1], Slot):

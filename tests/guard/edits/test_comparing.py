@@ -46,7 +46,7 @@ def softmax(axis):
         (traits(layout="nhwc"), traits(layout="nchw"), "layout", "matmul bf16 16x16x16: layout nhwc -> nchw"),
         (traits(mask=True), NET, "mask", "matmul bf16 16x16x16: mask yes -> none"),
         (NET, traits(dilations=(2, 2)), "dilation", "matmul bf16 16x16x16: dilation none -> 2x2"),
-        (*(changed(NET, "up1", attributes=(("tile", n),)) for n in "84"), "attribute", "matmul bf16 16x16x16: tile 8 -> 4"),
+        (at_up(attributes=(("tile", "8"),)), at_up(attributes=(("tile", "4"),)), "attribute", "matmul bf16 16x16x16: tile 8 -> 4"),
         (NET, after(NET, "up1", "magic"), "newly uncosted", None),
         (after(NET, "up1", "magic"), NET, "uncosted work gone", None),
         (after(NET, "up1", "magic"), after(NET, "up1", "magic", size=32), "newly uncosted", None),

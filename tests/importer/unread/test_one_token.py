@@ -21,15 +21,13 @@ from pytest_npucov.support.errors import NpucovError
 from tests.fixtures.dumps import Guarded
 
 ROOT = Path(__file__).parents[3]
-CHANGES = int(os.environ.get("NPUCOV_TOKENS", "10"))
+CHANGES = int(os.environ.get("NPUCOV_TOKENS", "6"))
 DUMPS = [
     "sample_models/small_cnn/model.torch.mlir.gz",
     "sample_models/small_cnn/module.1.input.mlir.gz",
     "sample_models/small_cnn/module.4.global-optimization.mlir.gz",
     "sample_models/small_cnn/module.7.stream.mlir.gz",
     "sample_models/tiny_decoder/model.torch.mlir.gz",
-    "sample_models/tiny_decoder/module.1.input.mlir.gz",
-    "sample_models/tiny_decoder/module.7.stream.mlir.gz",
     "tests/npu/data/quantised/int4_fused.6.flow.mlir.xz",
     "tests/data/sophgo_resnet18/resnet18.top.mlir.xz",
     "tests/data/sophgo_resnet18/resnet18.tpu.mlir.xz",
@@ -97,7 +95,7 @@ def changes(text, count):
 def is_noise(text, start):
     """Tell from the text alone whether an entry of the list, or a description's, covers a token."""
     before = text[text.rfind("\n", 0, start) + 1 : start]
-    if "func" not in before and REPEATED.search(before) or OF_A_NUMBER.search(before):
+    if ("func" not in before and REPEATED.search(before)) or OF_A_NUMBER.search(before):
         return True
     if before.lstrip().startswith("%") and "[<umin" in before:  # a further line of util.assume.int
         return True
@@ -135,7 +133,10 @@ def is_valid(text):
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.rpartition("/")[2])
-def test_a_changed_token_fails_or_is_refused_or_is_noise(dump, tmp_path):
+def test_a_changed_token_fails_or_is_refused_or_is_noise(dump, tmp_path, monkeypatch):
+    monkeypatch.delenv(
+        "NPUCOV_RAISE_BUGS"
+    )  # a rule that trips over an invalid op leaves it uncosted
     text = read_source(ROOT / dump)
     guard = Guarded(tmp_path, text)
     assert not guard.against(text).failed

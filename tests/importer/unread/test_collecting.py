@@ -1,0 +1,140 @@
+"""What no rule reads fails under any policy and is named, and noise passes."""
+
+import pytest
+
+from pytest_npucov.mlir.reading.source import read_source
+from tests.fixtures.dumps import Guarded
+
+LENIENT = "allow_improvements = true\nallow_respelling = true\n"
+DUMP = """
+#code = #hal.executable.target<"llvm-cpu", "elf", {cpu = "znver4", lanes = 64 : i64}>
+#config = #acme.config<tiles = [8, 16], order = "rows">
+#same = affine_map<(i, j) -> (i, j)>
+#turned = affine_map<(i, j) -> (j, i)>
+!t = tensor<8x8xf32>
+module attributes {acme.cores = 2 : i32} {
+  util.global private @device = #hal.device.target<"local", [#code]> : !hal.device
+  func.func @main(%x: !t {acme.home = @SRAM}, %w: !t, %o: !t) -> (tensor<4x8xf32> {acme.kept}) {
+    %m = linalg.matmul {config = #config} ins(%x, %w : !t, !t) outs(%o : !t) -> !t
+    %s = sdy.sharding_constraint %m <@mesh, [{"a"}, {}]> : !t
+    %e = linalg.generic {indexing_maps = [#turned, #same], iterator_types = ["parallel", "parallel"]}
+        ins(%s : !t) outs(%o : !t) {
+    ^bb0(%a: f32, %b: f32):
+      %r = math.exp %a fastmath<afn> : f32
+      linalg.yield %r : f32
+    } -> !t
+    %u = acme.mix %e, 3 rounds {engine = @MAC} : (!t, !acme.job<array>) -> !t
+    %p = tensor.extract_slice %u[2, 0] [4, 8] [1, 1] : !t to tensor<4x8xf32>
+    return %p : tensor<4x8xf32>
+  }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ('"znver4"', '"generic"', "hal.executable.target.cpu znver4 -> generic"),
+        ('"llvm-cpu"', '"vmvx"', "hal.executable.target llvm-cpu, elf -> vmvx, elf"),
+        ("[8, 16]", "[1, 1]", "config.tiles [8, 16] -> [1, 1]"),
+        (" attributes {acme.cores = 2 : i32}", "", "module: acme.cores 2 -> none"),
+        ("@SRAM", "@DRAM", "argument: acme.home @SRAM -> @DRAM"),
+        (" {acme.kept}", "", "result: acme.kept unit -> none"),
+        (" fastmath<afn>", "", "fastmath afn -> none"),
+        ("3 rounds", "5 rounds", "acme.mix 3 rounds -> 5 rounds"),
+        ("@MAC", "@DSP", "engine @MAC -> @DSP"),
+        ("<array>", "<host>", "!acme.job <array> -> <host>"),
+        ("[2, 0]", "[3, 0]", "offsets [2, 0] -> [3, 0]"),
+        ("[#turned, #same]", "[#same, #same]", "indexing_maps ba->ab -> none"),
+        ('sdy.sharding_constraint %m <@mesh, [{"a"}, {}]> : !t', "tensor.cast %m : !t to !t", "sharding <@mesh"),
+    ],
+)  # fmt: skip
+def test_a_change_is_one_finding_and_passes_with_the_line_that_it_gives(tmp_path, old, new, told):
+    changed = DUMP.replace(old, new)
+    diagnosis = Guarded(tmp_path, DUMP, LENIENT).against(changed)
+    assert diagnosis.failed
+    (finding,) = [each for each in diagnosis.findings if each.kind == "attribute"]
+    assert told in finding.details[0]
+    line = finding.details[-1].partition("to pass it: ")[2]
+    assert not Guarded(tmp_path, DUMP, LENIENT + line).against(changed).failed
+
+
+def test_the_keys_of_a_target_are_one_finding(tmp_path):
+    changed = DUMP.replace('"znver4", lanes = 64', '"generic", lanes = 16')
+    (finding,) = Guarded(tmp_path, DUMP).against(changed).findings
+    assert finding.details[-1].endswith('ignore_attributes = ["hal.executable.target.*"]')
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("@device", "@other"),
+        ("#config", "#renamed"),
+        ('tiles = [8, 16], order = "rows"', 'order = "rows", tiles = array<i64: 8, 16>'),
+        ("fastmath<afn>", "{fastmath = #arith.fastmath<afn>}"),
+        ("%w: !t", "%w: !t {stream.alignment = 64 : index}"),
+        ("[#turned, #same]", "[#same, #turned]"),
+    ],
+)
+def test_names_order_spellings_and_hints_pass(tmp_path, old, new):
+    assert old in DUMP
+    assert not Guarded(tmp_path, DUMP).against(DUMP.replace(old, new)).failed
+
+
+def test_a_description_adds_to_the_noise_of_a_built_in_op(tmp_path):
+    (tmp_path / "own.toml").write_text('[[dialect]]\nop = "linalg.*"\nnoise = ["config.order"]\n')
+    guard = Guarded(tmp_path, DUMP, 'dialects = ["own.toml"]')
+    assert not guard.against(DUMP.replace('"rows"', '"columns"')).failed
+    assert guard.against(DUMP.replace("[8, 16]", "[8, 8]")).failed
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        "sample_models/small_cnn/module.1.input.mlir.gz",
+        "sample_models/tiny_decoder/model.torch.mlir.gz",
+        "sample_models/tiny_decoder/module.4.global-optimization.mlir.gz",
+        "sample_models/tiny_decoder/module.7.stream.mlir.gz",
+        "tests/importer/data/llama.flow.mlir.xz",
+        "tests/importer/data/net.stablehlo.mlir.xz",
+        "tests/importer/data/scan.stream.mlir.xz",
+    ],
+)
+def test_the_generic_form_that_mlir_prints_passes(repository, tmp_path, dump):
+    ir = pytest.importorskip("iree.compiler.ir")
+    with ir.Context():
+        module = ir.Module.parse(read_source(repository / dump)).operation
+        custom, generic = (module.get_asm(print_generic_op_form=flag) for flag in (False, True))
+    diagnosis = Guarded(tmp_path, custom).against(generic)
+    assert [finding.details for finding in diagnosis.findings] == []
+
+
+LOOP = """
+func.func @main(%x: tensor<64xf32>, %w: tensor<64xf32>) -> tensor<64xf32> {
+  %zero = arith.constant 0.0 : f32
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 64 : index
+  MORE
+  %y = arith.addf %x, %w : tensor<64xf32>
+  return %y : tensor<64xf32>
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        'flow.tensor.trace "x" = [%x : tensor<64xf32>]',
+        """%s = scf.for %i = %c0 to %n step %c1 iter_args(%a = %zero) -> f32 {
+          %v = tensor.extract %x[%i] : tensor<64xf32>
+          %t = arith.addf %a, %v : f32
+          scf.yield %t : f32
+        }""",
+    ],
+)
+def test_printing_a_tensor_and_a_loop_over_its_numbers_are_not_free(tmp_path, more):
+    guard = Guarded(tmp_path, LOOP.replace("MORE", ""), LENIENT)
+    diagnosis = guard.against(LOOP.replace("MORE", more))
+    assert diagnosis.failed
+    assert "newly uncosted" in [finding.kind for finding in diagnosis.findings]
