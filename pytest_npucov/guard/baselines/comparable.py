@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from msgspec.structs import replace
 
 from pytest_npucov.graph.kinds import GEMM
-from pytest_npucov.graph.stored.nodes import ENDS, TRANSFER, WEIGHT, Node
+from pytest_npucov.graph.stored.nodes import ENDS, TRANSFER, WEIGHT, Node, StoredWork
 from pytest_npucov.graph.traits import NONE
 from pytest_npucov.guard.baselines.extract import coverage_of, layers_at
 from pytest_npucov.guard.baselines.format_1.counts import KERNELS, KernelCounts, on_device
@@ -155,7 +155,7 @@ def _counts(
         attributes = tuple(
             (name, value)
             for name, value in work.attributes
-            if not name.startswith(OF_AN_OP) or (work.lowered and name in held)
+            if not name.startswith(OF_AN_OP) or (_had_attributes(work) and name in held)
         )
         work = replace(work, steps=(), reduces=reduces, attributes=attributes)
         plain = Node(work, node.sizes, node.layer, node.id, trips=node.trips)
@@ -169,8 +169,13 @@ def _counts(
     return found
 
 
+def _had_attributes(work: StoredWork) -> bool:
+    """Format 1 has those of NPU ops, and none for a composite of them."""
+    return work.lowered and bool(work.ops)
+
+
 def _lowered_values(side: KernelsBaseline, level: str) -> set[tuple[str, str]]:
-    works = {node.work for node in side.nodes(level) if node.work.lowered}
+    works = {node.work for node in side.nodes(level) if _had_attributes(node.work)}
     return {pair for work in works for pair in work.attributes}
 
 
