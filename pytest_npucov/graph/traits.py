@@ -11,7 +11,7 @@ Attributes: TypeAlias = tuple[tuple[str, str], ...]
 NONE = "none"
 """The value of an attribute that an op lacks."""
 
-RELATIVE = "relative "
+RELATIVE = "~"
 """Stands before the name of an attribute that has a meaning only beside the shapes and the
 neighbours of its op, as an axis or an offset has. Nearly every op has one, so these are counted for
 the whole dump, and no kernel carries them."""
