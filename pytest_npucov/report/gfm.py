@@ -14,6 +14,8 @@ from pytest_npucov.support.errors import printable
 
 _NAME_WIDTH, _TEXT_WIDTH, _LINES = 160, 600, 12
 _PLAIN = re.compile(r"\(?([A-Za-z]+(['-][a-z]+)*|[-+]?[0-9][0-9,]*(\.[0-9]+)?%?|->)\)?[,.;:]?")
+_WORD = re.compile(r"(?:\[[\d, ]*\]|\S)+")
+"""A list of numbers, such as the tile `[8, 64]`, is one word."""
 _COMMIT = re.compile(r"[0-9a-fA-F]{7}")
 
 
@@ -36,7 +38,9 @@ def row(cells: Iterable[object]) -> str:
 def prose(text: str, in_html: bool = False) -> str:
     """Return a sentence with each word that could be markup, a link or a mention set as code."""
     pieces, set_as = [], tagged if in_html else code
-    for is_plain, words in groupby(shorten(printable(text), _TEXT_WIDTH).split(), key=_is_plain):
+    for is_plain, words in groupby(
+        _WORD.findall(shorten(printable(text), _TEXT_WIDTH)), key=_is_plain
+    ):
         joined = " ".join(words)
         core = joined.rstrip(",.;:") or joined
         pieces.append(joined if is_plain else set_as(core, _TEXT_WIDTH) + joined[len(core) :])
