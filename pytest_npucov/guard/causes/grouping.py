@@ -9,11 +9,12 @@ belongs to the cause that an earlier level has begun.
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pytest_npucov.graph.exports import EXECUTABLE_TARGET
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.areas import Groups, block_of, linked_nodes
 from pytest_npucov.guard.edits.comparing import Aligned
-from pytest_npucov.guard.edits.edit import Edit, Gravity
+from pytest_npucov.guard.edits.edit import Attribute, Edit, Gravity
 
 _ONLY_COUNTING = (findings.OP_COUNT, findings.SHAPE, findings.WEIGHTS, findings.MEMORY)
 _SECONDARY = (*_ONLY_COUNTING, findings.SPELLING)
@@ -47,7 +48,8 @@ def find_causes(edits: Mapping[str, list[Edit]], graphs: Mapping[str, Aligned]) 
             if edit.kind == findings.GENERATED:  # one flag gives each dispatch other values
                 causes.setdefault((level, edit.kind), Cause(edit.kind, level)).add(level, [edit])
             elif attribute := edit.attribute:
-                causes.setdefault(attribute, Cause(edit.kind, level)).add(level, [edit])
+                key = _told_earlier(edit, causes) or attribute
+                causes.setdefault(key, Cause(edit.kind, level)).add(level, [edit])
         placed: list[tuple[Cause, Edit]] = []
         others = [edit for edit in own if not edit.attribute and edit.kind != findings.GENERATED]
         for site in _sites(others, graphs.get(level)):
@@ -70,6 +72,14 @@ def _with_attributes_joined(causes: Iterable[Cause]) -> list[Cause]:
             for level, edits in cause.edits.items():
                 joined[key].add(level, edits)
     return list(joined.values())
+
+
+def _told_earlier(edit: Edit, causes: Iterable[Hashable]) -> Attribute | None:
+    """A late level repeats the executable target of the earlier ones, in a spelling of its own."""
+    if edit.node.work.kind != EXECUTABLE_TARGET or edit.attribute is None:
+        return None
+    name = edit.attribute.name
+    return next((key for key in causes if isinstance(key, Attribute) and key.name == name), None)
 
 
 def _sites(edits: Sequence[Edit], graph: Aligned | None) -> list[list[Edit]]:

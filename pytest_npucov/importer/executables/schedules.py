@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from pytest_npucov.importer.executables.code import is_machine_op
+from pytest_npucov.mlir.flattening import flattened
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.spelling import spell
-from pytest_npucov.mlir.syntax import Group, Node, String, integers, items_of, split
+from pytest_npucov.mlir.syntax import Group, Node, String, items_of
 
 Settings: TypeAlias = dict[str, str]
 
@@ -20,8 +21,8 @@ _NO_SETTINGS = frozenset(
 )
 _TARGET_NOISE = ("debug_symbols", "data_layout")
 """Symbols are no code, and the data layout follows from the triple and the release of LLVM."""
-_PIPELINE_PREFIX = re.compile(r"^(CPU|LLVMGPU|SPIRV)(?=[A-Z])")
-"""Later releases name the back end in the attribute around the pipeline instead."""
+_PIPELINE = re.compile(r"^(?:CPU|LLVMGPU|SPIRV)(?=[A-Z])|^#[\w.]+<(\w+)>")
+"""`CPUDoubleTilingExpert` became `#iree_cpu.pipeline<DoubleTilingExpert>`."""
 
 
 def target_of(variant: Op) -> tuple[str, Settings]:
@@ -29,11 +30,12 @@ def target_of(variant: Op) -> tuple[str, Settings]:
     items = _unwrapped(variant.form.attributes.get("target"))
     name = " ".join(item.text for item in items if isinstance(item, String))
     settings = {}
-    for key, value in _keyed([item for item in items if items_of(item, "{")]):
-        if key.endswith("features"):  # a set, in an order that differs between releases
-            value = ",".join(sorted(value.split(",")))
-        if key not in _TARGET_NOISE:
-            settings[f"hal.executable.target.{key}"] = value
+    for listed in (item for item in items if items_of(item, "{")):
+        for key, value in _flattened("hal.executable.target", listed):
+            if key.endswith("features"):  # a set, in an order that differs between releases
+                value = ",".join(sorted(value.split(",")))
+            if not key.endswith(_TARGET_NOISE):
+                settings[key] = value
     return name, settings
 
 
@@ -47,7 +49,7 @@ def export_settings(export: Op) -> Settings:
     settings: Settings = {}
     for name, node in export.form.attributes.items():
         if name not in _NO_SETTINGS:
-            settings.update(_flattened(name, [node]))
+            settings.update(_flattened(name, node))
     if count := _workgroup_count(export):
         settings["workgroup_count"] = count
     return settings
@@ -72,7 +74,7 @@ def op_settings(code: Sequence[Op]) -> Settings:
     for form in {op.form for op in code}:
         for name, node in () if is_machine_op(form.name) else form.attributes.items():
             if name in _OF_AN_OP or name.startswith(_IREES_OWN):
-                for key, value in _flattened(name, [node]):
+                for key, value in _flattened(name, node):
                     values.setdefault(key, set()).add(value)
     return {key: "; ".join(sorted(own, key=_main_first)) for key, own in values.items()}
 
@@ -81,40 +83,9 @@ def _main_first(value: str) -> tuple[int, str]:
     return -value.count(","), value
 
 
-def _flattened(name: str, value: Sequence[Node]) -> list[tuple[str, str]]:
-    """Return an attribute's members as `name.key`, or else the attribute itself."""
-    node = value[0]
-    if name.rpartition(".")[2] == "pipeline":
-        return [(name, _pipeline(node))]
-    members: list[tuple[str, str]] = []
-    if len(value) == 1 and isinstance(node, Group) and node.bracket in "{<":
-        members += _keyed(node.items if node.bracket == "<" else value)
-    return [(f"{name}.{key}", text) for key, text in members] or [(name, _text(value))]
-
-
-def _keyed(items: Sequence[Node]) -> Iterator[tuple[str, str]]:
-    """Yield the members of `a = 1 b = 2, {c = 3, d}`. Not all attributes put commas between."""
-    for run in split(items):
-        starts = [at - 1 for at, item in enumerate(run) if at and item == "="]
-        for start, end in zip(starts, [*starts[1:], len(run)], strict=False):
-            if value := run[start + 2 : end]:
-                yield from _flattened(_text(run[start : start + 1]), value)
-        for entry in split(items_of(run[0], "{") or ()):
-            yield from _keyed(entry) if len(entry) > 1 else [(_text(entry), "unit")]
-
-
-def _pipeline(node: Node) -> str:
-    """Return `DoubleTilingExpert` for `CPUDoubleTilingExpert` and `#iree_cpu.pipeline<...>`."""
-    word = spell(node.items if isinstance(node, Group) else [node])
-    return _PIPELINE_PREFIX.sub("", word)
-
-
-def _text(value: Sequence[Node]) -> str:
-    """Spell a value without its type, and a list of numbers the same however it is written."""
-    node = value[0]
-    if isinstance(node, String):
-        return node.text
-    if isinstance(node, Group) and node.items and (numbers := integers(node)) is not None:
-        return str(list(numbers))
-    is_typed = len(value) > 1 and value[1] == ":"
-    return spell(value[:1] if is_typed else value)
+def _flattened(name: str, node: Node) -> Iterator[tuple[str, str]]:
+    """Yield an attribute's members, with a pipeline spelt the same in every release."""
+    for key, value in flattened(name, [node], lambda symbol: "@"):
+        if key.endswith(".pipeline"):
+            value = _PIPELINE.sub(lambda found: found[1] or "", value)
+        yield key, value
