@@ -29,7 +29,7 @@ class Written:
                 continue
             if isinstance(item, str):
                 if item[0].isalpha() or item[0] in "_#?":
-                    taken = at + self._add_word(item, items[at + 1 : at + 3])
+                    taken = at + self._add_word(item, items[at + 1 : at + 5])
             elif isinstance(item, Group):
                 self._add_group(item)
             else:
@@ -40,12 +40,15 @@ class Written:
         following = after[0] if after else None
         if word == "loc":
             return 2
-        if word == "x" or is_type(word):  # as in `[1] x [0]`
+        if word == "x" or is_type(word):  # as in `% x 4`
             return 1
-        if following == "=" and len(after) == 2:
+        if following == "=" and len(after) > 1:
             if word == "attrs" or isinstance(after[1], Slot):
                 return 2
-            self.named.append((word, after[1:]))
+            self.named.append((word, after[1:2]))
+            if len(after) == 4 and after[2] == "x":  # a value for each operand: `dims = [1] x [0]`
+                self.named.append((f"{word}.rhs", after[3:]))
+                return 5
             return 3
         if isinstance(following, Group) and following.bracket in "([" and not following.name:
             if following.bracket == "[":

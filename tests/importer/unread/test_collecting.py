@@ -138,3 +138,13 @@ def test_printing_a_tensor_and_a_loop_over_its_numbers_are_not_free(tmp_path, mo
     diagnosis = guard.against(LOOP.replace("MORE", more))
     assert diagnosis.failed
     assert "newly uncosted" in [finding.kind for finding in diagnosis.findings]
+
+
+def test_a_square_weight_that_is_contracted_along_its_other_axis_fails(tmp_path):
+    dump = """!t = tensor<8x8xf32>
+    func.func @main(%x: !t, %w: !t) -> !t {
+      %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, !t) -> !t
+      return %y : !t
+    }"""
+    (finding,) = Guarded(tmp_path, dump).against(dump.replace("x [0]", "x [1]")).findings
+    assert "rhs_contracting_dimensions [0] -> [1]" in finding.details[0]

@@ -95,7 +95,9 @@ def changes(text, count):
 def is_noise(text, start):
     """Tell from the text alone whether an entry of the list, or a description's, covers a token."""
     before = text[text.rfind("\n", 0, start) + 1 : start]
-    if ("func" not in before and REPEATED.search(before)) or OF_A_NUMBER.search(before):
+    if (("func" not in before or "->" in before) and REPEATED.search(before)) or OF_A_NUMBER.search(
+        before
+    ):
         return True
     if before.lstrip().startswith("%") and "[<umin" in before:  # a further line of util.assume.int
         return True
