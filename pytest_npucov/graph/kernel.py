@@ -61,6 +61,8 @@ class Kernel:
     """The description of its dialect says that the compiler left it to the host."""
     attributes: Attributes = ()
     """What its op says besides the work. A composite has those of its parts."""
+    offsets: str = ""
+    """Which part of its input a slice takes, as its op writes that."""
 
     @classmethod
     def composite(

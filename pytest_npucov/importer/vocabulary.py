@@ -71,6 +71,10 @@ _BOOKKEEPING = {
     """,
 }
 _PATTERN = "|".join(pattern for text in _BOOKKEEPING.values() for pattern in text.split())
+_FIXED_AXES = (
+    r"torch\.aten\.(mm|bmm|matmul|linear|addmm|baddbmm|conv\dd|convolution)"
+    r"|(torch\.operator\.)?onnx\.(MatMul|Conv)|tosa\.(matmul|conv\dd)"
+)
 
 
 @cache
@@ -85,6 +89,11 @@ def is_everywhere(owner: str) -> bool:
     Those are the bookkeeping ops, and `function`, `argument`, `result`, `global` and `module`.
     """
     return "." not in owner or is_bookkeeping(owner)
+
+
+def has_fixed_axes(op_name: str) -> bool:
+    """Tell whether this product always contracts the same axes, and so takes in no transpose."""
+    return re.fullmatch(_FIXED_AXES, op_name) is not None
 
 
 def is_known_op(op_name: str) -> bool:

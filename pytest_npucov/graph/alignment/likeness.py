@@ -24,7 +24,8 @@ def same_work(node: Node) -> Hashable:
     work = node.work
     when = node.load_time, node.trips, node.entry
     types = work.dtypes, work.result, work.lowered
-    return work.kind, work.detail, *types, node.size, work.operands, work.attributes, *when
+    detail = work.steps if work.kind == "slice" else work.detail  # its steps are its offsets
+    return work.kind, detail, *types, node.size, work.operands, work.attributes, *when
 
 
 def same_size(node: Node) -> Hashable:

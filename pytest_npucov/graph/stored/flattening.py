@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Transfer, leaves
 from pytest_npucov.graph.kernel_name import (
     detail_of,
@@ -11,7 +13,7 @@ from pytest_npucov.graph.kernel_name import (
     operands_text,
     traits_of,
 )
-from pytest_npucov.graph.stored.arithmetic import NOT, steps_of
+from pytest_npucov.graph.stored.arithmetic import NOT, PART, steps_of
 from pytest_npucov.graph.stored.nodes import (
     INPUT,
     MEMORY,
@@ -41,6 +43,7 @@ def flatten(graph: Graph) -> tuple[list[Node], dict[Kernel, Node]]:
         flat.add_transfer(transfer)
     for position, buffer in enumerate(graph.outputs):
         flat.add_result(position, buffer)
+    _tell_slices_apart(graph.kernels, flat.of_kernel)
     _set_dispatches(graph, flat.of_kernel)
     _give_ids(flat.nodes)
     return flat.nodes, flat.of_kernel
@@ -182,6 +185,18 @@ def _strides(sizes: Sequence[int], axes: Sequence[int]) -> list[int]:
             is_in_run = axis in axes
             stride *= sizes[axis]
     return found
+
+
+def _tell_slices_apart(kernels: Sequence[Kernel], of_kernel: Mapping[Kernel, Node]) -> None:
+    """Give the offsets as a word to those slices that could take each other's place."""
+    alike: dict[tuple[Node, int], dict[Node, str]] = {}
+    for kernel in kernels:
+        if kernel.work.kind == "slice" and len((node := of_kernel[kernel]).inputs) == 1:
+            alike.setdefault((node.inputs[0], node.elements), {})[node] = kernel.offsets
+    for offsets in alike.values():
+        if len(set(offsets.values())) > 1:
+            for node, own in offsets.items():
+                node.work = replace(node.work, steps=(PART + own,))
 
 
 def members_of(dispatch: Dispatch, of_kernel: Mapping[Kernel, Node]) -> list[Node]:

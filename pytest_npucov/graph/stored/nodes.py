@@ -87,6 +87,8 @@ class Node(Struct, eq=False):
     def name(self) -> str:
         """Return the name that reports show, such as `matmul bf16->f32 24x64x64`."""
         work = self.work
+        if work.kind == RESULT:
+            return self.id
         shape = work.operands or spell_shape(self.sizes) + work.window
         return str(KernelName(work.label, spell_dtypes(work.dtypes, work.result), shape))
 

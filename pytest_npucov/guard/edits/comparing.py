@@ -14,6 +14,7 @@ from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.edits.fusion import fusion_edits
 from pytest_npucov.guard.edits.hoisting import with_hoisting
 from pytest_npucov.guard.edits.losses import Losses
+from pytest_npucov.guard.edits.products import product_edits
 
 _SIGNATURE = "arguments and results that changed"
 _UNCOSTED = "uncosted kernels that changed"
@@ -33,7 +34,9 @@ def compare_graphs(old: list[Node], new: list[Node], *, has_edges: bool = True) 
     """Without edges, no kernel that goes can be shown to have repeated or joined another."""
     partners = align(old, new)
     losses = Losses(old, new, partners)
-    found = losses.edits() if has_edges else []
+    found = []
+    if has_edges:
+        found = [*losses.edits(), *product_edits(old, new, partners, losses.is_constant)]
     paired = set(partners.values())
     for node in old:
         if node not in partners and not node.work.is_free:

@@ -17,10 +17,10 @@ constants may be done by the compiler, and then a constant without a name stands
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
 
-from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, Words, followed_by
+from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, PART, Words, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
     MEMORY,
@@ -34,6 +34,7 @@ from pytest_npucov.graph.stored.nodes import (
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 
+OTHER_DATA = "kernels that get other data"
 _MOST_SURVIVORS_PASSED = 48
 """How far two graphs are followed past their survivors before they are taken not to meet."""
 _MOST_NODES = 2048
@@ -44,6 +45,13 @@ _INCIDENTAL |= DIRECTIONS
 # A select over a whole tensor picks what a scatter or a gather picks by its indices.
 _PICKING = frozenset({"choose", "index", *DIRECTIONS})
 _PLAIN_KINDS = frozenset("elementwise reduction relu matmul batch_matmul conv".split())
+_PLAINLY = {
+    "shift": "a sum with a constant",
+    "scale": "a product with a constant",
+    "neg": "a negation",
+    "invert": "a reciprocal",
+    "choose": "a choice",
+}
 _CALL = Node(StoredWork(RESULT), (), "")
 """It stands for the end of the call, which reads whatever no kernel does."""
 
@@ -55,6 +63,8 @@ class _Graph:
         self.constants = constants_of(nodes)
         self.readers = readers_of(nodes)
         self.survivors = {node for node, other in partners.items() if _does_the_same(node, other)}
+        slices = (node.work for node in nodes if node.work.kind == "slice")
+        self.parts = {word for work in slices for word in work.steps if word.startswith(PART)}
         self.originals = _repeated(nodes, self.survivors)
         """For each kernel that only repeats a survivor, that survivor."""
 
@@ -229,7 +239,13 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
             found += _without_source(source, words, before)
             continue
         lost, gained = words - after.sources[other], after.sources[other] - words
-        if is_respelt and (words | after.sources[other]).keys() - _INCIDENTAL:
+        parts = before.graph.parts | after.graph.parts
+        # Offsets may be spelt otherwise or fused away. Only those that both graphs have tell.
+        shared = before.graph.parts & after.graph.parts
+        if lost.keys() & shared and gained.keys() & shared:
+            found.append(_other_part(before.inside[0], source, partners))
+        lost, gained = _without(lost, parts), _without(gained, parts)
+        if is_respelt and (words | after.sources[other]).keys() - _INCIDENTAL - parts:
             lost, gained = _without(lost, _INCIDENTAL), _without(gained, _INCIDENTAL)
         if before.addressing != after.addressing:
             lost, gained = _without(lost, _PICKING), _without(gained, _PICKING)
@@ -240,11 +256,11 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
     for source in after.sources:
         is_data = source not in after.graph.constants
         if is_data and after.graph.partners.get(source) not in before.sources:
-            found += _with_words(after.sources[source], after)
+            found += _with_words(_without(after.sources[source], after.graph.parts), after)
     return found
 
 
-def _without(words: Words, unwanted: frozenset[str]) -> Words:
+def _without(words: Words, unwanted: Set[str]) -> Words:
     return Counter({word: count for word, count in words.items() if word not in unwanted})
 
 
@@ -258,6 +274,11 @@ def _gone(old: Node, new: Node | None, detail: str, kind: str = findings.ARITHME
     return Edit(kind, Gravity.LOSS, old, new, "arithmetic or operands that are gone", detail)
 
 
+def _other_part(reader: Node, source: Node, partners: Mapping[Node, Node]) -> Edit:
+    detail = f"{reader.name} now gets another slice of {source.name}"
+    return Edit(findings.DATAFLOW, Gravity.LOSS, reader, partners.get(reader), OTHER_DATA, detail)
+
+
 def _without_source(source: Node, words: Words, before: _Paths) -> list[Edit]:
     partners = before.graph.partners
     if source.work.kind == WEIGHT:
@@ -268,8 +289,9 @@ def _without_source(source: Node, words: Words, before: _Paths) -> list[Edit]:
     readers = [node for node in before.inside if source in node.inputs] or [source]
     found = []
     for reader in readers:
-        verb = "no longer reads" if reader in partners else "is gone, and so is its operand"
-        detail = f"{reader.name} {verb} {source.name}"
+        verb = "no longer reads" if reader in partners else "is gone, and with it the use of"
+        where = f" of {source.layer}" if source.layer not in ("", reader.layer) else ""
+        detail = f"{reader.name} {verb} {source.name}{where}"
         found.append(_gone(reader, partners.get(reader), detail, findings.OPERAND_GONE))
     return found
 
@@ -304,4 +326,4 @@ def _with_words(gained: Words, after: _Paths) -> list[Edit]:
 
 
 def _spelt(words: Words) -> str:
-    return ", ".join(sorted(words)) or "no arithmetic"
+    return ", ".join(_PLAINLY.get(word, word) for word in sorted(words)) or "no arithmetic"

@@ -295,7 +295,7 @@ class Walker:
         if work.kind == "fill" and work.formula and work.outputs:
             kernel.outputs[0].number = work.formula[0].value
         kernel.dispatch, kernel.device, kernel.wrapper = self.dispatch, self.device, self.wrapper
-        kernel.attributes = self.unread.of_kernel(op, work)
+        self.unread.add_own(kernel, op)
         self.add(kernel)
         return kernel
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.traits import NONE, RELATIVE, Attributes, merged
-from pytest_npucov.graph.work import Work
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.toolkit.facts import Content, Facts
 from pytest_npucov.importer.toolkit.site import Effect, Site
@@ -70,14 +69,16 @@ class Unread:
             found = self._read(op)
         return found
 
-    def of_kernel(self, op: Op, work: Work) -> Attributes:
-        """Return the attributes that an op gives to a kernel which it has made."""
+    def add_own(self, kernel: Kernel, op: Op) -> None:
+        """Give a kernel the attributes of the op that has made it."""
+        work = kernel.work
         if work.is_free:  # it only stands for an address that the op works out
-            return ()
+            return
         if work.kind != "fill":  # one that only starts an accumulator will be no kernel
             self._in_kernels.add(op.form)
-        attributes = self.of(op)
-        return attributes and _parted(attributes).carried
+        if attributes := self.of(op):
+            kernel.attributes, relative = _parted(attributes)
+            _add_offsets(kernel, relative)
 
     def of_use(self, site: Site, effect: Effect) -> Parted | None:
         """Return what an op has besides its statement: a body, or operands that are options."""
@@ -108,6 +109,7 @@ class Unread:
             kernel.attributes = merged([*kernel.attributes, *use.carried])
         if use.relative:
             self._of_use[op] = use.relative
+            _add_offsets(kernel, use.relative)
 
     def idle(self, module: Module) -> dict[str, dict[str, dict[str, int]]]:
         """Count the values of each attribute that no kernel carries, once the walk is over."""
@@ -187,6 +189,11 @@ class Unread:
         label = op.labels[symbol.index] if isinstance(symbol, Label) else symbol.text
         name = label_text(label)
         return f"@{name}" if label[0] == "@" and name not in self._names else "@"
+
+
+def _add_offsets(kernel: Kernel, relative: Attributes) -> None:
+    if kernel.work.kind == "slice":
+        kernel.offsets += "".join(value for _, value in relative).replace(" ", "")
 
 
 def _by_value(counts: Counter[tuple[str, Attributes]]) -> dict[str, dict[str, dict[str, int]]]:

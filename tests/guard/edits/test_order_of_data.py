@@ -1,0 +1,80 @@
+"""With square tensors, other data can reach a kernel although every kernel and shape stays."""
+
+import pytest
+
+from tests.fixtures.dumps import Guarded
+from tests.fixtures.programs import (
+    ANYTHING,
+    LENIENT,
+    Op,
+    after,
+    changed,
+    compare,
+    failures,
+    without,
+)
+
+OTHER_DATA = "kernels that get other data"
+SCORES = [
+    Op("q", "matmul", "x w:weight", "q"),
+    Op("k", "matmul", "y w:weight", "k"),
+    Op("kt", "transpose", "k", ""),
+    Op("s", "matmul", "q kt", "", spelt="torch.aten.mm"),
+    Op("p", "softmax", "s", ""),
+]
+GATE = """
+func.func @main(%x: tensor<4x16xf32>) -> tensor<4x8xf32> {
+  %a = stablehlo.slice %x [0:4, 0:8] : (tensor<4x16xf32>) -> tensor<4x8xf32>
+  %b = stablehlo.slice %x [0:4, 8:16] : (tensor<4x16xf32>) -> tensor<4x8xf32>
+  %g = stablehlo.tanh %b : tensor<4x8xf32>
+  %y = stablehlo.multiply %a, %g : tensor<4x8xf32>
+  return %y : tensor<4x8xf32>
+}
+"""
+
+
+def details(diagnosis):
+    return " ".join(line for finding in diagnosis.findings for line in finding.details)
+
+
+def test_a_product_whose_operands_change_places_fails_under_any_policy():
+    swapped = changed(changed(SCORES, "kt", inputs="q"), "s", inputs="k kt")
+    diagnosis = compare(SCORES, swapped, ANYTHING)
+    assert failures(diagnosis) == {OTHER_DATA}
+    assert "has its operands the other way round" in details(diagnosis)
+
+
+def test_they_may_change_places_if_the_result_is_transposed():
+    swapped = changed(changed(SCORES, "kt", inputs="q"), "s", inputs="k kt")
+    assert not compare(SCORES, after(swapped, "s", "transpose"), ANYTHING).failed
+
+
+@pytest.mark.parametrize(("way", "said"), [(1, "no longer gets"), (-1, "now gets")])
+def test_the_one_transpose_before_an_exported_product_may_not_come_or_go(way, said):
+    diagnosis = compare(*[SCORES, without(SCORES, "kt")][::way], ANYTHING)
+    assert failures(diagnosis) == {OTHER_DATA}
+    assert f"{said} matmul bf16 16x16x16 transposed" in details(diagnosis)
+
+
+def test_it_may_go_where_the_product_can_take_it_in():
+    old = changed(SCORES, "s", spelt="linalg.generic")
+    assert not compare(old, without(old, "kt"), LENIENT).failed
+
+
+def test_two_that_cancel_around_an_activation_may_go():
+    old = after(SCORES, "kt", "tanh(a)")
+    old = after(old, old[3].name, "transpose")
+    assert not compare(old, without(without(old, old[4].name), "kt"), LENIENT).failed
+
+
+def test_slices_that_change_places_fail_under_any_policy(tmp_path):
+    swapped = GATE.replace("tanh %b", "tanh %a").replace("multiply %a", "multiply %b")
+    diagnosis = Guarded(tmp_path, GATE, ANYTHING).against(swapped)
+    assert failures(diagnosis) == {OTHER_DATA}
+    assert "now gets another slice of input f32 4x16" in details(diagnosis)
+
+
+def test_slices_may_be_made_in_another_order(tmp_path):
+    lines = GATE.splitlines()
+    lines[2], lines[3] = lines[3], lines[2]
+    assert not Guarded(tmp_path, GATE).against("\n".join(lines)).figures
