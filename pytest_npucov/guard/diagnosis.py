@@ -19,7 +19,7 @@ from pytest_npucov.guard.baselines.records import (
 )
 from pytest_npucov.guard.causes.costs import Costs
 from pytest_npucov.guard.causes.grouping import find_causes
-from pytest_npucov.guard.causes.telling import Teller
+from pytest_npucov.guard.causes.telling import Teller, ignoring_all
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
@@ -80,6 +80,8 @@ def diagnose(
         layer_changes=list(_layer_changes(told, comparison, costs)),
     )
     _say_what_would_pass(diagnosis, comparison, policy)
+    if failed:
+        diagnosis.notes += ignoring_all(cause for cause, _ in causes)
     return diagnosis
 
 

@@ -90,11 +90,13 @@ class Row:
     follows: tuple[str, ...] = ()
     """It has no layers, so what is ignored of these figures is ignored of it."""
     is_shared: bool = False
-    """Layers share what it counts, so one that changes may leave another with one of its own."""
+    """Layers share what it counts, so a change in one may hand a share to another."""
     told_with: tuple[str, ...] = ()
     """No edit shows it, so it always has a finding of its own, which gives these figures too."""
     noise: float = 0
     """The share by which it moves for no reason."""
+    stray: int = 0
+    """By how much it moves for no reason, where no kernel changed."""
     by_entry: bool = False
     """It is also guarded for each entry point, since a long prefill would hide a decode step."""
     column: str = ""
@@ -243,7 +245,7 @@ ROWS = (
         tolerance="memory", kind=findings.DEVICE, outvoted_by=("on_host",)),
     Row("result_bytes", "memory that each call allocates for results", "B",
         lambda s: _requested_bytes(s, "result"), applies=_is_scheduled, tolerance="memory",
-        budget="result_bytes", kind=findings.RESULTS, follows=_BUFFERS),
+        budget="result_bytes", kind=findings.RESULTS, follows=_BUFFERS, is_shared=True),
     Row("parameter_bytes", "parameters loaded in each call", "B",
         lambda s: _requested_bytes(s, "parameter"), applies=_is_scheduled, tolerance="memory",
         budget="parameter_bytes", kind=findings.PARAMETERS),
@@ -257,7 +259,8 @@ ROWS = (
         outvoted_by=("on_host",), is_detail=True),
     Row("executables", "distinct executables", "", _executables, applies=_has_executables,
         tolerance="dispatches", budget="executables", kind=findings.EXECUTABLES,
-        outvoted_by=_COMPILERS, follows=(*_COUNTS, *_BUFFERS), is_shared=True),
+        outvoted_by=_COMPILERS, follows=(*_COUNTS, *_BUFFERS), is_shared=True,
+        stray=1),  # one block may have a constant, or an order of operands, of its own
     Row("serial_steps", "serial steps", "", _serial_steps, applies=_is_scheduled,
         tolerance="dispatches", budget="serial_steps", kind=findings.CONCURRENCY,
         outvoted_by=_COMPILERS, noise=0.1),  # the order of independent ops moves it

@@ -90,7 +90,8 @@ def find_dumps(settings: Settings) -> Dumps:
         cause = f"has no dump of a level {what}, only {some(skipped, _FILES_NAMED)}"
         remedy = f"Give a dump of one of these: {some(pipeline.levels, 12)}."
         raise NpucovError(shown(settings.path or settings.base), cause, remedy)
-    notes += [f"Not read, as no level {what}: {some(skipped, _FILES_NAMED)}."] if skipped else []
+    if skipped:
+        notes.append(f"Not read, as they are no level {what}: {some(skipped, _FILES_NAMED)}.")
     return Dumps(files, tuple(notes), pipeline, is_foreign)
 
 

@@ -4,7 +4,6 @@ from hypothesis import Phase, assume, given, note, settings
 from hypothesis import strategies as st
 
 from pytest_npucov.graph.paths import unfold_path
-from pytest_npucov.graph.traits import Traits
 from tests.fixtures.programs import (
     ANYTHING,
     IMPROVE,
@@ -65,7 +64,7 @@ def losses(ops, op):
     found = [
         changed(ops, op.name, dtype="f32"),
         changed(ops, op.name, trips=2),
-        changed(ops, op.name, traits=Traits(attributes=(("tile", "1"),))),
+        changed(ops, op.name, attributes=(("tile", "1"),)),
         changed(ops, op.name, does="cos(a)"),
     ]
     if op.name != ops[0].name:

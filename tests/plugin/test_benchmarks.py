@@ -34,7 +34,7 @@ def test_the_model_and_its_heaviest_kernels_are_recorded_the_same_each_time(guar
     assert model["extra_info"]["gops"] == pytest.approx(131_072 / seconds / 1e9)
     assert 0 < model["extra_info"]["utilisation"] <= 1
     assert model["extra_info"]["gops_per_watt"] == pytest.approx(
-        131_072 / profile["simulated_energy_nj"], rel=1e-3
+        131_072 / profile["figures"]["totals"]["simulated_energy_mj"] / 1e6, rel=1e-3
     )
 
 

@@ -38,7 +38,7 @@ def test_each_value_has_its_own_checks_and_baselines(swept):
     assert folders(swept) == ["net-rows-32", "net-rows-8"]
     for rows in (8, 32):
         stored = json.loads(swept.baselines()[f"baselines/net-rows-{rows}/coverage.npu.json"])
-        assert stored["total_flops"] == 2 * 2 * rows * 64 * 64
+        assert stored["figures"]["totals"]["flops"] == 2 * 2 * rows * 64 * 64
     swept.compile(layers=3)
     result = swept.check("--npucov-model=net-rows-8", "-rf")
     result.stdout.fnmatch_lines(["FAILED pyproject.toml::net-rows-8::kernels*"])

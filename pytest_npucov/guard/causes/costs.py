@@ -18,6 +18,9 @@ from pytest_npucov.guard.findings import Finding, KernelChange
 from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.support.figures import old_and_new
 
+_DIGITS = 12
+"""Beyond these, a sum of floats has only what rounding left."""
+
 
 class Costs:
     """Shares out the figures of the layers. A layer's are given to one finding only."""
@@ -33,7 +36,7 @@ class Costs:
     def more(self, name: str, layers: Collection[str], target: str = "") -> Number:
         shift = self._comparison.shift_of(name, target)
         by_layer = shift.by_layer or {} if shift else {}
-        return sum(by_layer.get(layer, 0) for layer in layers)
+        return round(sum(by_layer.get(layer, 0) for layer in layers), _DIGITS)
 
     def times(self, layers: Collection[str]) -> tuple[float | None, dict[str, float]]:
         """Return how much longer these layers take on the first target, and on each of several."""
@@ -59,6 +62,7 @@ class Costs:
                 edits = [e for at in levels or cause.edits for e in cause.edits.get(at, ())]
                 nodes = [n for e in edits for n in (e.nodes if is_direct else _beside(e.nodes))]
                 layers = {node.layer for node in nodes} - self._claimed
+                layers = {layer for layer in layers if not self._ignoring.covers_layer(layer)}
                 claims[cause] |= layers
                 self._claimed |= layers
         counted: set[Node] = set()

@@ -198,16 +198,32 @@ def _generated_details(edits: list[Edit]) -> Iterator[str]:
             yield f"{name} {old} -> {new} in {first.node.work.operands}{more}"
         else:
             yield first.detail + more
-    if unpriced and (names := alike.keys() - {""}):
-        yield _how_to_pass(sorted(names))
+    if unpriced and alike.keys() - {""}:
+        yield _how_to_pass(sorted(_attribute_names(edits)))
+
+
+def ignoring_all(causes: Iterable[Cause]) -> Iterator[str]:
+    """A config takes the key only once, so yield one line if several findings offer theirs."""
+    kinds = findings.ATTRIBUTE, findings.GENERATED
+    names = [_attribute_names(cause.all_edits) for cause in causes if cause.kind in kinds]
+    if len(set(map(_ignoring, filter(None, names)))) > 1:
+        yield f"To pass all the attributes below: {_ignoring(sorted(set().union(*names)))}"
+
+
+def _attribute_names(edits: Iterable[Edit]) -> list[str]:
+    return [edit.attribute.name for edit in edits if edit.attribute]
 
 
 def _how_to_pass(names: list[str]) -> str:
+    return f"it has no price; to pass it: {_ignoring(names)}"
+
+
+def _ignoring(names: list[str]) -> str:
     families: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         families.setdefault(name.partition(".")[0], []).append(name)
     globs = json.dumps([_glob_of(family) for family in families.values()], ensure_ascii=False)
-    return f"it has no price; to pass it: ignore_attributes = {globs}"
+    return f"ignore_attributes = {globs}"
 
 
 def _glob_of(names: list[str]) -> str:

@@ -56,6 +56,8 @@ class ShiftJudge:
         falls = -sum(amount for amount in worse.values() if amount < 0)
         if max(rises, falls) <= shift.row.noise * shift.old:
             return "ignored"
+        if 0 < abs(shift.new - shift.old) <= shift.row.stray and not self._comparison.edits:
+            return "ignored"
         tolerance = self._policy.tolerance(shift.row.tolerance or "")
         if tolerance.allows(shift.old, max(rises, falls)):
             return "tolerated"

@@ -109,3 +109,10 @@ def test_a_small_buffer_is_not_blamed_for_a_large_growth():
     finding = compare(old, new).findings[-1]
     assert (finding.kind, finding.layers) == ("memory", [])
     assert finding.details[1].startswith("no large buffer came, went or lives longer")
+
+
+def test_what_an_ignored_layer_costs_is_in_no_other_layers_finding():
+    lost = without(blocks(), "out1", keeps=1)
+    alone = compare(blocks(), lost).findings[0]
+    both = compare(blocks(), after(lost, "act0", "exp(a)"), 'ignore_layers = ["layers.0"]')
+    assert both.findings[0].flops == alone.flops == -16 * 16

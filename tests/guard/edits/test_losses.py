@@ -31,8 +31,8 @@ def details(diagnosis):
     [
         (without(NET, "act1"), "layers.1", "elementwise:tanh bf16 16x16 is gone, and no other kernel does its work"),
         (without(NET, "bias1"), "layers.1.up", "elementwise:add bf16 16x16 is gone, and no other kernel does its work"),
-        (without(NET, "out1", keeps=1), "layers.1", "elementwise:add bf16 16x16 is gone, and so is its operand elementwise:add bf16 16x16"),
-        (changed(NET, "out1", inputs="down1 down1"), "layers.1", "elementwise:add bf16 16x16 no longer reads elementwise:add bf16 16x16"),
+        (without(NET, "out1", keeps=1), "layers.1", "elementwise:add bf16 16x16 is gone, and with it the use of elementwise:add bf16 16x16 of layers.0"),
+        (changed(NET, "out1", inputs="down1 down1"), "layers.1", "elementwise:add bf16 16x16 no longer reads elementwise:add bf16 16x16 of layers.0"),
         (changed(NET, "act1", does="exp(a)"), "layers.1", "elementwise:tanh bf16 16x16 is gone, and no other kernel does its work"),
     ],
 )  # fmt: skip

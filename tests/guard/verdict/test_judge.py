@@ -4,6 +4,7 @@ import pytest
 
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.guard.figures import ROWS
+from pytest_npucov.manifest.schema import RequestData
 from tests.fixtures.programs import (
     ANYTHING,
     IMPROVE,
@@ -273,3 +274,23 @@ def test_each_row_names_only_rows_and_has_a_finding_if_it_is_judged():
     for row in ROWS:
         assert set(names).issuperset((*row.outvoted_by, *row.follows))
         assert bool(row.kind) == (row.tolerance is not None)
+
+
+def with_executables(own):
+    """All blocks share their executables, except for the first `own` dispatches."""
+    manifest = model(blocks())
+    for at, dispatch in enumerate(manifest.levels["stream"].all_dispatches):
+        dispatch.executable = f"own{at}" if at < own else f"shared{at % 4}"
+    return manifest
+
+
+@pytest.mark.parametrize(("own", "fails"), [(1, False), (2, True)])
+def test_one_executable_more_is_noise_where_no_kernel_changed(own, fails):
+    assert compare(with_executables(0), with_executables(own)).failed == fails
+
+
+def test_an_ignored_last_block_takes_over_the_memory_of_the_result():
+    sides = [model(blocks(count)) for count in (3, 4)]
+    for manifest, layer in zip(sides, ("layers.2", "layers.3"), strict=True):
+        manifest.levels["stream"].requests = [RequestData("result", 1, layer, 512, 1, "main")]
+    assert not compare(*sides, 'ignore_layers = ["layers.3"]').failed

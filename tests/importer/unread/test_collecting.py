@@ -148,3 +148,9 @@ def test_a_square_weight_that_is_contracted_along_its_other_axis_fails(tmp_path)
     }"""
     (finding,) = Guarded(tmp_path, dump).against(dump.replace("x [0]", "x [1]")).findings
     assert "rhs_contracting_dimensions [0] -> [1]" in finding.details[0]
+
+
+def test_several_findings_come_with_one_line_that_passes_them_all(tmp_path):
+    changed = DUMP.replace('"znver4"', '"generic"').replace("@MAC", "@DSP")
+    (note,) = Guarded(tmp_path, DUMP).against(changed).notes
+    assert not Guarded(tmp_path, DUMP, note.partition(": ")[2]).against(changed).failed

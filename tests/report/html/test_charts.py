@@ -10,7 +10,6 @@ from pytest_npucov.report.history import HistoryStep
 from pytest_npucov.report.html import charts
 from pytest_npucov.report.html.history_chart import history_chart, history_html
 from pytest_npucov.report.html.sankey import sankey
-from pytest_npucov.report.totals import Totals
 
 
 @pytest.fixture
@@ -63,7 +62,7 @@ def test_the_pareto_chart_gives_an_uncosted_kind_no_bar(uncosted):
 
 
 def test_a_history_has_a_line_for_each_known_figure_and_a_gap_where_it_is_unknown(opened, tmp_path):
-    totals = [Totals(2, "stream", dispatches=n, simulated_latency_ms=n / 10) for n in (5, 7)]
+    totals = [{"dispatches": n, "simulated_latency_ms": n / 10} for n in (5, 7)]
     steps = [
         HistoryStep(f"{at}" * 40, "2026-01-02", "<b>Bump</b>", "net", "npu", own, "fusion lost")
         for at, own in enumerate([totals[0], None, totals[1]])
