@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pytest_npucov.mlir import limits
-from pytest_npucov.mlir.statements import parse_items
+from pytest_npucov.mlir.statements import parse_definition, parse_items
 from pytest_npucov.mlir.syntax import BadSyntax, Group, Node, Shaped, Slot, String
 
 _LOCATION = re.compile(r"\s*+loc\b")
@@ -68,10 +68,10 @@ class Aliases:
         if name in self._open:
             raise BadAlias(f"the alias {name} is defined in terms of itself", start)
         try:
-            parsed = parse_items(text)
+            parsed, atoms = parse_definition(text)
         except BadSyntax as error:
             raise BadAlias(error.cause, offset + error.offset) from None
-        filler = Filler(self, iter(()), map(String, labels))
+        filler = Filler(self, iter(atoms), map(String, labels))
         self._open.add(name)
         try:
             items = filler.fill(parsed, depth)

@@ -112,6 +112,15 @@ def _parse_by_runs(text: str) -> Statement:
     return grammar.parse(text, "statement") if runs else statement
 
 
+def parse_definition(text: str) -> tuple[tuple[Node, ...], list[Node]]:
+    """Return the items that an alias stands for, and the atoms that belong at their `§` marks."""
+    pieces = _ATOM.split(text)
+    try:
+        return parse_items("§".join(pieces[::2])), [*map(_parse_atom, pieces[1::2])]
+    except BadSyntax:
+        return parse_items(text), []
+
+
 def parse_items(text: str) -> tuple[Node, ...]:
     return cast(tuple[Node, ...], _parse_cached(text, "items"))
 

@@ -67,7 +67,7 @@ def _describe_all(
     """Yield each level's part as soon as it is ready, so that decoding it overlaps the others."""
     purposes = {name: _purpose(levels, name, names[0]) for name in names}
     missing = [name for name in names if not levels.is_cached(name, purposes[name])]
-    job = partial(_describe, levels, names[0])
+    job = partial(_describe, levels, names[0], parallel)
     # The last level takes longest, so it starts first.
     sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
     apart = speed.worth_a_process(sizes) if parallel else []
@@ -97,29 +97,32 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
     )
 
 
-def _describe(levels: Levels, first: str, name: str) -> bytes:
+def _describe(levels: Levels, first: str, parallel: bool, name: str) -> bytes:
     """Return the encoded LevelPart of the level `name`. `first` names the manifest's first one."""
     census, graph, used_others = levels.analysed(name)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name, first), used_others)
-    summary = summarise(graph, levels.classes)
-    level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
-    working = {kernel.op for kernel in leaves(graph.kernels)}
-    level.idle_npu_ops = [
-        op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
-    ]
-    outlined = to_json(outline(graph, name == first))
-    part = LevelPart(key, to_json(level), outlined)
-    if name == levels.coverage_level:
-        part.notes = _device_notes(levels, level)
-        part.targets = _targets(levels, name)
+    is_simulated = name == levels.coverage_level
+    # A lone name only goes to a worker that is forked, and so has the graph already.
+    sizes = {name: levels.files[name].stat().st_size} if parallel and is_simulated else {}
+    with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(sizes)) as simulated:
+        summary = summarise(graph, levels.classes)
+        level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+        working = {kernel.op for kernel in leaves(graph.kernels)}
+        level.idle_npu_ops = [
+            op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
+        ]
+        part = LevelPart(key, to_json(level), to_json(outline(graph, name == first)))
+        if is_simulated:
+            part.notes = _device_notes(levels, level)
+            part.targets = (dict(simulated).get(name) or _targets(levels, name)).decode()
     levels.cache.store(key, data := msgspec.msgpack.encode(part))
     return data
 
 
-def _targets(levels: Levels, name: str) -> str:
+def _targets(levels: Levels, name: str) -> bytes:
     found = {each: describe_target(name, levels.simulation(name, each)) for each in levels.targets}
-    return to_json(found)
+    return to_json(found).encode()
 
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:

@@ -237,7 +237,7 @@ def _give_ids(nodes: Sequence[Node]) -> None:
     depths: dict[Node, int] = {}
     alike: dict[tuple[str, str], list[Node]] = {}
     for node in nodes:
-        depths[node] = max([depths[source] for source in node.inputs], default=-1) + 1
+        depths[node] = max(map(depths.__getitem__, node.inputs)) + 1 if node.inputs else 0
         work = node.work
         is_one_step = work.kind == "elementwise" and work.detail.isalpha()
         word = node.id or (work.detail if is_one_step else work.kind)

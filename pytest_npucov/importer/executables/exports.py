@@ -1,6 +1,7 @@
 """Finds the exports of a module's `hal.executable` ops, with all that was decided for each."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from pytest_npucov.graph.exports import Export, WrittenLevel
 from pytest_npucov.importer.executables.code import summary_of
@@ -19,9 +20,10 @@ _FUNCTIONS = ("func.func", "llvm.func", "spirv.func", "vm.func", "util.func")
 
 def read_exports(module: Module) -> WrittenLevel:
     level = WrittenLevel(module.file, [], {})
+    known_target = cache(target_of)
     for executable in _named(_contents([op for part in module.parts for op in part]), "executable"):
         for variant in _named(_inside(executable), "executable.variant"):
-            target = _add_target(level, *target_of(variant))
+            target = _add_target(level, *known_target(variant.form))
             for op, settings in _exports(variant):
                 names = executable.symbol_name or "", op.symbol_name or ""
                 level.exports.append(Export(*names, op.line, {"target": target, **settings}))

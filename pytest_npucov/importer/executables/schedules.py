@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from pytest_npucov.importer.executables.code import is_machine_op
 from pytest_npucov.mlir.flattening import flattened
+from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.spelling import spell
 from pytest_npucov.mlir.syntax import Group, Node, String, items_of
@@ -25,9 +26,9 @@ _PIPELINE = re.compile(r"^(?:CPU|LLVMGPU|SPIRV)(?=[A-Z])|^#[\w.]+<(\w+)>")
 """`CPUDoubleTilingExpert` became `#iree_cpu.pipeline<DoubleTilingExpert>`."""
 
 
-def target_of(variant: Op) -> tuple[str, Settings]:
+def target_of(variant: Form) -> tuple[str, Settings]:
     """Return the back end and format of a variant's target, and the settings that it has."""
-    items = _unwrapped(variant.form.attributes.get("target"))
+    items = _unwrapped(variant.attributes.get("target"))
     name = " ".join(item.text for item in items if isinstance(item, String))
     settings = {}
     for listed in (item for item in items if items_of(item, "{")):

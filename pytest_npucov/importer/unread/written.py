@@ -25,7 +25,7 @@ class Written:
     def _add(self, items: Sequence[Node]) -> None:
         taken = 0
         for at, item in enumerate(items):
-            if at < taken or isinstance(item, Slot | Shaped):
+            if at < taken or isinstance(item, (Slot, Shaped)):
                 continue
             if isinstance(item, str):
                 if item[0].isalpha() or item[0] in "_#?":
