@@ -18,6 +18,7 @@ from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN
 from pytest_npucov.importer.unread.tables import noise_list
 from pytest_npucov.mlir.reading.source import read_source
 from pytest_npucov.support.errors import NpucovError
+from tests.fixtures.archives import unpacked
 from tests.fixtures.dumps import Guarded
 
 ROOT = Path(__file__).parents[3]
@@ -156,3 +157,25 @@ def test_a_changed_token_fails_or_is_refused_or_is_noise(dump, tmp_path, monkeyp
             unseen.append(f"{line[:50]} ... {line[-60:]} [{text[start:end]} -> {new}]")
     assert caught
     assert not unseen, "\n".join(unseen)
+
+
+@pytest.mark.parametrize("level", ["executable-configurations", "executable-targets"])
+def test_a_changed_token_of_a_schedule_or_a_target_fails(level, tmp_path, tmp_path_factory):
+    """The rest of a late dump is on the list of noise."""
+    (dump,) = (unpacked("late", tmp_path_factory) / "plain").glob(f"*.{level}.mlir")
+    text = read_source(dump)
+    counts = r"(?:\n +%\w+ = arith\.constant \d+ : index)+(?=\n +hal\.return)"
+    decided = re.compile(rf"\n#(?:config|translation|executable_target).*|{counts}")
+    visible = [" "] * len(text)
+    for found in decided.finditer(text):
+        visible[found.start() : found.end()] = re.sub(
+            r'data_layout = "[^"]*"|(?<=\d : )i\d+', lambda noise: " " * len(noise[0]), found[0]
+        )
+    guard = Guarded(tmp_path, text, level=level)
+    tried = changes("".join(visible), 2 * CHANGES)
+    passed = [
+        f"{text[start - 40 : end]} -> {new}"
+        for start, end, new in tried
+        if not guard.against(text[:start] + new + text[end:]).failed
+    ]
+    assert (bool(tried), passed) == (True, [])
