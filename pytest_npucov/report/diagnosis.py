@@ -75,6 +75,9 @@ def headline(diagnosis: Diagnosis) -> str:
     totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
     costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
+    # What a loss saves is beside the point, so its kind comes before any figure.
+    losses = [kind for kind in kinds if kind in findings.LOSSES][:1] if costs else []
+    costs[:0] = [f"{kind} changed" if kind in _NOUNS else kind for kind in losses]
     return "; ".join(costs[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_npucov.report.diagnosis import headline
 from tests.fixtures.programs import (
     Op,
     after,
@@ -116,3 +117,8 @@ def test_what_an_ignored_layer_costs_is_in_no_other_layers_finding():
     alone = compare(blocks(), lost).findings[0]
     both = compare(blocks(), after(lost, "act0", "exp(a)"), 'ignore_layers = ["layers.0"]')
     assert both.findings[0].flops == alone.flops == -16 * 16
+
+
+def test_a_headline_names_a_loss_before_what_it_saves():
+    found = compare(NET, without(NET, "act1"))
+    assert headline(found).startswith("arithmetic gone; dispatches 16 -> 15")
