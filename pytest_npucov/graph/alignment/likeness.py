@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.graph.stored.nodes import INPUT, RESULT, WEIGHT, Node
+from pytest_npucov.graph.stored.parts import parts_in
 
 Likeness: TypeAlias = Callable[[Node], Hashable]
 
@@ -24,7 +25,7 @@ def same_work(node: Node) -> Hashable:
     work = node.work
     when = node.load_time, node.trips, node.entry
     types = work.dtypes, work.result, work.lowered
-    detail = work.steps if work.kind == "slice" else work.detail  # its steps are its offsets
+    detail = work.detail, parts_in(work)
     return work.kind, detail, *types, node.size, work.operands, work.attributes, *when
 
 

@@ -23,8 +23,6 @@ _Flow: TypeAlias = dict[int, Words]
 """For each input that reaches a value, the words on its way there. A number has no inputs."""
 
 NOT = "not"
-PART = "@"
-"""Stands before the offsets of a slice, if another of the same size is cut from its input."""
 DIRECTIONS = frozenset({"above", "below", "then", "else", NOT})
 _SIDES = {
     **dict.fromkeys(["gt", "le"], ("above", "below")),

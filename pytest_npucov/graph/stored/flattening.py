@@ -3,8 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from msgspec.structs import replace
-
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Transfer, leaves
 from pytest_npucov.graph.kernel_name import (
     detail_of,
@@ -13,7 +11,7 @@ from pytest_npucov.graph.kernel_name import (
     operands_text,
     traits_of,
 )
-from pytest_npucov.graph.stored.arithmetic import NOT, PART, steps_of
+from pytest_npucov.graph.stored.arithmetic import NOT, steps_of
 from pytest_npucov.graph.stored.nodes import (
     INPUT,
     MEMORY,
@@ -25,6 +23,7 @@ from pytest_npucov.graph.stored.nodes import (
     StoredWork,
     is_constant_given,
 )
+from pytest_npucov.graph.stored.parts import tell_slices_apart, with_places
 
 UNNAMED_DEVICE = "__device_0"
 """What IREE calls a device that was given no name."""
@@ -43,7 +42,7 @@ def flatten(graph: Graph) -> tuple[list[Node], dict[Kernel, Node]]:
         flat.add_transfer(transfer)
     for position, buffer in enumerate(graph.outputs):
         flat.add_result(position, buffer)
-    _tell_slices_apart(graph.kernels, flat.of_kernel)
+    tell_slices_apart(graph.kernels, flat.of_kernel)
     _set_dispatches(graph, flat.of_kernel)
     _give_ids(flat.nodes)
     return flat.nodes, flat.of_kernel
@@ -75,7 +74,7 @@ class _Flattening:
         if known is None:
             steps, is_negated = steps_of(kernel, varies, negated)
             known = self._works[key] = _work_of(kernel, steps, varies), is_negated
-        work, is_negated = known
+        work, is_negated = with_places(known[0], kernel, varies), known[1]
         sizes = () if work.operands else kernel.work.sizes or ()
         node = Node(work, sizes, kernel.layer, "", 1, tuple(filter(None, sources)))
         node.trips, node.load_time, node.entry = kernel.trips, kernel.load_time, entry
@@ -185,18 +184,6 @@ def _strides(sizes: Sequence[int], axes: Sequence[int]) -> list[int]:
             is_in_run = axis in axes
             stride *= sizes[axis]
     return found
-
-
-def _tell_slices_apart(kernels: Sequence[Kernel], of_kernel: Mapping[Kernel, Node]) -> None:
-    """Give the offsets as a word to those slices that could take each other's place."""
-    alike: dict[tuple[Node, int], dict[Node, str]] = {}
-    for kernel in kernels:
-        if kernel.work.kind == "slice" and len((node := of_kernel[kernel]).inputs) == 1:
-            alike.setdefault((node.inputs[0], node.elements), {})[node] = kernel.offsets
-    for offsets in alike.values():
-        if len(set(offsets.values())) > 1:
-            for node, own in offsets.items():
-                node.work = replace(node.work, steps=(PART + own,))
 
 
 def members_of(dispatch: Dispatch, of_kernel: Mapping[Kernel, Node]) -> list[Node]:

@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
 
-from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, PART, Words, followed_by
+from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, Words, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
     MEMORY,
@@ -31,6 +31,7 @@ from pytest_npucov.graph.stored.nodes import (
     constants_of,
     readers_of,
 )
+from pytest_npucov.graph.stored.parts import arithmetic_of, have_changed_places, parts_in
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 
@@ -63,8 +64,7 @@ class _Graph:
         self.constants = constants_of(nodes)
         self.readers = readers_of(nodes)
         self.survivors = {node for node, other in partners.items() if _does_the_same(node, other)}
-        slices = (node.work for node in nodes if node.work.kind == "slice")
-        self.parts = {word for work in slices for word in work.steps if word.startswith(PART)}
+        self.parts = {word for work in {node.work for node in nodes} for word in parts_in(work)}
         self.originals = _repeated(nodes, self.survivors)
         """For each kernel that only repeats a survivor, that survivor."""
 
@@ -216,8 +216,8 @@ def _repeated(nodes: list[Node], survivors: set[Node]) -> dict[Node, Node]:
 def _does_the_same(one: Node, other: Node) -> bool:
     if one.work.kind in ENDS:
         return True
-    steps = (sorted(filter(None, node.work.steps)) for node in (one, other))
-    return one.work.computes and (one.work is other.work or next(steps) == next(steps))
+    is_same = one.work is other.work or arithmetic_of(one.work) == arithmetic_of(other.work)
+    return one.work.computes and is_same
 
 
 @lru_cache(maxsize=1024)
@@ -240,9 +240,8 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
             continue
         lost, gained = words - after.sources[other], after.sources[other] - words
         parts = before.graph.parts | after.graph.parts
-        # Offsets may be spelt otherwise or fused away. Only those that both graphs have tell.
         shared = before.graph.parts & after.graph.parts
-        if lost.keys() & shared and gained.keys() & shared:
+        if have_changed_places(lost.keys() & shared, gained.keys() & shared):
             found.append(_other_part(before.inside[0], source, partners))
         lost, gained = _without(lost, parts), _without(gained, parts)
         if is_respelt and (words | after.sources[other]).keys() - _INCIDENTAL - parts:
@@ -275,7 +274,7 @@ def _gone(old: Node, new: Node | None, detail: str, kind: str = findings.ARITHME
 
 
 def _other_part(reader: Node, source: Node, partners: Mapping[Node, Node]) -> Edit:
-    detail = f"{reader.name} now gets another slice of {source.name}"
+    detail = f"{reader.name} now gets another part of {source.name}, or gets it in another place"
     return Edit(findings.DATAFLOW, Gravity.LOSS, reader, partners.get(reader), OTHER_DATA, detail)
 
 

@@ -71,10 +71,38 @@ def test_slices_that_change_places_fail_under_any_policy(tmp_path):
     swapped = GATE.replace("tanh %b", "tanh %a").replace("multiply %a", "multiply %b")
     diagnosis = Guarded(tmp_path, GATE, ANYTHING).against(swapped)
     assert failures(diagnosis) == {OTHER_DATA}
-    assert "now gets another slice of input f32 4x16" in details(diagnosis)
+    assert "now gets another part of input f32 4x16" in details(diagnosis)
 
 
 def test_slices_may_be_made_in_another_order(tmp_path):
     lines = GATE.splitlines()
     lines[2], lines[3] = lines[3], lines[2]
     assert not Guarded(tmp_path, GATE).against("\n".join(lines)).figures
+
+
+SPLIT = """
+!t = !torch.vtensor<[4,8],f32>
+func.func @main(%x: !torch.vtensor<[4,16],f32>) -> !torch.vtensor<[4,16],f32> {
+  %int1 = torch.constant.int 1
+  %int8 = torch.constant.int 8
+  %s = torch.aten.split.Tensor %x, %int8, %int1 : !torch.vtensor<[4,16],f32>, !torch.int, !torch.int -> !torch.list<vtensor>
+  %p:2 = torch.prim.ListUnpack %s : !torch.list<vtensor> -> !t, !t
+  %a = torch.aten.tanh %p#0 : !t -> !t
+  %b = torch.aten.exp %p#1 : !t -> !t
+  %l = torch.prim.ListConstruct %a, %b : (!t, !t) -> !torch.list<vtensor>
+  %y = torch.aten.cat %l, %int1 : !torch.list<vtensor>, !torch.int -> !torch.vtensor<[4,16],f32>
+  return %y : !torch.vtensor<[4,16],f32>
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        SPLIT.replace("tanh %p#0", "tanh %p#1").replace("exp %p#1", "exp %p#0"),
+        SPLIT.replace("ListConstruct %a, %b", "ListConstruct %b, %a"),
+    ],
+    ids=["split", "concat"],
+)
+def test_the_results_of_a_split_and_the_inputs_of_a_concat_keep_their_places(tmp_path, new):
+    assert failures(Guarded(tmp_path, SPLIT, ANYTHING).against(new)) == {OTHER_DATA}
