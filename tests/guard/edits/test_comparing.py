@@ -1,8 +1,11 @@
 """Each kind of edit: its finding, and what passes it."""
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_npucov.graph.traits import Traits
+from pytest_npucov.guard.edits.comparing import compare_graphs
+from pytest_npucov.guard.edits.edit import Gravity
 from tests.fixtures.programs import (
     ANYTHING,
     IMPROVE,
@@ -16,6 +19,7 @@ from tests.fixtures.programs import (
     failures,
     kinds,
     model,
+    nodes_of,
     without,
 )
 
@@ -190,3 +194,48 @@ def test_an_attribute_passes_with_the_line_that_its_finding_gives():
     line = finding.details[1].partition("to pass it: ")[2]
     assert not compare(old, new, line).failed
     assert compare(old, without(new, "act1"), line).failed
+
+
+def test_an_op_that_became_a_composite_of_several_is_no_respelling():
+    old = nodes_of(after(NET, "out1", "softmax"), dispatched=False)
+    new = nodes_of(after(NET, "out1", "softmax"), dispatched=False)
+    (softmax,) = (node for node in new if node.work.kind == "softmax")
+    softmax.work = replace(softmax.work, ops=())
+    (edit,) = compare_graphs(old, new).edits
+    assert (edit.kind, edit.gravity, edit.new) == ("fusion lost", Gravity.WORSE, softmax)
+    (edit,) = compare_graphs(new, old).edits
+    assert (edit.gravity, edit.old) == (Gravity.PRICED, softmax)
+    assert edit.detail.endswith("is written as test.softmax, and was several ops")
+
+
+def test_without_edges_a_kernel_that_goes_is_a_loss_unless_it_ran_at_load_time():
+    def gravities(ops):
+        edits = compare_graphs(nodes_of(ops), nodes_of(without(ops, "act1")), has_edges=False).edits
+        return [(edit.old.work.detail, edit.gravity) for edit in edits]
+
+    assert gravities(NET) == [("tanh", Gravity.LOSS)]
+    assert gravities(changed(NET, "act1", load_time=True)) == [("tanh", Gravity.PRICED)]
+
+
+def test_a_wider_constant_is_judged_by_its_bytes_and_is_no_loss():
+    old = [Op("table", "sin(a)", "w:t", load_time=True), Op("y", "a * b", "x table")]
+    nameless = (nodes_of(ops, named=False) for ops in (old, changed(old, "table", dtype="f32")))
+    edits = [edit for edit in compare_graphs(*nameless).edits if edit.new.work.detail != "mul"]
+    assert {(edit.old.work.dtypes, edit.new.work.dtypes, edit.gravity) for edit in edits} == {
+        (("bf16",), ("f32",), Gravity.PRICED)
+    }
+
+
+def test_a_tolerance_on_flops_passes_no_new_kernel():
+    more = after(NET, "out1", "transpose", fused=True)
+    assert "transpose kernels" in failures(compare(NET, more, 'tolerance.flops = "50%"'))
+
+
+@pytest.mark.parametrize(("allowed", "fails"), [("30%", True), ("40%", False)])
+def test_a_share_of_ops_is_of_all_kernels_of_that_kind(allowed, fails):
+    old = NET
+    for at in range(3):
+        old = after(old, f"out{at}", "copy", fused=True)
+    new = after(old, "act1", "copy", fused=True)
+    found = compare(old, new, f'tolerance.ops = "{allowed}"')
+    assert ("copy kernels" in failures(found)) == fails

@@ -192,3 +192,15 @@ def test_a_function_may_be_formed_of_its_steps_and_may_not_lose_one():
     whole = changed(NET, "act1", does="gelu")
     assert GONE not in failures(compare(steps, whole))
     assert GONE in failures(compare(whole, changed(NET, "act1", does="a * 0.5 * (a + 1)")))
+
+
+def test_a_source_that_comes_by_two_ways_must_keep_the_arithmetic_of_both():
+    old = [
+        Op("left", "tanh(a)", "x"),
+        Op("right", "exp(a)", "x"),
+        Op("y", "matmul", "left right"),
+    ]
+    new = [Op("y", "matmul", "x x")]
+    told = " ".join(details(compare(old, new, ANYTHING)))
+    assert "elementwise:tanh bf16 16x16 is gone" in told
+    assert "elementwise:exp bf16 16x16 is gone" in told

@@ -106,3 +106,13 @@ func.func @main(%x: !torch.vtensor<[4,16],f32>) -> !torch.vtensor<[4,16],f32> {
 )
 def test_the_results_of_a_split_and_the_inputs_of_a_concat_keep_their_places(tmp_path, new):
     assert failures(Guarded(tmp_path, SPLIT, ANYTHING).against(new)) == {OTHER_DATA}
+
+
+def test_a_cast_does_not_hide_the_transpose_before_it():
+    old = after(SCORES, "kt", "copy")
+    assert failures(compare(old, without(old, "kt"), ANYTHING)) == {OTHER_DATA}
+
+
+def test_the_transpose_may_go_if_its_source_is_written_otherwise():
+    new = changed(without(SCORES, "kt"), "k", spelt="test.transposed_matmul")
+    assert not compare(SCORES, new, ANYTHING).failed

@@ -294,3 +294,18 @@ def test_an_ignored_last_block_takes_over_the_memory_of_the_result():
     for manifest, layer in zip(sides, ("layers.2", "layers.3"), strict=True):
         manifest.levels["stream"].requests = [RequestData("result", 1, layer, 512, 1, "main")]
     assert not compare(*sides, 'ignore_layers = ["layers.3"]').failed
+
+
+def test_a_tolerance_on_latency_covers_the_traffic():
+    sides = [model(ops, dispatched=False) for ops in (NET, after(NET, "out1", "transpose"))]
+    assert "traffic" in failures(compare(*sides, LENIENT))
+    assert "traffic" not in failures(compare(*sides, LENIENT + 'tolerance.latency = "900%"'))
+
+
+def test_what_the_compiler_left_on_the_host_decides_on_a_made_up_target_too():
+    old = [op.but(device="npu") for op in NET]
+    sides = (
+        model(ops, target="default", npu_devices=["npu"])
+        for ops in (old, changed(old, "down1", device="cpu"))
+    )
+    assert "fallbacks" in failures(compare(*sides))
