@@ -106,7 +106,7 @@ def _say_what_would_pass(diagnosis: Diagnosis, comparison: Comparison, policy: P
         diagnosis.is_respelling = passes(
             replace(respelling, tolerances={}, allow_improvements=False)
         )
-    if diagnosis.failed and not diagnosis.is_respelling:
+    if diagnosis.failed and not (diagnosis.is_respelling or passes(respelling)):
         diagnosis.is_improvement = passes(replace(respelling, allow_improvements=True))
 
 

@@ -309,3 +309,9 @@ def test_what_the_compiler_left_on_the_host_decides_on_a_made_up_target_too():
         for ops in (old, changed(old, "down1", device="cpu"))
     )
     assert "fallbacks" in failures(compare(*sides))
+
+
+def test_a_rise_within_tolerance_beside_a_respelling_is_not_called_an_improvement():
+    new = model(changed(NET, "act1", spelt="test.other"), transient=1010)
+    found = compare(model(NET, transient=1000), new, 'tolerance.memory = "5%"')
+    assert (found.failed, found.is_improvement) == (True, False)
