@@ -13,6 +13,7 @@ from msgspec import structs
 from pytest_npucov import NpucovError, load_model, load_target
 from pytest_npucov.api.model import manifest_of
 from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Figures
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Evidence, Policy
@@ -142,12 +143,12 @@ def test_a_model_without_its_sizes_is_told_so():
 def test_a_tolerance_on_the_sum_does_not_hide_a_slower_decode_step():
     old = baselines_of(manifest_of(chat(sizes={"n": 2048})), Policy())
     new, key = type(old)(old), next(key for key in old if key.check == "profile")
-    cycles = old[key].simulated_cycles_by_entry
-    extra = cycles["decode"] // 4
+    name, entries = "simulated_latency_ms", old[key].entries
+    whole, step = old[key].figures.totals[name], entries["decode"].totals[name]
     new[key] = structs.replace(
         old[key],
-        simulated_cycles=old[key].simulated_cycles + extra,
-        simulated_cycles_by_entry=cycles | {"decode": cycles["decode"] + extra},
+        figures=Figures(old[key].figures.totals | {name: whole + step / 4}),
+        entries=entries | {"decode": Figures({name: step * 1.25})},
     )
     figures = diagnose(old, new, policy_of(tolerance="5%")).figures
     assert {figure.subject: figure.status for figure in figures} == {

@@ -92,7 +92,7 @@ def test_a_cost_model_is_found_by_its_entry_point(net, tmp_path, monkeypatch):
         (f"kernel,cycles\n{NAME},nan", "has 'nan' cycles"),
         (f"kernel,cycles\n{NAME},1\n{NAME},2", "an earlier row gives 1"),
         ("kernel,cycles\nmatmull f32 8x8x8,1", "Did you mean 'matmul'"),
-        ("kernel,cycles\nmatmul,1", "as the baselines do"),
+        ("kernel,cycles\nmatmul,1", "as the CSV report does"),
         ('kernel,cycles\n"matmul,1', "is not valid CSV"),
     ],
 )
