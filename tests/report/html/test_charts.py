@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.api.model import Model, manifest_of
-from pytest_npucov.guard.figures import BY_NAME
 from pytest_npucov.manifest.rows import kernel_table
 from pytest_npucov.report.history import HistoryStep
 from pytest_npucov.report.html import charts
 from pytest_npucov.report.html.history_chart import history_chart, history_html
 from pytest_npucov.report.html.sankey import sankey
+from pytest_npucov.report.totals import KEYS
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_the_pareto_chart_gives_an_uncosted_kind_no_bar(uncosted):
 
 
 def test_a_history_has_a_line_for_each_known_figure_and_a_gap_where_it_is_unknown(opened, tmp_path):
-    unknown = dict.fromkeys(BY_NAME) | {"kernels": 2, "level": "stream"}
+    unknown = dict.fromkeys(KEYS) | {"analysis": 2, "level": "stream"}
     totals = [unknown | {"dispatches": n, "simulated_latency_ms": n / 10} for n in (5, 7)]
     steps = [
         HistoryStep(f"{at}" * 40, "2026-01-02", "<b>Bump</b>", "net", "npu", own, "fusion lost")
