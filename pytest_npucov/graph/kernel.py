@@ -63,6 +63,8 @@ class Kernel:
     """What its op says besides the work. A composite has those of its parts."""
     offsets: str = ""
     """Which part of its input a slice takes, as its op writes that."""
+    engine: str = ""
+    """The part of the NPU that runs it, one of `Graph.engines`; empty where none is known."""
 
     @classmethod
     def composite(
@@ -82,6 +84,7 @@ class Kernel:
             *(all(part.lowered for part in parts), last.origin, "", parts),
             *(main.dispatch, main.device, main.wrapper, main.on_host),
             attributes=merged([pair for part in parts for pair in part.attributes]),
+            engine=main.engine,
         )
 
 
@@ -180,6 +183,8 @@ class Graph:
     prefill: str = ""
     decode: str = ""
     """The entry points of a language model, if the config names them."""
+    engines: list[str] = field(default_factory=list)
+    """The NPU's engines, the fastest first. The host is slower than all of them."""
 
     @property
     def is_dispatched(self) -> bool:
