@@ -45,6 +45,7 @@ def build_graph(
     with collector_paused(), element_widths(dialect.width_of):
         walker = _walk(module, entries, input_shapes, dialect, earlier)
         finish(walker)
+        walker.graph.engines = dialect.engines_for(walker.walked_ops())
         walker.graph.idle_attributes = walker.unread.idle(module)
     return walker.graph
 

@@ -188,13 +188,15 @@ def _names_a_tensor(items: Sequence[Node]) -> bool:
 
 
 def _mark(kernels: Sequence[Kernel], op: Op, description: Description) -> None:
-    """Give an op's layer and placement to its kernel, and to those inside it that have none."""
+    """Give an op's layer, placement and engine to its kernel, and to those inside that lack one."""
     placement = description.shared.placement or ("npu" if description.kind == "dispatch" else "")
     layer = _layer(op, description) if kernels else ""
     for kernel in kernels:
         kernel.layer = kernel.layer or layer
         if not (kernel.lowered or kernel.on_host):
             kernel.lowered, kernel.on_host = placement == "npu", placement == "host"
+        if kernel.lowered and placement == "npu":
+            kernel.engine = kernel.engine or description.shared.engine or ""
 
 
 def _layer(op: Op, description: Description) -> str:

@@ -13,7 +13,7 @@ from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
 KEYS = ("kind", "operands", "layout", "formula", "group", "bytes", "gemms", "sizes", "trips")
-SHARED_KEYS = ("placement", "noise", "layer", "epilogue", "defaults")
+SHARED_KEYS = ("placement", "engine", "noise", "layer", "epilogue", "defaults")
 PLACEMENTS = ("npu", "host", "source")
 LOCATION = "location"
 
@@ -68,6 +68,8 @@ class Shared:
     """A formula that is applied to the op's result, such as a fused ReLU."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """The values of attributes that the printer may leave out."""
+    engine: str | None = None
+    """The part of the NPU that runs the op. The host is a placement, and no engine."""
 
     @property
     def all_noise(self) -> tuple[str, ...]:
@@ -82,6 +84,7 @@ class Shared:
             other.layer if self.layer is None else self.layer,
             self.epilogue or other.epilogue,
             {**other.defaults, **self.defaults},
+            self.engine or other.engine,
         )
 
 
@@ -118,7 +121,14 @@ def read_shared(table: Table) -> Shared:
     placement, noise = table.text("placement"), table.texts("noise") or ()
     if placement not in (None, *PLACEMENTS):  # the nearest spelling of `cpu` is its opposite
         raise table.error("placement", f"cannot be {placement!r}", "Give npu, host or source.")
-    return Shared(placement, noise, table.texts("layer"), _formula(table, "epilogue"), defaults)
+    engine = table.text("engine")
+    if engine is not None:
+        implied = "host" if engine == "host" else "npu"
+        if placement not in (None, implied):
+            raise table.error("engine", f"contradicts the placement {placement}", "Remove one.")
+        placement, engine = implied, None if engine == "host" else engine
+    epilogue = _formula(table, "epilogue")
+    return Shared(placement, noise, table.texts("layer"), epilogue, defaults, engine)
 
 
 def dotted(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -19,7 +19,7 @@ from pytest_npucov.importer.dialects.declared.description import (
     read_shared,
 )
 from pytest_npucov.importer.dialects.declared.hooks import Describer
-from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.hooks import load_hook
 from pytest_npucov.support.tables import Table, read_table
 
@@ -33,6 +33,9 @@ _VENDOR_OF = {
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MOST_SPELLINGS = 10_000
 _MOST_BITS = 4096
+# The keys that need no op.
+_LISTS = ("widths", "engines")
+_LIST_THE_ENGINES = 'List all engines in a table, the fastest first: engines = ["array", "dsp"].'
 # Losing one of these loses no work and no synchronisation.
 _HOLD_DATA_ONLY = ("view", "empty", "constant")
 
@@ -84,6 +87,8 @@ class Dialect:
     """A function of the user's describes some ops."""
     widths: tuple[tuple[str, int], ...] = ()
     """Globs of element types, each with its width in bits."""
+    engines: tuple[str, ...] = ()
+    """The NPU's engines, the fastest first."""
     _entries: tuple[_Entry, ...] = ()
     _by_name: dict[str, list[_Entry]] = field(default_factory=dict, compare=False, repr=False)
 
@@ -103,6 +108,10 @@ class Dialect:
                 entry.answer.describe(op) if isinstance(entry.answer, Describer) else entry.answer
             )
             if found:
+                engines = self.engines_for([op.name]) if found.shared.engine else []
+                if found.shared.engine not in (None, *engines):  # a table's was checked when read
+                    cause = f"has the engine {found.shared.engine!r}"
+                    raise NpucovError(f"a hook's answer for {op.name}", cause, _LIST_THE_ENGINES)
                 is_catch_all = entry.is_catch_all_for(op)
                 return replace(found, shared=found.shared.over(shared), is_catch_all=is_catch_all)
         return None
@@ -145,8 +154,7 @@ class Dialect:
 
     def weight_name(self, values: Values) -> str | None:
         """Return the name of an argument with these attributes, or None if it is no weight."""
-        vendors = {_VENDOR_OF.get(name.partition(".")[0]) for name in values}
-        for dialect in (self, *map(_built_in, sorted(filter(None, vendors)))):
+        for dialect in (self, *map(_built_in, _vendors_of(values))):
             for entry in dialect._entries:
                 is_marked = entry.when or entry.argument in values
                 if entry.argument and is_marked and entry.holds_for("", values):
@@ -159,6 +167,13 @@ class Dialect:
         widths = (*self.widths, *(_built_in(vendor).widths if vendor else ()))
         return next((bits for like, bits in widths if fnmatchcase(element, like)), None)
 
+    def engines_for(self, ops: Iterable[str]) -> list[str]:
+        """Return the engines that the tables list, and then those of the vendors of these ops."""
+        found = list(self.engines)
+        for vendor in _vendors_of(ops):
+            found += _built_in(vendor).engines
+        return list(dict.fromkeys(found))
+
     def _fitting(self, name: str) -> list[_Entry]:
         if name not in self._by_name:
             vendor = _VENDOR_OF.get(name.partition(".")[0])
@@ -169,6 +184,11 @@ class Dialect:
 
 BUILT_IN = Dialect()
 """The dialects that are described without any table of the user's."""
+
+
+def _vendors_of(names: Iterable[str]) -> list[str]:
+    """Return the vendors to whose dialects these ops or attributes belong."""
+    return sorted({_VENDOR_OF.get(name.partition(".")[0], "") for name in names} - {""})
 
 
 @cache
@@ -191,12 +211,32 @@ def tables_in(file: Path) -> list[Table]:
 def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
     """Check and join tables. `base` is where the modules of hooks are also looked for."""
     widths = tuple(pair for table in tables for pair in _widths(table))
-    entries = tuple(_entry(table, base) for table in tables if set(table) != {"widths"})
+    engines = tuple(name for table in tables for name in _engines(table))
+    about_ops = [table for table in tables if not table.data or set(table) - set(_LISTS)]
+    entries = tuple(_entry(table, base) for table in about_ops)
     answers = [entry.answer for entry in entries]
     hooks = [answer for answer in answers if isinstance(answer, Describer)]
     kinds = {answer.kind for answer in answers if isinstance(answer, Description) and answer.group}
     kinds.update(kind for hook in hooks for kind in hook.kinds)
-    return Dialect(tuple(sorted(kinds)), bool(hooks), widths, entries)
+    dialect = Dialect(tuple(sorted(kinds)), bool(hooks), widths, engines, entries)
+    for table, entry in zip(about_ops, entries, strict=True):
+        engine = entry.shared.engine
+        if engine is None or engine in engines:
+            continue
+        if engine not in (known := dialect.engines_for(entry.ops)):
+            remedy = f"{suggest(engine, [*known, 'host'])} {_LIST_THE_ENGINES}"
+            raise table.error("engine", f"cannot be {engine!r}", remedy)
+    return dialect
+
+
+def _engines(table: Table) -> tuple[str, ...]:
+    names = table.texts("engines") or ()
+    for name in names:
+        if name == "host":
+            raise table.error("engines", "lists the host", "Leave it out: it is always the last.")
+        if not re.fullmatch(r"\w[\w-]*", name) or names.count(name) > 1:
+            raise table.error("engines", f"has {name!r}", "Give each engine one word, once.")
+    return names
 
 
 def _entry(table: Table, base: Path) -> _Entry:
@@ -210,7 +250,7 @@ def _entry(table: Table, base: Path) -> _Entry:
             raise table.error("argument", "is empty", "Name the attribute that holds the name.")
         return _Entry((), "*", when, Shared(), argument=argument)
     own = ("kind",) if "hook" in table else KEYS
-    table.allow("op", "symbol", "when", "hook", "guess", "widths", *own, *SHARED_KEYS)
+    table.allow("op", "symbol", "when", "hook", "guess", *_LISTS, *own, *SHARED_KEYS)
     is_guess = bool(table.flag("guess"))
     only_shares = not any(key in table for key in KEYS) and any(k in table for k in SHARED_KEYS)
     answer: Description | Describer | None = None
