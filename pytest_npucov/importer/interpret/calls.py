@@ -38,7 +38,7 @@ def expand(walker: Walker, op: Op, function: Function, values: Sequence[Value]) 
     frame = walker.expansions.get(key) if shares else None
     if frame is None:
         caller, trips, frame = walker.frame, walker.trips, Frame(function.scope)
-        outer = walker.device
+        outer, first = walker.device, len(walker.graph.kernels)
         walker.frame, walker.trips, walker.device = frame, 1, running_device(function.op) or outer
         walker.calling.append(path)
         names: Names = {}
@@ -46,6 +46,9 @@ def expand(walker: Walker, op: Op, function: Function, values: Sequence[Value]) 
         with walker.inside(op):
             frame.results = run_region(walker, function.op, function.op.regions[0], names, values)
         walker.calling.pop()
+        if function.on_host:
+            for kernel in walker.graph.kernels[first:]:
+                kernel.on_host = True
         walker.frame, walker.trips, walker.device = caller, trips, outer
         walker.expansions[key] = frame
         walker.finished.append(frame)
@@ -69,6 +72,8 @@ def _named_function(walker: Walker, symbols: Sequence[str]) -> Function | None:
             function = walker.symbols.functions.get(path or ())
             if function and function.has_body:
                 return function
+            if function and (defined := walker.symbols.definition(function)):
+                return defined
     return None
 
 

@@ -22,6 +22,7 @@ _FUNCTIONS = (
     "stream.async.func",
 )
 _GLOBALS = ("util.global", "ml_program.global", "memref.global")
+_HOST_MODULES = ("ttcore.cpu_module",)
 _DEFAULT_DEVICE = "stream.affinity.default"
 _WRITING = ("util.global.store", "ml_program.global_store", "util.global.address")
 ROLES = {
@@ -39,6 +40,8 @@ class Function:
     name: str
     scope: Scope
     in_executable: bool
+    on_host: bool = False
+    """It is in a module that is compiled for the host."""
 
     @cached_property
     def arguments(self) -> list[tuple[str, Node]]:
@@ -81,6 +84,9 @@ class Symbols:
                 inner = scope if in_executable else (*scope, name or f"#{op.line}")
                 for region in op.regions[:1]:
                     self._collect(region[0].ops, inner, in_executable or kind in _EXECUTABLES)
+                if kind in _HOST_MODULES:
+                    for path, function in self.functions.items():
+                        function.on_host |= path[: len(inner)] == inner
             elif kind in _FUNCTIONS:
                 self.functions[*scope, name] = Function(op, name, scope, in_executable)
             elif kind in _GLOBALS:
@@ -103,6 +109,17 @@ class Symbols:
                 if path in self.functions or path in self.globals:
                     return path
         return None
+
+    def definition(self, declared: Function) -> Function | None:
+        """Return the one function of another module that a declaration without a body names."""
+        found = [
+            function
+            for function in self.functions.values()
+            if (function.name, function.scope[0]) == (declared.name, declared.scope[0])
+            and function.has_body
+            and not function.in_executable
+        ]
+        return found[0] if len(found) == 1 else None
 
     @property
     def names(self) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from pytest_npucov.graph.formula import spell_steps
+from pytest_npucov.graph.formula import bind_formula, spell_steps
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm, Step, Window, Work
@@ -144,6 +144,19 @@ def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> 
         detail=_detail(kind, (), outputs),
         uncosted=_why_unsized([*inputs, *outputs]),
     )
+
+
+def combining(effect: Effect, text: str) -> Effect:
+    """Return a scatter's effect with a formula that joins each update `b` to the old value `a`."""
+    if effect.work is None:
+        return effect
+    updates = sum(tensor.elements or 0 for tensor in effect.work.written)
+    leaves = dict.fromkeys("ab", (Step("const"), updates))
+    steps = list(effect.work.formula)
+    for step in bind_formula(text, leaves, updates):
+        if step.runs:
+            steps.append(step._replace(args=(len(steps) - 1,)))
+    return replace(effect, work=replace(effect.work, formula=tuple(steps)))
 
 
 def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:

@@ -29,6 +29,8 @@ def matmul(
     kind = "batch_matmul" if gemm.batch > 1 else "matmul"
     kind = "quantized_matmul" if scaled or _whole_numbers(site, reads) else kind
     formula = _formula(site, reads, gemm, bias)
+    if bias and outputs:  # it may spread the product over a larger result
+        formula = (*formula[:-1], formula[-1]._replace(runs=outputs[0].elements or 0))
     return kernel(
         site, kind, reads, outputs, gemms=[gemm], formula=formula, loops=loops, writes=writes
     )

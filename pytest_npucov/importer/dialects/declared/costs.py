@@ -1,6 +1,7 @@
 """Works out the cost of a described op from its kind, its roles and its sizes."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from pytest_npucov.graph.formula import WHOLE, parse_formula
@@ -9,9 +10,10 @@ from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import REDUCING_STEPS, Gemm, Step, Window, Work
 from pytest_npucov.importer.dialects.declared.description import ATTENTIONS, CONVOLUTIONS, MATMULS
 from pytest_npucov.importer.dialects.declared.use import Use
+from pytest_npucov.importer.op_table import seen_as
 from pytest_npucov.importer.toolkit import computing, effects, gemms
 from pytest_npucov.importer.toolkit.facts import DYNAMIC, Unknown, broadcast, refined, static
-from pytest_npucov.importer.toolkit.site import Effect
+from pytest_npucov.importer.toolkit.site import Effect, Site
 
 _FORMULAS = {
     **WHOLE,
@@ -36,6 +38,8 @@ def cost(use: Use) -> Effect:
     if not description.formula and kind == "sort":
         axis = next(iter(_axes(use)), None)
         return computing.sorted_along(use.site, _inputs(use), axis, use.outputs)
+    if description.formula and kind == "scatter":
+        return effects.combining(_moved(use), description.formula)
     text = description.formula or _FORMULAS.get(kind)
     return _moved(use) if text is None else _computed(use, text)
 
@@ -97,6 +101,10 @@ def _matmul(use: Use) -> Effect:
     if left[-1:] != right[-2:][:1]:
         raise Unknown("the sizes of its matrices do not fit each other")
     gemm, shape = gemms.broadcast_gemm(left, right)
+    for at in use.having("bias"):  # a bias may spread the product over a larger result
+        spread = broadcast([shape, use.site.items(at)[0].shape])
+        if spread and None not in spread and math.prod(static(spread)) == use.outputs[0].elements:
+            shape = static(spread)
     result = refined(use.outputs[0], shape)
     if result.elements != math.prod(shape):
         raise Unknown(f"its result is {result}, which is not the product of its operands")
@@ -171,7 +179,9 @@ def _attention(use: Use) -> Effect:
         raise Unknown("its query, key and value do not fit each other")
     scores = Gemm(math.prod(query[:-2]), query[-2], key[-2], query[-1])
     outputs = [refined(use.outputs[0], (*query[:-1], value[-1])), *use.outputs[1:]]
-    effect = gemms.attention(use.site, reads, scores, value[-1], outputs, use.writes)
+    # A paged cache is a pool, of which only the pages that the sizes stand for are read.
+    site = _reading(use.site, dict(zip(use.having("key", "value"), (key, value), strict=True)))
+    effect = gemms.attention(site, reads, scores, value[-1], outputs, use.writes)
     may_mask = any(role.startswith("mask") for role in use.description.operands)
     causal = use.size("causal")
     traits = Traits(
@@ -179,6 +189,31 @@ def _attention(use: Use) -> Effect:
         causal=None if causal is None else any(causal),
     )
     return effects.with_traits(effect, traits)
+
+
+def _reading(site: Site, parts: Mapping[int, tuple[int, ...]]) -> Site:
+    """Return the site with each of these operands cut to its part, if that is smaller."""
+    smaller = {}
+    for at, part in parts.items():
+        whole = site.items(at)[0].elements
+        if whole is None or math.prod(part) < whole:
+            smaller[at] = part
+    return seen_as(site, smaller)
+
+
+def _rotary_rows(use: Use) -> dict[int, tuple[int, ...]]:
+    """Return the part of the cosines and of the sines that a rotary embedding reads."""
+    data, *tables = _inputs(use)[:3]
+    shape, parts = use.site.shape(data), {}
+    for at in tables:
+        table = use.site.shape(at)
+        if len(table) < 2 or len(shape) < 2:
+            continue
+        if use.size("rows"):
+            parts[at] = (*table[:-2], use.count("rows"), table[-1])
+        elif table[-2] not in shape[:-1]:  # else it has a row for each token, wherever those lie
+            parts[at] = (*table[:-2], shape[-2], table[-1])
+    return parts
 
 
 def _axes(use: Use) -> tuple[int, ...]:
@@ -198,6 +233,8 @@ def _computed(use: Use, text: str) -> Effect:
     """
     site, kind, reads = use.site, use.description.kind, use.having("input")
     outputs, reduced, elements, window, traits = use.outputs, 1, None, None, Traits()
+    if kind == "rope":
+        site = _reading(site, _rotary_rows(use))
     folds = any(term.op in REDUCING_STEPS for term in parse_formula(text))
     if not folds or GROUP_OF.get(kind) in ("softmax", "normalisation"):
         shape = broadcast([site.items(at)[0].shape for at in reads])

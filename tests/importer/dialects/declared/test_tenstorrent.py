@@ -75,3 +75,51 @@ def test_a_tensor_that_moves_from_dram_to_l1_has_another_encoding(mlp):
     text = mlp.read_text()
     assert "l1" in result_of_gelu(text)
     assert "l1" not in result_of_gelu(text.replace("bf16>, #l1>", "bf16>, #dram>"))
+
+
+@pytest.mark.parametrize("pool", [16, 1024])
+def test_a_paged_cache_costs_the_pages_that_its_table_names(pool, generic):
+    operands = f"1x2x8x64xbf16 {pool}x2x32x64xbf16 {pool}x2x32x64xbf16 2x4xsi32"
+    name = "ttnn.paged_scaled_dot_product_attention_decode"
+    pages = 2 * 4 * (2 * 32 * 64 * 2)
+    assert generic(name, "", operands, "1x2x8x64xbf16").work.read_bytes == (2048, pages, pages, 32)
+
+
+@pytest.mark.parametrize(("attributes", "rows"), [("token_index = 0 : ui32", 1), ("", 32)])
+def test_a_rotary_embedding_reads_the_rows_of_its_tokens(attributes, rows, generic):
+    operands = "1x8x32x64xbf16 1x1x8192x64xbf16 1x1x8192x64xbf16"
+    work = generic("ttnn.rotary_embedding", attributes, operands, "1x8x32x64xbf16").work
+    assert work.read_bytes[1:] == (rows * 128, rows * 128)
+    assert work.other_flops == 3 * 8 * 32 * 64
+
+
+def test_a_bias_may_spread_the_product(generic):
+    work = generic("ttnn.linear", "", "6x7xf32 7x5xf32 4x6x5xf32", "4x6x5xf32").work
+    assert (work.gemm_flops, work.other_flops) == (2 * 6 * 5 * 7, 4 * 6 * 5)
+
+
+@pytest.mark.parametrize(("how", "flops"), [("sum", 24), ("max", 24), ("invalid", 0)])
+def test_a_scatter_that_reduces_does_so_once_for_each_update(how, flops, generic):
+    attributes = f"dim = 0 : i32, scatter_reduce_type = #ttcore.reduce_type<{how}>"
+    work = generic("ttir.scatter", attributes, "99x8xf32 3x8xi32 3x8xf32", "99x8xf32").work
+    assert work.other_flops == flops
+
+
+def test_a_function_that_was_hoisted_to_the_cpu_is_costed_on_the_host():
+    x = "tensor<4x4xf32>"
+    text = f"""
+    ttcore.device_module {{ builtin.module {{
+      func.func @main(%x: {x}) -> {x} {{
+        %r = call @hoisted(%x) {{ttir.cpu_hoisted_call}} : ({x}) -> {x}
+        return %r : {x}
+      }}
+      func.func private @hoisted({x}) -> {x}
+    }} }}
+    ttcore.cpu_module {{ builtin.module {{
+      func.func @hoisted(%a: {x}) -> {x} {{
+        %r = "ttir.matmul"(%a, %a) : ({x}, {x}) -> {x}
+        return %r : {x}
+      }}
+    }} }}"""
+    (kernel,) = build_graph(parse_module(text)).kernels
+    assert (kernel.uncosted, kernel.work.gemm_flops, kernel.on_host) == (None, 128, True)
