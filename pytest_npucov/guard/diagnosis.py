@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pytest_npucov.graph.stored.nodes import ENDS, Node
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.baselines.comparable import is_format_1
 from pytest_npucov.guard.baselines.records import (
@@ -19,10 +18,11 @@ from pytest_npucov.guard.baselines.records import (
 )
 from pytest_npucov.guard.causes.costs import Costs
 from pytest_npucov.guard.causes.grouping import find_causes
+from pytest_npucov.guard.causes.sides import layer_changes
 from pytest_npucov.guard.causes.telling import Teller, ignoring_all
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
-from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, LayerChange
+from pytest_npucov.guard.findings import Diagnosis, Figure, Finding
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.guard.verdict.judge import judge
@@ -68,16 +68,17 @@ def diagnose(
         if finding.file is None:
             teller.place(finding)
 
+    layers = _ranked_layers(told, comparison, ignoring)
     diagnosis = Diagnosis(
         failed=bool(failed),
         first_level=first,
         unchanged_levels=unchanged,
-        layers=_ranked_layers(told, comparison, ignoring),
+        layers=layers,
         findings=found,
         figures=figures,
         notes=[*outside, *_notes(comparison, policy, unchanged, bool(outside))],
         levels=comparison.levels,
-        layer_changes=list(_layer_changes(told, comparison, costs)),
+        layer_changes=list(layer_changes(told, layers, comparison, costs)),
     )
     _say_what_would_pass(diagnosis, comparison, policy)
     if failed:
@@ -158,30 +159,6 @@ def _ranked_layers(
             rises = [layer for layer, more in (shift.by_layer or {}).items() if more > 0]
             ranked += sorted(layer for layer in rises if not ignoring.covers_layer(layer))
     return list(dict.fromkeys(ranked))
-
-
-def _layer_changes(
-    told: dict[str, list[Edit]], comparison: Comparison, costs: Costs
-) -> Iterator[LayerChange]:
-    """Yield each layer that changed: at a level that decides if it did there."""
-    seen: set[str] = set()
-    for level in sorted(told, key=lambda level: level not in comparison.deciding_levels):
-        layers = dict.fromkeys(node.layer for edit in told[level] for node in edit.nodes)
-        sides: list[dict[str, Counter[str]]] = [{}, {}]
-        for counts, of_new in zip(sides, (False, True), strict=True):
-            for node in comparison.nodes(level, of_new=of_new):
-                if node.layer in layers and node.work.kind not in ENDS and not node.work.is_free:
-                    counts.setdefault(node.layer, Counter())[_with_traits(node)] += node.trips
-        for layer in (layer for layer in layers if layer not in seen):
-            old, new = (dict(sorted(side.get(layer, {}).items())) for side in sides)
-            dispatches = int(costs.more("dispatches", [layer]))
-            yield LayerChange(layer, level, old, new, dispatches, *costs.times([layer]))
-        seen.update(layers)
-
-
-def _with_traits(node: Node) -> str:
-    traits = "".join(f", {name} {value}" for name, value in node.work.attributes)
-    return f"{node.name}{traits} (at load time)" if node.load_time else f"{node.name}{traits}"
 
 
 def _notes(

@@ -64,6 +64,7 @@ TRAIT_KINDS = {
 
 Status = Literal["failed", "tolerated", "improved", "ignored", "noted"]
 """A figure that is `noted` decides nothing, as those of a made-up target do."""
+Direction = Literal["worse", "better", ""]
 
 
 class KernelChange(Struct):
@@ -108,6 +109,25 @@ class Finding(Struct):
     """How many more dispatches these layers have, and how much more crosses their boundaries."""
     simulated_ms_by_target: dict[str, float] = field(default_factory=dict)
     """This is only given if the model has several targets."""
+    direction: Direction = ""
+    """It is empty if nothing tells, or if the costs disagree. It has no part in the verdict."""
+
+
+class PlacedKernel(Struct, omit_defaults=True):
+    """Like kernels of one layer, with how they are launched and where they run."""
+
+    kernel: str
+    count: int = 0
+    dispatches: int = 0
+    """The number of dispatches of which each is the main kernel."""
+    is_command: bool = False
+    fused_with: list[str] = field(default_factory=list)
+    """The kinds of the other kernels in those dispatches."""
+    fused_into: list[str] = field(default_factory=list)
+    """The main kernel of each other dispatch that it is in."""
+    device: str = ""
+    on_host: dict[str, bool] = field(default_factory=dict)
+    """By target, where that is known."""
 
 
 class LayerChange(Struct):
@@ -122,6 +142,8 @@ class LayerChange(Struct):
     """How many more dispatches it has, and how much longer it takes."""
     simulated_ms_by_target: dict[str, float] = field(default_factory=dict)
     """This is only given if the model has several targets."""
+    old_kernels: list[PlacedKernel] = field(default_factory=list)
+    new_kernels: list[PlacedKernel] = field(default_factory=list)
 
 
 class Figure(Struct):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pytest_npucov.guard.findings import Diagnosis, Finding
+from pytest_npucov.guard.findings import Diagnosis, Direction, Finding
 from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.review import ModelChange
@@ -25,6 +25,7 @@ class FindingText(Struct, frozen=True):
     layers: list[str]
     kernels: list[str]
     place: str
+    direction: Direction
 
 
 class Story(Struct, frozen=True):
@@ -142,7 +143,7 @@ def _story(outcome: Outcome, most_kernels: int) -> Story | None:
         headline=headline,
         remarks=[_sentence(where), *diagnosis.notes],
         problems=problems,
-        causes=[_cause(finding, most_kernels) for finding in diagnosis.findings],
+        causes=[finding_text(finding, most_kernels) for finding in diagnosis.findings],
         figures=words.figure_rows(diagnosis),
         command=outcome.update_command if _is_stale(outcome) else "",
     )
@@ -156,11 +157,12 @@ def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
     return first, problems[1:]
 
 
-def _cause(finding: Finding, most_kernels: int) -> FindingText:
+def finding_text(finding: Finding, most_kernels: int) -> FindingText:
     return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
         finding.layers,
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
+        finding.direction,
     )

@@ -9,6 +9,7 @@ from pytest_npucov.guard.baselines.records import (
     CoverageBaseline,
     ProfileBaseline,
 )
+from pytest_npucov.guard.causes import direction
 from pytest_npucov.guard.causes.grouping import Cause
 from pytest_npucov.guard.causes.memory import memory_finding
 from pytest_npucov.guard.causes.telling import Teller, kernel_change
@@ -76,6 +77,7 @@ class Costs:
                 own = signs.keys() - counted
                 finding.dispatches = sum(signs[node] * node.leads * node.trips for node in own)
                 counted |= own
+            finding.direction = direction.of_cause(cause, finding)
 
     def _level_of(self, name: str) -> str:
         shift = self._comparison.shift_of(name)
@@ -157,9 +159,11 @@ class Costs:
     def _plain(self, shift: Shift, layers: list[str]) -> Finding:
         row = shift.row
         finding = Finding(row.kind, shift.level, layers=fold_paths(layers))
+        finding.direction = direction.of_shift(shift)
         if row.name == "dispatches" and layers and not self._comparison.edits:
             more = self.more("dispatches", layers)
             finding.kind = findings.FUSION_LOST if more > 0 else findings.FUSION_GAINED
+            finding.direction = "worse" if more > 0 else "better"
         for each in filter(None, [shift, *map(self._comparison.shift_of, row.told_with)]):
             if each is shift or each.old != each.new:
                 change = old_and_new(each.old, each.new, each.row.unit)
@@ -173,6 +177,7 @@ class Costs:
         by_layer = shift.by_layer or {}
         layers = [k for k in self._moved(shift) if by_layer[k] > 0 and k not in self._claimed]
         finding = Finding(findings.FELL_BACK, shift.level, layers=fold_paths(layers))
+        finding.direction = "worse"
         if layers:
             self.charge(finding, layers)
         elif shift.by_layer is None and not has_cause:

@@ -5,6 +5,7 @@ from collections import Counter
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard import findings
+from pytest_npucov.guard.causes import direction
 from pytest_npucov.guard.causes.telling import Teller
 from pytest_npucov.guard.comparison import Comparison, Shift
 from pytest_npucov.guard.figures import Number
@@ -23,7 +24,7 @@ _SAME_BUFFERS = (
 
 def memory_finding(shift: Shift, comparison: Comparison, teller: Teller) -> Finding:
     """Buffers that are newly live at the peak come first, and then those that are newly written."""
-    finding = Finding(findings.MEMORY, shift.level)
+    finding = Finding(findings.MEMORY, shift.level, direction=direction.of_shift(shift))
     finding.details.append(f"{shift.row.words} {old_and_new(shift.old, shift.new, 'B')}")
     if shift.old is None or shift.new is None:
         teller.place(finding)
