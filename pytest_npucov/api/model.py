@@ -195,6 +195,10 @@ def settings_of(model: Model) -> Settings:
     return model._settings
 
 
+def dumps_of(model: Model) -> Dumps:
+    return model._dumps
+
+
 def layer_level(model: Model) -> str:
     """Return the level at which a model's layers are shown by default."""
     return model._guarded.layers

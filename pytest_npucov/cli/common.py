@@ -75,6 +75,16 @@ def add_dialect_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def repeated_options(arguments: argparse.Namespace) -> list[str]:
+    """Return the options with which another command finds the same kernels and layers."""
+    options = ["--no-config"] if arguments.no_config else []
+    for name in ("config", "input_shape", "size", "entry", "pipeline", "dialect"):
+        given = getattr(arguments, name)
+        for value in given if isinstance(given, list) else filter(None, [given]):
+            options += [f"--{name.replace('_', '-')}", str(value)]
+    return options
+
+
 def shared_settings(arguments: argparse.Namespace) -> Settings:
     """Return the top-level settings of the project, with the files of `--dialect` first."""
     shared = Settings("", Path())

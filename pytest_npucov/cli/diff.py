@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from pytest_npucov.api.model import manifest_of
+from pytest_npucov.api.model import Model, dumps_of, manifest_of, settings_of
 from pytest_npucov.cli import common, configs
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import Baselines
@@ -15,9 +15,11 @@ from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import parse_manifest
+from pytest_npucov.project.failures.commands import add_extract_command
+from pytest_npucov.project.failures.evidence import add_evidence
 from pytest_npucov.project.git.changes import review_since, stored_baselines, stored_models
 from pytest_npucov.report import overview
-from pytest_npucov.report.diagnosis import diagnosis_text
+from pytest_npucov.report.diagnosis import diagnosis_text, reproducing
 from pytest_npucov.report.export import figures_csv
 from pytest_npucov.report.formats import TERMINAL_FORMATS, render
 from pytest_npucov.report.made_up import MADE_UP
@@ -107,7 +109,8 @@ def _put_out_review(arguments: argparse.Namespace, review: Review) -> int:
 def _compare_one_model(arguments: argparse.Namespace) -> int:
     paths = (arguments.before, arguments.after)
     policy = common.settings_from(arguments, arguments.after, paths).policy
-    earlier, after = (None if stored_keys(path) else _manifest(arguments, path) for path in paths)
+    earlier = _read(arguments, arguments.before)[0]
+    after, model = _read(arguments, arguments.after)
     before = baselines_of(earlier, policy) if earlier else stored_baselines(arguments.before)
     # Baselines and manifests hold only the levels that are guarded, and a folder of dumps has more.
     if after and (not earlier or _is_manifest(arguments.before)):
@@ -125,11 +128,16 @@ def _compare_one_model(arguments: argparse.Namespace) -> int:
             f"Coverage and time are not compared on {', '.join(sorted(uncompared))}: BEFORE has "
             "none there."
         )
+    if after and model and diagnosis.failed:
+        dumps, options = dumps_of(model), common.repeated_options(arguments)
+        add_evidence(diagnosis.findings, after, dumps.files)
+        add_extract_command(diagnosis, after, settings_of(model), dumps, options)
     name = after.model if after else arguments.after.resolve().name
     if arguments.format in TERMINAL_FORMATS:
         text = diagnosis_text(shown(arguments.after), diagnosis, arguments.verbose)
         if diagnosis.figures and any(each["is_made_up"] for each in totals_of(now).values()):
             text += f"\n{MADE_UP}"
+        text = "\n".join([text, *reproducing(diagnosis)])
     elif arguments.format == "json":
         text = json.dumps(to_builtins(diagnosis), indent=1)
     elif arguments.format == "csv":
@@ -157,8 +165,12 @@ def _is_manifest(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def _manifest(arguments: argparse.Namespace, path: Path) -> Manifest:
+def _read(arguments: argparse.Namespace, path: Path) -> tuple[Manifest | None, Model | None]:
+    """Return one side's manifest unless it is baselines, and its model if it is dumps."""
+    if stored_keys(path):
+        return None, None
     if _is_manifest(path):
-        return parse_manifest(read_text(path), shown(path))
+        return parse_manifest(read_text(path), shown(path)), None
     # Both sides are read alike, so that a difference is the compiler's and not the settings'.
-    return manifest_of(common.model_from(arguments, path, (arguments.after, arguments.before)))
+    model = common.model_from(arguments, path, (arguments.after, arguments.before))
+    return manifest_of(model), model

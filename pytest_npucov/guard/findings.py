@@ -111,6 +111,14 @@ class Finding(Struct):
     """This is only given if the model has several targets."""
     direction: Direction = ""
     """It is empty if nothing tells, or if the costs disagree. It has no part in the verdict."""
+    kernel_lines: dict[str, list[int]] = field(default_factory=dict)
+    """Where its kernels are in `file`, by layer. The first layer is the one to look at."""
+    neighbours: list[str] = field(default_factory=list)
+    """The other layers whose kernels share a dispatch with those of the first, or did."""
+    dispatch_names: list[str] = field(default_factory=list)
+    ir: list[str] = field(default_factory=list)
+    """The compiler's names for its dispatches, and a few numbered lines of `file`. Only a failure
+    whose dumps are at hand has these two."""
 
 
 class PlacedKernel(Struct, omit_defaults=True):
@@ -187,3 +195,5 @@ class Diagnosis(Struct):
     layer_changes: list[LayerChange] = field(default_factory=list)
     is_improvement: bool = False
     """It fails only because the policy allows no improvements or respellings."""
+    extract_command: str = ""
+    """The shell command that cuts out a reproducer of the main cause, if there can be one."""

@@ -15,7 +15,7 @@ from pytest_npucov.plugin.messages import message_of, pack
 from pytest_npucov.plugin.project import Project, fail
 from pytest_npucov.plugin.snapshots import BaselineExtension, snapshot_at, store
 from pytest_npucov.project.guarded import Guard
-from pytest_npucov.report.diagnosis import diagnosis_text
+from pytest_npucov.report.diagnosis import diagnosis_text, reproducing
 from pytest_npucov.report.text import wrapped
 from pytest_npucov.report.totals import totals_of
 from pytest_npucov.support.errors import NpucovError
@@ -91,6 +91,8 @@ class ModelChecks(Struct):
                 self._reported = True
                 if not self.project.keeps_models:
                     message["manifest"] = pack(self.project.model(self.name, request))
+                if guard.diagnosis.failed and not self.project.updating:
+                    self.project.explain(self.name, request)
                 message["diagnosis"] = to_json(guard.diagnosis)
                 message["before"] = to_json(totals_of(guard.stored.documents))
                 message["update_command"] = guard.update_command
@@ -125,10 +127,9 @@ class ModelChecks(Struct):
 
         def story() -> str:
             verbose = request.config.get_verbosity() > 0
-            return (
-                f"{diagnosis_text(self.name, guard.diagnosis, verbose)}\nIntended? "
-                f"{guard.update_command}"
-            )
+            text = diagnosis_text(self.name, guard.diagnosis, verbose)
+            accepting = f"Intended? {guard.update_command}"
+            return "\n".join([text, accepting, *reproducing(guard.diagnosis)])
 
         self._fail_once(request, "drift", story, "differs from its baseline too")
 

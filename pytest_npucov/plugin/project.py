@@ -7,12 +7,12 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pytest
 
 from pytest_npucov.api.measured import Measured
-from pytest_npucov.api.model import Model, manifest_of
+from pytest_npucov.api.model import Model, dumps_of, manifest_of
 from pytest_npucov.guard.baselines.store import Stored
 from pytest_npucov.guard.idle_rules import IdleRules
 from pytest_npucov.guard.policy import given_floor
@@ -26,7 +26,18 @@ from pytest_npucov.project.guarded import Guard, as_stored, refuse_broken_limits
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, shown
-from pytest_npucov.support.speed import collector_paused, is_whole_process, leave_to_exit
+from pytest_npucov.support.speed import (
+    LateModule,
+    collector_paused,
+    is_whole_process,
+    leave_to_exit,
+)
+
+if TYPE_CHECKING:
+    from pytest_npucov.project.failures import commands, evidence
+else:  # a green run needs neither
+    commands = LateModule("pytest_npucov.project.failures.commands")
+    evidence = LateModule("pytest_npucov.project.failures.evidence")
 
 CHECKED_MODEL = pytest.StashKey[str]()
 """The name of the model, on an item that npucov collected."""
@@ -182,6 +193,15 @@ class Project:
             self._guards[name] = guard
         return self._guards[name]
 
+    def explain(self, name: str, request: pytest.FixtureRequest) -> None:
+        """Give a model's failure its evidence, and the command that cuts out a reproducer."""
+        guard, dumps = self.guard(name, request), dumps_of(self.model(name, request))
+        diagnosis, options = guard.diagnosis, commands.options_choosing(self.config, name)
+        if self._names_config:
+            options += ["--config", shown(self.config.file)]
+        evidence.add_evidence(diagnosis.findings, guard.manifest, dumps.files)
+        commands.add_extract_command(diagnosis, guard.manifest, guard.settings, dumps, options)
+
     def _refuse_dead_keys(self, guard: Guard, request: pytest.FixtureRequest) -> None:
         """Raise for a key of this model that matches nothing, nor in any model that shares it."""
         for key in naming_keys(guard.settings):
@@ -215,13 +235,17 @@ class Project:
             refuse_broken_limits(written, manifest_of(model), model.census)
         self._may_store.add(name)
 
+    @property
+    def _names_config(self) -> bool:
+        """Whether a command that is typed here would not find this run's config by itself."""
+        here = self.pytest_config.invocation_params.dir
+        return bool(self.option.npucov_config) or not here.is_relative_to(self.config.file.parent)
+
     def repeated_flags(self) -> str:
         """Return the flags that make the update command use this run's config and targets."""
-        here, file = self.pytest_config.invocation_params.dir, self.config.file
-        found_anyway = here.is_relative_to(file.parent) and not self.option.npucov_config
         flags = []
-        if not found_anyway:
-            flags.append(("config", shown(file)))
+        if self._names_config:
+            flags.append(("config", shown(self.config.file)))
         flags += [("target", target) for target in self.option.npucov_target]
         return "".join(f" --npucov-{flag}={shlex.quote(value)}" for flag, value in flags)
 

@@ -9,6 +9,7 @@ from pytest_npucov.guard import findings
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.report.totals import dispatches_text
+from pytest_npucov.support.errors import printable, some
 from pytest_npucov.support.figures import (
     apart,
     counted,
@@ -19,8 +20,10 @@ from pytest_npucov.support.figures import (
 )
 
 FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
+REPRODUCE = "Cut out a reproducer:"
 # What a screen has room for.
 _FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
+_NAMES, _IR_LINES = 2, 2
 _UNITS = {"B": "bytes", "FLOP": "", "%": ""}
 # Other figures follow these in a headline, in the order of their table.
 _HEADLINE = ("coverage", "dispatches", "latency", "measured_latency")
@@ -55,6 +58,12 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
     if not verbose and (more := [counted(*each) for each in hidden if each[0] > 0]):
         lines.append(f"-v shows {' and '.join(more)}.")
     return "\n".join(lines)
+
+
+def reproducing(diagnosis: Diagnosis) -> list[str]:
+    """Return the last line of a failure, if it has one. It is never wrapped: it is to be copied."""
+    command = diagnosis.extract_command
+    return [f"{REPRODUCE} {printable(command)}"] if command else []
 
 
 def headline(diagnosis: Diagnosis) -> str:
@@ -280,3 +289,16 @@ def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
     yield from wrapped(title, "  ")
     for line in [*kernel_lines(finding, None if verbose else _KERNELS), finding_place(finding)]:
         yield from wrapped(line, "    ")
+    yield from _evidence(finding, verbose)
+
+
+def _evidence(finding: Finding, verbose: bool) -> Iterator[str]:
+    if names := finding.dispatch_names:
+        yield from wrapped(f"runs as {some(names, len(names) if verbose else _NAMES)}", "    ")
+    room = _IR_LINES
+    for quoted in finding.ir:
+        lines = wrapped(quoted, "      ")
+        if room <= 0 and not verbose:
+            break
+        room -= len(lines)
+        yield from lines

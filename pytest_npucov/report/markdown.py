@@ -55,6 +55,7 @@ def run_markdown(run: Run) -> str:
     parts = [*_problems(run), *_changes(drift, "Drift from the baselines", room)]
     if command := overview.accepting(run):  # whole, since it is there to be copied
         parts.append(_Part("cause", f"Intended? {code(command, len(command) * 10)}"))
+    parts += _reproducing(drift)
     if run.review:
         if drift:
             room = 0
@@ -80,6 +81,14 @@ def run_markdown(run: Run) -> str:
         listed = "; ".join(f"{noun} ({count:,})" for noun, count in cut.items())
         blocks.append(f"**Cut to fit GitHub's size limit:** {listed}. The HTML report has them.")
     return "\n\n".join(blocks) + "\n"
+
+
+def _reproducing(drift: Sequence[ModelChange]) -> Iterator[_Part]:
+    """Yield the command that cuts the first cause out of the model where it costs most."""
+    commands = {each.model: each.diagnosis.extract_command for each in drift if each.diagnosis}
+    models = [model for cause in shared_causes(drift) for model in cause.models]
+    if command := next(filter(None, map(commands.get, [*models, *commands])), None):
+        yield _Part("cause", f"{words.REPRODUCE} {code(command, len(command) * 10)}")
 
 
 def _language_models(rows: Sequence[Sequence[str]], is_open: bool) -> Iterator[_Part]:
@@ -181,9 +190,18 @@ def _cause(cause: SharedCause) -> tuple[str, list[str]]:
         blocks.append(fenced(lines, "diff"))
     if listed := "\n".join(filter(None, places)):
         blocks.append(listed)
+    blocks += _evidence(hits[0], len(hits) > 1)
     if cost:
         title += f": {prose(cost, in_html=True)}"
     return title, blocks
+
+
+def _evidence(hit: Hit, is_one_of_several: bool) -> Iterator[str]:
+    if names := hit.finding.dispatch_names:
+        subject = f"In {code(hit.model)} it runs" if is_one_of_several else "It runs"
+        yield f"{subject} as {_names(names)}."
+    if hit.finding.ir:
+        yield fenced(hit.finding.ir, "mlir")
 
 
 def _hit(hit: Hit, is_one_of_several: bool) -> str:

@@ -26,6 +26,8 @@ class FindingText(Struct, frozen=True):
     kernels: list[str]
     place: str
     direction: Direction
+    dispatch_names: list[str]
+    ir: list[str]
 
 
 class Story(Struct, frozen=True):
@@ -40,6 +42,7 @@ class Story(Struct, frozen=True):
     figures: list[tuple[str, str, str, str, str]]
     command: str
     """The command that would store the change; empty if there is nothing to store."""
+    extract_command: str = ""
 
 
 def tally(run: Run) -> str:
@@ -146,6 +149,7 @@ def _story(outcome: Outcome, most_kernels: int) -> Story | None:
         causes=[finding_text(finding, most_kernels) for finding in diagnosis.findings],
         figures=words.figure_rows(diagnosis),
         command=outcome.update_command if _is_stale(outcome) else "",
+        extract_command=diagnosis.extract_command,
     )
 
 
@@ -165,4 +169,6 @@ def finding_text(finding: Finding, most_kernels: int) -> FindingText:
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
         finding.direction,
+        finding.dispatch_names,
+        finding.ir,
     )

@@ -12,6 +12,7 @@ from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, Node
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.causes.grouping import Cause
+from pytest_npucov.guard.causes.sites import lines_by_layer, neighbours
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.findings import Finding, KernelChange
 from pytest_npucov.manifest.rows import StoredKernel, level_table
@@ -47,6 +48,7 @@ class Teller:
         own = [edit for edit in edits if edit.kind == cause.kind]
         nodes = [edit.new for edit in (*own, *edits) if edit.new]
         self.place(found, nodes, [edit.node.layer for edit in edits if edit.node.id])
+        found.neighbours = neighbours(cause, next(iter(found.kernel_lines), None))
         return found
 
     def place(
@@ -59,10 +61,12 @@ class Teller:
         if self._manifest is None or finding.level not in self._manifest.levels:
             return
         level, by_layer = self._manifest.levels[finding.level], self._rows(finding.level)
-        rows = filter(None, (self.row(finding.level, node) for node in nodes))
+        rows = list(filter(None, (self.row(finding.level, node) for node in nodes)))
         nearby = (row for layer in layers for row in by_layer.get(layer, ()))
         finding.file = level.file
-        if row := next(rows, None) or min(nearby, key=lambda row: row.line, default=None):
+        rows = rows or sorted(nearby, key=lambda row: row.line)
+        finding.kernel_lines = lines_by_layer(rows)
+        for row in rows[:1]:
             finding.line = row.line
             if finding.kind in findings.FUSIONS and row.dispatch is not None:
                 finding.line = level.all_dispatches[row.dispatch].line

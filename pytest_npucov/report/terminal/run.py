@@ -8,7 +8,7 @@ from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.report import decoding
-from pytest_npucov.report.diagnosis import diagnosis_text
+from pytest_npucov.report.diagnosis import diagnosis_text, reproducing
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import Summary
 from pytest_npucov.report.terminal.estimates import estimates_text
@@ -26,7 +26,7 @@ from pytest_npucov.support.figures import (
 
 LEVEL_HEADERS = ("ops", "kernels", "GEMM", "other", "at load time", "dispatches")
 _LAYERS, _UNCOSTED = 2, 5
-_CAUSE_LINES, _PROBLEM_LINES, _OTHERS = 14, 4, 6
+_CAUSE_LINES, _PROBLEM_LINES, _OTHERS = 16, 4, 6
 _COLOURS = {"failed": 31, "passed": 32, "updated": 33, "not checked": 33}
 
 
@@ -87,6 +87,7 @@ def main_cause_text(run: Run, accepting: Callable[[list[str]], str]) -> str:
             lines.append(f"  and {counted(more, 'more finding')}, above")
         lines += wrapped(f"Also drifted: {some(others, _OTHERS)}") if others else []
         lines.append(f"Intended? {accepting(list(drifted))}")
+        lines += reproducing(drifted[name])
     return "\n".join(lines)
 
 
