@@ -23,7 +23,7 @@ FIGURE_HEADERS = ("level", "what", "old", "new", "difference")
 REPRODUCE = "Cut out a reproducer:"
 # What a screen has room for.
 _FINDINGS, _KERNELS, _LAYERS, _ROWS = 3, 4, 3, 8
-_NAMES, _IR_LINES = 2, 2
+_NAMES, _IR_LINES = 2, 3
 _UNITS = {"B": "bytes", "FLOP": "", "%": ""}
 # Other figures follow these in a headline, in the order of their table.
 _HEADLINE = ("coverage", "dispatches", "latency", "measured_latency")
@@ -48,6 +48,8 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
         lines += wrapped(note, "  ")
     for finding in found if verbose else found[:_FINDINGS]:
         lines += _finding(finding, verbose)
+        if verbose or finding is found[0]:
+            lines += _evidence(finding, verbose)
     if figures:
         rows = figures if verbose else figures[:_ROWS]
         lines += [
@@ -289,7 +291,6 @@ def _finding(finding: Finding, verbose: bool) -> Iterator[str]:
     yield from wrapped(title, "  ")
     for line in [*kernel_lines(finding, None if verbose else _KERNELS), finding_place(finding)]:
         yield from wrapped(line, "    ")
-    yield from _evidence(finding, verbose)
 
 
 def _evidence(finding: Finding, verbose: bool) -> Iterator[str]:
@@ -298,7 +299,7 @@ def _evidence(finding: Finding, verbose: bool) -> Iterator[str]:
     room = _IR_LINES
     for quoted in finding.ir:
         lines = wrapped(quoted, "      ")
-        if room <= 0 and not verbose:
-            break
         room -= len(lines)
+        if room < 0 and not verbose and quoted != finding.ir[0]:
+            break
         yield from lines

@@ -67,7 +67,7 @@ def test_the_first_ten_lines_of_the_failure_tell_the_change(project, unpack, nam
     end = next(at for at, line in enumerate(lines) if line.startswith("Intended?"))
     told = " ".join(" ".join(lines[start : start + 10]).split())
     assert [words for words in TOLD[name] if words not in told] == []
-    assert end - start < 40
+    assert end - start < 45
     assert max(map(len, lines[start:end])) <= 100
 
 

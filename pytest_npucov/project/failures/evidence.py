@@ -73,14 +73,14 @@ def _kernels_of(finding: Finding, level: LevelData) -> list[KernelData]:
 def _lines_to_quote(finding: Finding, manifest: Manifest) -> list[int]:
     """Return the ops of the finding's kernels in its first layer. Other layers tend to be alike."""
     level = manifest.levels.get(finding.level)
-    first = next(iter(finding.kernel_lines), None)
-    lines: set[int] = set()
-    for kernel in _kernels_of(finding, level) if level else ():
-        if kernel.layer == first:
-            lines.update(part.line for part in kernel.parts or [kernel])
-    if not lines and finding.line:
-        return [finding.line]
-    return sorted(lines)[:_MOST_LINES]
+    if level is None or not finding.kernel_lines:
+        return [finding.line] if finding.line else []
+    layer, starts = next(iter(finding.kernel_lines.items()))
+    by_line = {kernel.line: kernel for kernel in level.kernels if kernel.layer == layer}
+    lines = []
+    for start in starts:
+        lines += [part.line for part in by_line[start].parts] or [start]
+    return list(dict.fromkeys(lines))[:_MOST_LINES]
 
 
 def _dispatch_names(finding: Finding, manifest: Manifest) -> list[str]:
