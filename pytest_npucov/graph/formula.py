@@ -148,6 +148,11 @@ def bind_formula(
     return tuple(steps)
 
 
+def steps_in(text: str) -> list[str]:
+    """The operations of a formula in dataflow order, without its names and numbers."""
+    return [term.op for term in parse_formula(text) if term.args]
+
+
 def spell_steps(formula: Sequence[Step]) -> str:
     """The distinct arithmetic in a formula, as `add+mul`."""
     idle = FREE_STEPS | MOVING_STEPS

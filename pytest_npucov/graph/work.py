@@ -23,6 +23,7 @@ SIMPLE_STEPS = frozenset(
 )
 STEPS = MOVING_STEPS | REDUCING_STEPS | TRANSCENDENTAL_STEPS | SIMPLE_STEPS
 PREDICATES = ("eq", "ne", "gt", "ge", "lt", "le")
+_INDEX_DTYPES = ("i32", "ui32", "i64", "ui64", "index")
 
 
 class Gemm(NamedTuple):
@@ -136,19 +137,22 @@ class Work:
 
     @cached_property
     def read_bytes(self) -> tuple[int, ...]:
-        """Return the least that is read of each input: a lookup or a slice reads only what it
-        yields, and an update in place reads nothing of what it updates."""
+        """Return the least that is read of each input.
+
+        A lookup or a slice reads only what it yields. An update in place reads nothing of what it
+        updates, unless it combines the old values with the new.
+        """
         sizes = [tensor.bytes or 0 for tensor in self.inputs]
         if self.transfer_bytes is not None or self.is_free:
             return (0,) * len(sizes)
         if self.kind == "insert":
             return (*sizes[:1], *(0 for _ in sizes[1:]))
-        for position, loads in self._looked_up().items():
-            picked = Tensor((loads,), self.inputs[position].dtype)
+        for position, elements in [*self._looked_up().items(), *self._picked_from().items()]:
+            picked = Tensor((elements,), self.inputs[position].dtype)
             sizes[position] = min(sizes[position], picked.bytes or 0)
-        if self.kind in ("slice", "gather", "embedding"):
-            return tuple(min(size, self.written_bytes) for size in sizes)
-        return tuple(0 if n == self.updated else size for n, size in enumerate(sizes))
+        if self.updated is not None:
+            sizes[self.updated] = self.written_bytes if self.other_flops else 0
+        return tuple(sizes)
 
     @cached_property
     def written(self) -> tuple[Tensor, ...]:
@@ -157,15 +161,34 @@ class Work:
             # Without a tensor of updates, one number is written at each of the indices.
             dtype = self.outputs[0].dtype
             others = [t for n, t in enumerate(self.inputs) if n != self.updated]
-            updates = [t for t in others if t.dtype == dtype] or others
-            return (Tensor((max(t.elements or 0 for t in updates),), dtype),)
+            count = max(tensor.elements or 0 for tensor in others)
+            if alike := [tensor for tensor in others if tensor.dtype == dtype]:
+                # Indices may have that dtype too. They stand next to what is updated.
+                count = alike[-1 if self.updated == 0 else 0].elements or 0
+            return (Tensor((count,), dtype),)
         return self.inputs[:1] if self.kind == "insert" else self.outputs
 
     @cached_property
     def written_bytes(self) -> int:
         if self.transfer_bytes is not None or self.is_free:
             return self.transfer_bytes or 0
-        return sum(tensor.bytes or 0 for tensor in self.written)
+        size = sum(tensor.bytes or 0 for tensor in self.written)
+        if self.kind == "scatter" and self.updated is not None:  # updates may share a place
+            return min(size, self.outputs[0].bytes or size)
+        return size
+
+    def _picked_from(self) -> dict[int, int]:
+        """Return how many elements a slice, a crop or a gather takes at most from each input."""
+        if self.kind not in ("slice", "pad", "gather", "embedding") or not self.outputs:
+            return {}
+        yielded = sum(tensor.elements or 0 for tensor in self.outputs)
+        picked = {}
+        for position, tensor in enumerate(self.inputs):
+            # An element of the result may need several indices, and all of them are read.
+            holds_indices = tensor.dtype in _INDEX_DTYPES and tensor.dtype != self.outputs[0].dtype
+            if position == 0 or not holds_indices:
+                picked[position] = yielded
+        return picked
 
     def _looked_up(self) -> dict[int, int]:
         """Return how many elements are loaded from each input that is used only as a table."""

@@ -12,7 +12,7 @@ from pytest_npucov.mlir.forms import Form
 # Each module has `rule_for(name)`, and is imported when a dump first uses one of its dialects.
 _DIALECTS_BY_MODULE = {
     "arith": "arith math complex index affine",
-    "tensor": "tensor memref bufferization builtin",
+    "tensor": "tensor memref bufferization builtin shape",
     "linalg.ops": "linalg",
     "linalg.extensions": "iree_linalg_ext tm_tensor",
     "iree": "util hal flow stream iree_tensor_ext iree_encoding",
@@ -32,6 +32,7 @@ _PLUMBING = frozenset(
 )
 # A rule raises Unknown for an op that it cannot cost, so each of these is a bug in the rule.
 _BUGS = (LookupError, ValueError, ArithmeticError, TypeError, AttributeError, StopIteration)
+NO_BYTES = "its rule found nothing that it writes; it may be spelt in a new way"
 RAISE_BUGS = "NPUCOV_RAISE_BUGS"
 """The environment variable that lets such a bug raise, as it must in this project's tests."""
 
@@ -72,7 +73,7 @@ def apply(rule: Rule, site: Site) -> Effect:
     """Return the rule's effect, or an uncosted kernel if it cannot tell the cost or has a bug."""
     try:
         try:
-            return rule(site)
+            return _checked(site, rule(site))
         except Unknown as reason:
             kind = _kind_at_any_size(rule, site) if str(reason) == DYNAMIC else "unknown"
             return effects.uncosted(site, str(reason), kind)
@@ -80,6 +81,23 @@ def apply(rule: Rule, site: Site) -> Effect:
         if os.environ.get(RAISE_BUGS):
             raise
         return effects.uncosted(site, f"npucov's own rule for it failed ({type(bug).__name__})")
+
+
+def _checked(site: Site, effect: Effect) -> Effect:
+    """Return the effect, or an uncosted one if it writes a tensor with no bytes at all.
+
+    That happens when a rule does not find the operands in a spelling that is new to it.
+    """
+    work = effect.work
+    if work is None or work.written_bytes or work.uncosted or work.is_free:
+        return effect
+    is_empty = any(tensor.elements == 0 for tensor in (*work.inputs, *work.outputs))
+    only_reads = any(work.read_bytes) and not any(site.results)
+    if is_empty or only_reads or work.transfer_bytes == 0:
+        return effect
+    if not (site.tensors or any(site.results)):
+        return effect
+    return effects.uncosted(site, NO_BYTES, work.kind)
 
 
 def _kind_at_any_size(rule: Rule, site: Site) -> str:

@@ -3,7 +3,7 @@
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.dialects import tensor
 from pytest_npucov.importer.toolkit import effects
-from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
+from pytest_npucov.importer.toolkit.facts import Content, Facts, refined, tensor_of
 from pytest_npucov.importer.toolkit.integers import calculate
 from pytest_npucov.importer.toolkit.printed.operands import Order
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
@@ -21,10 +21,13 @@ def _with_last_sizes(site: Site) -> Tensor:
 
 
 def _import(site: Site) -> Effect:
+    """In `-> tensor<2xui32> as tensor<2xi32>`, the result has the second type."""
+    items = site.op.form.items
+    result = tensor_of(items[items.index("as") + 1]) if "as" in items[:-1] else None
     if not site.tensors:
-        return effects.free(site)
+        return Effect((Facts(result),)) if result else effects.free(site)
     source = site.tensors[0]
-    return effects.view(site, refined(site.result, site.tensor(source).shape), source)
+    return effects.view(site, refined(result or site.result, site.tensor(source).shape), source)
 
 
 def _view_dimension(site: Site) -> Effect:
@@ -89,7 +92,8 @@ _RULES: dict[str, Rule] = {
     # These do work, although they name no tensor.
     **dict.fromkeys(
         "hal.command_buffer.dispatch hal.command_buffer.dispatch.indirect hal.device.queue.execute"
-        " stream.cmd.collective stream.async.collective".split(),
+        " stream.cmd.collective stream.async.collective stream.tensor.fill stream.tensor.store"
+        " stream.tensor.parameter.write".split(),
         effects.no_rule,
     ),
 }

@@ -26,6 +26,13 @@ def size_along(tensor: Tensor | None, axis: int | None) -> int | None:
     return shape[axis] if axis is not None and -len(shape) <= axis < len(shape) else None
 
 
+def _shape_of(site: Site) -> Effect:
+    if not any(site.results):
+        return effects.free(site)
+    sizes = shapes.source(site)
+    return shapes.holding(refined(site.result, [len(sizes)]), sizes)
+
+
 def _extract(site: Site) -> Effect:
     const, index = site.const(0), site.integer(1)
     if type(const) is tuple:
@@ -139,6 +146,7 @@ _ALLOCATING = "tensor.empty memref.alloc memref.alloca bufferization.alloc_tenso
 _PASSING_ON = """tensor.cast tensor.bitcast memref.cast memref.assume_alignment
     memref.memory_space_cast bufferization.to_tensor bufferization.to_memref bufferization.to_buffer
     builtin.unrealized_conversion_cast"""
+_READDRESSING = "memref.reinterpret_cast memref.reshape memref.transpose memref.view"
 _RULES: dict[str, Rule] = {
     **{f"{dialect}.dim": dimension for dialect in ("tensor", "memref")},
     **{f"{dialect}.collapse_shape": _collapse for dialect in ("tensor", "memref")},
@@ -147,7 +155,9 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(_PASSING_ON.split(), effects.same),
     "tensor.reshape": lambda site: effects.view(site, refined(site.result, site.sizes(1))),
     "tensor.extract": _extract,
-    "tensor.rank": lambda site: effects.scalar(None),
+    **dict.fromkeys(["tensor.rank", "memref.rank"], lambda site: effects.scalar(None)),
+    **dict.fromkeys(_READDRESSING.split(), effects.view),
+    "shape.shape_of": _shape_of,
     "tensor.from_elements": lambda site: shapes.holding(site.result, [c for _, c in site.operands]),
     "tensor.splat": splat,
     "tensor.extract_slice": _extract_slice,

@@ -98,7 +98,8 @@ def _tuple_element(walker: Walker, op: Op, names: Names) -> None:
 _NAMES_BY_HANDLER = {
     _constant: "arith.constant index.constant flow.tensor.constant flow.tensor.dynamic_constant"
     " util.unfoldable_constant torch.vtensor.literal torch.tensor.literal stablehlo.constant"
-    " chlo.constant tosa.const tosa.const_shape onnx.Constant",
+    " chlo.constant tosa.const tosa.const_shape onnx.Constant sdy.constant complex.constant"
+    " shape.const_shape",
     _list: "torch.prim.ListConstruct torch.prim.TupleConstruct stablehlo.tuple"
     " onnx.SequenceConstruct",
     _tuple_element: "stablehlo.get_tuple_element",

@@ -13,6 +13,8 @@ from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.importer.toolkit.traits import axes_from_end
 
 _LETTERS = "abcdefgh"
+NEIGHBOURS = {"nearest": 0, "linear": 2, "cubic": 4}
+"""How many elements each mode of interpolation weighs along one axis."""
 
 
 def computed(
@@ -124,21 +126,27 @@ def reduction(site: Site, text: str, outputs: Sequence[Tensor] | None = None) ->
 
 
 def pooled(
-    site: Site, text: str, window: Window, outputs: Sequence[Tensor] | None = None
+    site: Site,
+    text: str,
+    window: Window,
+    outputs: Sequence[Tensor] | None = None,
+    reads: Sequence[int] = (0,),
 ) -> Effect:
     """Return the effect of folding each window of the first operand into one element."""
     result = outputs[0] if outputs else site.result
     taps = math.prod(window.taps)
     elements = math.prod(static(result.shape)) * taps
     return computed(
-        site, "pool", text, [0], outputs, reduced=taps, elements=elements, window=window
+        site, "pool", text, reads, outputs, reduced=taps, elements=elements, window=window
     )
 
 
-def interpolated(site: Site, kind: str, neighbours: int, result: Tensor) -> Effect:
+def interpolated(
+    site: Site, kind: str, neighbours: int, result: Tensor, reads: Sequence[int] = (0,)
+) -> Effect:
     """Return the effect of fetching each element, or of a weighted sum of its neighbours."""
     elements = math.prod(static(result.shape))
-    reads = site.tensors if kind == "roi" else [0]
+    reads = site.tensors if kind == "roi" else reads
     steps = [Step("input", value=0), Step("load", (0,), elements * max(neighbours, 1))]
     if neighbours:
         steps += [
@@ -146,6 +154,23 @@ def interpolated(site: Site, kind: str, neighbours: int, result: Tensor) -> Effe
             Step("add", (2,), elements * (neighbours - 1)),
         ]
     return kernel(site, kind, reads, [result], formula=tuple(steps))
+
+
+def sampled(site: Site, mode: str, result: Tensor) -> Effect:
+    """Return the effect of sampling an image at the places that a grid, its next operand, gives."""
+    if mode not in NEIGHBOURS:
+        raise Unknown("its mode is not a constant that names an interpolation")
+    neighbours = NEIGHBOURS[mode] ** max(len(site.shape(0)) - 2, 1)
+    effect = interpolated(site, "interpolate", neighbours, result, [0, 1])
+    return with_traits(effect, Traits(mode=mode))
+
+
+def aligned_regions(site: Site, samples: int | None, result: Tensor) -> Effect:
+    """Return the effect of ROI align, which blends `samples` squared points into each element.
+
+    Where the data decides that number, one point is counted.
+    """
+    return interpolated(site, "roi", 4 * max(samples or 1, 1) ** 2, result)
 
 
 def sorted_along(

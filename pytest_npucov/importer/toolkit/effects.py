@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from pytest_npucov.graph.formula import bind_formula, spell_steps
+from pytest_npucov.graph.formula import spell_steps
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.traits import Traits
-from pytest_npucov.graph.work import Gemm, Step, Window, Work
+from pytest_npucov.graph.work import PREDICATES, Gemm, Step, Window, Work
 from pytest_npucov.importer.toolkit.facts import DYNAMIC, Content, Facts, Unknown, refined, reshaped
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 
@@ -146,17 +146,21 @@ def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> 
     )
 
 
-def combining(effect: Effect, text: str) -> Effect:
-    """Return a scatter's effect with a formula that joins each update `b` to the old value `a`."""
-    if effect.work is None:
+def with_steps(effect: Effect, steps: Sequence[str], runs: int | None = None) -> Effect:
+    """Return the effect with further steps, such as those of a body or of a fused activation.
+
+    Each is done `runs` times, or else once for each element that the work writes. For a scatter,
+    that is once for each update.
+    """
+    if effect.work is None or not steps:
         return effect
-    updates = sum(tensor.elements or 0 for tensor in effect.work.written)
-    leaves = dict.fromkeys("ab", (Step("const"), updates))
-    steps = list(effect.work.formula)
-    for step in bind_formula(text, leaves, updates):
-        if step.runs:
-            steps.append(step._replace(args=(len(steps) - 1,)))
-    return replace(effect, work=replace(effect.work, formula=tuple(steps)))
+    if runs is None:
+        runs = sum(tensor.elements or 0 for tensor in effect.work.written[:1])
+    formula = list(effect.work.formula)
+    for step in steps:
+        formula.append(Step("cmp" if step in PREDICATES else step, (len(formula) - 1,), runs))
+    detail = _detail(effect.work.kind, tuple(formula), effect.work.outputs)
+    return replace(effect, work=replace(effect.work, formula=tuple(formula), detail=detail))
 
 
 def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:

@@ -76,8 +76,13 @@ def channels_first_convolution(
     strides: Sequence[int],
     groups: int,
     transposed: bool = False,
+    *,
+    has_bias: bool,
 ) -> Effect:
-    """Return the effect of a PyTorch or ONNX convolution. `reads` are image, filters and bias."""
+    """Return the effect of a PyTorch or ONNX convolution.
+
+    `reads` are the image, the filters, any others and, last, a bias.
+    """
     first, second, *taps = site.shape(reads[1])
     if groups < 1:
         raise Unknown("its number of groups is not a constant")
@@ -88,7 +93,6 @@ def channels_first_convolution(
         pixels = math.prod(static(result.shape)) // max(first, 1)
         gemm = Gemm(groups, pixels, first // groups, second * math.prod(taps))
     window = Window.of(taps, strides)
-    has_bias = len(reads) > 2 and reads[-1] in site.tensors
     return convolution(site, reads, gemm, window, [result], bias=has_bias, transposed=transposed)
 
 

@@ -1,7 +1,7 @@
 """The loops of a structured op, and what its indexing maps say about its operands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
@@ -63,6 +63,18 @@ class Nest:
 
     def map_of(self, operand: int) -> AffineMap:
         return self.maps[self.operands.index(operand)]
+
+    def reached(self) -> Site:
+        """Return the site with each input cut to what its subscripts reach, as in `2 * d0`."""
+        operands = list(self.site.operands)
+        for at in self.ins:
+            tensor, map_ = operands[at].tensor, self.map_of(at)
+            if tensor is None or tensor.elements is None or None not in map_.plain:
+                continue
+            spans = zip(self.site.shape(at), map_.terms, strict=False)
+            shape = [min(size, gemms.product(self.sizes, loops)) for size, loops in spans]
+            operands[at] = operands[at]._replace(tensor=tensor.with_shape(tuple(shape)))
+        return replace(self.site, operands=tuple(operands))
 
     def reduced_axes(self, operand: int) -> tuple[int, ...]:
         """Return an operand's reduced axes, counted from the end. Those of size 1 are idle."""

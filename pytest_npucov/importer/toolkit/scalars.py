@@ -20,8 +20,8 @@ _NAMES_BY_STEP = {
     "rem": "remf remsi remui",
     "neg": "negf neg",
     "abs": "absf absi abs",
-    "max": "maximumf maxnumf maxf maxsi maxui",
-    "min": "minimumf minnumf minf minsi minui",
+    "max": "maximumf maximumnumf maxnumf maxf maxsi maxui",
+    "min": "minimumf minimumnumf minnumf minf minsi minui",
     "cmp": "cmpf cmpi eq neq isnan isinf isfinite isnormal",
     "select": "select",
     "logic": "andi ori xori",
@@ -35,11 +35,12 @@ _NAMES_BY_STEP = {
     "sign": "copysign sign",
     "exp": "exp exp2 expm1",
     "log": "log log2 log10 log1p",
-    "pow": "powf fpowi ipowi pow",
+    "pow": "powf fpowi ipowi powi pow",
     "erf": "erf erfc",
     "atan": "atan atan2",
     "special": "asin acos sinh cosh asinh acosh atanh cbrt sincos angle",
-    "simple": "ctlz cttz ctpop clampf conj addui_extended scaling_extf scaling_truncf",
+    "simple": "ctlz cttz ctpop clampf conj addui_extended subui_extended flush_denormals"
+    " scaling_extf scaling_truncf",
     **{name: name for name in ("tanh", "sin", "cos", "tan", "sqrt", "rsqrt", "fma")},
 }
 _STEPS = {name: step for step, names in _NAMES_BY_STEP.items() for name in names.split()}
@@ -65,6 +66,19 @@ _IDLE = ("cf.assert",)
 def step_of(op_name: str) -> str | None:
     dialect, _, name = op_name.partition(".")
     return _STEPS.get(name) if dialect in _DIALECTS else None
+
+
+def body_steps(op: Op) -> list[str]:
+    """Return the steps of a scalar body whose dataflow does not matter, such as a scatter's."""
+    steps = []
+    for inner in (inner for region in op.regions for block in region for inner in block.ops):
+        if is_terminator(inner.name) or inner.name.endswith(".constant") or inner.name in _INDEXING:
+            continue
+        step = step_of(inner.name)
+        if step is None:
+            raise Unknown(f"its body holds {inner.name}, which has no rule there")
+        steps += ["mul", "add"] if step == "fma" else [step]
+    return steps
 
 
 def calculate_op(op: Op, args: Sequence[Hashable]) -> Hashable:

@@ -98,6 +98,8 @@ class Site:
     def sizes(self, at: int) -> tuple[int | None, ...] | None:
         """Return the whole numbers in a list or a short tensor, with None for unknown ones."""
         tensor, const = self.operands[at] if at < len(self.operands) else Facts()
+        if tensor and tensor.elements == 0:  # such as the shape of a scalar
+            return ()
         if isinstance(const, int):
             count = tensor.elements if tensor else None
             return (const,) * min(1 if count is None else count, 64)

@@ -74,7 +74,7 @@ def _reduction(nest: Nest, body: Body) -> Effect:
     if not window:
         reads.sort(key=lambda at: not (at in nest.ins and nest.reduced_axes(at)))
     effect = kernel(
-        site,
+        site if window else nest.reached(),
         "pool" if window else "reduction",
         reads,
         nest.outputs,
@@ -109,7 +109,7 @@ def _parallel(nest: Nest, body: Body, reads: list[int]) -> Effect:
     elif done and done <= MOVING_STEPS and reads:
         kind = "cast"
     return kernel(
-        site,
+        nest.reached(),
         kind,
         reads,
         nest.outputs,

@@ -209,3 +209,31 @@ def test_an_embedding_bag_reads_only_the_rows_that_it_sums(kernels_of):
 def test_counting_tokens_for_experts_goes_once_over_the_tokens(kernels_of):
     (kernel,) = kernels_of(("histc", "?xf32", "24xf32", 4, 0, 3))
     assert (str(kernel.work.outputs[0]), kernel.work.other_flops) == ("4xf32", 2 * 24)
+
+
+TABLE, ROWS, PICKS = "99x8xf32", "3x8xf32", "3x8xsi64"
+# By the schemas of ATen: the op, its other FLOPs, and its bytes.
+FIGURES = [
+    (("scatter", TABLE, TABLE, 0, PICKS, ROWS), 0, 192 + 96 + 96),
+    (("scatter_add", TABLE, TABLE, 0, PICKS, ROWS), 24, 96 + 192 + 96 + 96),
+    (("scatter_reduce", TABLE, TABLE, 0, PICKS, ROWS, "amax", True), 24, 96 + 192 + 96 + 96),
+    (("index_put", TABLE, TABLE, ["3xsi64"], ROWS, True), 24, 96 + 24 + 96 + 96),
+    (("index_put", TABLE, TABLE, ["3xsi64"], ROWS, False), 0, 24 + 96 + 96),
+    (("gather", ROWS, TABLE, 0, PICKS, False), 0, 96 + 192 + 96),
+    (("constant_pad_nd", ROWS, TABLE, [0, 0, 0, -96], 0), 0, 96 + 96),
+    (("aten.sort.stable", TABLE, TABLE, True, 0, False), 99 * 8 * 7, 2 * 99 * 32),
+    (("add", ROWS, ROWS, ROWS, 2), 48, 3 * 96),
+    (("add", ROWS, ROWS, ROWS, 1), 24, 3 * 96),
+    (("div", ROWS, ROWS, ROWS, "floor"), 48, 3 * 96),
+    (("glu", "3x4xf32", ROWS, 1), 12 * 5, 96 + 48),
+    (("dropout", ROWS, ROWS, 0.5, True), 24 * 3, 2 * 96),
+    (("_addmm_activation", "3x3xf32", "3xf32", ROWS, "8x3xf32", 1, 1, False), 18, 12 + 192 + 36),
+    (("grid_sampler", "1x4x2x2xf32", IMAGE, "1x2x2x2xf32", 1, 0, False), 0, 64 + 32 + 64),
+    (("grid_sampler", "1x4x2x2xf32", IMAGE, "1x2x2x2xf32", 2, 0, False), 16 * 31, 1024 + 32 + 64),
+]
+
+
+@pytest.mark.parametrize(("op", "flops", "size"), FIGURES, ids=[each[0][0] for each in FIGURES])
+def test_flags_and_modes_decide_what_an_op_computes_and_moves(op, flops, size, kernels_of):
+    (kernel,) = kernels_of(op)
+    assert (kernel.uncosted, kernel.work.other_flops, kernel.work.bytes) == (None, flops, size)

@@ -145,7 +145,7 @@ def test_a_malformed_op_is_no_bug_in_its_rule(dialect, name):
         ("tosa", "rows", 192 + 12 + 192),
         ("tosa", "scatter", 12 + 96 + 96),
         ("stablehlo", "lookup", 192 + 24 + 192),
-        ("stablehlo", "scatter", 12 + 96 + 96),
+        ("stablehlo", "scatter", 12 + 96 + 96 + 96),  # it adds, so it reads the old rows too
         ("stablehlo", "update", 32 + 32),
         ("stablehlo", "experts", 128 + 2 * 320 + 40),  # two rows meet two of the eight experts
     ],

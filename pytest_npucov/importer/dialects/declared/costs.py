@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from pytest_npucov.graph.formula import WHOLE, parse_formula
+from pytest_npucov.graph.formula import WHOLE, parse_formula, steps_in
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import REDUCING_STEPS, Gemm, Step, Window, Work
@@ -39,7 +39,7 @@ def cost(use: Use) -> Effect:
         axis = next(iter(_axes(use)), None)
         return computing.sorted_along(use.site, _inputs(use), axis, use.outputs)
     if description.formula and kind == "scatter":
-        return effects.combining(_moved(use), description.formula)
+        return effects.with_steps(_moved(use), steps_in(description.formula))
     text = description.formula or _FORMULAS.get(kind)
     return _moved(use) if text is None else _computed(use, text)
 

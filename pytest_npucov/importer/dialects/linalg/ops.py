@@ -46,6 +46,9 @@ _ELEMENTWISE = {
         for name in ("max", "min", "div")
         for sign in ("signed", "unsigned")
     },
+    **dict.fromkeys(("acos", "acosh", "asin", "asinh", "atanh"), "special(a)"),
+    **dict.fromkeys(("log10", "log1p", "log2"), "log(a)"),
+    "atan": "atan(a)",
     "powf": "a ** b",
     "negf": "-a",
     "reciprocal": "1 / a",
@@ -84,6 +87,7 @@ def _nest(site: Site, maps: Sequence[AffineMap]) -> Nest:
 def _maps(subscripts: Sequence[Sequence[Sequence[tuple[str, int]]]]) -> list[AffineMap]:
     """Maps from subscripts that are sums of (letter, coefficient)."""
     letters = sorted({letter for axes in subscripts for terms in axes for letter, _ in terms})
+    letters.sort(key=lambda letter: letter == "k")  # as a matmul's own maps have it: b, m, n, k
     return [
         AffineMap.of(len(letters), [[(letters.index(x), n) for x, n in terms] for terms in axes])
         for axes in subscripts

@@ -4,9 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE
+from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE, steps_in
 from pytest_npucov.graph.traits import Traits
-from pytest_npucov.importer.dialects.onnx.attributes import number, numbers, op_name, ranked, word
+from pytest_npucov.importer.dialects.onnx.attributes import (
+    has,
+    number,
+    numbers,
+    op_name,
+    ranked,
+    word,
+)
 from pytest_npucov.importer.op_table import Ops, Retyped, seen_as
 from pytest_npucov.importer.toolkit import computing, effects, shapes
 from pytest_npucov.importer.toolkit.facts import Shape, Unknown, broadcast, refined, static
@@ -27,7 +34,6 @@ _NAMES_BY_FORMULA = {
     "a ** b": "Pow",
     "-a": "Neg",
     "1 / a": "Reciprocal",
-    "min(max(a, b), c)": "Clip",
     "a == b": "Equal",
     "a > b": "Greater",
     "a >= b": "GreaterOrEqual",
@@ -118,6 +124,26 @@ def like_first(
     """Return the effect of a formula whose one result has the shape of the first operand."""
     outputs = [refined(site.result, site.tensor(0).shape)]
     return computing.computed(site, kind, text, operands, outputs, reduced=reduced)
+
+
+def _clip(site: Site) -> Effect:
+    """Before opset 11 the bounds are attributes."""
+    text = "min(max(a, b), c)"
+    if has(site, "min") or has(site, "max"):
+        text = "max(a, k)" if has(site, "min") else "a"
+        text = f"min({text}, k)" if has(site, "max") else text
+    return computing.applying("elementwise", text)(site)
+
+
+def with_activation(site: Site, effect: Effect) -> Effect:
+    """Add the steps of the activation that ONNX Runtime has fused into a product."""
+    name = "FastGelu" if op_name(site) == "GemmFastGelu" else word(site, "activation")
+    texts = {"FastGelu": WHOLE["gelu_tanh"], "Clip": "min(max(a, k), k)", "Tanh": "tanh(a)"}
+    if not name:
+        return effect
+    if name not in texts and name not in _SHAPE_KEEPING:
+        raise Unknown(f"its activation {name} has no rule")
+    return effects.with_steps(effect, steps_in(texts.get(name) or _SHAPE_KEEPING[name][1]))
 
 
 def _shape_keeping(kind: str, text: str) -> Rule:
@@ -254,6 +280,7 @@ OPS.add("elementwise", {name: _variadic(name, step) for name, step in _VARIADIC.
 OPS.add("elementwise", {names: _generated(*how) for names, how in _GENERATED.items()})
 OPS.add("reduction", {names: _reduction(text) for text, names in _NAMES_BY_REDUCTION.items()})
 OPS.add("scan", {name: _scan(text) for name, text in _SCANS.items()})
+OPS.add("elementwise", Clip=_clip)
 OPS.add("reduction", CDist=_distances)
 OPS.add("gelu", Gelu=lambda site: like_first(site, "gelu", _gelu_formula(site)))
 OPS.add("activation", {"GeGLU SwiGLU BiasSplitGelu": _gated}, LinearAttentionGate=_decay_gates)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pytest_npucov.graph.tensor import Quantisation, Tensor
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm
+from pytest_npucov.importer.dialects.onnx.arithmetic import with_activation
 from pytest_npucov.importer.dialects.onnx.attributes import (
     count,
     number,
@@ -49,7 +50,7 @@ def _product(
         effect = gemms.matmul(site, reads, gemm, [result], bias=bias in site.tensors)
         fused = "gelu" if op_name(site) == "GemmFastGelu" else word(site, "activation").lower()
         found = Traits(variant=fused, quantisation=scales and quantisation_by(site, *scales))
-        return with_traits(effect, found)
+        return with_traits(with_activation(site, effect), found)
 
     return rule
 

@@ -7,7 +7,7 @@ from pytest_npucov.graph.tensor import Quantisation
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.dialects.onnx.attributes import number, numbers, present, word
 from pytest_npucov.importer.dialects.onnx.gemms import blockwise
-from pytest_npucov.importer.op_table import Ops
+from pytest_npucov.importer.op_table import Ops, seen_as
 from pytest_npucov.importer.toolkit import computing, effects, shapes
 from pytest_npucov.importer.toolkit.facts import Unknown, refined
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
@@ -48,7 +48,12 @@ def _lookup(site: Site) -> Effect:
     if site.tensor(0).dtype == "ui8":
         table[-1] *= 8 // min(max(number(site, "bits", 4), 1), 8)
     result = refined(site.result, shapes.replaced(table, axis, site.shape(1)))
-    effect = effects.moved(site, "embedding", present(site, 0, 1, 2, 3), [result])
+    picked = {}
+    for at in present(site, 0, 2, 3):  # scales and zero points are read for the same rows
+        if len(site.shape(at)) == len(table):
+            rows = min(site.shape(at)[axis], math.prod(site.shape(1)))
+            picked[at] = shapes.replaced(site.shape(at), axis, [rows])
+    effect = effects.moved(seen_as(site, picked), "embedding", present(site, 0, 1, 2, 3), [result])
     return effects.with_traits(effect, blockwise(site, table[-1], 3, 128))
 
 

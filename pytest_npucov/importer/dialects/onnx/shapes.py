@@ -182,6 +182,23 @@ def _movement(kind: str, shape: ShapeRule, reads: Sequence[int]) -> Rule:
     return lambda site: effects.moved(site, kind, reads, [result_by(site, shape)])
 
 
+def _scatter(site: Site) -> Effect:
+    """`reduction` names the step that joins each update to the old value, as `add` does."""
+    step = word(site, "reduction")
+    effect = _movement("scatter", source, [0, 1, 2])(site)
+    if step in ("", "none"):
+        return effect
+    if step not in ("add", "mul", "max", "min"):
+        raise Unknown(f"its reduction {step} has no rule")
+    return effects.with_steps(effect, [step], site.tensor(2).elements)
+
+
+def _fold_columns(site: Site) -> Effect:
+    """Each element is added to its place in the image, since blocks may overlap."""
+    effect = _movement("scatter", _folded, [0])(site)
+    return effects.with_steps(effect, ["add"], site.tensor(0).elements)
+
+
 def _pad(site: Site) -> Effect:
     found = Traits(padding_mode=word(site, "mode") or "constant")
     return effects.with_traits(_movement("pad", _padded, [0])(site), found)
@@ -237,7 +254,6 @@ def _relative_positions(site: Site) -> Shape:
 
 _MOVEMENTS: dict[str, tuple[str, ShapeRule, Sequence[int]]] = {
     "DepthToSpace SpaceToDepth": ("transpose", _regrouped, [0]),
-    "ScatterND ScatterElements Scatter TensorScatter": ("scatter", source, [0, 1, 2]),
     "GatherElements": ("gather", lambda site: source(site, 1), [0, 1]),
     "GatherND": ("gather", _gathered_nd, [0, 1]),
     "ReverseSequence": ("gather", source, [0, 1]),
@@ -245,7 +261,6 @@ _MOVEMENTS: dict[str, tuple[str, ShapeRule, Sequence[int]]] = {
     "UnfoldTensor": ("gather", _unfolded, [0]),
     "RelativePositionBias": ("gather", _relative_positions, [0]),
     "TorchEmbedding": ("embedding", lambda site: (*source(site, 1), *source(site)[1:]), [0, 1]),
-    "Col2Im": ("scatter", _folded, [0]),
     "MaxUnpool": ("scatter", _unpooled, [0, 1]),
     "CenterCropPad": ("pad", _cropped, [0]),
     "Tile": ("broadcast", _tiled, [0]),
@@ -265,6 +280,8 @@ OPS.add("slice", Slice=_slice, Split=_split)
 OPS.add("gather", Gather=_gather)
 OPS.add(VIEW, Dim=_size_along, ExpandDims=_view(_unsqueezed))
 OPS.add("concat", {"Concat QLinearConcat": _concat})
+OPS.add("scatter", {"ScatterND ScatterElements Scatter TensorScatter": _scatter})
+OPS.add("scatter", Col2Im=_fold_columns)
 OPS.add("pad", Pad=_pad)
 OPS.add("broadcast", Expand=_expand)
 OPS.add("fill", ConstantOfShape=_constant_of_shape)

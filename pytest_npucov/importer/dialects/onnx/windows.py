@@ -7,6 +7,7 @@ from dataclasses import replace
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Window
+from pytest_npucov.importer.dialects.onnx.arithmetic import with_activation
 from pytest_npucov.importer.dialects.onnx.attributes import (
     count,
     number,
@@ -18,7 +19,7 @@ from pytest_npucov.importer.dialects.onnx.attributes import (
 )
 from pytest_npucov.importer.op_table import Ops, Retyped, seen_as
 from pytest_npucov.importer.toolkit import computing, gemms, traits
-from pytest_npucov.importer.toolkit.effects import with_traits
+from pytest_npucov.importer.toolkit.effects import with_steps, with_traits
 from pytest_npucov.importer.toolkit.facts import Facts, Shape, Unknown, refined, static
 from pytest_npucov.importer.toolkit.shapes import result_by, source
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
@@ -30,8 +31,6 @@ _POOLS = {
     "LpPool GlobalLpPool": ("lp", "sum(a ** k) ** k"),
     "QLinearAveragePool QLinearGlobalAveragePool": ("average", "cast(sum(a) * k)"),
 }
-# How many neighbours each mode weighs along one axis.
-_NEIGHBOURS = {"linear": 2, "cubic": 4}
 
 
 def either_layout(rule: Rule) -> Rule:
@@ -134,9 +133,15 @@ def _spread(site: Site) -> Shape:
 
 
 def _convolution(
-    filters: int = 1, bias: int | None = 2, scales: tuple[int, int] | None = None
+    filters: int = 1,
+    bias: int | None = 2,
+    scales: tuple[int, int] | None = None,
+    others: Sequence[int] = (),
 ) -> Rule:
-    """Return a convolution's rule. The arguments are the positions of its operands."""
+    """Return a convolution's rule. The arguments are the positions of its operands.
+
+    `others` are the offsets and the mask of a deformable one, or what a fused one adds.
+    """
 
     def rule(site: Site) -> Effect:
         name, layout = op_name(site), "nc*_fc*"
@@ -148,12 +153,17 @@ def _convolution(
         result = result_by(site, _spread if transposed else lambda s: _slid(s, taps, channels))
         effect = gemms.channels_first_convolution(
             site,
-            [0, filters, *present(site, bias)],
+            [0, filters, *present(site, *others, bias)],
             result,
             numbers(site, "strides"),
             count(site, "group", 1),
             transposed,
+            has_bias=bias in site.tensors,
         )
+        if "Fused" in name:
+            effect = with_activation(
+                site, with_steps(effect, ["add"] * len(present(site, *others)))
+            )
         found = _window_traits(site, "nc*_cf*" if transposed else layout, taps)._replace(
             variant="deformable" if name == "DeformConv" else word(site, "activation").lower(),
             quantisation=scales and traits.quantisation_by(site, *scales),
@@ -169,7 +179,9 @@ def _causal_convolution(site: Site) -> Effect:
     *taps, last = ranked(site, 1, len(shape))[2:]
     gap, result = count(site, "dilation", 1), refined(site.result, shape)
     reads = present(site, 0, 1, 2)
-    effect = gemms.channels_first_convolution(site, reads, result, (), channels)
+    effect = gemms.channels_first_convolution(
+        site, reads, result, (), channels, has_bias=2 in reads
+    )
     states = list(effect.results[1:])
     if states and (state := states[0].tensor) and not taps:
         states[0] = Facts(refined(state, (batch, channels, (last - 1) * gap)))
@@ -213,19 +225,21 @@ def _resized(site: Site) -> Shape | None:
 
 
 def _resize(site: Site) -> Effect:
-    mode, shape, result = word(site, "mode") or "nearest", source(site), result_by(site, _resized)
-    each = _NEIGHBOURS.get(mode, 0)
-    neighbours = each ** max(len(shape) - 2, 0) if each else 0
-    effect = computing.interpolated(site, "interpolate", neighbours, result)
+    mode, shape = word(site, "mode").removeprefix("bi") or "nearest", source(site)
+    if mode not in computing.NEIGHBOURS:
+        raise Unknown(f"its mode {mode} has no rule")
+    result = result_by(site, _resized)
     after = result.shape or ()
+    changed = sum(old != new for old, new in zip(shape, after, strict=False))
+    neighbours = computing.NEIGHBOURS[mode] ** max(len(shape) - 2, changed, 1)
+    effect = computing.interpolated(site, "interpolate", neighbours, result)
     spatial = slice(2, None) if shape[:2] == after[:2] else slice(1, -1)  # or channels come last
     return with_traits(effect, traits.of_resize(mode, shape[spatial], after[spatial]))
 
 
 def _grid_sample(site: Site) -> Effect:
     result = result_by(site, lambda site: (*source(site)[:2], *source(site, 1)[1:-1]))
-    mode = word(site, "mode").removeprefix("bi") or "linear"
-    return with_traits(computing.interpolated(site, "interpolate", 4, result), Traits(mode=mode))
+    return computing.sampled(site, word(site, "mode").removeprefix("bi") or "linear", result)
 
 
 def _regions(site: Site) -> Effect:
@@ -236,7 +250,9 @@ def _regions(site: Site) -> Effect:
         given = numbers(site, "pooled_shape", 3) or sides
         return ranked(site, 1, 2)[0], ranked(site, 0, 4)[1], *given
 
-    return computing.interpolated(site, "roi", 4, result_by(site, shape))
+    return computing.aligned_regions(
+        site, number(site, "sampling_ratio", 0), result_by(site, shape)
+    )
 
 
 def _local_response(site: Site) -> Effect:
@@ -249,8 +265,9 @@ def _local_response(site: Site) -> Effect:
 
 
 OPS = Ops()
-OPS.add("conv", {"Conv FusedConv NhwcConv NhwcFusedConv": _convolution()})
-OPS.add("conv", DeformConv=_convolution(bias=3))
+OPS.add("conv", {"Conv NhwcConv": _convolution()})
+OPS.add("conv", {"FusedConv NhwcFusedConv": _convolution(others=[3])})
+OPS.add("conv", DeformConv=_convolution(bias=3, others=[2, 4]))
 OPS.add("transposed_conv", ConvTranspose=_convolution())
 OPS.add("quantized_conv", QLinearConv=_convolution(3, 8, (4, 5)))
 OPS.add("quantized_conv", ConvInteger=_convolution(bias=None, scales=(3, 3)))

@@ -1,5 +1,6 @@
 """StableHLO's views and data movement, with the shapes of their results."""
 
+from pytest_npucov.importer.dialects.stablehlo.formulas import body_steps
 from pytest_npucov.importer.dialects.stablehlo.gemms import fields
 from pytest_npucov.importer.toolkit import effects, shapes, windows
 from pytest_npucov.importer.toolkit.facts import Facts, Shape, refined
@@ -83,7 +84,8 @@ def _pad(site: Site) -> Effect:
 def _scatter(site: Site) -> Effect:
     """The operands are the tensors that are updated, their indices, and the updates."""
     outputs = [refined(t, site.tensor(at).shape) for at, t in enumerate(site.results) if t]
-    return effects.moved(site, "scatter", range(2 * len(outputs) + 1), outputs)
+    effect = effects.moved(site, "scatter", range(2 * len(outputs) + 1), outputs)
+    return effects.with_steps(effect, body_steps(site), site.tensor(2 * len(outputs)).elements)
 
 
 def _keeping_shape(kind: str) -> Rule:

@@ -6,9 +6,10 @@ import re
 from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
-from pytest_npucov.graph.work import Window
+from pytest_npucov.graph.work import MOVING_STEPS, Window
 from pytest_npucov.importer.dialects import quant
 from pytest_npucov.importer.dialects.stablehlo import movement, sharding
+from pytest_npucov.importer.dialects.stablehlo.formulas import FORMULAS, IN_BODIES, body_steps
 from pytest_npucov.importer.dialects.stablehlo.gemms import (
     convolution,
     dot_general,
@@ -21,35 +22,6 @@ from pytest_npucov.importer.toolkit.facts import Facts, Unknown, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
 from pytest_npucov.mlir.forms import Form
 
-_NAMES_BY_FORMULA = {
-    "a + b": "add",
-    "a - b": "subtract",
-    "a * b": "multiply mulhi",
-    "a / b": "divide",
-    "a % b": "remainder",
-    "a ** b": "power",
-    "-a": "negate",
-    "a * a": "square",
-    "max(a, b)": "maximum",
-    "min(a, b)": "minimum",
-    "min(max(b, a), c)": "clamp",
-    "cmp(a)": "is_finite is_inf is_pos_inf is_neg_inf",
-    "select(a, b, c)": "select",
-    "logic(a, b)": "and or xor",
-    "logic(a)": "not",
-    "a << b": "shift_left shift_right_arithmetic shift_right_logical",
-    "exp(a)": "exponential exponential_minus_one",
-    "log(a)": "log log_plus_one",
-    "sin(a)": "sine",
-    "cos(a)": "cosine",
-    "erf(a)": "erf erfc",
-    "atan(a, b)": "atan2",
-    "round(a)": "round_nearest_afz round_nearest_even reduce_precision",
-    "simple(a)": "popcnt count_leading_zeros conj",
-    "special(a)": "cbrt acos acosh asin asinh atanh cosh sinh digamma lgamma erf_inv bessel_i1e",
-    "special(a, b)": "zeta polygamma next_after",
-    **{f"{name}(a)": name for name in "abs ceil floor sign sqrt rsqrt tan atan tanh".split()},
-}
 _ON_SIZES = {
     **{name: name for name in ("add", "select", "and", "or")},
     **{name: name[:3] for name in "subtract multiply divide maximum minimum negate".split()},
@@ -101,6 +73,14 @@ def _fold_of(site: Site) -> str:
     return _FOLDS.get(names[0].partition(".")[2], "reduce(a)") if is_plain else "reduce(a)"
 
 
+def _with_body(site: Site, effect: Effect, runs: int) -> Effect:
+    """Add the steps of a reduction's body beside the one that the fold stands for."""
+    if _fold_of(site) != "reduce(a)" or _searched(site):
+        return effect
+    steps = [step for step in body_steps(site) if step not in MOVING_STEPS]
+    return effects.with_steps(effect, steps[:-1], runs)
+
+
 def _reduce(site: Site) -> Effect:
     """The custom form writes each input beside its starting value."""
     count, axes = len(site.results), site.integers("dimensions") or ()
@@ -110,7 +90,7 @@ def _reduce(site: Site) -> Effect:
     traits = Traits(variant=_searched(site), axes=shapes.from_end(shape, axes))
     reduced = gemms.product(shape, axes)
     effect = computing.computed(site, "reduction", _fold_of(site), inputs, outputs, reduced=reduced)
-    return effects.with_traits(effect, traits)
+    return effects.with_traits(_with_body(site, effect, math.prod(shape)), traits)
 
 
 def _searched(site: Site) -> str:
@@ -118,6 +98,8 @@ def _searched(site: Site) -> str:
     body = [op for region in site.op.regions for op in region[0].ops]
     first = next((op for op in body if op.name == "stablehlo.compare"), None)
     if first is None or len(site.results) != 2:
+        return ""
+    if all(result and result.is_float for result in site.results):
         return ""
     return {"g": "argmax", "l": "argmin"}.get(_direction(first.form)[:1], "")
 
@@ -136,15 +118,24 @@ def _reduce_window(site: Site) -> Effect:
     ]
     result = refined(site.result, sizes)
     moving = [axis for axis in range(len(shape)) if (taps[axis], strides[axis]) != (1, 1)]
-    if len(moving) == 1 and taps[moving[0]] == shape[moving[0]] and result.shape == shape:
-        # This is how JAX writes a cumulative sum.
-        return computing.along(computing.computed(site, "scan", "a + k", [0]), moving)
+    inputs = range(len(site.results))
+    outputs = [refined(tensor, result.shape) for tensor in site.results if tensor]
+    if len(moving) == 1 and result.shape == shape:
+        # JAX writes a cumulative sum as a window of the whole axis, with all its padding in front,
+        # or behind for one in reverse.
+        (axis,) = moving
+        is_one_sided = sorted(pads[axis]) == [0, shape[axis] - 1]
+        if taps[axis] == shape[axis] and is_one_sided:
+            step = next((s for s in body_steps(site)[::-1] if s not in MOVING_STEPS), "move")
+            effect = computing.computed(site, "scan", f"{step}(a, k)", inputs, outputs)
+            return computing.along(_with_body(site, effect, math.prod(shape)), moving)
     window = Window(*(tuple(sizes[axis] for axis in moving) for sizes in (taps, strides)))
     layout = _POOL_LAYOUTS.get((len(shape), *moving), "")
     ends = [end for axis in moving for end in pads[axis]]
     traits = windows.traits(layout, [gaps[axis] for axis in moving], ends, _POOLS.get(text, ""))
-    outputs = [result, *filter(None, site.results[1:])]
-    return effects.with_traits(computing.pooled(site, text, window, outputs), traits)
+    effect = computing.pooled(site, text, window, outputs, inputs)
+    runs = math.prod(static(result.shape)) * math.prod(taps)
+    return effects.with_traits(_with_body(site, effect, runs), traits)
 
 
 def _convert(site: Site) -> Effect:
@@ -170,7 +161,7 @@ def _map(site: Site) -> Effect:
     letters = {name: x for (name, _), x in zip(block.arguments, "abcdefgh", strict=False)}
     lines, last = [], "move(a)"
     for at, op in enumerate(block.ops[:-1]):
-        text = _IN_BODIES.get(op.name.partition(".")[2])
+        text = IN_BODIES.get(op.name.partition(".")[2])
         if op.name == "stablehlo.compare":
             text = computing.comparison(_direction(op.form))
         if text is None or len(op.operands) < computing.arity(text):
@@ -213,10 +204,8 @@ def _custom_call(site: Site) -> Effect:
     return _CUSTOM_CALLS[target](site)
 
 
-_FORMULAS = computing.by_name(_NAMES_BY_FORMULA)
-_IN_BODIES = _FORMULAS | {"convert": "cast(a)", "constant": "k"}
 _RULES: dict[str, Rule] = {
-    **{name: shapes.arithmetic(text, _ON_SIZES.get(name, "")) for name, text in _FORMULAS.items()},
+    **{name: shapes.arithmetic(text, _ON_SIZES.get(name, "")) for name, text in FORMULAS.items()},
     **movement.RULES,
     **sharding.COLLECTIVES,
     **dict.fromkeys(

@@ -3,29 +3,28 @@
 import math
 from collections.abc import Sequence
 
-from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE
+from pytest_npucov.graph.formula import ACTIVATIONS, WHOLE, steps_in
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.op_table import Ops
+from pytest_npucov.importer.registry import name_of
 from pytest_npucov.importer.toolkit import computing
-from pytest_npucov.importer.toolkit.effects import with_traits
+from pytest_npucov.importer.toolkit.effects import with_steps, with_traits
 from pytest_npucov.importer.toolkit.facts import Unknown, refined, static
 from pytest_npucov.importer.toolkit.shapes import replaced, result_by
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.importer.toolkit.traits import axes_from_end
 
 _NAMES_BY_FORMULA = {
-    "a + b": "add",
-    "a - b": "sub subtract",
-    "b - a": "rsub",
     "a * b": "mul multiply",
-    "a / b": "div divide true_divide",
+    "a / b": "true_divide",
     "floor(a / b)": "floor_divide",
     "a % b": "remainder fmod",
     "a ** b": "pow float_power",
     "-a": "neg negative",
     "1 / a": "reciprocal",
     "a * a": "square",
+    "abs(a)": "abs absolute",
     "a - round(a)": "frac",
     "max(a, b)": "maximum fmax clamp_min",
     "min(a, b)": "minimum fmin clamp_max",
@@ -64,15 +63,21 @@ _NAMES_BY_FORMULA = {
     "log(a)": "log log2 log10 log1p",
     "round(a)": "round trunc fix",
     "erf(a)": "erf erfc",
-    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle sinc i0",
+    "special(a)": "asin acos sinh cosh asinh acosh atanh erfinv lgamma digamma angle sinc i0"
+    " special_erfcx special_i0e special_i1 special_i1e special_log_ndtr special_ndtri",
+    "special(a, b)": "igamma igammac nextafter gcd lcm special_zeta",
+    "a * log(1 + b)": "special_xlog1py",
+    "a * move(b) - move(a) * b": "linalg_cross",
     "(min(max(round(a / k) + k, k), k) - k) * k": "fake_quantize_per_tensor_affine"
     " fake_quantize_per_channel_affine fake_quantize_per_tensor_affine_cachemask"
-    " fake_quantize_per_channel_affine_cachemask fake_quant_per_channel",
-    **{f"{name}(a)": name for name in "abs floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
+    " fake_quantize_per_channel_affine_cachemask fake_quant_per_channel"
+    " _fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
+    **{f"{name}(a)": name for name in "floor ceil sqrt rsqrt sin cos tan atan tanh".split()},
 }
 _ACTIVATIONS = {
     **ACTIVATIONS,
     "log_sigmoid_forward": ACTIVATIONS["log_sigmoid"],
+    "rrelu": "max(a, 0) + k * min(a, 0)",
     "_prelu_kernel": ACTIVATIONS["prelu"],
 }
 _NAMES_BY_SCAN = {
@@ -110,6 +115,27 @@ _NORMS = {
 }
 
 
+def _scaled_sum(plain: str, scaled: str) -> Rule:
+    """Return the rule of a sum or a difference whose third operand, `alpha`, scales one side."""
+
+    def rule(site: Site) -> Effect:
+        is_scaled = isinstance(site.const(2), int | float) and site.const(2) != 1
+        return computing.computed(site, "elementwise", scaled if is_scaled else plain, [0, 1])
+
+    return rule
+
+
+def _division(site: Site) -> Effect:
+    texts: dict[object, str] = {"floor": "floor(a / b)", "trunc": "round(a / b)"}
+    return computing.computed(site, "elementwise", texts.get(site.const(2), "a / b"), [0, 1])
+
+
+def _gated(site: Site) -> Effect:
+    """One half of the operand is multiplied by the sigmoid of the other."""
+    effect = computing.computed(site, "activation", "move(a)", [0], [site.result])
+    return with_steps(effect, [*steps_in(WHOLE["sigmoid"]), "mul"])
+
+
 def _gelu(site: Site) -> Effect:
     return computing.computed(
         site, "gelu", WHOLE["gelu_tanh" if site.const(1) == "tanh" else "gelu"], [0]
@@ -145,7 +171,7 @@ def _reduction(name: str, text: str) -> Rule:
 def _norm(name: str, kind: str, operands: Sequence[int]) -> Rule:
     def rule(site: Site) -> Effect:
         shape = site.shape(0)
-        if name.endswith("legit") and 3 not in site.tensors:  # no running statistics
+        if kind == "batch_norm" and 3 not in site.tensors:  # no running statistics
             outputs, each = [refined(site.result, shape)], math.prod(shape) // shape[1]
             text = WHOLE["layer_norm"]
             effect = computing.computed(site, "group_norm", text, range(3), outputs, reduced=each)
@@ -202,7 +228,12 @@ def _outer(site: Site) -> Effect:
 
 
 def _sort(site: Site) -> Effect:
-    return computing.sorted_along(site, [0], site.integer(1))
+    is_stable = name_of(site.op.form).endswith(".stable")  # that flag comes before the axis
+    return computing.sorted_along(site, [0], site.integer(2 if is_stable else 1))
+
+
+def _kth_value(site: Site) -> Effect:
+    return computing.sorted_along(site, [0], site.integer(2))
 
 
 def _cosine_similarity(site: Site) -> Effect:
@@ -219,16 +250,19 @@ def _histogram(site: Site) -> Effect:
     return computing.computed(site, "reduction", "sum(a * k)", [0], [result], elements=count)
 
 
-def _narrowing(kind: str, text: str) -> Rule:
-    """Return the rule for an op whose result is smaller than its one operand."""
-    return lambda site: computing.computed(site, kind, text, [0], [site.result])
+def _differences(site: Site) -> Effect:
+    return computing.computed(site, "elementwise", "a - move(a)", [0], [site.result])
 
 
 OPS = Ops()
 OPS.add("elementwise", computing.formulas("elementwise", _NAMES_BY_FORMULA), outer=_outer)
-OPS.add("elementwise", diff=_narrowing("elementwise", "a - move(a)"))
+OPS.add("elementwise", {"div divide": _division}, diff=_differences)
+OPS.add("elementwise", {"sub subtract": _scaled_sum("a - b", "a - b * k")})
+OPS.add(
+    "elementwise", add=_scaled_sum("a + b", "a + b * k"), rsub=_scaled_sum("b - a", "b - a * k")
+)
 OPS.add("activation", {n: computing.applying("activation", f) for n, f in _ACTIVATIONS.items()})
-OPS.add("activation", glu=_narrowing("activation", WHOLE["sigmoid"]))
+OPS.add("activation", glu=_gated)
 OPS.add("gelu", gelu=_gelu)
 OPS.add("scan", {names: _scan(text) for text, names in _NAMES_BY_SCAN.items()})
 OPS.add("reduction", {"cdist _cdist_forward": _distances}, cosine_similarity=_cosine_similarity)
@@ -236,7 +270,7 @@ OPS.add("reduction", {"histc bincount": _histogram})
 OPS.add("softmax", {"softmax _softmax _safe_softmax": _softmax(WHOLE["softmax"])})
 OPS.add("softmax", {"log_softmax _log_softmax": _softmax(WHOLE["log_softmax"])})
 OPS.add("fft", {"_fft_r2c _fft_c2r _fft_c2c fft_fft fft_ifft fft_rfft fft_irfft": _fourier})
-OPS.add("sort", {"sort argsort": _sort}, topk=_top_k)
+OPS.add("sort", {"sort argsort": _sort}, topk=_top_k, kthvalue=_kth_value)
 for _name, _text in computing.by_name(_NAMES_BY_REDUCTION).items():
     OPS.add("reduction", {_name: _reduction(_name, _text)})
 for _kind in ("silu", "sigmoid", "relu"):

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from pytest_npucov.graph.formula import WHOLE, steps_in
 from pytest_npucov.graph.tensor import Quantisation
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.dialects.torch.windows import window_traits
 from pytest_npucov.importer.op_table import Ops, seen_as
+from pytest_npucov.importer.registry import name_of
 from pytest_npucov.importer.toolkit import gemms
-from pytest_npucov.importer.toolkit.effects import with_traits
+from pytest_npucov.importer.toolkit.effects import with_steps, with_traits
 from pytest_npucov.importer.toolkit.einsum import einsum
 from pytest_npucov.importer.toolkit.facts import Shape, Unknown, refined, static
 from pytest_npucov.importer.toolkit.recurrent import recurrence
@@ -36,6 +38,8 @@ def _summed_batches(site: Site) -> Effect:
 def _scaled(site: Site) -> Effect:
     gemm, shape = gemms.broadcast_gemm(site.shape(0), site.shape(1))
     effect = gemms.matmul(site, site.tensors, gemm, [refined(site.result, shape)], scaled=True)
+    if name_of(site.op.form).split(".")[2] == "_scaled_mm" and 4 in site.tensors:  # a bias
+        effect = with_steps(effect, ["add"])
     return with_traits(effect, Traits(quantisation=_scales_of_weights(site, gemm)))
 
 
@@ -97,6 +101,7 @@ def _convolution(groups: int, is_transposed: Callable[[Site], object]) -> Rule:
             [stride or 1 for stride in site.sizes(3) or ()],
             site.integer(groups) or 0,
             bool(is_transposed(site)),
+            has_bias=2 in site.tensors,
         )
         layout = "nc*_cf*" if is_transposed(site) else "nc*_fc*"
         dilations = 7 if is_transposed(site) and groups == 6 else 5
@@ -155,6 +160,12 @@ def _biased_product(site: Site) -> Effect:
     return gemms.broadcast_matmul(site, [1, 2, 0], bias=True)
 
 
+def _activated_product(site: Site) -> Effect:
+    """The last operand says whether the activation is GELU, and not ReLU."""
+    text = WHOLE["gelu" if site.const(5) is True else "relu"]
+    return with_steps(_biased_product(site), steps_in(text))
+
+
 def _eight_bit(site: Site) -> Effect:
     gemm, shape = gemms.broadcast_gemm(site.shape(0), site.shape(1)[::-1])
     effect = gemms.matmul(site, [0, 1, 2], gemm, [refined(site.result, shape)])
@@ -174,7 +185,8 @@ _FOUR_BIT = """_weight_int4pack_mm _weight_int4pack_mm_for_cpu
 
 OPS = Ops()
 OPS.add("matmul", {"matmul mm mv dot vdot linalg_matmul": _product, "linear inner": _linear})
-OPS.add("matmul", {"addmm addmv _addmm_activation": _biased_product}, addbmm=_summed_batches)
+OPS.add("matmul", {"addmm addmv": _biased_product}, addbmm=_summed_batches)
+OPS.add("matmul", _addmm_activation=_activated_product)
 OPS.add("matmul", tensordot=_tensordot, einsum=lambda site: einsum(site, site.const(0), [1]))
 OPS.add("batch_matmul", bmm=_product, baddbmm=_biased_product, bilinear=_bilinear)
 OPS.add("matmul", {"_grouped_mm grouped_mm grouped_mm_fallback": partial(_grouped, False)})

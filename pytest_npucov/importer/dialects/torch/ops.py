@@ -11,6 +11,7 @@ from pytest_npucov.importer.dialects.torch import gemms as torch_gemms
 from pytest_npucov.importer.dialects.torch import quantisation, windows
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.op_table import VIEW, Ops, seen_as
+from pytest_npucov.importer.registry import name_of
 from pytest_npucov.importer.toolkit import computing, effects
 from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown, refined
 from pytest_npucov.importer.toolkit.integers import calculate
@@ -31,8 +32,7 @@ _SCALAR_OPERATIONS = {
 }
 _UNCHANGED = (
     "alias alias_copy detach detach_copy clone contiguous lift_fresh lift_fresh_copy resolve_conj"
-    " resolve_neg int_repr wait_tensor"
-    " dropout native_dropout feature_dropout alpha_dropout view_of cpu cuda"
+    " resolve_neg int_repr wait_tensor view_of cpu cuda positive"
 )
 _RESHAPES: dict[str, ShapeRule] = {
     "view view_copy _unsafe_view reshape _reshape_alias": given(1),
@@ -45,9 +45,9 @@ _RESHAPES: dict[str, ShapeRule] = {
 }
 _NAMES_BY_MOVEMENT = {
     "gather": "take take_along_dim rot90 diag bucketize searchsorted affine_grid_generator"
-    " unfold im2col as_strided"
+    " unfold im2col as_strided nonzero_static"
     " diagonal diag_embed masked_select one_hot channel_shuffle",
-    "scatter": "col2im max_unpool2d max_unpool3d",
+    "scatter": "max_unpool2d max_unpool3d",
     "transpose": "pixel_unshuffle movedim moveaxis mT mH",
     "concat": "hstack vstack column_stack complex",
     "slice": "real imag",
@@ -71,6 +71,9 @@ _SCATTERS: dict[str, ShapeRule] = {
     "index_add index_copy index_fill index_reduce": torch_shapes.selected,
     "masked_scatter": lambda site: None,
 }
+_SCATTER_REDUCTIONS = computing.by_name(
+    {"add": "add sum mean", "mul": "multiply prod", "max": "amax", "min": "amin"}
+)
 # Where the shape comes from, and the value: a number, or the operand that holds it in a list.
 _FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
     "zeros": (given(0), 0),
@@ -88,7 +91,10 @@ _FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
 # Tensors that are computed from nothing but their indices: the formula, and the shape.
 _GENERATED: dict[str, tuple[str, ShapeRule]] = {
     "rand randn randint randperm": ("special(k)", given(0)),
-    "rand_like randn_like bernoulli uniform": ("special(k)", source),
+    "rand_like randn_like bernoulli uniform normal_functional exponential random": (
+        "special(k)",
+        source,
+    ),
     "tril_indices triu_indices": ("k * k + k", lambda site: None),
     "hann_window": ("k - k * cos(k)", given(0)),
     "arange": ("k * k + k", torch_shapes.counted),
@@ -151,6 +157,8 @@ def _unpack(site: Site) -> Effect:
         return effects.moved(site, "broadcast", [0])
     if type(listed) is tuple and not any(site.results):
         index = site.integer(1)
+        if index is not None and not -len(listed) <= index < len(listed):
+            index = None
         chosen = listed if len(site.operands) == 1 else [None if index is None else listed[index]]
         return Effect(tuple(Facts(None, item) for item in chosen))
     return effects.no_rule(site) if any(site.results) else effects.free(site)
@@ -211,9 +219,24 @@ def _scatter(written: ShapeRule) -> Rule:
         if part is None and site.items(last)[0].elements == 1:  # a mask may pick every element
             part = result.shape
         seen = site if part is None or None in part else seen_as(site, {last: part})
-        return effects.moved(seen, "scatter", site.tensors, [result])
+        effect = effects.moved(seen, "scatter", site.tensors, [result])
+        return effects.with_steps(effect, _combination(site))
 
     return rule
+
+
+def _combination(site: Site) -> list[str]:
+    """Return the steps by which a scatter joins each update to the old value."""
+    name = name_of(site.op.form)
+    if "_add" in name or ("index_put" in name and site.const(3) is True):
+        return ["add"]
+    words = [const for _, const in site.operands if isinstance(const, str)]
+    return [_SCATTER_REDUCTIONS.get(word, "simple") for word in words]
+
+
+def _fold_columns(site: Site) -> Effect:
+    """`col2im` adds each element to its place in the image, since blocks may overlap."""
+    return effects.with_steps(effects.moved(site, "scatter", [0]), ["add"], site.tensor(0).elements)
 
 
 def _pad(mode: str) -> Rule:
@@ -229,7 +252,14 @@ def _pad(mode: str) -> Rule:
 def _collective(variant: str, shape: ShapeRule) -> Rule:
     """Return the rule of an exchange between devices. It counts the bytes of this device."""
     exchange = _movement("collective", shape)
-    return lambda site: effects.with_traits(exchange(site), Traits(variant=variant))
+
+    def rule(site: Site) -> Effect:
+        effect = exchange(site)
+        if "reduce" in variant:
+            effect = effects.with_steps(effect, ["add"], site.tensor(0).elements)
+        return effects.with_traits(effect, Traits(variant=variant))
+
+    return rule
 
 
 def _embedding_bag(site: Site) -> Effect:
@@ -243,6 +273,13 @@ def _embedding_bag(site: Site) -> Effect:
 
 def _unchanged(site: Site) -> Effect:
     return effects.view(site, refined(site.result, site.tensor(0).shape))
+
+
+def _dropout(site: Site) -> Effect:
+    """It does nothing unless it is told to train, with a probability above zero."""
+    if site.const(2) is True and site.const(1) != 0:
+        return computing.computed(site, "elementwise", "select(special(k), a * k, 0)", [0])
+    return _unchanged(site)
 
 
 _FREE = """_assert_tensor_metadata _assert_scalar _assert_async dtype device layout stride
@@ -266,6 +303,7 @@ _SPLITS = "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_
 OPS = Ops(torch_gemms.OPS, torch_math.OPS, quantisation.OPS, windows.OPS)
 OPS.add(VIEW, {names: _reshape(shape) for names, shape in _RESHAPES.items()})
 OPS.add(VIEW, {_UNCHANGED: _unchanged, _FREE: effects.free, "size sym_size": _size})
+OPS.add(VIEW, {"dropout native_dropout feature_dropout alpha_dropout": _dropout})
 OPS.add(VIEW, {"empty empty_strided": _empty(given(0))}, empty_like=_empty(source))
 OPS.add(VIEW, {"new_empty new_empty_strided": _empty(given(1))})
 OPS.add(VIEW, {"tensor scalar_tensor NumToTensor": _tensor_from_scalars})
@@ -278,13 +316,16 @@ OPS.add("transpose", {"transpose permute t numpy_T swapaxes": _transpose})
 OPS.add("broadcast", {"expand broadcast_to": _rearranging("broadcast", torch_shapes.expanded)})
 OPS.add("broadcast", expand_as=_rearranging("broadcast", lambda site: site.tensor(1).shape))
 OPS.add("broadcast", {"meshgrid broadcast_tensors": effects.view})  # done where it is unpacked
-OPS.add("cast", {"to _to_copy type_as convert_element_type": effects.converted})
+OPS.add(
+    "cast", {"to _to_copy type_as convert_element_type _cast_Float _cast_Long": effects.converted}
+)
 OPS.add("copy", copy=_copy)
 OPS.add("slice", {_SPLITS: _split}, slice=_rearranging("slice", torch_shapes.sliced))
 OPS.add("slice", narrow=_rearranging("slice", torch_shapes.narrowed))
 OPS.add("slice", select=_rearranging("slice", torch_shapes.without_axis))
 OPS.add("insert", {"slice_scatter select_scatter diagonal_scatter as_strided_scatter": _insert})
 OPS.add("scatter", {names: _scatter(written) for names, written in _SCATTERS.items()})
+OPS.add("scatter", col2im=_fold_columns)
 OPS.add("collective", {name: _collective(*how) for name, how in _COLLECTIVES.items()})
 OPS.add("embedding", {"embedding_bag _embedding_bag _embedding_bag_forward_only": _embedding_bag})
 OPS.add("pad", pad=_pad(""), constant_pad_nd=_pad("constant"))

@@ -112,14 +112,14 @@ def _resize_by_mode(site: Site) -> Effect:
 
 def _grid_sample(site: Site) -> Effect:
     result = result_by(site, lambda site: (*source(site)[:2], *source(site, 1)[1:-1]))
-    effect = computing.interpolated(site, "interpolate", 4, result)
-    return with_traits(effect, Traits(mode=_SAMPLING_MODES.get(site.const(2), "")))
+    return computing.sampled(site, _SAMPLING_MODES.get(site.const(2), ""), result)
 
 
 OPS = Ops()
 OPS.add("interpolate", {"__interpolate": _resize_by_mode})
-OPS.add("interpolate", {"grid_sampler grid_sampler_2d": _grid_sample})
-OPS.add("roi", {"roi_align roi_pool": lambda s: computing.interpolated(s, "roi", 4, s.result)})
+OPS.add("interpolate", {"grid_sampler grid_sampler_2d grid_sampler_3d": _grid_sample})
+OPS.add("roi", roi_align=lambda site: computing.aligned_regions(site, site.integer(5), site.result))
+OPS.add("roi", roi_pool=lambda site: computing.interpolated(site, "roi", 4, site.result))
 for _rank in (1, 2, 3):
     for _name, _pooling in _POOLS.items():
         for _op in (f"{_name}_pool{_rank}d", f"{_name}_pool{_rank}d_with_indices"):

@@ -104,6 +104,8 @@ def _convolution(site: Site) -> Effect:
 
 def _resize(site: Site) -> Effect:
     """Pixel `i` of the result is taken at `(i * down + offset) / up`, where `scale` is up, down."""
+    if site.word("mode") not in ("BILINEAR", "NEAREST_NEIGHBOR"):
+        raise Unknown("its mode is neither BILINEAR nor NEAREST_NEIGHBOR")
     scale, offsets = listed(site, "scale", 1, 4), listed(site, "offset", 2, 2)
     borders, is_linear = listed(site, "border", 3, 2), site.word("mode") == "BILINEAR"
     result, traits = site.result, Traits("nhwc", mode="linear" if is_linear else "nearest")
