@@ -8,6 +8,7 @@ from pytest_npucov.cli import common
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.dialects.declared.starter import Starter
 from pytest_npucov.mlir.reading.reader import read_module
+from pytest_npucov.mlir.type_symbols import restore_type_symbols
 from pytest_npucov.project.analysing import input_shapes
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.discovery import candidates, find_dumps
@@ -33,6 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
     shapes = input_shapes(settings, files[0], dialect, Cache(False))
     for file in files:
         module = read_module(file)
+        restore_type_symbols(module)
         starter.add(
             module,
             build_graph(module, entry=settings.entries, input_shapes=shapes, dialect=dialect),

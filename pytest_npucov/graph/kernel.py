@@ -185,6 +185,8 @@ class Graph:
     """The entry points of a language model, if the config names them."""
     engines: list[str] = field(default_factory=list)
     """The NPU's engines, the fastest first. The host is slower than all of them."""
+    memories: list[str] = field(default_factory=list)
+    """The fastest first, if the compiler has said where tensors lie. The last is off the chip."""
 
     @property
     def is_dispatched(self) -> bool:

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Buffer, Kernel, input_dtypes
-from pytest_npucov.graph.tensor import Quantisation, spell_shape
+from pytest_npucov.graph.tensor import Quantisation, Tensor, spell_shape
 from pytest_npucov.graph.work import Work
 
 LOWERED = "npu."
+INPUT_MEMORY, RESULT_MEMORY = "input memory", "result memory"
 _REDUCING_GROUPS = ("softmax", "normalisation")
 _PREPARING_GROUPS = ("memory", "quantisation")
 _SYMMETRY = {True: "symmetric", False: "asymmetric", None: ""}
@@ -83,6 +84,9 @@ def traits_of(kernel: Kernel) -> dict[str, str]:
         "composite": kernel.wrapper,
         "input encoding": _distinct(tensor.encoding for tensor in work.inputs),
         "result encoding": _distinct(tensor.encoding for tensor in work.outputs),
+        INPUT_MEMORY: _memories(work.inputs),
+        RESULT_MEMORY: _memories(work.outputs),
+        "padding to tiles": _padding((*work.inputs, *work.outputs)),
         "bias": has_bias and "yes",
         "reduced length": work.group in _REDUCING_GROUPS and work.reduced > 1 and work.reduced,
         "cost": kernel.uncosted and not work.uncosted and "unknown",
@@ -114,6 +118,18 @@ def is_weight(buffer: Buffer) -> bool:
     while (maker := buffer.producer) and maker.inputs and maker.work.group in _PREPARING_GROUPS:
         buffer = maker.inputs[0]
     return buffer.role in ("weight", "constant")
+
+
+def _memories(tensors: Iterable[Tensor]) -> str:
+    """Return the memory of each tensor that has one, in an order that no swap of them changes."""
+    return ", ".join(sorted([tensor.memory for tensor in tensors if tensor.memory]))
+
+
+def _padding(tensors: Iterable[Tensor]) -> str:
+    """Return how many times its data the most padded tensor takes, if any is padded."""
+    sizes = [(t.bytes or 0, Tensor(*t).bytes) for t in tensors if t.tile]
+    most = max([padded / dense for padded, dense in sizes if dense], default=1)
+    return f"{most:.3g} times the bytes" if most > 1 else ""
 
 
 def _distinct(words: Iterable[str]) -> str:

@@ -51,11 +51,26 @@ class Tensor(NamedTuple):
     def quantisation(self) -> Quantisation | None:
         return None
 
+    @property
+    def memory(self) -> str:
+        """Return the memory that it lies in, one of `Graph.memories`; empty where none is known."""
+        return ""
+
+    @property
+    def tile(self) -> tuple[int, ...]:
+        """Return the sizes to whose multiples its last axes are padded in memory."""
+        return ()
+
     def annotated(self, encoding: str = "", quantisation: Quantisation | None = None) -> "Tensor":
         """Return a tensor of this shape and dtype with exactly this encoding and quantisation."""
-        if encoding or quantisation:
-            return _Distinct(self.shape, self.dtype, (encoding, quantisation))
+        notes = encoding, quantisation, self.memory, self.tile
+        if any(notes):
+            return _Distinct(self.shape, self.dtype, notes)
         return Tensor(self.shape, self.dtype)
+
+    def stored(self, memory: str, tile: tuple[int, ...]) -> "Tensor":
+        """Return the tensor as it lies in this memory, padded to this tile."""
+        return _Distinct(self.shape, self.dtype, (self.encoding, self.quantisation, memory, tile))
 
     def with_shape(self, shape: tuple[int | None, ...] | None) -> "Tensor":
         """Return the tensor with another shape, and everything else kept."""
@@ -73,7 +88,7 @@ class Tensor(NamedTuple):
 
     @property
     def bytes(self) -> int | None:
-        """Booleans take a byte each; other narrow types are packed."""
+        """Booleans take a byte each; other narrow types are packed. Padding to tiles counts."""
         return _bytes(self)
 
     @property
@@ -92,16 +107,25 @@ def _bytes(tensor: Tensor) -> int | None:
     return elements if bits == 1 else -(-elements * bits // 8)
 
 
-_Notes = tuple[str, Quantisation | None]
+def _padded(shape: tuple[int | None, ...], tile: tuple[int, ...]) -> tuple[int | None, ...]:
+    """Return the shape in whole tiles. A vector is one row of a matrix, and is padded as one."""
+    rank = max(len(shape), len(tile))
+    sizes, steps = ((1,) * (rank - len(each)) + each for each in (shape, tile))
+    pairs = zip(sizes, steps, strict=True)
+    return tuple(size and step and -(-size // step) * step for size, step in pairs)
+
+
+_Notes = tuple[str, Quantisation | None, str, tuple[int, ...]]
+_NO_NOTES: _Notes = ("", None, "", ())
 
 
 class _Annotated(Tensor):
-    """A tensor with an encoding or a quantisation. Plain tensors do not pay for these."""
+    """A tensor with an encoding, a quantisation or a memory. Plain ones do not pay for these."""
 
-    _notes: _Notes = ("", None)
+    _notes: _Notes = _NO_NOTES
 
     def __new__(
-        cls, shape: tuple[int | None, ...] | None, dtype: str, notes: _Notes = ("", None)
+        cls, shape: tuple[int | None, ...] | None, dtype: str, notes: _Notes = _NO_NOTES
     ) -> "_Annotated":
         self = tuple.__new__(cls, (shape, dtype))
         self._notes = notes
@@ -115,6 +139,20 @@ class _Annotated(Tensor):
     def quantisation(self) -> Quantisation | None:
         return self._notes[1]
 
+    @property
+    def memory(self) -> str:
+        return self._notes[2]
+
+    @property
+    def tile(self) -> tuple[int, ...]:
+        return self._notes[3]
+
+    @property
+    def bytes(self) -> int | None:
+        if self.tile and self.shape is not None:
+            return _bytes(Tensor(_padded(self.shape, self.tile), self.dtype))
+        return _bytes(self)
+
     def with_shape(self, shape: tuple[int | None, ...] | None) -> Tensor:
         return type(self)(shape, self.dtype, self._notes)
 
@@ -122,7 +160,8 @@ class _Annotated(Tensor):
         return _Annotated(self.shape, self.dtype, self._notes)
 
     def __repr__(self) -> str:
-        return f"{Tensor(*self)!r}.annotated{self._notes!r}"
+        stored = f".stored{self._notes[2:]!r}" if self.memory or self.tile else ""
+        return f"{Tensor(*self)!r}.annotated{self._notes[:2]!r}{stored}"
 
 
 class _Distinct(_Annotated):

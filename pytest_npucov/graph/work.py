@@ -211,6 +211,22 @@ class Work:
         return sum(self.read_bytes) + self.written_bytes
 
     @cached_property
+    def bytes_by_memory(self) -> dict[str, int]:
+        """Return what it reads from and writes to each memory. A transfer counts at both ends."""
+        if self.transfer_bytes is not None:
+            ends = [(end, self.transfer_bytes) for end in (*self.inputs[:1], *self.outputs[:1])]
+        else:
+            ends = list(zip(self.inputs, self.read_bytes, strict=True))
+            ends += [(tensor, self.written_bytes) for tensor in self.outputs[:1]]
+            if len(self.outputs) > 1:
+                ends[-1:] = [(tensor, tensor.bytes or 0) for tensor in self.outputs]
+        found: dict[str, int] = {}
+        for tensor, size in ends:
+            if tensor.memory and not self.is_free:
+                found[tensor.memory] = found.get(tensor.memory, 0) + size
+        return found
+
+    @cached_property
     def is_quantised(self) -> bool:
         return bool(self.traits.quantisation or any(each.quantisation for each in self.inputs))
 

@@ -129,6 +129,12 @@ def _traffic(source: Source) -> Reading:
     return _summed((dispatch.layer, size * dispatch.trips) for dispatch, size in sizes)
 
 
+def _traffic_in(source: Source, which: slice) -> Reading:
+    """Return what kernels read and write in these of the level's memories."""
+    memories = source.level.memories[which]
+    return source.by_layer(lambda row: sum(row.work.bytes_by_memory.get(m, 0) for m in memories))
+
+
 def _transfers(source: Source) -> Reading:
     per_call = [each for each in source.level.transfers if not each.load_time]
     return _summed((each.layer, (each.bytes or 0) * each.trips) for each in per_call)
@@ -266,6 +272,14 @@ ROWS = (
         outvoted_by=_COMPILERS, noise=0.1),  # the order of independent ops moves it
     Row("traffic_bytes", "traffic", "B", _traffic,
         tolerance="memory", kind=findings.DATAFLOW, outvoted_by=_TIME, is_detail=True),
+    Row("off_chip_bytes", "traffic to the slowest memory", "B",
+        lambda s: _traffic_in(s, slice(-1, None)), applies=lambda s: bool(s.level.memories),
+        tolerance="memory", budget="off_chip_bytes", kind=findings.MEMORY_TRAFFIC,
+        outvoted_by=("on_host",)),
+    Row("mid_memory_bytes", "traffic to the memories between the fastest and the slowest", "B",
+        lambda s: _traffic_in(s, slice(1, -1)), applies=lambda s: len(s.level.memories) > 2,
+        tolerance="memory", kind=findings.MEMORY_TRAFFIC,
+        outvoted_by=("on_host", "off_chip_bytes"), is_detail=True),
     Row("gemm_flops", "GEMM FLOPs", "FLOP", lambda s: s.by_layer(lambda row: row.work.gemm_flops),
         tolerance="flops", kind=findings.FLOPS, by_entry=True, is_detail=True),
     Row("other_flops", "other FLOPs", "FLOP",

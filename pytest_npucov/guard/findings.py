@@ -46,6 +46,8 @@ CONCURRENCY = "concurrency"
 PARAMETERS = "weight loading at call time"
 RESULTS = "result memory"
 GENERATED = "code generation"
+MEMORY_MOVED = "moved to another memory"
+MEMORY_TRAFFIC = "memory traffic"
 FUSIONS = (FUSION_LOST, FUSION_GAINED, FUSION_MOVED)
 LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
 

@@ -1,25 +1,27 @@
 """Turns a module into the dataflow graph of its kernels."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from pytest_npucov.graph.kernel import Buffer, Graph
+from pytest_npucov.graph.kernel import Buffer, Graph, Kernel
 from pytest_npucov.graph.tensor import Tensor, spell_shape
 from pytest_npucov.importer.dialects.declared.attributes import argument_values, shared_by
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN, Dialect
 from pytest_npucov.importer.interpret import calls, handlers, state
 from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function, Symbols
+from pytest_npucov.importer.interpret.tiles import join_tiles
 from pytest_npucov.importer.interpret.values import External, Names, Value
 from pytest_npucov.importer.interpret.walker import Walker
-from pytest_npucov.importer.toolkit.facts import Facts, element_widths, refined, tensor_of
+from pytest_npucov.importer.toolkit.facts import Facts, described_types, refined, tensor_of
 from pytest_npucov.importer.toolkit.printed.affinities import argument_devices
 from pytest_npucov.importer.toolkit.printed.operands import declared_types
-from pytest_npucov.mlir.census import graph_level_ops
+from pytest_npucov.mlir.census import census, graph_level_ops
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.locations import as_weight_name
 from pytest_npucov.mlir.reading.reader import read_module
+from pytest_npucov.mlir.type_symbols import restore_type_symbols
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.speed import collector_paused
 
@@ -34,20 +36,38 @@ def build_graph(
     input_shapes: Shapes | Mapping[str, Shapes] = (),
     dialect: Dialect = BUILT_IN,
     earlier: Callable[[], Sequence[Path]] = tuple,
+    op_names: Collection[str] | None = None,
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
     `entry` may list several functions, and `input_shapes` may have those of each entry point.
     What `dialect` says of an op comes before any built-in rule. `earlier` gives the model's dumps
     before this one, in order. It is asked only to find the types of an external kernel.
+    `op_names` are those in the module's census, if that has been taken.
     """
     entries = [entry] if isinstance(entry, str) else entry or ()
-    with collector_paused(), element_widths(dialect.width_of):
+    op_names = census(module)[0] if op_names is None else op_names
+    described = [name for name in op_names if dialect.has_table(name)]
+    storage = dialect.storage_for(described)
+    if described or any(storage):
+        restore_type_symbols(module)
+    with collector_paused(), described_types(dialect.width_of, storage):
         walker = _walk(module, entries, input_shapes, dialect, earlier)
         finish(walker)
-        walker.graph.engines = dialect.engines_for(walker.walked_ops())
+        if described:
+            join_tiles(walker.graph)
+        walker.graph.engines = dialect.engines_for(described)
+        memories = [name for name, _ in storage.memories]
+        if memories and any(_has_chosen(kernel, memories) for kernel in walker.graph.kernels):
+            walker.graph.memories = memories
         walker.graph.idle_attributes = walker.unread.idle(module)
     return walker.graph
+
+
+def _has_chosen(kernel: Kernel, memories: Sequence[str]) -> bool:
+    """Return whether a kernel's memories are a choice. Before lowering, the slowest is none."""
+    chosen = memories if kernel.lowered else memories[:-1]
+    return any(tensor.memory in chosen for tensor in (*kernel.work.inputs, *kernel.work.outputs))
 
 
 def _walk(

@@ -80,6 +80,7 @@ def _work_data(kernel: Kernel) -> WorkData:
         bytes=work.bytes if known else None,
         traits=traits_of(kernel),
         is_free=work.is_free,
+        bytes_by_memory=work.bytes_by_memory if known else {},
     )
 
 
@@ -141,6 +142,7 @@ def describe_level(
         weights=_weights(graph),
         has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in per_call),
         devices=_devices(graph),
+        memories=graph.memories,
         attribute_names=graph.attribute_names,
         live_bytes=live_at_peak(graph),
         graph=fold(nodes),

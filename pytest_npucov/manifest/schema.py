@@ -31,6 +31,8 @@ class WorkData(Struct, omit_defaults=True):
     """What else a back end matches on, such as `layout` or `mask`."""
     is_free: bool = False
     """It only says where data lies. It costs nothing, and is not guarded."""
+    bytes_by_memory: dict[str, int] = field(default_factory=dict)
+    """What it reads and writes in each of the level's `memories`."""
 
     @property
     def flops(self) -> int | None:
@@ -188,6 +190,8 @@ class LevelData(LevelSummary):
     """One trip of some kernel of a call has a known cost, even if its trips are unknown."""
     devices: list[str] = field(default_factory=list)
     """The devices that the dump declares or uses, whether or not a kernel runs on them."""
+    memories: list[str] = field(default_factory=list)
+    """The fastest first, if the compiler has said where tensors lie."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)
     """The attributes of each op for which a description has `layer` or `noise`."""
     live_bytes: dict[str, int] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """What equal statements share: everything about an op but its names and its line."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import count, pairwise
 
@@ -54,6 +55,14 @@ class Form:
     def __repr__(self) -> str:
         return f"<Form {self.name}>"
 
+    def with_items(self, items: tuple[Node, ...]) -> "Form":
+        """Return the form of the same statement with other types. Its values keep their slots."""
+        other = copy(self)
+        other.items = items
+        for name in ("attributes", "result_types", "arguments"):
+            vars(other).pop(name, None)
+        return other
+
     @cached_property
     def operands(self) -> tuple[int, ...]:
         """Return the slots of all values that the statement mentions besides its results."""
@@ -81,6 +90,8 @@ class Form:
         items, count = self.items, self.result_count
         if not count:
             return ()
+        if items[1:2] == ("=",) and is_type(items[0]):  # `a.constant type = content : other type`
+            return items[:1]
         signature = items[items.index(":") + 1 :] if ":" in items else ()
         for marks in (("->",), ("to", "into")):
             places = [signature.index(mark) for mark in marks if mark in signature]

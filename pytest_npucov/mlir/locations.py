@@ -10,13 +10,17 @@ if TYPE_CHECKING:  # it loads the parser, which a cached run does without
     from pytest_npucov.mlir.aliases import Aliases
 
 _FILE_AND_LINE = re.compile(rf"\(({STRING}):(\d{{1,18}}):\d+\)")
+_NEXT_CALL = "\n"
 _MOST_STEPS = 1000  # ends a cycle of aliases
 
 
 def parts_of(
-    location: Node, labels: Sequence[str], aliases: "Aliases"
+    location: Node, labels: Sequence[str], aliases: "Aliases", by_call: bool = False
 ) -> Iterator[str | tuple[str, int]]:
-    """Yield each name and each file with its line, through call sites and fused locations."""
+    """Yield each name and each file with its line, through call sites and fused locations.
+
+    `by_call` takes only the first of fused locations, and yields a mark before each caller.
+    """
     pending: list[tuple[Sequence[Node], int]] = [((location,), 0)]
     for _ in range(_MOST_STEPS):
         if not pending:
@@ -39,8 +43,23 @@ def parts_of(
                 yield name
             case str(name), _ if name.startswith("#"):
                 pending.append((aliases.location(name), 0))
+            case "at", _ if by_call:
+                yield _NEXT_CALL
+            case ",", _ if by_call:
+                pending.pop()
             case Group(bracket, inner), _ if bracket != "<":
                 pending.append((inner, 0))
+
+
+def call_stack(location: Node, labels: Sequence[str], aliases: "Aliases") -> list[str]:
+    """Return the name of each call in `callsite("inner" at "outer")`, the outermost first."""
+    frames: list[list[str]] = [[]]
+    for part in parts_of(location, labels, aliases, by_call=True):
+        if part == _NEXT_CALL:
+            frames.append([])
+        elif isinstance(part, str):
+            frames[-1].append(part)
+    return [names[0] for names in reversed(frames) if names]
 
 
 def as_layer(name: str) -> str:

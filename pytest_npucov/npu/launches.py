@@ -77,7 +77,8 @@ def form_launches(
         launches = [real[dispatch] for dispatch in graph.all_dispatches if dispatch in real]
     elif real:
         launches = _producers_first(launches)
-    _credit_dma(launches)
+    if not graph.memories:  # else a kernel's own tensors say what it takes from DRAM
+        _credit_dma(launches)
     return launches, owners
 
 

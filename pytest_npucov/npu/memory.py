@@ -112,6 +112,19 @@ def _first_of_equals(graph: Graph) -> dict[Buffer, Buffer]:
     return first
 
 
+def keep_as_compiled(launches: Sequence[Launch], graph: Graph) -> None:
+    """Tell each launch which of its buffers the compiler put in any memory but the slowest."""
+    on_chip = graph.memories[:-1]
+    for launch in launches:
+        kept: set[Buffer] = set()
+        for kernel in launch.kernels if launch.on_npu else ():
+            seen_as = (*kernel.work.inputs, *kernel.work.outputs)
+            for buffer, tensor in zip((*kernel.inputs, *kernel.outputs), seen_as, strict=False):
+                if tensor.memory in on_chip:
+                    kept.add(buffer)
+        launch.kept = kept
+
+
 def keep_on_chip(launches: Sequence[Launch], graph: Graph, memory: Memory) -> None:
     """Choose the activations that stay on chip between launches, and tell each launch.
 

@@ -9,7 +9,7 @@ from pytest_npucov.npu.cost.analytical import AnalyticalModel
 from pytest_npucov.npu.cost.protocol import Bound, CostModel
 from pytest_npucov.npu.dataflow import crossings, partitions
 from pytest_npucov.npu.launches import Launch, form_launches
-from pytest_npucov.npu.memory import Lifetimes, keep_on_chip
+from pytest_npucov.npu.memory import Lifetimes, keep_as_compiled, keep_on_chip
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
@@ -145,7 +145,9 @@ def _launches(
     placed: Sequence[Placed], graph: Graph, target: Target
 ) -> tuple[list[Launch], dict[Kernel, int]]:
     launches, owners = form_launches(placed, graph, target)
-    if target.memory.keep_activations != "none":
+    if graph.memories:
+        keep_as_compiled(launches, graph)
+    elif target.memory.keep_activations != "none":
         keep_on_chip(launches, graph, target.memory)
     return launches, owners
 

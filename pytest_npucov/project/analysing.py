@@ -74,6 +74,7 @@ def analyse_dump(
         input_shapes=shapes,
         dialect=dialect,
         earlier=earlier,
+        op_names=counts[0],
     )
     graph.attribute_names = _attribute_names(module, dialect)
     del module

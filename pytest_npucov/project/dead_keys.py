@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from pytest_npucov.guard.baselines.records import Baselines, KernelsBaseline
-from pytest_npucov.importer.dialects.declared.description import LOCATION
+from pytest_npucov.importer.dialects.declared.description import CALLSITE, LOCATION
 from pytest_npucov.importer.dialects.declared.dialect import ops_of, tables_in
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.project.settings import Settings
@@ -68,7 +68,7 @@ def naming_keys(settings: Settings) -> Iterator[NamingKey]:
             continue
         ops = tuple(ops_of(table))
         for name in table.texts("layer") or ():
-            if name != LOCATION:
+            if name not in (LOCATION, CALLSITE):
                 yield NamingKey(table.place("layer"), "layer", (name,), ops)
         # One list of noise serves many ops, so only a list of which nothing matches is a slip.
         noise = table.texts("noise") or ()

@@ -104,3 +104,11 @@ def test_the_starter_guesses_windows_the_host_and_widths_and_frees_no_writer(pro
 def test_a_wrong_placement_is_not_mended_into_its_opposite(starter, npucov):
     starter.write_text(starter.read_text().replace('= "npu"', '= "cpu"'))
     assert "Give npu, host or source." in npucov("analyze", "m.mlir", "--dialect=acme.toml")[2]
+
+
+def test_symbols_that_differ_in_a_serial_number_share_a_table(tmp_path, npucov):
+    names = ["job_0", "job_1", "job_12", "relu_f16", "relu_f32", "copy_0"]
+    ops = "\n".join(f'%{at} = acme.start "{name}" : !acme.job' for at, name in enumerate(names))
+    (tmp_path / "m.mlir").write_text(f"func.func @main() {{\n{ops}\nreturn\n}}")
+    tables = tomllib.loads(npucov("describe", tmp_path / "m.mlir")[1])["dialect"]
+    assert [table["symbol"] for table in tables] == ["job_#", "copy_0", "relu_f16", "relu_f32"]

@@ -102,18 +102,18 @@ def test_the_guard_finds_the_level_the_layer_and_the_cost_in_a_pipeline_of_ones_
     assert "NPU coverage fell from 100.0% to 99.2% of FLOPs; dispatches 2 -> 3" in said
 
 
-def test_a_tensor_that_moves_from_dram_to_l1_is_drift(acme, repository):
+def test_a_tensor_that_moves_from_l1_to_dram_is_a_spill(acme, repository):
     shutil.copytree(repository / "tests/data/tenstorrent_mlp", acme.path / "net")
     acme.write("npucov.toml", 'allow_improvements = true\n[models.net]\npath = "net"')
     acme.update()
     edit(
         acme,
         "net/mlp.ttnn.mlir",
-        "1x2x!ttcore.tile<32x32, bf16>, #dram",
-        "1x2x!ttcore.tile<32x32, bf16>, #l1",
+        "bf16>, #l1>",
+        "bf16>, #dram>",
     )
     result = acme.check()
-    assert (result.ret, "encoding changed at ttnn" in result.stdout.str()) == (1, True)
+    assert (result.ret, "writes to DRAM, and wrote to L1" in result.stdout.str()) == (1, True)
 
 
 def test_a_pipeline_file_sorts_a_folder_by_marks(acme):

@@ -24,6 +24,7 @@ from pytest_npucov.graph.stored.nodes import (
     is_constant_given,
 )
 from pytest_npucov.graph.stored.parts import tell_slices_apart, with_places
+from pytest_npucov.graph.tensor import Tensor
 
 UNNAMED_DEVICE = "__device_0"
 """What IREE calls a device that was given no name."""
@@ -99,10 +100,13 @@ class _Flattening:
         self.nodes.append(node)
 
     def add_result(self, position: int, buffer: Buffer) -> None:
-        """A result has only its bytes, since a view or a copy of bytes may stand before it."""
+        """A result has only its bytes, since a view or a copy of bytes may stand before it.
+
+        Padding is left out, since the result is the same without it.
+        """
         source = self._source(buffer, "", "")
         work = StoredWork(RESULT, ("i8",), steps=(NOT,) if source in self._negated else ())
-        node = Node(work, (buffer.tensor.bytes,), "", f"{RESULT} {position}")
+        node = Node(work, (Tensor(*buffer.tensor).bytes,), "", f"{RESULT} {position}")
         if source:
             node.inputs = (source,)
         self.nodes.append(node)

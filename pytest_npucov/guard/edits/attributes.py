@@ -7,6 +7,7 @@ from pytest_npucov.graph.stored.nodes import Node, StoredWork
 from pytest_npucov.graph.traits import NONE, RELATIVE
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Attribute, Edit, Gravity
+from pytest_npucov.guard.edits.memories import Moves
 from pytest_npucov.importer.vocabulary import is_everywhere
 
 OF_AN_OP = "attribute "
@@ -22,9 +23,13 @@ def attribute_edits(old: Node, new: Node) -> Iterator[Edit]:
     if old.work.window and new.work.window:
         was["window"] = old.work.window.removeprefix(" window ")
         now["window"] = new.work.window.removeprefix(" window ")
+    moves = Moves(old, new)
+    yield from moves.edits()
     for name in sorted({*was, *now}):
         before, after = was.get(name, NONE), now.get(name, NONE)
-        if before != after and _is_comparable(name, old.work, new.work):
+        if before == after or moves.explain(name, before, after):
+            continue
+        if _is_comparable(name, old.work, new.work):
             yield _edit(old, new, name, before, after)
 
 

@@ -12,6 +12,7 @@ from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.dialects.declared.attributes import flat_values, shared_by
 from pytest_npucov.importer.dialects.declared.description import (
     CALLS,
+    CALLSITE,
     LOCATION,
     REGIONS,
     Description,
@@ -29,7 +30,7 @@ from pytest_npucov.importer.toolkit.printed.control import assigned
 from pytest_npucov.importer.toolkit.site import Declined, Effect, Rule, Site
 from pytest_npucov.mlir.census import graph_level_ops, has_scalar_body
 from pytest_npucov.mlir.ir import Op
-from pytest_npucov.mlir.locations import as_layer, as_node_layer, as_weight_name
+from pytest_npucov.mlir.locations import as_layer, as_node_layer, as_weight_name, call_stack
 from pytest_npucov.mlir.syntax import Group, Node, Shaped
 
 _ONNX_NODE = "onnx_node_name"
@@ -60,18 +61,21 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
             effect = walker.apply(checked, op, names, tuple(op.symbols))
         except Declined:
             otherwise(walker, op, names)
-            _mark(walker.graph.kernels[first:], op, walker.once(only_shared, op))
+            description = only_shared(op) if op.symbols else walker.once(only_shared, op)
+            _mark(walker.graph.kernels[first:], op, description)
             return
         if not isinstance(effect, Described) or walker.rehearsing:
             return
         kind = "" if effect.work else effect.description.kind
-        if kind in (*REGIONS, *CALLS):
+        only_names = kind in ("free", "call") or (kind == "container" and not op.regions)
+        only_declares = only_names and _names_an_entry_point(walker, op)
+        if kind in (*REGIONS, *CALLS) and not only_declares:
             with launched(walker, op) if kind == "dispatch" else nullcontext():
                 _follow(walker, op, names, effect, operands)
         elif op.regions and _may_hold_work(dialect, op):
             reason = f"it is inside {op.name}, which is not described as a container"
             _run_regions(walker, op, dict(names), (), 1, f"{reason}, a dispatch or a loop")
-        elif kind and op.labels and (function := calls.callee(walker, op)):
+        elif kind and op.labels and not only_declares and (function := calls.callee(walker, op)):
             with walker.inside(op, doubt=f"{op.name} calls it, and is not described as a call"):
                 calls.expand(walker, op, function, ())
         if kind == "constant":
@@ -79,6 +83,12 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
         _mark(walker.graph.kernels[first:], op, effect.description)
 
     return handler
+
+
+def _names_an_entry_point(walker: Walker, op: Op) -> bool:
+    """Return whether an op outside all functions names one that is walked in its own right."""
+    is_loose = not walker.calling and bool(op.symbols)
+    return is_loose and calls.callee(walker, op) in walker.symbols.entries()
 
 
 def _constant(walker: Walker, op: Op, names: Names, effect: Described) -> None:
@@ -110,6 +120,10 @@ def _follow(
             value = names.get(outside, walker.unknown)
             inner[inside] = walker.varying(value) if kind == "loop" else value
         yielded = _run_regions(walker, op, inner, operands, trips or 1, doubt)
+        if not yielded:  # its results are then the memory that it was given to write
+            site = walker.site(op, names)
+            written = [operands[at] for at in site.mentioned(site.attribute("outs", "outputs"))]
+            yielded = [value for value in written if value.facts.tensor]
     elif not op.regions:
         function = calls.callee(walker, op)
         if function is None:
@@ -120,7 +134,11 @@ def _follow(
         with walker.inside(op, 1 if trips is None else trips, doubt):
             yielded = calls.expand(walker, op, function, passed).results
         walker.load_time = outer
-    if len(yielded) == len(effect.results):
+    if yielded and len(effect.results) == len(yielded) + 1 and op.form.result_sizes[0] == 1:
+        token_and_results = [walker.unknown, *yielded]  # its type for the token is not printed
+        if len(op.form.result_types) == len(yielded):
+            walker.define(op, names, token_and_results)
+    elif len(yielded) == len(effect.results):
         results = [
             walker.alias(value, Facts(value.facts.tensor).typed(facts.tensor))
             for value, facts in zip(yielded, effect.results, strict=True)
@@ -173,7 +191,8 @@ def _may_hold_work(dialect: Dialect, op: Op) -> bool:
     if has_scalar_body(op.name):
         return False
     return any(
-        _names_a_tensor(inner.form.items) or (dialect.knows(inner.name) and not inner.operands)
+        (inner.names and _names_a_tensor(inner.form.items))
+        or (dialect.knows(inner.name) and not inner.operands)
         for inner in graph_level_ops([op])[1:]
     )
 
@@ -204,6 +223,11 @@ def _layer(op: Op, description: Description) -> str:
     for place in description.shared.layer or ():
         if place == LOCATION:
             written: object = next(iter(op.location_names), None)
+        elif place == CALLSITE:
+            where = op.form.location
+            written = where and "/".join(
+                map(as_layer, call_stack(where, op.labels, op.form.aliases))
+            )
         else:
             written = flat_values(op.form.attributes).get(place)
         read = as_node_layer if place == _ONNX_NODE else as_layer

@@ -1,6 +1,7 @@
 """Reads what a tensor's type says besides its shape and dtype: encoding and quantisation."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -10,13 +11,16 @@ from pytest_npucov.mlir.affine import AffineMap
 from pytest_npucov.mlir.spelling import spell
 from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
 
+_QUOTED_SYMBOL = re.compile(r'"(@[^"\\]*)"')
+
 
 def encoding_of(type_: Shaped) -> str:
     """Return the text of a tensor's encoding or of a memref's memory space; empty for none."""
     runs = split(type_.items)[1:]
     if type_.name == "memref":  # strides and offsets only address it, and space 0 is the default
         runs = [run[:1] for run in runs if not _is_layout(run[0]) and run[0] != 0]
-    return ", ".join(map(spell, runs))
+    text = ", ".join(map(spell, runs))
+    return _QUOTED_SYMBOL.sub(r"\1", text) if "@" in text else text
 
 
 def _is_layout(node: Node) -> bool:

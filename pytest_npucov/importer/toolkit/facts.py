@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.toolkit.encodings import encoding_of, quantisation_of
+from pytest_npucov.importer.toolkit.storage import Storage, as_shaped
 from pytest_npucov.mlir.spelling import spell
 from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
 
@@ -25,6 +26,7 @@ _DTYPES = {
 }
 _TORCH_TENSORS = ("!torch.vtensor", "!torch.tensor")
 _WIDTH_OF: ContextVar[Callable[[str], int | None]] = ContextVar("widths", default=lambda _: None)
+_STORAGE: ContextVar[Storage | None] = ContextVar("storage", default=None)
 
 
 class Content(Enum):
@@ -55,9 +57,10 @@ def tensor_of(type_: Node | None) -> Tensor | None:
     if isinstance(type_, Shaped):
         items = type_.items
         tensor = Tensor(type_.shape, dtype_of(items[0]) if items else "?")
-        if len(items) == 1 and isinstance(items[0], str):
-            return tensor
-        return tensor.annotated(encoding_of(type_), quantisation_of(items[0]) if items else None)
+        if items and (len(items) > 1 or not isinstance(items[0], str)):
+            tensor = tensor.annotated(encoding_of(type_), quantisation_of(items[0]))
+        storage = _STORAGE.get()
+        return storage.placed(tensor) if storage else tensor
     if type_ in _TORCH_TENSORS:
         return Tensor(None, "?")
     if not isinstance(type_, Group) or not type_.items:
@@ -65,7 +68,7 @@ def tensor_of(type_: Node | None) -> Tensor | None:
     if type_.name.endswith("dispatch.tensor"):
         return tensor_of(type_.items[-1])
     if type_.name not in _TORCH_TENSORS:
-        return None
+        return _own_tensor(type_)
     sizes = items_of(type_.items[0], "[")
     known = tuple(run[0] if isinstance(run[0], int) else None for run in split(sizes or ()))
     shape = None if sizes is None else known
@@ -73,14 +76,29 @@ def tensor_of(type_: Node | None) -> Tensor | None:
     return tensor.annotated(spell(type_.items[4:])) if len(type_.items) > 4 else tensor
 
 
+def _own_tensor(type_: Group) -> Tensor | None:
+    """A dialect's type is a tensor if it starts with a shape, or is described as holding one."""
+    if shaped := as_shaped(type_):
+        return tensor_of(shaped)
+    storage = _STORAGE.get()
+    if storage and storage.wraps_a_tensor(type_):
+        return next(filter(None, map(tensor_of, type_.items)), None)
+    return None
+
+
 @contextmanager
-def element_widths(width_of: Callable[[str], int | None]) -> Iterator[None]:
-    """Meanwhile, let a dialect's own element types have widths, as in the dtype `!acme.fp4:4`."""
-    token = _WIDTH_OF.set(width_of)
+def described_types(width_of: Callable[[str], int | None], storage: Storage) -> Iterator[None]:
+    """Meanwhile, read types as descriptions say.
+
+    A dialect's own element type then has its width, as in the dtype `!acme.fp4:4`, and a tensor
+    its memory and its tile.
+    """
+    tokens = _WIDTH_OF.set(width_of), _STORAGE.set(storage if any(storage) else None)
     try:
         yield
     finally:
-        _WIDTH_OF.reset(token)
+        _WIDTH_OF.reset(tokens[0])
+        _STORAGE.reset(tokens[1])
 
 
 def dtype_of(type_: Node | None) -> str:

@@ -8,6 +8,7 @@ from string import ascii_lowercase
 from pytest_npucov.graph.traits import RELATIVE, Attributes, merged
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.toolkit.scalars import predicate_of
+from pytest_npucov.importer.toolkit.storage import as_shaped
 from pytest_npucov.importer.unread.tables import Known, Treatment, known_of
 from pytest_npucov.importer.unread.written import Written
 from pytest_npucov.mlir.affine import AffineMap, Expression
@@ -162,6 +163,8 @@ def _subscripts(maps: tuple[AffineMap, ...]) -> str:
 def _of_types(items: Sequence[Node], symbolic: Symbolic) -> Iterator[tuple[str, str]]:
     """Yield the parameters of a dialect's own types, and the symbols in a memref's type."""
     for item in items:
+        if isinstance(item, Group) and item.items:  # its parameters are a tensor's encoding
+            item = as_shaped(item) or item
         if isinstance(item, Shaped):
             if len(item.items) > 1:
                 for symbol in _symbols(item.items):

@@ -91,6 +91,9 @@ class Loads:
                 fetched.update(dict.fromkeys(kernel.outputs, sources))
             if work.kind == "dma":
                 dram, weights, on_chip = work.bytes, 0, 0
+                ends = (*kernel.inputs[:1], *kernel.outputs[:1])
+                if work.bytes_by_memory and len(ends) == 2 and all(end in kept for end in ends):
+                    dram, on_chip = 0, work.bytes
             if paid:
                 dram, paid = max(dram - paid, 0), max(paid - dram, 0)
             if kernel.uncosted or launch.is_view:

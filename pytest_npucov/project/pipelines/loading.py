@@ -12,7 +12,7 @@ from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import folded, shown
 from pytest_npucov.support.tables import Table, read_table
 
-_BUILT_IN = ("sophgo", "tenstorrent", "onnx-mlir", "vela")
+_BUILT_IN = ("sophgo", "tenstorrent", "onnx-mlir", "intel", "vela")
 _LEVEL_NAME = re.compile(r"\w[\w.+-]{0,63}")
 
 

@@ -1,14 +1,15 @@
 """An op's attributes, as hooks and expressions read them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from pytest_npucov.importer.dialects.declared import printed
 from pytest_npucov.importer.dialects.declared.description import DialectOp, Shared
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.toolkit.site import Site, word_of
 from pytest_npucov.mlir.forms import entries
-from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.ir import Op, label_text
 from pytest_npucov.mlir.spelling import spell
-from pytest_npucov.mlir.syntax import Group, Node, String, integers, items_of
+from pytest_npucov.mlir.syntax import Group, Label, Node, String, integers, items_of
 from pytest_npucov.mlir.syntax import split as runs_of
 
 
@@ -24,19 +25,39 @@ def dialect_op(site: Site) -> DialectOp:
     given = site.operands[: len(form.operands)]
     operands = tuple(tensor and tensor.for_hook() for tensor, _ in given)
     results = tuple(tensor and tensor.for_hook() for tensor in site.results)
-    return DialectOp(form.name, symbol, operands, results, _plain_values(form.attributes))
+    values, words = _plain_values(form.attributes, site.op.labels), printed.keywords_of(form)
+    keywords = tuple(words.get(at, "") for at in range(len(operands)))
+    return DialectOp(form.name, symbol, operands, results, values, tuple(site.op.symbols), keywords)
 
 
-def _plain_values(attributes: Mapping[str, Node]) -> dict[str, object]:
-    values = {name: _plain(node) for name, node in attributes.items()}
+def values_of(op: Op) -> dict[str, object]:
+    """Return all that `when` and expressions may name of an op's own statement.
+
+    Besides the attributes, `!acme.buffer<bank = 2>` gives `!acme.buffer` and `!acme.buffer.bank`.
+    The first such type also gives `type.bank`, which an expression can spell.
+    """
+    values: dict[str, object] = {"numbers": printed.bare_numbers(op.form)}
+    for at, (name, type_) in enumerate(printed.own_types(op.form).items()):
+        values[name] = spell(type_.items)
+        for key, value in flat_values(dict(printed.named_parameters(type_))).items():
+            values[f"{name}.{key}"] = value
+            if at == 0:
+                values[f"type.{key}"] = value
+    return values | _plain_values(dict(_flattened(op.form.attributes)), op.labels)
+
+
+def _plain_values(attributes: Mapping[str, Node], labels: Sequence[str] = ()) -> dict[str, object]:
+    values = {name: _plain(node, labels) for name, node in attributes.items()}
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _plain(node: Node) -> object:
+def _plain(node: Node, labels: Sequence[str]) -> object:
+    if isinstance(node, Label) and labels and labels[node.index][0] == "@":
+        return f"@{label_text(labels[node.index])}"
     if isinstance(node, int | float):
         return node
     if (inside := items_of(node, "{")) is not None:
-        return _plain_values(dict(entries(inside)))
+        return _plain_values(dict(entries(inside)), labels)
     if (numbers := integers(node)) is not None:
         return numbers
     if node in ("true", "false", "unit"):
@@ -58,7 +79,8 @@ def shared_by(dialect: Dialect, op: Op) -> Shared:
     """Return what the tables without a kind say of an op."""
     if not dialect.has_table(op.name):
         return Shared()
-    return dialect.shared(DialectOp(op.name, "", (), (), {}), flat_values(op.form.attributes))
+    named = DialectOp(op.name, symbol_of(op), (), (), {}, tuple(op.symbols))
+    return dialect.shared(named, values_of(op))
 
 
 def argument_values(function: Op) -> dict[int, dict[str, object]]:

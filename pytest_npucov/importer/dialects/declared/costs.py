@@ -59,7 +59,10 @@ def _moved(use: Use) -> Effect:
         before, after = site.items(reads[0])[0], use.outputs[0]
         if after.elements and (before.elements, before.dtype) == (after.elements, after.dtype):
             return effects.view(site, source=reads[0])
-    return effects.moved(site, kind, reads, use.outputs, use.writes)
+    effect = effects.moved(site, kind, reads, use.outputs, use.writes)
+    if effect.work and use.description.bytes == "0":
+        return replace(effect, work=replace(effect.work, is_free=True))
+    return effect
 
 
 def _transfer(use: Use) -> Effect:
@@ -182,7 +185,8 @@ def _attention(use: Use) -> Effect:
     # A paged cache is a pool, of which only the pages that the sizes stand for are read.
     site = _reading(use.site, dict(zip(use.having("key", "value"), (key, value), strict=True)))
     effect = gemms.attention(site, reads, scores, value[-1], outputs, use.writes)
-    may_mask = any(role.startswith("mask") for role in use.description.operands)
+    by_keyword = [role for _, role in use.description.shared.keywords]
+    may_mask = any(role.startswith("mask") for role in (*use.description.operands, *by_keyword))
     causal = use.size("causal")
     traits = Traits(
         mask=bool(use.having("mask")) if may_mask else None,

@@ -13,9 +13,9 @@ from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
 KEYS = ("kind", "operands", "layout", "formula", "group", "bytes", "gemms", "sizes", "trips")
-SHARED_KEYS = ("placement", "engine", "noise", "layer", "epilogue", "defaults")
+SHARED_KEYS = ("placement", "engine", "noise", "layer", "epilogue", "defaults", "keywords")
 PLACEMENTS = ("npu", "host", "source")
-LOCATION = "location"
+LOCATION, CALLSITE = "location", "callsite"
 
 REGIONS = ("container", "dispatch", "loop")
 CALLS = ("call", "load_time_call")
@@ -36,6 +36,7 @@ _ROLES = {
     **dict.fromkeys(CONVOLUTIONS, (("image", "filter"), ("image", "filter", "bias", "scale"))),
     **dict.fromkeys(ATTENTIONS, (("query", "key", "value"), _ATTENTION_ROLES)),
 }
+_ALL_ROLES = (*_MATMUL_ROLES, "image", "filter", *_ATTENTION_ROLES, *_ANY_ROLES)
 _SIZES = ("result", "window", "strides", "dilations", "padding", "axes", "reduced", "causal")
 _NEED_A_FORMULA = ("elementwise", "activation", "reduction", "pool", "scan", "fft", "sort", "roi")
 # These kinds need no formula if they have this size.
@@ -54,6 +55,10 @@ class DialectOp:
     results: tuple[Tensor | None, ...]
     attributes: Mapping[str, object]
     """Only numbers, truth values, strings, lists of whole numbers and dictionaries are here."""
+    symbols: tuple[str, ...] = ()
+    """All the symbols that it mentions outside its types. `@a::@b` is two."""
+    keywords: tuple[str, ...] = ()
+    """The word that introduces each operand, as in `weights(%w)`, or else ""."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,8 @@ class Shared:
     """The values of attributes that the printer may leave out."""
     engine: str | None = None
     """The part of the NPU that runs the op. The host is a placement, and no engine."""
+    keywords: tuple[tuple[str, str], ...] = ()
+    """Globs of the words that introduce operands, each with the role of those operands."""
 
     @property
     def all_noise(self) -> tuple[str, ...]:
@@ -84,7 +91,8 @@ class Shared:
             other.layer if self.layer is None else self.layer,
             self.epilogue or other.epilogue,
             {**other.defaults, **self.defaults},
-            self.engine or other.engine,
+            other.engine if self.engine is None else self.engine,
+            self.keywords or other.keywords,
         )
 
 
@@ -127,8 +135,9 @@ def read_shared(table: Table) -> Shared:
         if placement not in (None, implied):
             raise table.error("engine", f"contradicts the placement {placement}", "Remove one.")
         placement, engine = implied, None if engine == "host" else engine
-    epilogue = _formula(table, "epilogue")
-    return Shared(placement, noise, table.texts("layer"), epilogue, defaults, engine)
+    epilogue, words = _formula(table, "epilogue"), table.table("keywords")
+    keywords = tuple((word, words.text(word, _ALL_ROLES) or "") for word in words)
+    return Shared(placement, noise, table.texts("layer"), epilogue, defaults, engine, keywords)
 
 
 def dotted(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -154,9 +163,11 @@ def read_description(table: Table) -> Description:
         raise table.error("formula", "is missing", 'Say what is computed, as in "max(a + b, 0)".')
     if formula and (needed or (kind in NO_WORK and not group) or kind == "dma"):
         raise table.error("formula", f"does not apply to the kind {kind}", "Remove it.")
-    for key, only in (("bytes", "dma"), ("trips", "loop")):
-        if key in table and kind != only:
-            raise table.error(key, f'is only for the kind "{only}"', "Remove it.")
+    only_addresses = table.data.get("bytes") == 0 and GROUP_OF.get(kind) == "memory"
+    if "bytes" in table and kind != "dma" and not only_addresses:
+        raise table.error("bytes", 'is only for the kind "dma"', "Remove it.")
+    if "trips" in table and kind != "loop":
+        raise table.error("trips", 'is only for the kind "loop"', "Remove it.")
     return Description(
         kind,
         _roles(table, needed, possible),
@@ -193,8 +204,12 @@ def _roles(table: Table, needed: tuple[str, ...], possible: tuple[str, ...]) -> 
     for role in roles:
         if role.removesuffix("?") not in choices:
             raise table.error("operands", f"cannot be {role!r}", suggest(role, choices))
+    words = table.table("keywords")
+    by_keyword = [words.text(word, choices) or "" for word in words]
     for role in needed:
-        if [given.removesuffix("_transposed") for given in roles].count(role) != 1:
+        listed = [given.removesuffix("_transposed") for given in roles].count(role)
+        is_keyword = role in [given.removesuffix("_transposed") for given in by_keyword]
+        if listed > 1 or not (listed or is_keyword):
             raise table.error("operands", f"must name one {role}", "List each operand's role.")
     return roles
 

@@ -2,9 +2,9 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +19,13 @@ from pytest_npucov.importer.dialects.declared.description import (
     read_shared,
 )
 from pytest_npucov.importer.dialects.declared.hooks import Describer
+from pytest_npucov.importer.dialects.declared.types import (
+    TYPE_KEYS,
+    joined,
+    read_storage,
+    read_widths,
+)
+from pytest_npucov.importer.toolkit.storage import Storage
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.hooks import load_hook
 from pytest_npucov.support.tables import Table, read_table
@@ -28,13 +35,14 @@ _VENDOR_OF = {
     **dict.fromkeys(["npu_isa", "npu_kernel", "npu_schedule", "gemmini"], "merlin"),
     **dict.fromkeys(["top", "tpu"], "sophgo"),
     **dict.fromkeys(["ttir", "ttnn", "ttcore"], "tenstorrent"),
-    "onnx": "onnx_mlir",
+    **dict.fromkeys(["onnx", "zhigh"], "onnx_mlir"),
+    **dict.fromkeys(["IE", "VPU", "VPUIP", "VPURT", "const", "net", "config"], "intel"),
+    "async": "async",
 }
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MOST_SPELLINGS = 10_000
-_MOST_BITS = 4096
 # The keys that need no op.
-_LISTS = ("widths", "engines")
+_LISTS = (*TYPE_KEYS, "engines")
 _LIST_THE_ENGINES = 'List all engines in a table, the fastest first: engines = ["array", "dsp"].'
 # Losing one of these loses no work and no synchronisation.
 _HOLD_DATA_ONLY = ("view", "empty", "constant")
@@ -67,11 +75,12 @@ class _Entry:
         if self.is_built_in or isinstance(self.answer, Describer):
             return False
         if op.symbol:  # what such an op does is told by the name that it wraps or calls
-            return op.symbol != self.symbol
+            return glob.has_magic(self.symbol) and op.symbol != self.symbol
         return op.name not in self.ops
 
-    def holds_for(self, symbol: str, values: Values) -> bool:
-        return fnmatchcase(symbol, self.symbol) and all(
+    def holds_for(self, op: DialectOp | None, values: Values) -> bool:
+        names = (op.symbol, *op.symbols[-1:]) if op else ("",)
+        return any(_is_symbol(name, self.symbol) for name in names) and all(
             any(_is_like(values.get(name), wanted) for wanted in choices)
             for name, choices in self.when
         )
@@ -89,6 +98,7 @@ class Dialect:
     """Globs of element types, each with its width in bits."""
     engines: tuple[str, ...] = ()
     """The NPU's engines, the fastest first."""
+    storage: Storage = field(default_factory=Storage)
     _entries: tuple[_Entry, ...] = ()
     _by_name: dict[str, list[_Entry]] = field(default_factory=dict, compare=False, repr=False)
 
@@ -102,14 +112,18 @@ class Dialect:
             if entry.answer is None:
                 continue
             shared = entry.shared.over(self.shared(op, values, entry.is_built_in))
-            if not entry.holds_for(op.symbol, {**shared.defaults, **values}):
+            if not entry.holds_for(op, {**shared.defaults, **values}):
                 continue
             found = (
                 entry.answer.describe(op) if isinstance(entry.answer, Describer) else entry.answer
             )
             if found:
                 engines = self.engines_for([op.name]) if found.shared.engine else []
-                if found.shared.engine not in (None, *engines):  # a table's was checked when read
+                if found.shared.engine not in (
+                    None,
+                    "",
+                    *engines,
+                ):  # a table's was checked when read
                     cause = f"has the engine {found.shared.engine!r}"
                     raise NpucovError(f"a hook's answer for {op.name}", cause, _LIST_THE_ENGINES)
                 is_catch_all = entry.is_catch_all_for(op)
@@ -125,7 +139,7 @@ class Dialect:
         found = Shared()
         for entry in self._fitting(op.name):
             applies = not (entry.answer or entry.is_guess) and with_built_in >= entry.is_built_in
-            if applies and entry.holds_for(op.symbol, {**found.defaults, **values}):
+            if applies and entry.holds_for(op, {**found.defaults, **values}):
                 found = found.over(entry.shared)
         return found
 
@@ -157,7 +171,7 @@ class Dialect:
         for dialect in (self, *map(_built_in, _vendors_of(values))):
             for entry in dialect._entries:
                 is_marked = entry.when or entry.argument in values
-                if entry.argument and is_marked and entry.holds_for("", values):
+                if entry.argument and is_marked and entry.holds_for(None, values):
                     return str(values.get(entry.argument, ""))
         return None
 
@@ -173,6 +187,10 @@ class Dialect:
         for vendor in _vendors_of(ops):
             found += _built_in(vendor).engines
         return list(dict.fromkeys(found))
+
+    def storage_for(self, ops: Iterable[str]) -> Storage:
+        """Return what the tables say of types, and then what the vendors of these ops do."""
+        return joined([self.storage, *(_built_in(vendor).storage for vendor in _vendors_of(ops))])
 
     def _fitting(self, name: str) -> list[_Entry]:
         if name not in self._by_name:
@@ -210,18 +228,20 @@ def tables_in(file: Path) -> list[Table]:
 
 def read_dialect(tables: Sequence[Table], base: Path) -> Dialect:
     """Check and join tables. `base` is where the modules of hooks are also looked for."""
-    widths = tuple(pair for table in tables for pair in _widths(table))
+    widths = tuple(pair for table in tables for pair in read_widths(table))
     engines = tuple(name for table in tables for name in _engines(table))
     about_ops = [table for table in tables if not table.data or set(table) - set(_LISTS)]
-    entries = tuple(_entry(table, base) for table in about_ops)
+    read = [(table, entry) for table in about_ops for entry in _entries(table, base)]
+    entries = tuple(entry for _, entry in read)
     answers = [entry.answer for entry in entries]
     hooks = [answer for answer in answers if isinstance(answer, Describer)]
     kinds = {answer.kind for answer in answers if isinstance(answer, Description) and answer.group}
     kinds.update(kind for hook in hooks for kind in hook.kinds)
-    dialect = Dialect(tuple(sorted(kinds)), bool(hooks), widths, engines, entries)
-    for table, entry in zip(about_ops, entries, strict=True):
+    storage = joined(map(read_storage, tables))
+    dialect = Dialect(tuple(sorted(kinds)), bool(hooks), widths, engines, storage, entries)
+    for table, entry in read:
         engine = entry.shared.engine
-        if engine is None or engine in engines:
+        if not engine or engine in engines:
             continue
         if engine not in (known := dialect.engines_for(entry.ops)):
             remedy = f"{suggest(engine, [*known, 'host'])} {_LIST_THE_ENGINES}"
@@ -239,7 +259,8 @@ def _engines(table: Table) -> tuple[str, ...]:
     return names
 
 
-def _entry(table: Table, base: Path) -> _Entry:
+def _entries(table: Table, base: Path) -> list[_Entry]:
+    """Return a table as an entry, or as one for each symbol that its `op` names after an `@`."""
     when = tuple(
         (name, tuple(value) if isinstance(value, list) else (value,))
         for name, value in dotted(table.table("when").data)
@@ -248,7 +269,7 @@ def _entry(table: Table, base: Path) -> _Entry:
         argument = table.allow("argument", "when").text("argument")
         if not argument:
             raise table.error("argument", "is empty", "Name the attribute that holds the name.")
-        return _Entry((), "*", when, Shared(), argument=argument)
+        return [_Entry((), "*", when, Shared(), argument=argument)]
     own = ("kind",) if "hook" in table else KEYS
     table.allow("op", "symbol", "when", "hook", "guess", *_LISTS, *own, *SHARED_KEYS)
     is_guess = bool(table.flag("guess"))
@@ -261,12 +282,23 @@ def _entry(table: Table, base: Path) -> _Entry:
     ops = ops_of(table)
     if not ops or not all("." in op for op in ops):
         raise table.error("op", "names no dialect", 'Write it as "acme.gemm" or "acme.*".')
-    symbol = table.text("symbol") or "*"
-    return _Entry(tuple(ops), symbol, when, read_shared(table), answer, is_guess=is_guess)
+    by_symbol: dict[str, list[str]] = {}
+    for written in _written_ops(table):
+        name, _, symbol = written.partition("@")
+        by_symbol.setdefault(symbol or table.text("symbol") or "*", []).append(name)
+    shared = read_shared(table)
+    return [
+        _Entry(tuple(names), symbol, when, shared, answer, is_guess=is_guess)
+        for symbol, names in by_symbol.items()
+    ]
 
 
 def ops_of(table: Table) -> list[str]:
     """Return the names and globs of the ops that a table is about."""
+    return [written.partition("@")[0] for written in _written_ops(table)]
+
+
+def _written_ops(table: Table) -> list[str]:
     return [name for op in table.require("op").texts("op") or () for name in _spellings(table, op)]
 
 
@@ -281,16 +313,14 @@ def _spellings(table: Table, op: str) -> list[str]:
     return found
 
 
-def _widths(table: Table) -> Iterator[tuple[str, int]]:
-    widths = table.table("widths")
-    for element in widths:
-        if not element.startswith("!") or isinstance(widths.data[element], dict):
-            remedy = 'Write the type in quotes, as in widths = { "!acme.fp4" = 4 }.'
-            raise widths.error(element, "is no element type of a dialect", remedy)
-        bits = widths.integer(element, least=1) or 0
-        if bits > _MOST_BITS:
-            raise widths.error(element, f"is {bits}", f"Give at most {_MOST_BITS} bits.")
-        yield "".join(element.split()), bits
+def _is_symbol(name: str, wanted: str) -> bool:
+    """Compare a symbol with a glob, in which `#` stands for a number."""
+    return fnmatchcase(name, wanted) or ("#" in wanted and bool(_numbered(wanted).match(name)))
+
+
+@cache
+def _numbered(wanted: str) -> re.Pattern[str]:
+    return re.compile(translate(wanted).replace(re.escape("#"), r"\d++"))
 
 
 def _is_like(value: object, wanted: object) -> bool:

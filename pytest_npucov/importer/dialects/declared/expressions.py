@@ -88,9 +88,13 @@ def value_of(text: str, names: Mapping[str, object]) -> object:
         raise Unknown(f"it has no attribute {text}") from None
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
         used = [names.get(name) for name in names_in(text) - {"constants"}]
-        is_dynamic = any(isinstance(value, tuple) and None in value for value in used)
+        is_dynamic = any(map(_is_dynamic, used))
         cause = "an index is past the end of its list" if isinstance(error, IndexError) else error
         raise Unknown(DYNAMIC if is_dynamic else f"{text} cannot be worked out: {cause}") from None
+
+
+def _is_dynamic(value: object) -> bool:
+    return isinstance(value, tuple) and any(item is None or _is_dynamic(item) for item in value)
 
 
 def _value(node: ast.expr | None, names: Mapping[str, object]) -> Any:

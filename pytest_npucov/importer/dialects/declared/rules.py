@@ -36,9 +36,10 @@ def rule_by(dialect: Dialect, name: str) -> Rule | None:
 
     def rule(site: Site) -> Effect:
         op = attributes.dialect_op(site)
-        values = attributes.flat_values(site.op.form.attributes)
+        values = attributes.values_of(site.op)
         tensor = next(filter(None, (*op.results, *op.operands)), None)
         values.setdefault("encoding", tensor.encoding if tensor else "")
+        values.setdefault("memory", tensor.memory if tensor else "")
         values.setdefault("rank", len(tensor.shape or ()) if tensor else 0)
         if description := dialect.describe(op, values):
             return _described(site, description)

@@ -4,14 +4,15 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from pytest_npucov.graph.kernel import Graph, Kernel
 from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.importer import registry
 from pytest_npucov.importer.dialects.declared.attributes import flat_values, symbol_of
-from pytest_npucov.importer.dialects.declared.description import DialectOp, dotted
+from pytest_npucov.importer.dialects.declared.description import KEYS, DialectOp, dotted
 from pytest_npucov.importer.dialects.declared.dialect import BUILT_IN
-from pytest_npucov.importer.dialects.declared.guesses import guess, words_in
+from pytest_npucov.importer.dialects.declared.guesses import Keys, guess, words_in
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.support.errors import printable, some
 
@@ -25,16 +26,39 @@ _WIDTHS = """\
 """
 _MOST_SHOWN = 3
 _LONGEST_COMMENT = 200
+# Not the width in `i8` or `bf16`, nor a size in `conv2d` or `3x3`.
+_SERIAL = re.compile(r"(?<![0-9])(?<![_.0-9][fiux])(?<![_.](?:bf|ui|si|fp))[0-9]++(?![A-Za-z])")
+
+_Use: TypeAlias = tuple[str, Op, Kernel]
+"""An op, with the name of its file and its uncosted kernel."""
 
 
 @dataclass
 class Starter:
     """Collects the ops of several dumps that nothing describes."""
 
-    _seen: dict[tuple[str, str], list[tuple[str, Op, Kernel]]] = field(default_factory=dict)
+    _seen: dict[tuple[str, str], list[_Use]] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self._seen)
+        return len(self._tables())
+
+    def _tables(self) -> dict[tuple[str, str], list[_Use]]:
+        """Return the uses of each op and glob of symbols.
+
+        Symbols that differ only in a serial number share a table, unless their guesses differ.
+        """
+        series: dict[tuple[str, str], list[str]] = {}
+        for name, symbol in self._seen:
+            series.setdefault((name, _SERIAL.sub("#", _literal(symbol))), []).append(symbol)
+        found = {}
+        for (name, numbered), symbols in series.items():
+            each = [self._seen[name, symbol] for symbol in symbols]
+            works = [[_guess(uses[0]).get(key) for key in KEYS] for uses in each]
+            if len(symbols) > 1 and works.count(works[0]) == len(works):
+                found[name, numbered] = [use for uses in each for use in uses]
+            else:
+                found |= {(name, _literal(symbol)): self._seen[name, symbol] for symbol in symbols}
+        return found
 
     def add(self, module: Module, graph: Graph) -> None:
         unknown = {(k.line, k.op): k for k in graph.kernels if k.work.kind == "unknown"}
@@ -45,7 +69,7 @@ class Starter:
                 )
 
     def text(self) -> str:
-        ranked = sorted(self._seen.items(), key=lambda item: (-len(item[1]), item[0]))
+        ranked = sorted(self._tables().items(), key=lambda item: (-len(item[1]), item[0]))
         tables = [_table(name, symbol, uses) for (name, symbol), uses in ranked]
         works = [kernel.work for _, uses in ranked for _, _, kernel in uses]
         tensors = [tensor for work in works for tensor in (*work.inputs, *work.outputs)]
@@ -54,8 +78,20 @@ class Starter:
         return "\n".join([_HEAD, *tables, *([_WIDTHS + "".join(widths)] if widths else [])])
 
 
-def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
-    file, op, kernel = uses[0]
+def _called(op: Op) -> str:
+    """Return the name that tells most of what an op does."""
+    symbol = op.symbols[-1] if symbol_of(op) in op.symbols else symbol_of(op)
+    return symbol.rpartition(".")[2] or op.name.partition(".")[2]
+
+
+def _guess(use: _Use) -> Keys:
+    _, op, kernel = use
+    work, values = kernel.work, flat_values(op.form.attributes)
+    return guess(_called(op), work.inputs, work.outputs, values, bool(op.regions))
+
+
+def _table(name: str, symbol: str, uses: list[_Use]) -> str:
+    file, op, _ = uses[0]
     values = [flat_values(each.form.attributes) for _, each, _ in uses]
     works = [kernel.work for _, _, kernel in uses]
     comments = [f"{len(uses)} x {name}, first at {file}:{op.line}"]
@@ -64,8 +100,7 @@ def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
     for key in dict.fromkeys(key for each in values for key in each):
         seen = dict.fromkeys(_value(each[key]) for each in values if key in each)
         comments.append(f"  {key} = {some(list(seen), _MOST_SHOWN)}")
-    called = symbol.rpartition(".")[2] or name.partition(".")[2]
-    keys = guess(called, kernel.work.inputs, kernel.work.outputs, values[0], bool(op.regions))
+    called, keys = _called(op), _guess(uses[0])
     if "layer" not in keys and op.location_names:
         comments.append(f"  location: {op.location_names[0]}")
         keys["layer"] = "location"
@@ -75,7 +110,7 @@ def _table(name: str, symbol: str, uses: list[tuple[str, Op, Kernel]]) -> str:
     placement = placement or ("source" if registry.is_front_end(name) else "npu")
     lines = [f"# {printable(comment)[:_LONGEST_COMMENT]}" for comment in comments]
     lines += ["[[dialect]]", f"op = {_value(_literal(name))}"]
-    lines += [f"symbol = {_value(_literal(symbol))}"] if symbol else []
+    lines += [f"symbol = {_value(symbol)}"] if symbol else []
     lines.append("guess = true")
     lines.append(f'placement = "{placement}"  # npu, host or source')
     lines += [f"{key} = {_value(value)}" for key, value in dotted(keys)]

@@ -1,15 +1,17 @@
 """One described op: the roles of its operands, and the sizes that its description works out."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 
-from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.dialects.declared import expressions
-from pytest_npucov.importer.dialects.declared.attributes import flat_values
+from pytest_npucov.graph.tensor import Tensor, bits_of
+from pytest_npucov.importer.dialects.declared import expressions, printed
+from pytest_npucov.importer.dialects.declared.attributes import values_of
 from pytest_npucov.importer.dialects.declared.description import LETTERS, Description
 from pytest_npucov.importer.toolkit.computing import arity
 from pytest_npucov.importer.toolkit.facts import Content, Unknown, static
 from pytest_npucov.importer.toolkit.site import Site
+from pytest_npucov.mlir.syntax import Shaped
 
 ABSENT = -1
 """The position of an optional operand that is not there."""
@@ -23,12 +25,16 @@ class Use:
     @cached_property
     def roles(self) -> list[tuple[int, str]]:
         """Return the position and role of each tensor operand, and of each absent optional one."""
-        site, listed = self.site, list(self.description.operands)
-        outs = site.mentioned(site.attribute("outs"))
+        site, by_keyword = self.site, self._roles_by_keyword()
+        taken = {_plain_role(role) for role in by_keyword.values()} - {"input", "ignore"}
+        listed = [role for role in self.description.operands if _plain_role(role) not in taken]
+        outs = site.mentioned(site.attribute("outs", "outputs"))
         needed = sum(not role.endswith("?") for role in listed)
         least = max(needed, arity(self.description.formula or "a"))
         found: list[tuple[int, str]] = []
         for at in self._operands():
+            if at in by_keyword:
+                continue
             is_optional = bool(listed) and listed[0].endswith("?")
             # Memory that holds nothing yet is for the result, or for the op's own use.
             is_blank = at != ABSENT and site.const(at) is Content.UNWRITTEN and any(site.results)
@@ -40,7 +46,29 @@ class Use:
                 found.append((at, "output" if at in outs else "input"))
         if any(not role.endswith("?") for role in listed):
             raise Unknown(f"it has {len(site.tensors)} tensor operands, but {needed} roles")
-        return found + [(ABSENT, role[:-1]) for role in listed]
+        return [*by_keyword.items(), *found, *((ABSENT, role[:-1]) for role in listed)]
+
+    def _roles_by_keyword(self) -> dict[int, str]:
+        """Return the role of each tensor operand that the description's `keywords` name.
+
+        The generic form has no keywords. Its segments stand for them, if all of them are listed.
+        """
+        site, keywords = self.site, self.description.shared.keywords
+        if not keywords:
+            return {}
+        words = printed.keywords_of(site.op.form)
+        groups = site.integers("operandSegmentSizes", "operand_segment_sizes") or ()
+        if site.op.form.is_generic and len(groups) == len(keywords):
+            for index, (word, _) in enumerate(keywords):
+                words.update(dict.fromkeys(site.segment(index), word))
+        found = {}
+        for at in site.tensors:
+            roles = [
+                role for glob, role in keywords if at in words and fnmatchcase(words[at], glob)
+            ]
+            if roles:
+                found[at] = roles[0]
+        return found
 
     def _operands(self) -> list[int]:
         """Return the tensor operands, with a gap for each `none` and each empty group."""
@@ -64,7 +92,12 @@ class Use:
     def names(self) -> dict[str, object]:
         """Return what an expression may name: attributes, shapes, and the description's sizes."""
         site, description = self.site, self.description
-        names = {**description.shared.defaults, **flat_values(site.op.form.attributes)}
+        names = {**description.shared.defaults, **values_of(site.op)}
+        lists = printed.bare_lists(site.op.form.items)
+        names.setdefault("lists", tuple(site.mixed(each) for each in lists))
+        tensors = [*filter(None, site.results), *(site.items(at)[0] for at in site.tensors)]
+        if tensors and (bits := bits_of(tensors[0].dtype)):
+            names.setdefault("element_bits", bits)
         names["constants"] = tuple(map(site.integer, range(len(site.operands))))
         lettered = zip(self.with_gaps("input"), LETTERS, strict=False)
         for at, name in reversed([*self.roles, *lettered]):
@@ -113,4 +146,12 @@ class Use:
 
     @property
     def writes(self) -> list[int]:
-        return [] if any(self.site.results) else self.having("output")
+        """Return the operands that it overwrites. A result that is a tensor is a new value."""
+        types = self.site.op.form.result_types
+        if any(isinstance(type_, Shaped) and type_.name == "tensor" for type_ in types):
+            return []
+        return self.having("output")
+
+
+def _plain_role(role: str) -> str:
+    return role.removesuffix("?").removesuffix("_transposed")
