@@ -123,8 +123,8 @@ def _product(
     if kind in ("matmul", "batch_matmul"):
         kind = "batch_matmul" if gemm.batch > 1 else "matmul"
     buffers, inputs = zip(*operands, strict=True)
-    sizes = {"inputs": inputs, "outputs": (result,), "gemms": (gemm,), "loops": tuple(gemm)}
-    work = replace(first.work, kind=kind, formula=(Step("gemm"),), **sizes)
+    work = replace(first.work, kind=kind, inputs=inputs, outputs=(result,))
+    work = replace(work, gemms=(gemm,), loops=tuple(gemm), formula=(Step("gemm"),))
     whole = Kernel.composite(work, tuple(parts), buffers, last.outputs)
     whole.trips, whole.line = done // gemm.flops, first.line
     shapes = dict.fromkeys(spell_shape(tile.work.sizes) for tile in tiles)
