@@ -11,6 +11,7 @@ from pathlib import Path
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.api.model import Model
 from pytest_npucov.cli.configs import add_config_choice, project_config, tell_config
+from pytest_npucov.mlir.logged import dump_path, logged, moment_of
 from pytest_npucov.npu.target.loading import Target, load_target
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.guarded import as_stored
@@ -25,21 +26,23 @@ from pytest_npucov.support.files import shown
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path, metavar="PATH", help="a folder of dumps, or one file")
+    parser.add_argument(
+        "path", type=dump_path, metavar="PATH", help="a folder of dumps, or one file"
+    )
     add_analysis_arguments(parser)
 
 
 def add_path_or_levels(parser: argparse.ArgumentParser) -> None:
     dumps = parser.add_mutually_exclusive_group(required=True)
     dumps.add_argument(
-        "path", type=Path, nargs="?", metavar="PATH", help="a folder of dumps, or one file"
+        "path", type=dump_path, nargs="?", metavar="PATH", help="a folder of dumps, or one file"
     )
     dumps.add_argument(
         "--level",
         action="append",
         dest="level_files",
         metavar="NAME=FILE",
-        help="in place of PATH: the dump of each level, in order",
+        help="in place of PATH: the dump of each level, in order; FILE may be LOG@PASS",
     )
 
 
@@ -153,9 +156,14 @@ def _chosen_model(
 def _reading(model: Settings, path: Path) -> Settings:
     """Return a model's settings for the dumps at `path`, be they its own, one of them or others."""
     real = path.resolve()
-    if model.path and model.path.resolve() == real:
+    if model.path and model.path.resolve() == real and not moment_of(path):
         return model
     levels = [level for level, file in model.files.items() if file.resolve() == real]
+    if moment_of(path):
+        levels = [level for level in levels if moment_of(model.files[level]) == moment_of(path)]
+    elif path.is_file() and model.files and all(map(moment_of, model.files.values())):
+        in_this_log = {level: logged(path, moment_of(file)) for level, file in model.files.items()}
+        return replace(model, path=None, files=in_this_log)
     if path.is_dir() and not model.files:
         return replace(model, path=path)
     # The levels that the model names need not be among these dumps.
@@ -217,7 +225,7 @@ def _level_by_level(arguments: argparse.Namespace) -> Settings:
             raise NpucovError("--level", f"{text!r} names no file", "Write it as top=model.mlir.")
     names = [name for name, _, _ in pairs]
     check_level_names(names, "--level")
-    files = {name: Path(file) for name, _, file in pairs}
+    files = {name: dump_path(file) for name, _, file in pairs}
     settings = settings_from(arguments, files[names[0]])
     own = None if IREE.in_order(names) == names else Pipeline.of("own", names)
     return replace(settings, path=None, files=files, pipeline=settings.pipeline or own)

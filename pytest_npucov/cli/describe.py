@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_npucov.cli import common
 from pytest_npucov.importer.build import build_graph
 from pytest_npucov.importer.dialects.declared.starter import Starter
+from pytest_npucov.mlir.logged import dump_path
 from pytest_npucov.mlir.reading.reader import read_module
 from pytest_npucov.mlir.type_symbols import restore_type_symbols
 from pytest_npucov.project.analysing import input_shapes
@@ -18,7 +19,7 @@ from pytest_npucov.support.files import shown, write_text
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", type=Path, metavar="DUMP", help="one dump, or a folder of them")
+    add("path", type=dump_path, metavar="DUMP", help="one dump, or a folder of them")
     add("-o", "--output", type=Path, metavar="FILE", help="a new file; by default standard output")
     add("--target", action="append", help="leave out the ops that this target describes")
     common.add_kernel_arguments(parser)

@@ -15,6 +15,7 @@ from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import parse_manifest
+from pytest_npucov.mlir.logged import dump_path
 from pytest_npucov.project.failures.commands import add_extract_command
 from pytest_npucov.project.failures.evidence import add_evidence
 from pytest_npucov.project.git.changes import review_since, stored_baselines, stored_models
@@ -37,8 +38,8 @@ _FOR_DUMPS = ("target", "input_shape", "entry", "coverage_level", "modules")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, either = parser.add_argument, "dumps, a manifest, or the baselines of one or all models"
-    add("before", type=Path, nargs="?", metavar="BEFORE", help=either)
-    add("after", type=Path, nargs="?", metavar="AFTER", help="the same")
+    add("before", type=dump_path, nargs="?", metavar="BEFORE", help=either)
+    add("after", type=dump_path, nargs="?", metavar="AFTER", help="the same")
     add("--git", metavar="REF", help="compare the config's baselines with those of this commit")
     common.add_analysis_arguments(parser)
     common.add_report_arguments(parser)

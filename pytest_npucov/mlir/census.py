@@ -6,7 +6,7 @@ from functools import cache
 
 from pytest_npucov.mlir.ir import Module, Op
 
-_TERMINATOR_ENDINGS = ("yield", ".return", "_end", ".end", "terminator", ".in_parallel")
+_TERMINATOR_ENDINGS = ("yield", ".Yield", ".return", "_end", ".end", "terminator", ".in_parallel")
 _SCALAR_BODY_DIALECTS = ("linalg.", "iree_linalg_ext.", "tm_tensor.")
 _SCALAR_BODY_OPS = frozenset(
     {

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.reading.source import stream_source, too_much_text
-from pytest_npucov.support.errors import NpucovError
+from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 
 _HEADER = re.compile(rb"// (?:-----//|\*\*\*) IR Dump (Before|After) ([^\n]*+)\n")
@@ -17,7 +19,21 @@ _TITLE = re.compile(r"(.{0,400}?)( Failed)?(?:: ([^\s{]++)| \(([\w-]++)\)| \('| 
 _MODULE_SCOPE = re.compile(r" \('[^']*+' operation")
 # The op of a dump is not indented, so this is its last line. Resources and messages may follow.
 _LAST_LINE = re.compile(rb"\n\}[^\n]*+(?<!\{)\n")
+_FUNCTION = re.compile(
+    rb'(?m)^"?(?:func|util)\.func\b[^\n]*?(?:@|sym_name = )("[^"\n]*+"|[-\w$.]++)'
+)
 _TREE_FILE = re.compile(r"((?:\d{1,18}_)+).+\.mlir(?:\.gz|\.xz)?", re.IGNORECASE)
+
+
+class Moment(NamedTuple):
+    """The IR just before or just after a pass."""
+
+    when: str
+    name: str
+    """A glob of the pass's name."""
+
+    def __str__(self) -> str:
+        return f"{self.when} {self.name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +66,42 @@ def dumps_of(path: Path) -> Iterator[PassDump]:
             "Give what the compiler writes to stderr with --mlir-print-ir-after-all,"
             " or the folder that it fills if you add --mlir-print-ir-tree-dir.",
         )
+
+
+def text_at(log: Path, moment: Moment) -> bytes:
+    """Return the IR of the last time that a pass ran, on the lines where the log has it.
+
+    A pass on functions prints each by itself, and these are put together again.
+    """
+    latest: dict[bytes, PassDump] = {}
+    seen: dict[str, set[str]] = {"before": set(), "after": set()}
+    for dump in dumps_of(log):
+        seen[dump.when].add(dump.name)
+        if dump.when != moment.when or not fnmatchcase(dump.name, moment.name):
+            continue
+        if dump.failed:
+            cause = f"the pass {dump.name} failed, so its IR is unfinished"
+            raise NpucovError(f"{dump.file}:{dump.line}", cause, "Mend the compilation first.")
+        function = _FUNCTION.search(dump.text)
+        if not function or b"" in latest:  # a whole module is all there is to read
+            latest.clear()
+        latest[function[1] if function else b""] = dump
+    if not latest:
+        remedy = f"Make the log with --mlir-print-ir-{moment.when}-all."
+        if seen[moment.when]:
+            remedy = f"{suggest(moment.name, seen[moment.when])} `npucov passes` lists them."
+        raise NpucovError(shown(log), f"has no dump {moment}", remedy)
+    pieces: list[bytes] = []
+    line = 0
+    for dump in sorted(latest.values(), key=lambda each: each.line):
+        pieces += b"\n" * (dump.line - line), dump.text
+        line = dump.line + dump.text.count(b"\n")
+    return b"".join(pieces)
+
+
+def is_log(start: str) -> bool:
+    """Return whether a file that starts with this text is a log of passes."""
+    return _HEADER.search(start.encode()) is not None
 
 
 def _tree_files(folder: Path) -> list[Path]:

@@ -12,6 +12,7 @@ from typing import cast
 
 from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.guard import policy
+from pytest_npucov.mlir.logged import WHEN, logged, read_moment
 from pytest_npucov.patterns.definitions import read_patterns
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.loading import (
@@ -341,13 +342,20 @@ def _with_own(settings: Settings, table: Table, path: Path | None, member: str) 
     return replace(
         settings,
         path=path,
-        files={level: located(files.text(level) or "") for level in files},
+        files={level: _dump(files, level, located) for level in files},
         modules=None if modules is None else located(modules),
         command=words and (filled(words[0]) if in_shell else tuple(map(filled, words))),
         newer_than=tuple(map(filled, settings.newer_than)),
         expectations=policy.read_expectations(table.table("expect")),
         traces={name: _trace(traces, name, located) for name in traces},
     )
+
+
+def _dump(files: Table, level: str, located: Callable[[str], Path]) -> Path:
+    if not isinstance(files.data[level], dict):
+        return located(files.text(level) or "")
+    table = files.table(level).allow("log", *WHEN).require("log")
+    return logged(located(table.text("log") or ""), read_moment(table))
 
 
 def _trace(traces: Table, name: str, located: Callable[[str], Path]) -> TraceSettings:

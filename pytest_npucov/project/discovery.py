@@ -6,6 +6,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from pytest_npucov.manifest.levels import LEVELS
+from pytest_npucov.mlir.logged import logged, moment_of
+from pytest_npucov.mlir.pass_logs import is_log
+from pytest_npucov.mlir.reading.source import read_start
 from pytest_npucov.project.pipelines.iree import IREE, START
 from pytest_npucov.project.pipelines.loading import other_pipelines
 from pytest_npucov.project.pipelines.pipeline import Pipeline, is_dump
@@ -29,7 +32,7 @@ class Dumps(Struct, frozen=True):
 
 
 def candidates(settings: Settings) -> list[Path]:
-    """Return every file that may be one of the model's dumps, without opening any."""
+    """Return every file that may be one of the model's dumps. Only a log is opened."""
     found, how_to_dump = list(settings.files.values()), _named_pipeline(settings).how_to_dump
     for file in found:
         if not file.is_file():
@@ -46,7 +49,7 @@ def candidates(settings: Settings) -> list[Path]:
             remedy if settings.place else how_to_dump,
         )
     if not path.is_dir():
-        return [*found, path]
+        return [*found, *(_levels_in_log(_named_pipeline(settings), path) or [path])]
     try:
         inside = sorted(filter(is_dump, path.iterdir()))
     except OSError as error:
@@ -54,6 +57,13 @@ def candidates(settings: Settings) -> list[Path]:
     if not inside and not found:
         raise NpucovError(shown(path), f"holds no .mlir files{_asked_by(settings)}", how_to_dump)
     return [*found, *(file for file in inside if file not in found)]
+
+
+def _levels_in_log(pipeline: Pipeline, file: Path) -> list[Path]:
+    """Return a dump for each level that the pipeline finds in logs, if the file is one."""
+    if not pipeline.passes or moment_of(file) or not is_log(read_start(file, is_log)):
+        return []
+    return [logged(file, moment) for _, moment in pipeline.passes]
 
 
 def _asked_by(settings: Settings) -> str:
@@ -121,7 +131,8 @@ def traces_beside(pipeline: Pipeline, path: Path | None) -> dict[str, Path]:
 def _sorted_out(pipeline: Pipeline, files: Sequence[Path]) -> _ByLevel:
     by_level: _ByLevel = {}
     for file in files:
-        level = pipeline.level_by_name(file) or pipeline.level_by_content(file)
+        level = next((name for name, moment in pipeline.passes if moment == moment_of(file)), None)
+        level = level or pipeline.level_by_name(file) or pipeline.level_by_content(file)
         by_level.setdefault(level, []).append(file)
     for file in by_level.pop(START, ()) if pipeline is IREE else ():
         by_level.setdefault(pipeline.level_by_content(file), [file])

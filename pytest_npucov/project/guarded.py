@@ -23,6 +23,7 @@ from pytest_npucov.guard.limits import broken_expectations, broken_limits
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.storage import NewerFormat
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
+from pytest_npucov.mlir.logged import moment_of
 from pytest_npucov.project.config import Config
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.errors import NpucovError
@@ -181,7 +182,8 @@ def refuse_broken_limits(
 
 def _made_from(settings: Settings, key: Key) -> object:
     """Return what decides a baseline's content. Configs that agree on it may share the file."""
-    dumps = settings.places, settings.command, settings.pipeline, settings.levels
+    moments = list(map(moment_of, settings.files.values()))
+    dumps = settings.places, moments, settings.command, settings.pipeline, settings.levels
     calls = settings.entries, settings.input_shapes, settings.sizing and settings.sizing.values
     reading = settings.dialects, settings.patterns, settings.policy.bookkeeping
     if not key.target:

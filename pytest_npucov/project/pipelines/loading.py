@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pytest_npucov.mlir.logged import WHEN, read_moment
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.pipeline import Clues, Pipeline
 from pytest_npucov.support.entry_points import installed_files
@@ -13,6 +14,7 @@ from pytest_npucov.support.files import folded, shown
 from pytest_npucov.support.tables import Table, read_table
 
 _BUILT_IN = ("sophgo", "tenstorrent", "onnx-mlir", "intel", "vela")
+_KEYS = ("levels", "skipped", "names", "marks", "passes", "traces", "how_to_dump")
 _LEVEL_NAME = re.compile(r"\w[\w.+-]{0,63}")
 
 
@@ -56,19 +58,21 @@ def _named_files() -> dict[str, Path]:
 
 
 def _read(file: Path, name: str) -> Pipeline:
-    table = read_table(file).allow("levels", "skipped", "names", "marks", "traces", "how_to_dump")
+    table = read_table(file).allow(*_KEYS)
     levels, skipped = table.require("levels").texts("levels") or (), table.texts("skipped") or ()
     if not levels:
         raise table.error("levels", "is empty", "List the compiler's levels in order.")
     check_level_names([*levels, *skipped], table.place("levels"))
     names, marks = (_clues(table.table(key), (*levels, *skipped)) for key in ("names", "marks"))
     traces, found = table.table("traces"), Pipeline.of(name, levels)
+    passes = table.table("passes").allow(*levels)
     return replace(
         found,
         # A file that is called after its level needs no clue.
         names=(*names, *((level, (level, f"*[._-]{level}")) for level in levels)),
         marks=marks,
         skipped=skipped,
+        passes=tuple((level, read_moment(passes.table(level).allow(*WHEN))) for level in passes),
         how_to_dump=table.text("how_to_dump") or found.how_to_dump,
         traces=tuple((trace, traces.text(trace) or "") for trace in traces),
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pytest_npucov.mlir.pass_logs import Moment
 from pytest_npucov.mlir.reading.source import read_start
 
 _DUMP = re.compile(r"(?P<stem>[^.].*?)\.mlir(?:bc)?(?:\.(?:gz|xz))?", re.IGNORECASE)
@@ -38,6 +39,8 @@ class Pipeline:
     how_to_dump: str = "Make the compiler write them, or mend the path."
     traces: tuple[tuple[str, str], ...] = ()
     """The name and glob of each trace that the compiler writes beside its dumps."""
+    passes: tuple[tuple[str, Moment], ...] = ()
+    """Where each level is in a log of passes."""
     otherwise: str | None = None
     """The level of a dump that has no mark."""
     leftovers: tuple[str, ...] = ()
