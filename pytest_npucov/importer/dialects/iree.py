@@ -38,7 +38,11 @@ def _view_dimension(site: Site) -> Effect:
 
 def _load(site: Site) -> Effect:
     result = tensor.sliced(site, site.result, 3)
-    const = site.const(0)
+    source, const = site.operands[0]
+    if source and source.tile:  # the result's encoding does not repeat the layout in memory
+        result = result.stored(
+            result.memory, source.tile[len(source.tile) - len(result.shape or ()) :]
+        )
     # Inside a dispatch a slice is only addressing: the kernel that reads it pays for the bytes.
     return Effect((Facts(result, None if const is Content.UNWRITTEN else const),), views=(0,))
 

@@ -59,6 +59,8 @@ class Body:
     """The position of each argument that is a `!stream.binding`."""
     inlined: dict[Buffer, int] = field(default_factory=dict)
     """The bytes that are read of each constant in the body. They cost what a port's would."""
+    is_checked: bool = False
+    """Its sizes have been compared with the bindings of a launch."""
 
     def open(self, argument: int, offset: str, cell: Value) -> None:
         """Make a port of a value that is a tensor."""

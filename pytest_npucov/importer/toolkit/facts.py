@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.toolkit.encodings import encoding_of, quantisation_of
+from pytest_npucov.importer.toolkit.encodings import encoding_of, quantisation_of, tiled
 from pytest_npucov.importer.toolkit.storage import Storage, as_shaped
 from pytest_npucov.mlir.spelling import spell
 from pytest_npucov.mlir.syntax import Group, Node, Shaped, items_of, split
@@ -58,7 +58,7 @@ def tensor_of(type_: Node | None) -> Tensor | None:
         items = type_.items
         tensor = Tensor(type_.shape, dtype_of(items[0]) if items else "?")
         if items and (len(items) > 1 or not isinstance(items[0], str)):
-            tensor = tensor.annotated(encoding_of(type_), quantisation_of(items[0]))
+            tensor = tiled(tensor.annotated(encoding_of(type_), quantisation_of(items[0])))
         storage = _STORAGE.get()
         return storage.placed(tensor) if storage else tensor
     if type_ in _TORCH_TENSORS:

@@ -189,9 +189,18 @@ def _store(walker: Walker, op: Op, names: Names) -> None:
     else:
         port.tensor = Facts(part).typed(port.tensor).tensor or part
         port.content = buffer if buffer.producer else _copied(walker, op, body, buffer, part)
+        if port.tensor.tile:
+            _pad_result(port.content, port.tensor.tile)
         size = _changed_bytes(body, port, port.content)
     total = port.written + (size or 0) * walker.trips
     port.written = min(total, port.tensor.bytes or total)
+
+
+def _pad_result(buffer: Buffer, tile: tuple[int, ...]) -> None:
+    """Let the kernel that makes a buffer write whole tiles. Only the port's type shows them."""
+    if kernel := buffer.producer:
+        buffer.tensor = buffer.tensor.stored(buffer.tensor.memory, tile)
+        kernel.work = replace(kernel.work, outputs=tuple([each.tensor for each in kernel.outputs]))
 
 
 def addressing(work: Work) -> Work:

@@ -12,6 +12,7 @@ from pytest_npucov.graph.work import Work
 from pytest_npucov.importer.interpret.branches import group
 from pytest_npucov.importer.interpret.calls import callee, elsewhere
 from pytest_npucov.importer.interpret.compiled import resources, runtime
+from pytest_npucov.importer.interpret.compiled.bindings import check_bindings
 from pytest_npucov.importer.interpret.compiled.bodies import addressing, body_of
 from pytest_npucov.importer.interpret.memory import Extent
 from pytest_npucov.importer.interpret.ports import Body, Port
@@ -56,7 +57,7 @@ def _begin(walker: Walker, op: Op) -> Dispatch:
 
 
 def _launch(
-    walker: Walker, op: Op, function: Function, values: Sequence[Value], device: str
+    walker: Walker, op: Op, names: Names, function: Function, values: Sequence[Value], device: str
 ) -> list[Value]:
     """Run a body on tensors or resources. Return the arguments as they are afterwards."""
     outer, dispatch = walker.dispatch, _begin(walker, op)
@@ -64,6 +65,9 @@ def _launch(
     if function.name:
         dispatch.executable, dispatch.export = function.scope[-1], function.name
     body, given = body_of(walker, function, values)
+    if body.bindings and not body.is_checked:
+        body.is_checked = True
+        check_bindings(body, _lengths(walker, op, names, function))
     real = _bind_reads(walker, op, dispatch, given)
     dispatch.reads.update(body.inlined)
     _copy_kernels(walker, dispatch, body, real)
@@ -78,6 +82,17 @@ def _launch(
             else:
                 after[port.argument] = walker.value(Facts(port.tensor), buffer)
     return after
+
+
+def _lengths(walker: Walker, op: Op, names: Names, function: Function) -> list[int | None]:
+    """Return the bytes of the range that each argument is bound to, where the op tells them."""
+    listed: Sequence[operands.Argument | None] = walker.once(operands.arguments, op)
+    if op.name == "stream.cmd.dispatch":
+        bound = iter(walker.once(operands.bindings, op))
+        types = [type_ for _, type_ in function.arguments]
+        listed = [next(bound, None) if type_ == "!stream.binding" else None for type_ in types]
+    given = walker.operands(op, names)
+    return [given[each.length].integer if each and each.length else None for each in listed]
 
 
 def _bind_reads(
@@ -170,7 +185,7 @@ def _with_results(walker: Walker, op: Op, names: Names, function: Function) -> N
         else:
             values[homes[-1]] = resources.updatable(values[homes[-1]])
     device = walker.device or next((v.device for v in values if v.facts.tensor and v.device), "")
-    after, results = _launch(walker, op, function, values, device), []
+    after, results = _launch(walker, op, names, function, values, device), []
     for at, declared in zip(homes, walker.declared_results(op), strict=True):
         result = after[at]
         if result.place is None:
@@ -234,7 +249,8 @@ def bound_arguments(walker: Walker, op: Op, names: Names, function: Function) ->
 
 def _command(walker: Walker, op: Op, names: Names) -> None:
     if function := _executable(walker, op, names):
-        _launch(walker, op, function, bound_arguments(walker, op, names, function), walker.device)
+        values = bound_arguments(walker, op, names, function)
+        _launch(walker, op, names, function, values, walker.device)
 
 
 HANDLERS: dict[str, Handler] = {
