@@ -65,7 +65,7 @@ def test_the_export_example_makes_dumps_that_are_read(project, npucov, monkeypat
         for page in PAGES
         for text in blocks(page, "toml")
         if re.search(r"^\[(tool.npucov.)?models\.", text, re.M)
-        and page.name != "dialects.md"  # its own test runs it, with the files that it names
+        and page.name != "add-my-compiler.md"  # its own test runs it, with the files that it names
     ],
 )
 def test_each_config_example_is_a_valid_config(with_decoder, text):
@@ -117,8 +117,8 @@ def test_ci_runs_the_readmes_test_command():
     assert blocks(ROOT / "README.md", "sh")[1] in (ROOT / ".ci/run").read_text()
 
 
-def test_the_page_on_dialects_leads_from_a_dump_to_its_failing_check(project, npucov):
-    page = ROOT / "docs/dialects.md"
+def test_the_page_on_adding_a_compiler_leads_from_a_dump_to_its_failing_check(project, npucov):
+    page = ROOT / "docs/add-my-compiler.md"
     dump, (guessed, config) = blocks(page, "mlir")[0], blocks(page, "toml")[:2]
     describe, update = (shlex.split(block)[2:] for block in blocks(page, "console"))
     (project.path / "pyproject.toml").unlink()
