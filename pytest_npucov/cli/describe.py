@@ -36,10 +36,9 @@ def run(arguments: argparse.Namespace) -> int:
     for file in files:
         module = read_module(file)
         restore_type_symbols(module)
-        starter.add(
-            module,
-            build_graph(module, entry=settings.entries, input_shapes=shapes, dialect=dialect),
-        )
+        assumed = starter.with_wrappers(module, dialect)
+        graph = build_graph(module, entry=settings.entries, input_shapes=shapes, dialect=assumed)
+        starter.add(module, graph)
     if not starter:
         print("Every op has a rule, so there is nothing to describe.", file=sys.stderr)
     elif arguments.output:

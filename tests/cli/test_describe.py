@@ -4,6 +4,7 @@ import tomllib
 
 import pytest
 
+from pytest_npucov import load_model
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.dialects.declared.description import read_description
 from pytest_npucov.importer.dialects.declared.guesses import _BY_WORDS, guess
@@ -112,3 +113,44 @@ def test_symbols_that_differ_in_a_serial_number_share_a_table(tmp_path, npucov):
     (tmp_path / "m.mlir").write_text(f"func.func @main() {{\n{ops}\nreturn\n}}")
     tables = tomllib.loads(npucov("describe", tmp_path / "m.mlir")[1])["dialect"]
     assert [table["symbol"] for table in tables] == ["job_#", "copy_0", "relu_f16", "relu_f32"]
+
+
+FIFO = "!amdaie.logicalobjectfifo"
+FAR, NEAR = "memref<32x64xi8>", "memref<8x16xi8, 2 : i32>"
+ON_A_CORE = f"""func.func @main(%x: {FAR}, %w: memref<16x4xi8, 2>, %y: memref<8x4xi32, 2>) {{
+  %l1 = memref.alloc() : {NEAR}
+  %0 = amdaie.logicalobjectfifo.from_memref %x, {{}} : {FAR} -> {FIFO}<{FAR}>
+  %1 = amdaie.logicalobjectfifo.from_memref %l1, {{}} : {NEAR} -> {FIFO}<{NEAR}>
+  scf.forall (%i) in (4) {{
+    %2 = amdaie.dma_cpy_nd(%1[] [] [], %0[%i, 0] [8, 16] [64, 1]) : ({FIFO}<{NEAR}>, {FIFO}<{FAR}>)
+    %3 = amdaie.core(in : [%2], out : []) {{
+      %a = amdaie.logicalobjectfifo.access(%1, Read) : {FIFO}<{NEAR}> -> {NEAR}
+      linalg.matmul ins(%a, %w : {NEAR}, memref<16x4xi8, 2>) outs(%y : memref<8x4xi32, 2>)
+      amdaie.end
+    }}
+  }}
+  return
+}}"""
+
+
+def test_the_starter_sees_through_a_type_that_holds_a_tensor(tmp_path, npucov):
+    (tmp_path / "m.mlir").write_text(ON_A_CORE)
+    text = npucov("describe", tmp_path / "m.mlir")[1]
+    types, *tables = tomllib.loads(text)["dialect"]
+    kinds = {table["op"].rpartition(".")[2]: table["kind"] for table in tables}
+    assert types == {"tensor_types": [FIFO]}
+    assert kinds == {
+        "from_memref": "view",
+        "access": "view",
+        "dma_cpy_nd": "dma",
+        "core": "container",
+    }
+    assert "# memories = " in text
+
+
+def test_the_example_for_aie_costs_cores_and_transfers(tmp_path, repository):
+    (tmp_path / "m.mlir").write_text(ON_A_CORE)
+    model = load_model(tmp_path / "m.mlir", dialects=[repository / "examples/amd-aie.toml"])
+    figures = model.manifest["figures"]
+    assert (figures["uncosted"], figures["on_host"]) == (0, 0)
+    assert (figures["gemm_flops"], figures["off_chip_bytes"]) == (4 * 2 * 8 * 4 * 16, 4 * 8 * 16)

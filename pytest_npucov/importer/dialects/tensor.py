@@ -172,6 +172,8 @@ _RULES: dict[str, Rule] = {
     "tensor.pack": pack,
     "tensor.unpack": pack,
     "memref.subview": lambda site: Effect((Facts(sliced(site, site.result, 2)),), views=(0,)),
+    # Its base buffer has no sizes, and is kept as the memref that an external kernel works on.
+    "memref.extract_strided_metadata": lambda site: Effect(site.operands[:1], views=(0,)),
     "memref.dealloc": effects.free,
     "memref.copy": lambda site: effects.moved(site, "copy", [0], [site.tensor(1)], [1]),
 }

@@ -7,6 +7,7 @@ from string import ascii_lowercase
 
 from pytest_npucov.graph.traits import RELATIVE, Attributes, merged
 from pytest_npucov.importer import registry
+from pytest_npucov.importer.toolkit.facts import tensor_of
 from pytest_npucov.importer.toolkit.scalars import predicate_of
 from pytest_npucov.importer.toolkit.storage import as_shaped
 from pytest_npucov.importer.unread.tables import Known, Treatment, known_of
@@ -167,14 +168,27 @@ def _of_types(items: Sequence[Node], symbolic: Symbolic) -> Iterator[tuple[str, 
             item = as_shaped(item) or item
         if isinstance(item, Shaped):
             if len(item.items) > 1:
-                for symbol in _symbols(item.items):
-                    yield MEMORY_SPACE, symbolic(symbol)
+                symbols = list(_symbols(item.items))
+                # A memory that a description names is compared on the kernels that use it.
+                if symbols and not ((tensor := tensor_of(item)) and tensor.memory):
+                    yield from ((MEMORY_SPACE, symbolic(symbol)) for symbol in symbols)
         elif not isinstance(item, Group):
             continue
         elif items_of(item, "("):
             yield from _of_types(item.items, symbolic)
         elif item.name.startswith("!") and item.items and not item.name.startswith(_READ_TYPES):
-            yield from flattened(item.name, (Group("<", item.items),), symbolic)
+            parameters = _besides_its_tensor(item)
+            if parameters:
+                yield from flattened(item.name, (Group("<", parameters),), symbolic)
+
+
+def _besides_its_tensor(type_: Group) -> tuple[Node, ...]:
+    """Return a type's parameters, without the tensor that a description makes it stand for."""
+    if tensor_of(type_) is None:
+        return type_.items
+    runs = split(type_.items)
+    del runs[next(at for at, run in enumerate(runs) if any(map(tensor_of, run)))]
+    return tuple([node for run in runs for node in (",", *run)][1:])
 
 
 def _symbols(items: Sequence[Node]) -> Iterator[Label | String]:

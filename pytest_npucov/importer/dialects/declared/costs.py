@@ -77,7 +77,7 @@ def _transfer(use: Use) -> Effect:
         size = sized[0].bytes if sized else None
     if size is None:
         raise Unknown(DYNAMIC if site.tensors else "nothing says how many bytes it moves")
-    made = [*filter(None, site.results)] or [site.tensor(at) for at in use.writes]
+    made = [site.tensor(at) for at in use.writes] or [*filter(None, site.results)]
     effect = effects.kernel(site, "dma", reads, made, writes=use.writes)
     inputs = effect.work.inputs if effect.work else ()
     work = Work("dma", inputs, tuple(made), "i8", loops=(size,), transfer_bytes=size)

@@ -25,7 +25,7 @@ _BY_WORDS: dict[str, Keys] = {
     "sum reduce": {"kind": "reduction", "formula": "sum(a)"},
     "dequantize dequant": {"kind": "dequantize"},
     "quantize quant requant requantize rescale": {"kind": "quantize"},
-    "reshape view flatten squeeze unsqueeze": {"kind": "view"},
+    "reshape view flatten squeeze unsqueeze access frommemref tomemref": {"kind": "view"},
     "cast convert typecast": {"kind": "cast"},
     "transpose permute": {"kind": "transpose"},
     "resize upsample interpolate": {"kind": "interpolate"},
@@ -88,7 +88,11 @@ def _work(
     words: set[str], operands: Sequence[Tensor], results: Sequence[Tensor], numbers: Sequence[str]
 ) -> Keys:
     sizes = [key for key in numbers if re.search("size|bytes|len", key)]
-    if words & {"dma", "load", "store", "transfer"} and (operands or results or sizes):
+    # Without a size a transfer stays uncosted, which is better than free.
+    is_transfer = "dma" in words and not words & _IDLE_WORDS
+    if words & {"dma", "load", "store", "transfer"} and (
+        operands or results or sizes or is_transfer
+    ):
         return {"kind": "dma", **({"bytes": sizes[0]} if sizes else {})}
     if not (operands or results):
         return {"kind": "free"}

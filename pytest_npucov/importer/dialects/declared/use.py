@@ -109,7 +109,7 @@ class Use:
                 is_flipped = name.endswith("_transposed")
                 shape = (*shape[:-2], *reversed(shape[-2:])) if is_flipped else shape
                 names[name.removesuffix("_transposed")] = shape
-        if made := next(filter(None, site.results), None):
+        if not self.writes and (made := next(filter(None, site.results), None)):
             names["result"] = (None,) if made.shape is None else made.shape
         elif "output" in names:
             names["result"] = names["output"]
@@ -134,9 +134,9 @@ class Use:
 
     @cached_property
     def outputs(self) -> list[Tensor]:
-        """Return the results, or else the operands written. `sizes.result` mends a wrong type."""
-        declared = [tensor for tensor in self.site.results if tensor]
-        outputs = declared or [self.site.tensor(at) for at in self.having("output")]
+        """Return the operands written, or else the results. `sizes.result` mends a wrong type."""
+        written = [self.site.tensor(at) for at in self.writes]
+        outputs = written or [tensor for tensor in self.site.results if tensor]
         if not outputs:
             raise Unknown('it has no tensor result, and no operand in the role "output"')
         if self.size("result") is not None:
@@ -146,7 +146,10 @@ class Use:
 
     @property
     def writes(self) -> list[int]:
-        """Return the operands that it overwrites. A result that is a tensor is a new value."""
+        """Return the operands that it overwrites.
+
+        A result that is a tensor is a new value. Any other is that memory again, or a token.
+        """
         types = self.site.op.form.result_types
         if any(isinstance(type_, Shaped) and type_.name == "tensor" for type_ in types):
             return []
