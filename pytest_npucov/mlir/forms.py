@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cached_property
 from itertools import count, pairwise
 
 from pytest_npucov.mlir import limits
@@ -23,6 +22,7 @@ from pytest_npucov.mlir.syntax import (
     split,
     unquote,
 )
+from pytest_npucov.support.speed import cached_property
 
 
 class Form:

@@ -19,6 +19,7 @@ from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.mlir.reading.reader import parse_module, read_module
 from pytest_npucov.mlir.reading.source import read_source
+from pytest_npucov.mlir.statements import parse_items
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
@@ -37,6 +38,7 @@ def prepare(settings: Settings) -> None:
     """Build what every level needs, so that processes forked later do not each build it."""
     rounds(settings.patterns)
     is_bookkeeping("")
+    parse_items("")
 
 
 def input_shapes(

@@ -73,7 +73,7 @@ def _describe_all(
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         levels.prepare()
-    with speed.side_by_side(job, apart) as results:
+    with speed.side_by_side(job, apart, afterwards=levels.store_graphs) as results:
         for name in names:
             if name not in apart:
                 yield name, levels.cached(name, purposes[name]) or job(name)
@@ -85,6 +85,7 @@ def _describe_all(
                 failed.append(name)
     # In order, so that the error which is told does not depend on which worker ended first.
     yield from ((name, job(name)) for name in missing if name in failed)
+    levels.store_graphs()
 
 
 def _purpose(levels: Levels, name: str, first: str) -> object:
@@ -97,9 +98,11 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
     )
 
 
+@speed.with_roomy_stack
 def _describe(levels: Levels, first: str, parallel: bool, name: str) -> bytes:
     """Return the encoded LevelPart of the level `name`. `first` names the manifest's first one."""
-    census, graph, used_others = levels.analysed(name)
+    # Another worker may soon want the source's graph, for its layers. The others can wait.
+    census, graph, used_others = levels.analysed(name, store=name in levels.sources)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name, first), used_others)
     is_simulated = name == levels.coverage_level

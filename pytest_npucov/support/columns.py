@@ -15,7 +15,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import chain, count, islice, repeat
-from operator import attrgetter
+from operator import attrgetter, is_
 from types import NoneType
 from typing import Any
 
@@ -65,10 +65,12 @@ class _Writer:
         self._numbers: dict[Any, int] = defaultdict(count(1).__next__, {None: 0})
 
     def column(self, values: Sequence[Any]) -> _Column:
+        if len(values) > 1 and all(map(is_, values, repeat(values[0]))):
+            return "same", len(values), self.column(values[:1])
         kinds = set(map(type, values))
-        if kinds == {str} and len(texts := list(dict.fromkeys(values))) < len(values):
-            places = dict(zip(texts, count()))
-            return "shared", list(map(places.get, values)), ("plain", texts)
+        if kinds == {str}:
+            places: dict[str, int] = defaultdict(count().__next__)
+            return "shared", list(map(places.__getitem__, values)), ("plain", list(places))
         if kinds <= _PLAIN:
             return "plain", values
         if len(real := kinds - {NoneType}) == 1 and is_dataclass(kind := real.pop()):
@@ -78,8 +80,8 @@ class _Writer:
             parts = [self.column([v for v in values if type(v) is kind]) for kind in order]
             return "mixed", list(map(order.index, map(type, values))), parts
         ids = list(map(id, values))
-        distinct = dict(zip(ids, values, strict=True))
-        if len(distinct) < len(values):
+        if len(set(ids)) < len(ids):
+            distinct = dict(zip(ids, values, strict=True))
             position = dict(zip(distinct, count()))
             return "shared", list(map(position.get, ids)), self.column(list(distinct.values()))
         return self._containers(kinds.pop(), values)
@@ -123,6 +125,8 @@ class _Reader:
         match column:
             case "plain", list(values):
                 return values
+            case "same", length, one:
+                return self.values(one) * int(length)
             case "objects", numbers:
                 return list(map(self.objects.__getitem__, numbers))
             case "shared", positions, distinct:

@@ -4,6 +4,7 @@ Two stand elsewhere. pyproject.toml lists the imports inside functions, each wit
 plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
 """
 
+import functools
 import gc
 import io
 import os
@@ -12,11 +13,27 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
 _SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
+_ROOMY_STACK_SLOTS = 1 << 14
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """That of Python 3.12. The one of 3.11 takes a lock, which costs more than most values."""
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
 
 
 class LateModule:
@@ -32,6 +49,8 @@ class LateModule:
 
 
 _processes, _connections = LateModule("multiprocessing"), LateModule("multiprocessing.connection")
+_finishing: list[Any] = []
+"""The connections of the workers that have given their results, and may not have ended yet."""
 
 
 @contextmanager
@@ -66,6 +85,17 @@ def short_process(*, keeps_all: bool) -> Iterator[None]:
     leave_to_exit()
 
 
+def with_roomy_stack(function: _Function) -> _Function:
+    """Make the calls below a function fit into one block of Python's stack.
+
+    CPython gets that stack from the system in blocks of 16 KiB, and gives each back once it is
+    empty. So a call in a hot loop that lies on the edge of one costs two system calls and a page
+    fault each time. For a frame this large, it gets a block with as much room again.
+    """
+    function.__code__ = function.__code__.replace(co_stacksize=_ROOMY_STACK_SLOTS)
+    return function
+
+
 def leave_to_exit() -> None:
     """Keep the collector away from all that exists now. Call it only as the process ends."""
     gc.freeze()
@@ -90,7 +120,7 @@ def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
 
 @contextmanager
 def side_by_side(
-    job: Callable[[str], bytes], names: Sequence[str]
+    job: Callable[[str], bytes], names: Sequence[str], afterwards: Callable[[], object] = tuple
 ) -> Iterator[Iterator[tuple[str, bytes | None]]]:
     """Start workers that do the job for each name, and give the results as they come.
 
@@ -98,7 +128,12 @@ def side_by_side(
     have the most in common, so half of the workers start from each end of the list. The result is
     None if the job raised, or no worker was left for it. The caller then does the job itself, so
     an error is raised as usual.
+
+    A worker for which no name is left calls `afterwards`, while the caller goes on with the results.
+    `finish_workers` waits for that, and so does `multiprocessing` before this process ends.
     """
+    if names:
+        finish_workers()
     waiting = list(names)
     processes: dict[Any, Any] = {}
     busy: dict[Any, str] = {}
@@ -124,33 +159,44 @@ def side_by_side(
         # Each costs memory, so there is one for each core, unless that leaves a single name over.
         for _ in names if len(names) == _cores() + 1 else names[: _cores()]:
             with suppress(OSError):
-                connection, process = _start(job)
+                connection, process = _start(job, afterwards)
                 processes[connection] = process
                 hand_out(connection)
         yield results()
     finally:
         for connection, process in processes.items():
-            process.kill()
-            process.join()
-            connection.close()
+            if connection in busy or waiting:  # the caller has given up
+                process.kill()
+                process.join()
+        _finishing.extend(processes)
 
 
-def _start(job: Callable[[str], bytes]) -> tuple[Any, Any]:
+def finish_workers() -> None:
+    """Wait until the workers of earlier calls of `side_by_side` have ended."""
+    while _finishing:
+        with _finishing.pop() as connection, suppress(OSError):
+            connection.poll(None)  # nothing more comes but the end
+
+
+def _start(job: Callable[[str], bytes], afterwards: Callable[[], object]) -> tuple[Any, Any]:
     context = _processes.get_context(_start_method() or "spawn")
     ours, theirs = context.Pipe()
     with theirs:
-        process = context.Process(target=_work, args=(job, ours, theirs))
+        process = context.Process(target=_work, args=(job, afterwards, ours, theirs))
         process.start()
     return ours, process
 
 
-def _work(job: Callable[[str], bytes], unused: Any, connection: Any) -> None:
+def _work(
+    job: Callable[[str], bytes], afterwards: Callable[[], object], unused: Any, connection: Any
+) -> None:
     """Do jobs in a worker. It leaves errors and progress for its parent to tell."""
     unused.close()  # or it would wait for ever if the parent were killed
     sys.stderr = io.StringIO()
     with suppress(BaseException), short_process(keeps_all=True):
         for name in iter(connection.recv, None):
             connection.send_bytes(job(name))
+        afterwards()
 
 
 def _cores() -> int:

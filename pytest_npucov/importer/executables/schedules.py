@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from pytest_npucov.importer.executables.code import is_machine_op
+from pytest_npucov.importer.unread.tables import Treatment, known_of
 from pytest_npucov.mlir.flattening import flattened
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Op
@@ -20,8 +21,6 @@ _NO_SETTINGS = frozenset(
     "sym_name sym_visibility ordinal layout count condition source_locs public private nested "
     "attributes".split()
 )
-_TARGET_NOISE = ("debug_symbols", "data_layout")
-"""Symbols are no code, and the data layout follows from the triple and the release of LLVM."""
 _PIPELINE = re.compile(r"^(?:CPU|LLVMGPU|SPIRV)(?=[A-Z])|^#[\w.]+<(\w+)>")
 """`CPUDoubleTilingExpert` became `#iree_cpu.pipeline<DoubleTilingExpert>`."""
 
@@ -31,11 +30,12 @@ def target_of(variant: Form) -> tuple[str, Settings]:
     items = _unwrapped(variant.attributes.get("target"))
     name = " ".join(item.text for item in items if isinstance(item, String))
     settings = {}
+    known = known_of("module")  # which holds the same attribute at the earlier levels
     for listed in (item for item in items if items_of(item, "{")):
         for key, value in _flattened("hal.executable.target", listed):
             if key.endswith("features"):  # a set, in an order that differs between releases
                 value = ",".join(sorted(value.split(",")))
-            if not key.endswith(_TARGET_NOISE):
+            if known.treatment(key, value) is not Treatment.SKIPPED:
                 settings[key] = value
     return name, settings
 
