@@ -1,7 +1,7 @@
 """Cuts lifted text into segments, and searches each distinct line for its boundaries only once."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
@@ -20,8 +20,6 @@ _REST_OF_LINE = re.compile(r"[^\S\n]*+\n")
 _MOST_JOINED_LINES = 32
 _MOST_ALIKE = 16
 _LONGEST_FIRST_LINE = 1000
-_WINDOW_LINES = 1 << 12
-_WINDOW = re.compile(rf"(?>.*+\n){{0,{_WINDOW_LINES}}}+")
 
 
 class Segment(Struct, eq=False):
@@ -39,7 +37,8 @@ class Segment(Struct, eq=False):
     form: Form | None = None
     """Set by the reader on a segment that is a whole op."""
     parts: "tuple[Segment, ...]" = ()
-    """For an op that is taken in one piece with its block, the segment of each line."""
+    """For an op that is taken in one piece with its block, the segment of each line. Its `text` is
+    then all that follows the first line."""
 
 
 def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
@@ -48,35 +47,28 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     The first time that a line is met, `SegmentSearch` finds its segment token by token. A later
     equal line is only looked up, provided that the line after it surely starts something new.
     """
-    lines: list[str] = []  # those from number `base` on: all at once could take ten times the text
-    base = due = 0
     whole_lines: dict[str, Segment] = {}
     distinct: dict[tuple[object, ...], Segment] = {}
     wrapped: dict[str, list[Segment]] = {}
-    joined: dict[tuple[Segment, ...], Segment] = {}
+    blocks = _Blocks(text, whole_lines)
     regions: list[tuple[Inside, int]] = []  # each with the offset after its brace
-    index = position = 0
+    line, position, line_end = first_line, 0, 0
     known: Segment | None = None  # what the line at `position` was when it last stood alone
     while True:
-        segment, first = known, index
+        segment, first = known, line
         if segment is not None:
-            if index >= due:
-                base, lines = index, _next_lines(text, position)
-                due = base + _WINDOW_LINES - _MOST_JOINED_LINES - 1
-            here = index - base
-            end, last = position + len(lines[here]), index
-            if segment.opens is not None and len(regions) < limits.NESTING_DEPTH:
-                following = lines[here + 1 : here + _MOST_JOINED_LINES]
-                if parts := _whole_op(segment, following, whole_lines):
-                    segment = joined.get(parts) or joined.setdefault(parts, _join(parts))
-                    last += len(parts) - 1
-                    end += sum(map(len, following[: last - index])) + last - index
-            known = whole_lines.get(lines[last + 1 - base])
+            end, last = line_end, line
+            may_fold = segment.opens is not None and len(regions) < limits.NESTING_DEPTH
+            if may_fold and (whole := blocks.after(segment, end)):
+                segment, end, last = whole, end + len(whole.text), line + len(whole.parts) - 1
+            start = end + 1
+            line_end = text.find("\n", start)
+            known = whole_lines.get(text[start:line_end])
             is_whole = known is not None or starts_op_on_new_line(text, end)
             if is_whole and (
                 segment.before is None or (regions and segment.before == regions[-1][0])
             ):
-                index, position = last + 1, end + 1
+                line, position = last + 1, start
             else:
                 segment = None
         if segment is None:
@@ -85,16 +77,17 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
                 break
             start = found.start()
             first += text.count("\n", position, start)
-            starts_line = first > index or text[position - 1] == "\n"
+            starts_line = first > line or text[position - 1] == "\n"
             segment, end = _wrapped_at(text, start, wrapped) or _segment_at(
                 text, start, regions, distinct, wrapped
             )
-            index, position, known = first + segment.text.count("\n"), end, None
+            line, position, known = first + segment.text.count("\n"), end, None
             if rest := _REST_OF_LINE.match(text, end):
-                if starts_line and index == first and not segment.borrowed_dialect:
+                if starts_line and line == first and not segment.borrowed_dialect:
                     whole_lines[text[text.rfind("\n", 0, start) + 1 : rest.end() - 1]] = segment
-                index, position = index + 1, rest.end()
-                known = whole_lines.get(text[position : text.find("\n", position)])
+                line, position = line + 1, rest.end()
+                line_end = text.find("\n", position)
+                known = whole_lines.get(text[position:line_end])
         if segment.before is not None:
             regions.pop()
         if segment.opens is not None:
@@ -102,37 +95,45 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
             if len(regions) > limits.NESTING_DEPTH:
                 cause = f"regions are nested more than {limits.NESTING_DEPTH} deep"
                 raise BadSyntax(cause, text.rindex("{", 0, end))
-        yield segment, first_line + first
+        yield segment, first
     if regions:
         opening = text.rindex("{", 0, regions[-1][1])
         raise BadSyntax("the file ends before this '{' is closed", opening)
 
 
-def _next_lines(text: str, start: int) -> list[str]:
-    window = _WINDOW.match(text, start)
-    return window[0].split("\n") if window else []
+class _Blocks:
+    """Takes an op with one block of plain ops in one piece, if each of its lines was met before."""
 
+    def __init__(self, text: str, whole_lines: Mapping[str, Segment]) -> None:
+        self._text, self._whole_lines = text, whole_lines
+        self._latest: dict[Segment, list[Segment]] = {}
 
-def _whole_op(
-    head: Segment, following: Sequence[str], whole_lines: Mapping[str, Segment]
-) -> tuple[Segment, ...]:
-    """Return the segments of an op with one block of plain ops, if each line was met before."""
-    parts = [head]
-    for line in following if head.before is None else ():
-        part = whole_lines.get(line)
-        if part is None or part.opens is not None:
-            break
-        parts.append(part)
-        if part.before == head.opens:
-            return tuple(parts)
-        if part.form is None and not (len(parts) == 2 and part.kind is Kind.BLOCK):
-            break
-    return ()
+    def after(self, head: Segment, end: int) -> Segment | None:
+        """Return the whole op whose first line is `head` and ends at `end`, if there is one."""
+        text, alike = self._text, self._latest.get(head, ())
+        for whole in alike:
+            if text.startswith(whole.text, end) and text[end + len(whole.text)] == "\n":
+                return whole
+        new = None if head.before else self._by_lines(head, end)
+        if new:
+            self._latest[head] = [new, *alike][:_MOST_ALIKE]
+        return new
 
-
-def _join(parts: tuple[Segment, ...]) -> Segment:
-    counts = sum(part.values for part in parts), sum(part.labels for part in parts)
-    return Segment(Kind.OP, "", parts[0].offset, *counts, None, None, "", parts=parts)
+    def _by_lines(self, head: Segment, start: int) -> Segment | None:
+        text, parts, end = self._text, [head], start
+        while len(parts) < _MOST_JOINED_LINES:
+            before, end = end, text.find("\n", end + 1)
+            part = self._whole_lines.get(text[before + 1 : end])
+            if part is None or part.opens is not None:
+                break
+            parts.append(part)
+            if part.before == head.opens:
+                counts = sum(part.values for part in parts), sum(part.labels for part in parts)
+                rest = text[start:end]
+                return Segment(Kind.OP, rest, head.offset, *counts, None, None, "", None, (*parts,))
+            if part.form is None and not (len(parts) == 2 and part.kind is Kind.BLOCK):
+                break
+        return None
 
 
 def _wrapped_at(
