@@ -129,7 +129,7 @@ def side_by_side(
     None if the job raised, or no worker was left for it. The caller then does the job itself, so
     an error is raised as usual.
 
-    A worker for which no name is left calls `afterwards`, while the caller goes on with the results.
+    A worker for which no name is left calls `afterwards`, while the caller uses the results.
     `finish_workers` waits for that, and so does `multiprocessing` before this process ends.
     """
     if names:
