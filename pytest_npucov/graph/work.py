@@ -23,7 +23,7 @@ SIMPLE_STEPS = frozenset(
 )
 STEPS = MOVING_STEPS | REDUCING_STEPS | TRANSCENDENTAL_STEPS | SIMPLE_STEPS
 PREDICATES = ("eq", "ne", "gt", "ge", "lt", "le")
-_INDEX_DTYPES = ("i32", "ui32", "i64", "ui64", "index")
+_INDEX_DTYPES = ("i1", "i32", "ui32", "i64", "ui64", "index")
 
 
 class Gemm(NamedTuple):
@@ -147,7 +147,7 @@ class Work:
             return (0,) * len(sizes)
         if self.kind == "insert":
             return (*sizes[:1], *(0 for _ in sizes[1:]))
-        for position, elements in [*self._looked_up().items(), *self._picked_from().items()]:
+        for position, elements in (self._picked_from() | self._looked_up()).items():
             picked = Tensor((elements,), self.inputs[position].dtype)
             sizes[position] = min(sizes[position], picked.bytes or 0)
         if self.updated is not None:
@@ -181,10 +181,12 @@ class Work:
         """Return how many elements a slice, a crop or a gather takes at most from each input."""
         if self.kind not in ("slice", "pad", "gather", "embedding") or not self.outputs:
             return {}
+        if self.other_flops:  # it looks at more than it yields, as a search or a sum of rows does
+            return {}
         yielded = sum(tensor.elements or 0 for tensor in self.outputs)
         picked = {}
         for position, tensor in enumerate(self.inputs):
-            # An element of the result may need several indices, and all of them are read.
+            # An element of the result may need several indices, and a mask is read in full.
             holds_indices = tensor.dtype in _INDEX_DTYPES and tensor.dtype != self.outputs[0].dtype
             if position == 0 or not holds_indices:
                 picked[position] = yielded

@@ -9,6 +9,8 @@ from pytest_npucov.graph.work import Work
 _SHAPING = ("slice", "concat", "insert", "pad", "scatter")
 # Patterns do not look inside these: the `exp` of a softmax op was never a kernel of its own.
 _CLOSED_GROUPS = ("normalisation", "softmax")
+# Nor inside these, whose steps join other elements: the `add` of a cumulative sum is no `x + k`.
+_CLOSED_KINDS = ("scan", "fft", "sort", "collective")
 
 
 class PlainStep(NamedTuple):
@@ -32,7 +34,7 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
         return Steps((PlainStep("input", value=0),), 0, 0)
     if work.traits.variant == "table":  # only its contents would tell which function it is
         return Steps((PlainStep("input", value=0), PlainStep("special", (0,))), 1, None)
-    if not work.formula or work.group in _CLOSED_GROUPS or len(work.gemms) > 1:
+    if _is_closed(work):
         inputs = [PlainStep("input", value=at) for at in range(len(work.inputs))]
         return Steps((*inputs, PlainStep("?", tuple(range(len(inputs))))), len(inputs), None)
     nodes: list[PlainStep] = []
@@ -57,6 +59,18 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
         result = next((at for at, node in enumerate(nodes) if node.op == "reduce_max"), result)
     last = nodes[result]
     return Steps(tuple(nodes), result, int(last.value or 0) if last.op == "input" else None)
+
+
+def _is_closed(work: Work) -> bool:
+    """Return whether a work is one step to patterns, and a step that none of them has."""
+    if work.kind == "pool" and work.inputs and work.outputs:
+        # Windows that overlap give local sums, which are not the statistics of a norm.
+        taps = (work.outputs[0].elements or 0) * work.reduced
+        if taps > (work.inputs[0].elements or taps):
+            return True
+    if work.group in _CLOSED_GROUPS or work.kind in _CLOSED_KINDS:
+        return True
+    return not work.formula or len(work.gemms) > 1
 
 
 def plain_comparison(predicate: str, args: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:

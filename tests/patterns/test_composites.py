@@ -201,3 +201,24 @@ def test_unfused_attention_has_no_rank_since_its_parts_are_reshaped_at_will(anal
 def test_with_another_predicate_a_choice_of_zero_is_no_relu(test, options, names):
     kernels = chosen(test, options)
     assert [f"{kernel.work.kind}:{kernel.work.detail}" for kernel in kernels] == names
+
+
+def test_a_cumulative_product_is_not_the_scale_of_a_pattern(analysed):
+    lines = "s sigmoid c; r mul.Tensor x s"
+    assert kinds(analysed(f"c mul.Scalar x zero; {lines}")) == ["gelu"]
+    assert kinds(analysed(f"c cumprod x one none; {lines}"))[0] == "scan"
+
+
+@pytest.mark.parametrize(("window", "padding", "is_norm"), [(8, 0, True), (3, 1, False)])
+def test_a_mean_over_neighbours_makes_no_norm(window, padding, is_norm):
+    x = "tensor<1x8x1x4xf32>"
+    mean = "tensor<1x1x1x4xf32>" if is_norm else x
+    pool = f"kernel = array<i64: {window}, 1>, pad = array<i64: {padding}, {padding}, 0, 0>"
+    text = f"""func.func @main(%x: {x}) -> {x} {{
+      %s = tosa.mul %x, %x : ({x}, {x}) -> {x}
+      %m = tosa.avg_pool2d %s {{{pool}}} : ({x}) -> {mean}
+      %i = tosa.rsqrt %m : ({mean}) -> {mean}
+      %r = tosa.mul %x, %i : ({x}, {mean}) -> {x}
+      return %r : {x}
+    }}"""
+    assert (kinds(analyse(build_graph(parse_module(text)))) == ["rms_norm"]) == is_norm

@@ -98,6 +98,11 @@ def generated(site: Site, text: str, result: Tensor) -> Effect:
     return computed(site, "elementwise", text, [], [result])
 
 
+def nonzero(site: Site) -> Effect:
+    """Return the effect of listing where the first operand is not zero."""
+    return computed(site, "gather", "cmp(a)", [0], [site.result], elements=math.prod(site.shape(0)))
+
+
 def transformed(
     site: Site, length: int, reads: Sequence[int] = (0,), outputs: Sequence[Tensor] | None = None
 ) -> Effect:

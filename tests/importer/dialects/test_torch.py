@@ -220,6 +220,12 @@ FIGURES = [
     (("index_put", TABLE, TABLE, ["3xsi64"], ROWS, True), 24, 96 + 24 + 96 + 96),
     (("index_put", TABLE, TABLE, ["3xsi64"], ROWS, False), 0, 24 + 96 + 96),
     (("gather", ROWS, TABLE, 0, PICKS, False), 0, 96 + 192 + 96),
+    (("embedding_bag", ROWS, TABLE, "30xsi64", "3xsi64"), 240, 30 * 32 + 240 + 96),
+    (
+        ("onnx.rotary_embedding", HEADS, HEADS, "1x5xsi64", "99x4xf32", "99x4xf32"),
+        240,
+        640 + 40 + 160,
+    ),
     (("constant_pad_nd", ROWS, TABLE, [0, 0, 0, -96], 0), 0, 96 + 96),
     (("aten.sort.stable", TABLE, TABLE, True, 0, False), 99 * 8 * 7, 2 * 99 * 32),
     (("add", ROWS, ROWS, ROWS, 2), 48, 3 * 96),

@@ -81,6 +81,15 @@ _SHAPE_KEEPING = {
     "ScaledSiLU": ("silu", "x = a * k * b; x / (1 + exp(-x))"),
     "Bernoulli": ("elementwise", "cmp(special(k), a)"),
 }
+# What the attribute `activation` may name. Ops differ in how they write its capitals.
+_FUSED = {
+    **{name.lower(): text for name, (_, text) in _SHAPE_KEEPING.items()},
+    **{name: WHOLE[name] for name in ("gelu", "silu", "softmax")},
+    "fastgelu": WHOLE["gelu_tanh"],
+    "clip": "min(max(a, k), k)",
+    "tanh": "tanh(a)",
+    "none": "a",
+}
 _SCANS = {"CumSum": "a + k", "CumProd": "a * k", "LogCumSumExp": "log(exp(a) + k)"}
 _NAMES_BY_REDUCTION = {
     "sum(a)": "ReduceSum ReduceSumInteger",
@@ -137,13 +146,10 @@ def _clip(site: Site) -> Effect:
 
 def with_activation(site: Site, effect: Effect) -> Effect:
     """Add the steps of the activation that ONNX Runtime has fused into a product."""
-    name = "FastGelu" if op_name(site) == "GemmFastGelu" else word(site, "activation")
-    texts = {"FastGelu": WHOLE["gelu_tanh"], "Clip": "min(max(a, k), k)", "Tanh": "tanh(a)"}
-    if not name:
-        return effect
-    if name not in texts and name not in _SHAPE_KEEPING:
+    name = "FastGelu" if op_name(site) == "GemmFastGelu" else word(site, "activation") or "none"
+    if name.lower() not in _FUSED:
         raise Unknown(f"its activation {name} has no rule")
-    return effects.with_steps(effect, steps_in(texts.get(name) or _SHAPE_KEEPING[name][1]))
+    return effects.with_steps(effect, steps_in(_FUSED[name.lower()]))
 
 
 def _shape_keeping(kind: str, text: str) -> Rule:
@@ -285,7 +291,8 @@ OPS.add("reduction", CDist=_distances)
 OPS.add("gelu", Gelu=lambda site: like_first(site, "gelu", _gelu_formula(site)))
 OPS.add("activation", {"GeGLU SwiGLU BiasSplitGelu": _gated}, LinearAttentionGate=_decay_gates)
 OPS.add("fft", DFT=_fourier, STFT=_short_time_fourier)
-OPS.add("gather", {"NonZero Compress": _selecting(effects.moves("gather"))})
+OPS.add("gather", NonZero=_selecting(computing.nonzero))
+OPS.add("gather", Compress=_selecting(effects.moves("gather")))
 OPS.add("sort", TopK=_top_k, Unique=_selecting(lambda site: computing.sorted_along(site, [0], 0)))
 for _name, _text in computing.by_name(_NAMES_BY_FORMULA).items():
     OPS.add("elementwise", {_name: shapes.arithmetic(_text, _ON_SIZES.get(_name, ""))})

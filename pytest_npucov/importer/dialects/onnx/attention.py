@@ -58,6 +58,10 @@ class _Attention:
         outputs = [refined(site.result, result), *filter(None, written if is_in_place else caches)]
         scores = Gemm(batch * heads, queries, keys, depth)
         effect = gemms.attention(seen_as(site, used), site.tensors, scores, value_size, outputs)
+        if site.real("torch.onnx.softcap", "softcap"):
+            effect = effects.with_steps(
+                effect, ["div", "tanh", "mul"], batch * heads * queries * keys
+            )
         results = (effect.results[0], *map(Facts, caches), *map(Facts, site.results[3:]))
         return effects.with_traits(replace(effect, results=results), self.traits(site))
 

@@ -59,14 +59,18 @@ def _with_sum(effect: Effect, at: int) -> Effect:
     """Return the effect of a norm whose result at this position is its input, a sum."""
     first = effect.results[0].tensor
     results = [Facts(first) if n == at else facts for n, facts in enumerate(effect.results)]
-    return replace(effect, results=tuple(results))
+    work, between = effect.work, effect.results[1:at]
+    is_wanted = at < len(results) and effect.results[at].tensor
+    if work and first and is_wanted and not any(facts.tensor for facts in between):
+        work = replace(work, outputs=(*work.outputs, first))
+    return replace(effect, results=tuple(results), work=work)
 
 
 def _skip_norm(kind: str) -> Rule:
     def rule(site: Site) -> Effect:
-        operands = 0, 2, 3 if kind == "layer_norm" else -1, 1
+        operands = (0, 2, 3, 1, 4) if kind == "layer_norm" else (0, 2, -1, 1, 3)
         width = math.prod(site.shape(0)[-1:])
-        effect = like_first(site, kind, f"a = a + d; {WHOLE[kind]}", operands, width)
+        effect = like_first(site, kind, f"a = a + d + e; {WHOLE[kind]}", operands, width)
         return _with_sum(computing.along(effect, [-1]), 3)
 
     return rule

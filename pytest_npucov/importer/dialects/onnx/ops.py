@@ -17,8 +17,9 @@ from pytest_npucov.importer.dialects.onnx.attributes import number, op_name, pla
 from pytest_npucov.importer.op_table import Ops, Retyped
 from pytest_npucov.importer.toolkit import effects
 from pytest_npucov.importer.toolkit.computing import by_name
-from pytest_npucov.importer.toolkit.facts import Content, Unknown
+from pytest_npucov.importer.toolkit.facts import Content, Unknown, tensor_of
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
+from pytest_npucov.mlir.syntax import items_of
 
 _MODULES = (arithmetic, attention, gemms, norms, quantisation, sequences, shapes, windows)
 OPS = Ops(*(module.OPS for module in _MODULES))
@@ -37,7 +38,7 @@ _RESULT_DTYPES = by_name(
         "2|ui8": "QuantizeLinear",
         "7": "QLinearMatMul QLinearConv",
         "8|f32": "QGemm",
-        "?": "ConstantOfShape Pack Unpack",
+        "?": "Pack Unpack",
         "0 0": "CausalConvWithState GRU RNN SkipGroupNorm",
         "2 2": "LinearAttentionGate",
         "0 3|0": "LinearAttention",
@@ -100,6 +101,9 @@ def _dtypes(site: Site) -> list[str]:
     code = number(site, "to", number(site, "output_dtype", number(site, "dtype", 0)))
     if code:
         return [_DTYPES[code] if 0 < code < len(_DTYPES) else "?"]
+    if name == "ConstantOfShape":  # that of its `value`, which is an f32 zero if it is left out
+        written = [node for item in site.op.form.items for node in items_of(item, "{") or ()]
+        return [next((tensor.dtype for node in written if (tensor := tensor_of(node))), "f32")]
 
     def dtype(choices: str) -> str:
         first, _, otherwise = choices.partition("|")

@@ -184,7 +184,7 @@ def _movement(kind: str, shape: ShapeRule, reads: Sequence[int]) -> Rule:
 
 def _scatter(site: Site) -> Effect:
     """`reduction` names the step that joins each update to the old value, as `add` does."""
-    step = word(site, "reduction")
+    step = word(site, "reduction").replace("mean", "add")
     effect = _movement("scatter", source, [0, 1, 2])(site)
     if step in ("", "none"):
         return effect

@@ -182,6 +182,7 @@ def _causal_convolution(site: Site) -> Effect:
     effect = gemms.channels_first_convolution(
         site, reads, result, (), channels, has_bias=2 in reads
     )
+    effect = with_activation(site, effect)
     states = list(effect.results[1:])
     if states and (state := states[0].tensor) and not taps:
         states[0] = Facts(refined(state, (batch, channels, (last - 1) * gap)))

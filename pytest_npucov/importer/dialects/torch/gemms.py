@@ -38,7 +38,8 @@ def _summed_batches(site: Site) -> Effect:
 def _scaled(site: Site) -> Effect:
     gemm, shape = gemms.broadcast_gemm(site.shape(0), site.shape(1))
     effect = gemms.matmul(site, site.tensors, gemm, [refined(site.result, shape)], scaled=True)
-    if name_of(site.op.form).split(".")[2] == "_scaled_mm" and 4 in site.tensors:  # a bias
+    bias = 8 if "_v2" in name_of(site.op.form) else 4
+    if bias in site.tensors:
         effect = with_steps(effect, ["add"])
     return with_traits(effect, Traits(quantisation=_scales_of_weights(site, gemm)))
 

@@ -8,12 +8,12 @@ from pytest_npucov.graph.traits import Traits
 from pytest_npucov.importer.dialects.tensor import size_along
 from pytest_npucov.importer.dialects.torch import arithmetic as torch_math
 from pytest_npucov.importer.dialects.torch import gemms as torch_gemms
-from pytest_npucov.importer.dialects.torch import quantisation, windows
+from pytest_npucov.importer.dialects.torch import quantisation, scatters, windows
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.op_table import VIEW, Ops, seen_as
-from pytest_npucov.importer.registry import name_of
+from pytest_npucov.importer.registry import rule_named
 from pytest_npucov.importer.toolkit import computing, effects
-from pytest_npucov.importer.toolkit.facts import Content, Facts, Unknown, refined
+from pytest_npucov.importer.toolkit.facts import Content, Facts, refined
 from pytest_npucov.importer.toolkit.integers import calculate
 from pytest_npucov.importer.toolkit.shapes import ShapeRule, given, holding, result_by, source
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site, word_of
@@ -45,7 +45,7 @@ _RESHAPES: dict[str, ShapeRule] = {
 }
 _NAMES_BY_MOVEMENT = {
     "gather": "take take_along_dim rot90 diag bucketize searchsorted affine_grid_generator"
-    " unfold im2col as_strided nonzero_static"
+    " unfold im2col as_strided"
     " diagonal diag_embed masked_select one_hot channel_shuffle",
     "scatter": "max_unpool2d max_unpool3d",
     "transpose": "pixel_unshuffle movedim moveaxis mT mH",
@@ -64,16 +64,6 @@ _SHAPED_MOVEMENTS: dict[str, tuple[str, ShapeRule]] = {
     "index_select": ("gather", torch_shapes.selected),
     "gather": ("gather", lambda site: site.tensor(2).shape),
 }
-# Updates in place, each with the shape of the part that it writes.
-_SCATTERS: dict[str, ShapeRule] = {
-    "scatter scatter_add scatter_reduce": lambda site: source(site, 2),
-    "index_put _index_put_impl _unsafe_index_put": torch_shapes.indexed,
-    "index_add index_copy index_fill index_reduce": torch_shapes.selected,
-    "masked_scatter": lambda site: None,
-}
-_SCATTER_REDUCTIONS = computing.by_name(
-    {"add": "add sum mean", "mul": "multiply prod", "max": "amax", "min": "amin"}
-)
 # Where the shape comes from, and the value: a number, or the operand that holds it in a list.
 _FILLS: dict[str, tuple[ShapeRule, int | list[int]]] = {
     "zeros": (given(0), 0),
@@ -203,42 +193,6 @@ def _elements(of: Callable[[Tensor], int | None]) -> Rule:
     return lambda site: effects.scalar(of(site.tensor(0)))
 
 
-def _scatter(written: ShapeRule) -> Rule:
-    """Return the rule of an update in place, which costs the part that it writes.
-
-    The last tensor is seen as that part. It holds the new values, which may be broadcast or only
-    partly used, or else the indices at which one number is written.
-    """
-
-    def rule(site: Site) -> Effect:
-        result, last = result_by(site, source), site.tensors[-1]
-        try:
-            part = written(site)
-        except Unknown:
-            part = None
-        if part is None and site.items(last)[0].elements == 1:  # a mask may pick every element
-            part = result.shape
-        seen = site if part is None or None in part else seen_as(site, {last: part})
-        effect = effects.moved(seen, "scatter", site.tensors, [result])
-        return effects.with_steps(effect, _combination(site))
-
-    return rule
-
-
-def _combination(site: Site) -> list[str]:
-    """Return the steps by which a scatter joins each update to the old value."""
-    name = name_of(site.op.form)
-    if "_add" in name or ("index_put" in name and site.const(3) is True):
-        return ["add"]
-    words = [const for _, const in site.operands if isinstance(const, str)]
-    return [_SCATTER_REDUCTIONS.get(word, "simple") for word in words]
-
-
-def _fold_columns(site: Site) -> Effect:
-    """`col2im` adds each element to its place in the image, since blocks may overlap."""
-    return effects.with_steps(effects.moved(site, "scatter", [0]), ["add"], site.tensor(0).elements)
-
-
 def _pad(mode: str) -> Rule:
     """Return the rule of a pad. Without a mode, the op has it as its third operand."""
 
@@ -282,6 +236,11 @@ def _dropout(site: Site) -> Effect:
     return _unchanged(site)
 
 
+def _rotary(site: Site) -> Effect:
+    """torch-mlir keeps ONNX Runtime's rotary embedding as one op, with the same operands."""
+    return (rule_named("onnx.RotaryEmbedding") or effects.no_rule)(site)
+
+
 _FREE = """_assert_tensor_metadata _assert_scalar _assert_async dtype device layout stride
     sym_stride is_floating_point is_contiguous sym_is_contiguous storage_offset sym_storage_offset
     _functional_assert_async _functional_assert_scalar _functional_sym_constrain_range
@@ -300,7 +259,7 @@ _COLLECTIVES: dict[str, tuple[str, ShapeRule]] = {
 }
 _SPLITS = "split split_with_sizes chunk unbind tensor_split unsafe_split unsafe_chunk"
 
-OPS = Ops(torch_gemms.OPS, torch_math.OPS, quantisation.OPS, windows.OPS)
+OPS = Ops(torch_gemms.OPS, torch_math.OPS, quantisation.OPS, scatters.OPS, windows.OPS)
 OPS.add(VIEW, {names: _reshape(shape) for names, shape in _RESHAPES.items()})
 OPS.add(VIEW, {_UNCHANGED: _unchanged, _FREE: effects.free, "size sym_size": _size})
 OPS.add(VIEW, {"dropout native_dropout feature_dropout alpha_dropout": _dropout})
@@ -324,8 +283,7 @@ OPS.add("slice", {_SPLITS: _split}, slice=_rearranging("slice", torch_shapes.sli
 OPS.add("slice", narrow=_rearranging("slice", torch_shapes.narrowed))
 OPS.add("slice", select=_rearranging("slice", torch_shapes.without_axis))
 OPS.add("insert", {"slice_scatter select_scatter diagonal_scatter as_strided_scatter": _insert})
-OPS.add("scatter", {names: _scatter(written) for names, written in _SCATTERS.items()})
-OPS.add("scatter", col2im=_fold_columns)
+OPS.add("gather", nonzero_static=computing.nonzero)
 OPS.add("collective", {name: _collective(*how) for name, how in _COLLECTIVES.items()})
 OPS.add("embedding", {"embedding_bag _embedding_bag _embedding_bag_forward_only": _embedding_bag})
 OPS.add("pad", pad=_pad(""), constant_pad_nd=_pad("constant"))
@@ -374,6 +332,7 @@ _WHOLE_NAMES: dict[str, Rule] = {
         ],
         effects.same,
     ),
+    "torch.onnx.rotary_embedding": _rotary,
     "torch._c10d_functional.broadcast": _collective("broadcast", source),
     **dict.fromkeys(["torch.prim.ListUnpack", "torch.aten.__getitem__.t"], _unpack),
     **dict.fromkeys(["torch.bind_symbolic_shape", "torch.overwrite.tensor.contents"], effects.free),
