@@ -4,9 +4,8 @@ import io
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pytest_npucov.mlir.pass_logs import Moment, text_at
 from pytest_npucov.support.tables import Table
 
 if TYPE_CHECKING:
@@ -15,6 +14,14 @@ else:
     _LocalPath = type(Path())  # before Python 3.12, Path itself takes no subclass
 
 WHEN = ("after", "before")
+
+
+class Moment(NamedTuple):
+    """The IR just before or just after a pass."""
+
+    when: str
+    name: str
+    """A glob of the pass's name."""
 
 
 class LoggedDump(_LocalPath):
@@ -50,7 +57,10 @@ class LoggedDump(_LocalPath):
 
 @lru_cache(maxsize=4)  # a dump is read for its key in the cache, for its ops, and for excerpts
 def _text(log: Path, stamp: tuple[int, ...], moment: Moment) -> bytes:
-    return text_at(log, moment)
+    # Imported late, because most runs read no log.
+    from pytest_npucov.mlir.pass_logs import text_at
+
+    return text_at(log, *moment)
 
 
 def logged(log: Path | str, moment: Moment | None) -> Path:

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.reading.source import stream_source, too_much_text
@@ -23,17 +22,6 @@ _FUNCTION = re.compile(
     rb'(?m)^"?(?:func|util)\.func\b[^\n]*?(?:@|sym_name = )("[^"\n]*+"|[-\w$.]++)'
 )
 _TREE_FILE = re.compile(r"((?:\d{1,18}_)+).+\.mlir(?:\.gz|\.xz)?", re.IGNORECASE)
-
-
-class Moment(NamedTuple):
-    """The IR just before or just after a pass."""
-
-    when: str
-    name: str
-    """A glob of the pass's name."""
-
-    def __str__(self) -> str:
-        return f"{self.when} {self.name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +56,7 @@ def dumps_of(path: Path) -> Iterator[PassDump]:
         )
 
 
-def text_at(log: Path, moment: Moment) -> bytes:
+def text_at(log: Path, when: str, name: str) -> bytes:
     """Return the IR of the last time that a pass ran, on the lines where the log has it.
 
     A pass on functions prints each by itself, and these are put together again.
@@ -77,7 +65,7 @@ def text_at(log: Path, moment: Moment) -> bytes:
     seen: dict[str, set[str]] = {"before": set(), "after": set()}
     for dump in dumps_of(log):
         seen[dump.when].add(dump.name)
-        if dump.when != moment.when or not fnmatchcase(dump.name, moment.name):
+        if dump.when != when or not fnmatchcase(dump.name, name):
             continue
         if dump.failed:
             cause = f"the pass {dump.name} failed, so its IR is unfinished"
@@ -87,10 +75,10 @@ def text_at(log: Path, moment: Moment) -> bytes:
             latest.clear()
         latest[function[1] if function else b""] = dump
     if not latest:
-        remedy = f"Make the log with --mlir-print-ir-{moment.when}-all."
-        if seen[moment.when]:
-            remedy = f"{suggest(moment.name, seen[moment.when])} `npucov passes` lists them."
-        raise NpucovError(shown(log), f"has no dump {moment}", remedy)
+        remedy = f"Make the log with --mlir-print-ir-{when}-all."
+        if seen[when]:
+            remedy = f"{suggest(name, seen[when])} `npucov passes` lists them."
+        raise NpucovError(shown(log), f"has no dump {when} {name}", remedy)
     pieces: list[bytes] = []
     line = 0
     for dump in sorted(latest.values(), key=lambda each: each.line):

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from pytest_npucov.manifest.levels import LEVELS
 from pytest_npucov.mlir.logged import logged, moment_of
-from pytest_npucov.mlir.pass_logs import is_log
 from pytest_npucov.mlir.reading.source import read_start
 from pytest_npucov.project.pipelines.iree import IREE, START
 from pytest_npucov.project.pipelines.loading import other_pipelines
@@ -61,7 +60,12 @@ def candidates(settings: Settings) -> list[Path]:
 
 def _levels_in_log(pipeline: Pipeline, file: Path) -> list[Path]:
     """Return a dump for each level that the pipeline finds in logs, if the file is one."""
-    if not pipeline.passes or moment_of(file) or not is_log(read_start(file, is_log)):
+    if not pipeline.passes or moment_of(file):
+        return []
+    # Imported late, because most runs read no log.
+    from pytest_npucov.mlir.pass_logs import is_log
+
+    if not is_log(read_start(file, is_log)):
         return []
     return [logged(file, moment) for _, moment in pipeline.passes]
 

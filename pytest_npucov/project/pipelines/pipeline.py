@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pytest_npucov.mlir.pass_logs import Moment
+from pytest_npucov.mlir.logged import Moment
 from pytest_npucov.mlir.reading.source import read_start
 
 _DUMP = re.compile(r"(?P<stem>[^.].*?)\.mlir(?:bc)?(?:\.(?:gz|xz))?", re.IGNORECASE)
