@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pytest_npucov.report.diagnosis import finding_title, headline
+from pytest_npucov.report.diagnosis import headline
 from pytest_npucov.report.made_up import MADE_UP
+from pytest_npucov.report.overview import FindingText, finding_text
 from pytest_npucov.report.review import SHORT_ID, ModelChange
 from pytest_npucov.report.text import csv_text, some_layers, table, wrapped
-from pytest_npucov.report.totals import COLUMNS, KEYS, Totals
+from pytest_npucov.report.totals import COLUMNS, KEYS, Column, Totals
 from pytest_npucov.support.errors import printable
-from pytest_npucov.support.figures import counted
 
 _FOLLOWED = ("NPU FLOPs", "dispatches", "transient", "simulated peak", "simulated latency")
-_LAYERS = 2
+_LAYERS, _KERNELS = 2, 4
+_RECORDED = ("commit", "date", "subject", "model", "target", "cause")
 _WITHOUT_DRIFT = {
     "added": "first stored",
     "removed": "removed",
@@ -29,33 +30,42 @@ class HistoryStep(NamedTuple):
     subject: str
     model: str
     target: str
+    before: Totals | None
+    """Those of the commit's first parent, which after a merge need not be the step before."""
     totals: Totals | None
     """It is None once the baselines are gone, and while they cannot be read."""
-    cause: str
+    findings: list[FindingText]
+    """The costliest first."""
+    remarks: list[str]
+    """What stands in for findings, and whatever the compiler is not to blame for."""
+
+    @property
+    def cause(self) -> str:
+        titles = "; ".join(map(_title, self.findings))
+        return ". ".join(filter(None, [titles, " ".join(self.remarks)]))
 
 
 def steps_of(commit: str, date: str, subject: str, change: ModelChange) -> Iterator[HistoryStep]:
-    cause = _cause(change)
+    found = change.diagnosis.findings if change.diagnosis else []
+    told = [finding_text(finding, _KERNELS) for finding in found], _remarks(change)
     for target in {**change.before, **change.after} or [""]:
-        yield HistoryStep(
-            commit, date, subject, change.model, target, change.after.get(target), cause
-        )
+        sides = change.before.get(target), change.after.get(target)
+        yield HistoryStep(commit, date, subject, change.model, target, *sides, *told)
 
 
-def _cause(change: ModelChange) -> str:
-    """Return the costliest finding, with whatever the compiler is not to blame for."""
+def _remarks(change: ModelChange) -> list[str]:
     diagnosis = change.diagnosis
     if diagnosis is None:
-        return " ".join(change.notes) or _WITHOUT_DRIFT[change.status]
-    if not diagnosis.findings:
-        return " ".join([*diagnosis.notes, *change.notes]) or headline(diagnosis)
-    first, *others = diagnosis.findings
-    title = finding_title(first)
-    if first.layers:
-        title += f" in {some_layers(first.layers, _LAYERS)}"
-    if others:
-        title += f"; and {counted(len(others), 'more finding')}"
-    return ". ".join([title, *change.notes])
+        return change.notes or [_WITHOUT_DRIFT[change.status]]
+    if diagnosis.findings:
+        return change.notes
+    return [*diagnosis.notes, *change.notes] or [headline(diagnosis)]
+
+
+def _title(finding: FindingText) -> str:
+    if finding.layers:
+        return f"{finding.title} in {some_layers(finding.layers, _LAYERS)}"
+    return finding.title
 
 
 def series_of(steps: Sequence[HistoryStep]) -> dict[str, list[HistoryStep]]:
@@ -70,31 +80,50 @@ def series_of(steps: Sequence[HistoryStep]) -> dict[str, list[HistoryStep]]:
     return {" on ".join(filter(None, key)): series[key] for key in sorted(series) if series[key]}
 
 
-def figure_cells(steps: Sequence[HistoryStep]) -> tuple[list[str], list[list[str]]]:
-    """Return the headers of the main figures and of those that vary, and each step's cells."""
-    known = [step.totals for step in steps if step.totals]
-    headers = []
+def followed_columns(steps: Sequence[HistoryStep]) -> dict[str, Column]:
+    """Return the main figures, and those that vary, by their headers."""
+    known = [totals for step in steps for totals in (step.before, step.totals) if totals]
+    followed = {}
     for header, column in COLUMNS.items():
         values = {column.value(totals) for totals in known} - {None}
         if len(values) > (0 if header in _FOLLOWED else 1):
-            headers.append(header)
-    return headers, [[COLUMNS[h].text(step.totals) for h in headers] for step in steps]
+            followed[header] = column
+    return followed
+
+
+def change_text(column: Column, step: HistoryStep) -> str:
+    """Return a figure with what the commit changed of it, as in `41 → 42` or `76 kB (+48%)`."""
+    return column.change(step.before, step.totals) if step.totals else "-"
 
 
 def history_text(steps: Sequence[HistoryStep]) -> str:
-    """Return a table for each model and target. A row has its commit's subject, and the cause."""
+    """Return a table for each model and target. Under a row are its changes, subject and causes."""
     parts = []
+    indent = " " * (SHORT_ID + 2)
     for title, own in series_of(steps).items():
-        headers, cells = figure_cells(own)
-        rows = [[step.commit[:SHORT_ID], *row] for step, row in zip(own, cells, strict=True)]
-        two_lines = ["\n".join(header.split()) for header in ("commit", *headers)]
-        lines = table(two_lines, rows, "l" + "r" * len(headers)).splitlines()
-        told = [printable(title), *lines[: -len(own)]]
-        for step, line in zip(own, lines[-len(own) :], strict=True):
-            told.append(f"{line}  {printable(step.subject)}")
-            told += wrapped(f"{step.date[:10]}: {step.cause}", " " * (SHORT_ID + 2))
+        columns = followed_columns(own)
+        rows = []
+        # Beside its figure, a change would make the table too wide. The space keeps a blank row.
+        for step in own:
+            rows.append([step.commit[:SHORT_ID], *(c.text(step.totals) for c in columns.values())])
+            rows.append([" ", *(c.difference(step.before, step.totals) for c in columns.values())])
+        two_lines = ["\n".join(header.rsplit(" ", 1)) for header in ("commit", *columns)]
+        lines = table(two_lines, rows, "l" + "r" * len(columns)).splitlines()
+        head, body = lines[: -len(rows)], lines[-len(rows) :]
+        told = [printable(title), *head]
+        for step, figures, changes in zip(own, body[::2], body[1::2], strict=True):
+            told += [figures, changes.rstrip()] if changes.strip() else [figures]
+            told += wrapped(f"{step.date[:10]}: {step.subject}", indent)
+            for cause in [*map(_with_cost, step.findings), *step.remarks]:
+                told += wrapped(cause, f"{indent}  ")
         parts.append("\n".join(told))
     return "\n\n".join([*parts, *made_up_notes(steps)])
+
+
+def _with_cost(finding: FindingText) -> str:
+    """A finding without a cost has what changed in its first line."""
+    cost = finding.cost or next(iter(finding.kernels), "")
+    return f"{_title(finding)} ({cost})" if cost else _title(finding)
 
 
 def made_up_notes(steps: Sequence[HistoryStep]) -> list[str]:
@@ -104,9 +133,7 @@ def made_up_notes(steps: Sequence[HistoryStep]) -> list[str]:
 def _records(steps: Sequence[HistoryStep]) -> list[dict[str, object]]:
     unknown = dict.fromkeys(KEYS)
     return [
-        {key: value for key, value in step._asdict().items() if key != "totals"}
-        | (step.totals or unknown)
-        for step in steps
+        {key: getattr(step, key) for key in _RECORDED} | (step.totals or unknown) for step in steps
     ]
 
 

@@ -11,6 +11,7 @@ from pytest_npucov.guard.baselines.records import (
     ProfileBaseline,
 )
 from pytest_npucov.guard.figures import ROWS, Row
+from pytest_npucov.guard.findings import Direction
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 from pytest_npucov.npu.target.loading import is_made_up
@@ -39,13 +40,14 @@ class Column(NamedTuple):
     unit: str = ""
     if_uncosted: str = "{}"
     """How the figure is marked when it leaves out uncosted kernels."""
+    higher_is_better: bool = False
 
     @classmethod
     def of(cls, row: Row) -> "Column":
         if row.unit == "%":
-            return cls(row.name, row.unit, "{}?")
+            return cls(row.name, row.unit, "{}?", row.higher_is_better)
         is_partial = row.evidence == "simulation" or row.unit == "FLOP"
-        return cls(row.name, row.unit, ">{}" if is_partial else "{}")
+        return cls(row.name, row.unit, ">{}" if is_partial else "{}", row.higher_is_better)
 
     def value(self, totals: Totals) -> float | None:
         found: float | None = totals.get(self.field)
@@ -65,6 +67,27 @@ class Column(NamedTuple):
             return 0
         old, new = self.value(before), self.value(after)
         return new / old - 1 if old and new is not None else float(old != new)
+
+    def difference(self, before: Totals | None, after: Totals | None) -> str:
+        """Return only the change, as in `+1`, `+48%` or `-0.2` of a percentage; or nothing."""
+        if not (before and after and are_comparable(before, after)):
+            return ""
+        old, new = self.value(before), self.value(after)
+        if old is None or new is None or old == new:
+            return ""
+        if self.unit in ("", "%"):
+            return signed(new - old)
+        return growth_text(new / old - 1) if old else f"+{self.text(after)}"
+
+    def direction(self, before: Totals | None, after: Totals | None) -> Direction:
+        """A figure that leaves out other kernels than before may have gone either way."""
+        if not (before and after and are_comparable(before, after)):
+            return ""
+        old, new = self.value(before), self.value(after)
+        is_partial = self.if_uncosted != "{}" and before["uncosted"] != after["uncosted"]
+        if old is None or new is None or old == new or is_partial:
+            return ""
+        return "better" if (new > old) == self.higher_is_better else "worse"
 
     def change(
         self, before: Totals | None, after: Totals | None, floor: float | None = None

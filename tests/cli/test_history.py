@@ -36,12 +36,17 @@ def test_each_commit_that_changed_a_baseline_has_its_figures_and_cause(
     assert re.match(r"dtype changed.* in layers.2.proj", rows[2]["cause"])
     assert rows[2]["dispatches"] is None  # the dumps stop before there are any
     assert history("-n", "1") == history("HEAD~..") == rows[2:]
-    assert re.search(
-        rf"^{last[:8]} .* 75.0% .* Bump the compiler\n.*dtype", npucov("history")[1], re.M
-    )
+    row = rf"^{last[:8]} .* 1 +75.0% .*\n +\+1 +-25 .*\n.* Bump the compiler\n +dtype"
+    assert re.search(row, npucov("history")[1], re.M)
     table = list(csv.DictReader(npucov("history", "--format", "csv")[1].splitlines()))
     assert [row["subject"] for row in table][1] == "'=Grow <b>"
     assert npucov("history", "--model", "nte")[0] == npucov("history", "HEAD..")[0] == 2
+
+
+def test_all_the_causes_of_a_commit_are_told(git, guarded, history, npucov):
+    git.accept("Two at once", other={0: "f32"}, tail='  %y = "acme.magic"($X) : ($T) -> $T')
+    for told in (history()[-1]["cause"], npucov("history")[1]):
+        assert re.search(r"newly uncosted.*dtype changed[^;]* in layers.0.proj", told, re.DOTALL)
 
 
 def test_a_merge_is_a_step_only_if_it_made_something_new(git, guarded, history):

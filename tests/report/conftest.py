@@ -8,6 +8,7 @@ from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.project.config import read_config
+from pytest_npucov.report.html import embedding
 from pytest_npucov.report.html.page import run_html
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.totals import totals_of
@@ -133,16 +134,32 @@ def browser():
         yield driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
+@pytest.fixture(scope="session")
+def html_without_charts():
+    """A run's page with a Plotly that draws nothing. Compiling the real one is most of a load."""
+
+    def html(run):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(embedding, "_plotly", lambda: "Plotly = { newPlot() {}, purge() {} };")
+            return run_html(run)
+
+    return html
+
+
 @pytest.fixture
-def opened(browser, tmp_path):
-    """Opens a file or some outcomes. Any request, dialog or error in the page fails the test."""
+def opened(browser, tmp_path, request, html_without_charts):
+    """Opens a file or some outcomes. Any request, dialog or error in the page fails the test.
+
+    The charts of outcomes are drawn only for a test that has the fixture `chart`.
+    """
     faults = []
+    html = run_html if "chart" in request.fixturenames else html_without_charts
 
     def open_(what, address="", **options):
         path = what
         if isinstance(what, list):
             path = tmp_path / "report.html"
-            path.write_text(run_html(Run(what)), encoding="utf-8")
+            path.write_text(html(Run(what)), encoding="utf-8")
         options.setdefault("viewport", {"width": 1280, "height": 800})
         page = stack.enter_context(browser.new_context(offline=True, **options)).new_page()
         page.on("pageerror", lambda error: faults.append(error))

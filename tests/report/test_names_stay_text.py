@@ -20,6 +20,10 @@ NAMES = [
 ]
 SHOWN = [name.replace("\x1b", "\\x1b") for name in NAMES]
 MARKUP = 'a:not(.modebar-btn, [href^="#model="]), b:not(.tiles b), script, img, iframe'
+OTHER_HOVER_BOX = """([chart, last]) => {
+  const text = chart.querySelector(".hovertext")?.textContent;
+  return text !== last && text;
+}"""
 
 
 def dump(dtype, with_ops):
@@ -95,7 +99,7 @@ def test_markdown(folder, github):
     assert [name for name in SHOWN if name not in in_cells] == []
 
 
-def test_html(folder, opened, chart):
+def test_html_and_its_hover_boxes(folder, opened, chart):
     page = opened(folder / "npucov.html")
     labels = chart(page, "sankey").locator(".node-label").all_text_contents()
     assert {f"{name}.op" for name in SHOWN} <= set(labels)
@@ -109,14 +113,11 @@ def test_html(folder, opened, chart):
         page.locator(".story a").get_by_text(folded, exact=True).first.dispatch_event("click")
         page.locator(".chosen").get_by_text(name, exact=True).wait_for()
 
-
-@pytest.mark.parametrize("name", ["sankey", "timeline"])
-def test_hover_boxes(folder, opened, chart, name):
-    page = opened(folder / "npucov.html")
-    element, seen = chart(page, name), ""
-    for shape in element.locator(".node-rect, .point").all():
-        shape.hover(force=True)
-        page.wait_for_timeout(80)  # Plotly takes a hover every 50 ms at most
-        seen += element.locator(".hovertext").first.text_content()
-        assert element.locator(MARKUP).count() == 0
-    assert [name for name in SHOWN if name not in seen] == []
+    for element in (chart(page, name) for name in ("sankey", "timeline")):
+        seen = [""]
+        for shape in element.locator(".node-rect, .point").all():
+            shape.hover(force=True)
+            told = page.wait_for_function(OTHER_HOVER_BOX, arg=[element.element_handle(), seen[-1]])
+            seen.append(told.json_value())
+            assert element.locator(MARKUP).count() == 0
+        assert [name for name in SHOWN if name not in "".join(seen)] == []

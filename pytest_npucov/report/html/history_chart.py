@@ -1,48 +1,92 @@
-"""A project's history as one page: a chart and a table for each model and target."""
+"""A project's history as one page: a chart and a list of commits for each model and target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from pytest_npucov.report.history import HistoryStep, figure_cells, made_up_notes, series_of
+from pytest_npucov.report.history import (
+    HistoryStep,
+    change_text,
+    followed_columns,
+    made_up_notes,
+    series_of,
+)
 from pytest_npucov.report.html.colours import BLUE
-from pytest_npucov.report.html.embedding import Chart, packed, page_html, tips
-from pytest_npucov.report.html.tables import PageTable
+from pytest_npucov.report.html.embedding import Chart, label, packed, page_html, tips
+from pytest_npucov.report.overview import FindingText
 from pytest_npucov.report.review import SHORT_ID
-from pytest_npucov.report.totals import COLUMNS
+from pytest_npucov.report.totals import Column
 
 _TICKS = 12
+_OPEN_COMMITS = 10
+_CAUSES_IN_A_TIP = 5
+
+
+@dataclass(frozen=True)
+class _Commit:
+    id: str
+    date: str
+    subject: str
+    figures: list[tuple[str, str, str]]
+    """Each is a name, the figure with its change, and whether that is `worse` or `better`."""
+    causes: list[FindingText]
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
+class _Card:
+    title: str
+    chart: str
+    """It is packed, and empty if no figure varies."""
+    height: int
+    commits: list[_Commit]
 
 
 def history_html(steps: Sequence[HistoryStep]) -> str:
     cards = []
     for title, own in series_of(steps).items():
-        chart = history_chart(own)
-        data = packed(chart) if len(own) > 1 and chart["data"] else ""
-        cards.append((title, chart["layout"]["height"], data, _table(own)))
-    return page_html("history.html", cards=cards, notes=made_up_notes(steps))
+        chart, columns = history_chart(own), followed_columns(own)
+        commits = [_commit(step, columns) for step in reversed(own)]
+        data = packed(chart) if chart["data"] else ""
+        cards.append(_Card(title, data, chart["layout"]["height"], commits))
+    return page_html("history.html", cards=cards, shown=_OPEN_COMMITS, notes=made_up_notes(steps))
+
+
+def _commit(step: HistoryStep, columns: Mapping[str, Column]) -> _Commit:
+    figures: list[tuple[str, str, str]] = [
+        (header, change_text(column, step), column.direction(step.before, step.totals))
+        for header, column in columns.items()
+    ]
+    short_id, day = step.commit[:SHORT_ID], step.date[:10]
+    return _Commit(short_id, day, step.subject, figures, step.findings, step.remarks)
 
 
 def history_chart(steps: Sequence[HistoryStep]) -> Chart:
-    """Chart each figure above the next, over the same commits. What is unknown leaves a gap."""
-    headers, cells = figure_cells(steps)
+    """Chart each figure that varies, over the same commits. What is unknown leaves a gap."""
+    varying = []
+    for header, column in followed_columns(steps).items():
+        values = [column.value(step.totals) if step.totals else None for step in steps]
+        if len(set(values) - {None}) > 1:
+            varying.append((header, column, values))
     places, ids = list(range(len(steps))), [step.commit[:SHORT_ID] for step in steps]
     every = -(-len(steps) // _TICKS)
     layout: Chart = {
-        "height": 110 + 120 * len(headers),
+        "height": 110 + 120 * len(varying),
         "showlegend": False,
         "margin": {"t": 12},
-        "grid": {"rows": len(headers), "columns": 1, "pattern": "coupled", "ygap": 0.2},
+        "grid": {"rows": len(varying), "columns": 1, "pattern": "coupled", "ygap": 0.2},
         "xaxis": {"tickvals": places[::every], "ticktext": ids[::every], "zeroline": False},
     }
     data = []
-    for at, header in enumerate(headers):
-        column, suffix = COLUMNS[header], str(at + 1) if at else ""
-        values = [column.value(step.totals) if step.totals else None for step in steps]
+    for at, (header, column, values) in enumerate(varying):
+        suffix = str(at + 1) if at else ""
         known = [value for value in values if value is not None]
         # Without room around it, a change in the fifth digit would look like a cliff.
-        room = max(0.15 * (max(known) - min(known)), 0.03 * max(known)) or 1
+        room = max(0.15 * (max(known) - min(known)), 0.03 * max(known))
+        if all(isinstance(value, int) for value in known):
+            room = max(room, 0.9)  # or the ticks would be fractions of a count
         layout[f"yaxis{suffix}"] = {
             "range": [min(known) - room, max(known) + room],
-            "title": {"text": header.replace(" ", "<br>")},
+            "title": {"text": label(header).replace(" ", "<br>")},
             "ticksuffix": " ms" if column.unit == "ms" else column.unit,
             "exponentformat": "SI" if column.unit == "B" else "none",
             "nticks": 4,
@@ -57,20 +101,13 @@ def history_chart(steps: Sequence[HistoryStep]) -> Chart:
                 "y": values,
                 "yaxis": f"y{suffix}",
                 "hoverinfo": "text",
-                "hovertext": [
-                    tips(f"{id_} {step.subject}", f"{header} {row[at]}", step.cause)
-                    for id_, step, row in zip(ids, steps, cells, strict=True)
-                ],
+                "hovertext": [_tips(step, header, column) for step in steps],
             }
         )
     return {"data": data, "layout": layout}
 
 
-def _table(steps: Sequence[HistoryStep]) -> PageTable:
-    headers, cells = figure_cells(steps)
-    rows = [
-        (step.commit[:SHORT_ID], step.date[:10], step.subject, *row, step.cause)
-        for step, row in zip(steps, cells, strict=True)
-    ]
-    align = "rrl" + "r" * len(headers) + "l"
-    return PageTable(("commit", "date", "subject", *headers, "cause"), align, rows[::-1])
+def _tips(step: HistoryStep, header: str, column: Column) -> str:
+    commit = f"{step.commit[:SHORT_ID]} {step.subject}"
+    titles = [finding.title for finding in step.findings[:_CAUSES_IN_A_TIP]]
+    return tips(commit, f"{header} {change_text(column, step)}", *titles, *step.remarks)

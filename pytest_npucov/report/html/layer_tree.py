@@ -10,21 +10,14 @@ from pytest_npucov.guard.findings import Diagnosis, LayerChange
 from pytest_npucov.layers.tree import lineage, parent
 from pytest_npucov.manifest.rows import HOST, StoredKernel
 from pytest_npucov.manifest.schema import LevelData
+from pytest_npucov.report.html.sides import Side, sides_of
 from pytest_npucov.report.html.tables import Kernels, flops_text, simulated_ms, time_text
-from pytest_npucov.report.text import layer_name, shorten
+from pytest_npucov.report.text import layer_name
 from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import counted, number, scaled, signed
 
-_MOST_OPENED, _NAME_WIDTH = 12, 160
-
-
-class Sides(Struct):
-    """A layer's kernels before and after. Each is its text, and whether the other side differs."""
-
-    level: str
-    old: list[tuple[str, bool]]
-    new: list[tuple[str, bool]]
+_MOST_OPENED = 12
 
 
 class TreeRow(Struct):
@@ -43,7 +36,8 @@ class TreeRow(Struct):
     """How the module's own kernels changed, if they did."""
     change_below: str
     """How all that is below it changed, which shows while it is closed."""
-    sides: Sides | None
+    sides: tuple[Side, Side] | None
+    """Its old and its new kernels."""
 
 
 def tree_rows(
@@ -54,7 +48,6 @@ def tree_rows(
     weights = Counter[str]()
     own = kernels.per_call.grouped(lambda row: row.layer)
     changed = {change.layer: change for change in diagnosis.layer_changes} if diagnosis else {}
-    # Of a layer that only moved to the host, the kernels are as they were.
     changed_below: dict[str, list[str]] = {}
     marked = {*changed, *(diagnosis.layers if diagnosis else ())}
     for path in marked:
@@ -94,7 +87,7 @@ def tree_rows(
             change_below=f"{counted(len(inside), 'layer')} changed below{cost(inside)}"
             if inside
             else "",
-            sides=_sides(changed[path]) if path in changed else None,
+            sides=sides_of(changed[path], target) if path in changed else None,
         )
 
     return [row(path) for path in paths]
@@ -112,14 +105,3 @@ def _cost(changes: Sequence[LayerChange], target: str) -> str:
     if round(time_ms, 12):
         costs.append(f"{signed(time_ms)} ms simulated")
     return f": {', '.join(costs)}" if costs else ""
-
-
-def _sides(change: LayerChange) -> Sides:
-    old, new = (
-        [
-            (shorten(printable(f"{count:,} x {name}"), _NAME_WIDTH), other.get(name) != count)
-            for name, count in own.items()
-        ]
-        for own, other in ((change.old, change.new), (change.new, change.old))
-    )
-    return Sides(printable(change.level), old, new)

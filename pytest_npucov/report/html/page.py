@@ -1,5 +1,7 @@
 """A run as one HTML file that works offline."""
 
+from collections.abc import Sequence
+
 from pytest_npucov.report import decoding, overview
 from pytest_npucov.report.change_table import ChangeTable
 from pytest_npucov.report.diagnosis import FIGURE_HEADERS
@@ -30,7 +32,7 @@ def run_html(run: Run) -> str:
         run=run,
         tally=overview.tally(run),
         stories=overview.stories(run, _KERNELS_OF_A_FINDING),
-        figures_table=lambda rows: PageTable(FIGURE_HEADERS, "lcrrr", rows),
+        figures_table=_figures_table,
         summary=summary,
         decoding_title=decoding.TITLE,
         decoding_table=PageTable(decoding.HEADERS, decoding.ALIGN, summary.decoding),
@@ -41,3 +43,9 @@ def run_html(run: Run) -> str:
         views=views,
         viewed={view.model for view in views},
     )
+
+
+def _figures_table(rows: Sequence[Sequence[str]]) -> PageTable:
+    """The level goes last, since the first column is the one that stays on a narrow screen."""
+    headers, *moved = ([*rest, level] for level, *rest in (FIGURE_HEADERS, *rows))
+    return PageTable(headers, "crrrl", moved)

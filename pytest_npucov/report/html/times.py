@@ -16,6 +16,8 @@ from pytest_npucov.traces.compare import Pair
 from pytest_npucov.traces.stored import MeasuredData
 
 _LEAST_LABELLED = 0.05
+BAR_WIDTH = 0.4
+"""The share of its row that a bar takes. Its name stands above it."""
 _NO_SHAPE = "(not recorded)"
 
 
@@ -57,6 +59,7 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
             "marker": {"color": GROUP_COLOURS.get(group, GREY), "line": {"width": 0}},
             "x": (shares := [bar.share(group) for bar in bars]),
             "y": places,
+            "width": BAR_WIDTH,
             "text": [share_text(share) if share >= _LEAST_LABELLED else "" for share in shares],
             "textposition": "inside",
             "insidetextanchor": "middle",
@@ -73,11 +76,9 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
         for group in dict.fromkeys([*GROUP_COLOURS, *present])
         if group in present
     ]
-    longest = max(len(text) for bar in bars for text in (bar.name, bar.method))
     layout = {
         "barmode": "stack",
-        "height": 130 + 52 * len(bars),
-        "meta": {"least_width": 220 + 7 * min(longest, 44)},
+        "height": 130 + 76 * len(bars),
         "uniformtext": {"minsize": 10, "mode": "hide"},
         "showlegend": True,
         "legend": LEGEND,
@@ -87,9 +88,12 @@ def shares_chart(bars: Sequence[Breakdown]) -> Chart:
             "title": {"text": "share of the time in ops"},
         },
         "yaxis": {
-            "tickvals": places,
+            # Beside the bars, the names would leave them no room on a narrow screen.
+            "tickvals": [place - 0.45 for place in places],
+            "ticklabelposition": "inside",
+            "ticklabeloverflow": "allow",
             "ticktext": [f"{label(bar.name, 44)}<br>{label(bar.method)}" for bar in bars],
-            "autorange": "reversed",
+            "range": [len(bars) - 0.7, -0.7],
             **dict.fromkeys(("showgrid", "zeroline"), False),
         },
     }

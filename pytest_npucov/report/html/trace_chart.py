@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.report.html.embedding import Chart, packed, page_html
 from pytest_npucov.report.html.tables import PageTable
-from pytest_npucov.report.html.times import measured_breakdowns, shares_chart
+from pytest_npucov.report.html.times import BAR_WIDTH, measured_breakdowns, shares_chart
 from pytest_npucov.report.terminal.traces import method_text
 from pytest_npucov.support.figures import milliseconds, number, share_text
 from pytest_npucov.traces.stored import MeasuredData
@@ -27,14 +27,14 @@ def chart_figure(profiles: Mapping[str, MeasuredData]) -> Chart:
             "marker": {"color": colour},
             "x": values,
             "y": list(range(len(times))),
+            "width": BAR_WIDTH,
             "xaxis": "x2",
             "hovertemplate": "%{x:.3f} ms",
         }
         for name, colour, values in lengths
     ]
-    chart["layout"]["meta"]["least_width"] += 300
-    chart["layout"]["xaxis"]["domain"] = [0, 0.76]
-    chart["layout"]["xaxis2"] = {"domain": [0.8, 1], "title": {"text": "ms in an iteration"}}
+    chart["layout"]["xaxis"]["domain"] = [0, 0.72]
+    chart["layout"]["xaxis2"] = {"domain": [0.82, 1], "tickangle": 0, "title": {"text": "ms"}}
     return chart
 
 

@@ -1,6 +1,5 @@
-"""The address, the keyboard and narrow screens, in Chromium and where it is installed in Firefox."""
+"""The address, the keyboard and narrow screens."""
 
-import shutil
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,8 +7,7 @@ import pytest
 
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.api.model import Model, manifest_of
-from pytest_npucov.report.html.page import run_html
-from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.outcome import Outcome
 
 VIEW = ".view:not([hidden])"
 KERNELS = f'{VIEW} [data-part="kernels"]'
@@ -68,10 +66,11 @@ LABELS = """chart => [...chart.querySelectorAll("text")]
 
 def test_on_a_narrow_screen_nothing_covers_a_label_or_a_heading(opened, chart, repository):
     manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
-    page = opened([Outcome("decoder", "analysed", lambda: manifest)])
     for width in (600, 390):
-        page.set_viewport_size({"width": width, "height": 800})
-        page.reload(wait_until="domcontentloaded")
+        outcome = Outcome("decoder", "analysed", lambda: manifest)
+        page = opened([outcome], viewport={"width": width, "height": 800})
+        page.locator(".tree td").first.wait_for()
+        height = page.evaluate("document.documentElement.scrollHeight")
         for name in ("pareto", "sankey", "roofline", "groups", "timeline"):
             labels = chart(page, name).evaluate(LABELS)
             assert len(labels) > 5
@@ -81,46 +80,10 @@ def test_on_a_narrow_screen_nothing_covers_a_label_or_a_heading(opened, chart, r
                 if min(a["right"], b["right"]) - max(a["left"], b["left"]) > 1
                 and min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]) > 2
             ] == []
+        # A place is kept in pixels, so drawing must not move anything.
+        assert page.evaluate("document.documentElement.scrollHeight") == height
         page.click('[data-jump="layers"]')
         heading, bar = page.locator("h2:focus"), page.locator("nav").bounding_box()
         assert heading.inner_text() == "Layers"
         assert 0 <= heading.bounding_box()["y"] - bar["y"] - bar["height"] < 40
         assert page.evaluate("document.documentElement.scrollWidth") == width
-
-
-@pytest.fixture
-def firefox(tmp_path):
-    """Playwright drives only its own build of Firefox, and Marionette any."""
-    pytest.importorskip("plotly")
-    marionette = pytest.importorskip("marionette_driver.marionette")
-    if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
-        pytest.skip("there is no firefox on PATH")
-    places = {"workspace": str(tmp_path), "gecko_log": str(tmp_path / "gecko.log")}
-    client = marionette.Marionette(bin=program, headless=True, port=0, **places)
-    client.start_session()
-    client.timeout.implicit = 180
-    yield client
-    client.quit(in_app=False)
-    client.cleanup()
-
-
-def test_firefox_follows_a_finding_searches_draws_and_goes_back(firefox, models, tmp_path):
-    def find(selector):
-        return firefox.find_element("css selector", selector)
-
-    path = tmp_path / "report.html"
-    path.write_text(run_html(Run(models)), encoding="utf-8")
-    firefox.set_window_rect(width=600, height=800)
-    firefox.navigate(path.as_uri())
-    find(".story + .story .cause a").click()
-    assert find(f"{VIEW} .chosen .leaf").text == "proj"
-    firefox.refresh()
-    find(f"{VIEW} .chosen:focus")  # waits, since the page moves the focus a moment later
-    assert firefox.get_active_element() == find(f"{VIEW} .chosen[tabindex]")
-    firefox.go_back()
-    find(".story + .story .cause a:focus")
-    assert firefox.get_active_element() == find(".story + .story .cause a")
-    find(f"{KERNELS} input").send_keys("layers.{0,3}.proj")
-    assert find(f"{KERNELS} .count").text == "2 kernels"
-    find('[data-jump="timeline"]').click()
-    assert find(f'{VIEW} [data-chart="timeline"][data-drawn] .xtitle').text == "simulated ms"

@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 import sys
@@ -34,6 +35,32 @@ def test_the_verdict_and_the_finding_need_no_script(opened, drifted):
     for words in ("fell from 100.0% to 75.0%", "layers.2.proj", "on the host", "pytest --store"):
         assert words in story.inner_text()
     assert story.bounding_box()["y"] < page.locator(".tiles").bounding_box()["y"]
+
+
+def test_red_is_worse_and_green_is_better(opened, drifted, outcome_of, mlp):
+    mended = outcome_of(mlp(4), before=mlp(4, other={2: "f32"}), name="mended")
+    page = opened([drifted, mended], java_script_enabled=False)
+
+    def hue(selector, style):
+        colour = page.locator(selector).first.evaluate(f"e => getComputedStyle(e).{style}")
+        red, green, _ = map(int, re.findall(r"\d+", colour))
+        return "red" if red > green + 8 else "green" if green > red + 8 else "grey"
+
+    assert page.locator(".cause:first-of-type .badge").all_inner_texts() == ["worse", "better"]
+    lines = [f".{way} .change.{sign}" for way in ("worse", "better") for sign in ("came", "went")]
+    assert [hue(line, "backgroundColor") for line in lines] == ["red", "grey", "grey", "green"]
+    assert (hue(".cost .came", "color"), hue(".cost .went", "color")) == ("red", "green")
+
+
+def test_a_findings_ir_keeps_its_lines_and_all_its_dispatches_are_named(opened, drifted):
+    diagnosis = copy.deepcopy(drifted.diagnosis)
+    finding = diagnosis.findings[0]
+    finding.ir = ["7: %0 = linalg.generic {", "8:   linalg.yield %in : tensor<8xf32>"]
+    finding.dispatch_names = [f"main_dispatch_{n}" for n in range(9)]
+    page = opened([replace(drifted, diagnosis=diagnosis)], java_script_enabled=False)
+    assert page.inner_text(".ir").splitlines() == finding.ir
+    page.click(".names summary")
+    assert re.findall(r"main_dispatch_\d", page.inner_text(".cause")) == finding.dispatch_names
 
 
 def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, repository):
@@ -98,8 +125,10 @@ def test_a_changed_layer_has_its_kernels_side_by_side_and_a_closed_branch_its_co
     page = opened([drifted])
     page.click(".cause a")
     sides = page.locator(".sides")
-    assert sides.locator(".old .went").inner_text() == "1 x matmul bf16 8x64x64"
-    assert re.fullmatch(r"1 x matmul .*f32.* 8x64x64", sides.locator(".new .came").inner_text())
+    assert sides.locator(".old .change > mark").inner_text() == "1 x matmul bf16 8x64x64"
+    assert re.fullmatch(
+        r"1 x matmul .*f32.* 8x64x64", sides.locator(".new .change > mark").inner_text()
+    )
     assert page.locator(".below").count() == 0
     page.click('[title="layers"] .branch')
     told = re.fullmatch(r"1 layer changed below: \+(.*) ms simulated", page.inner_text(".below"))

@@ -1,47 +1,71 @@
 // The address says by name what the page shows, so that it can be reloaded, shared and gone back to:
 // #model=decoder&target=edge&part=kernels&layer=layers.{0,1}.mlp&search=matmul&place=host
+// Each step of the browser's history also keeps the reader's place, which only fits this very page.
 
 const asked = () => new URLSearchParams(location.hash.slice(1));
 
 /** Returns the present address with some keys changed. An empty value removes its key. */
 function address(changes) {
-  const keys = new URLSearchParams({ ...shownNames(), ...Object.fromEntries(asked()), ...changes });
+  const keys = new URLSearchParams({ model: "", target: "", part: "", ...Object.fromEntries(asked()), ...shownNames(), ...changes });
   for (const [key, value] of [...keys]) if (!value) keys.delete(key);
   return `#${keys}`.replace(/%7B|%7D|%2C/g, decodeURIComponent);
 }
 
-/** Notes a change of filter. It makes no step in the browser's history. */
+/** Changes a filter. It makes no step in the browser's history. */
 function amend(changes) {
-  history.scrollRestoration = "manual";
-  history.replaceState(null, "", address({ ...shownNames(), ...changes }));
+  history.replaceState(null, "", address(changes));
+  filters.forEach((update) => update());
+  notePlace();
 }
 
-/** Goes to an address, and notes where the reader was, for Back. */
-function go(hash, control) {
-  history.scrollRestoration = "manual";
-  const key = control.dataset.key ?? control.getAttribute("href");
-  history.replaceState({ scroll: scrollY, key, nth: controlsOf(key).indexOf(control) }, "");
+/** Goes to an address, from which Back returns to the present place. */
+function go(hash) {
+  notePlace();
   history.pushState(null, "", hash);
   return follow();
 }
 
-function controlsOf(key) {
-  const controls = [...document.querySelectorAll("a, [data-key]")];
-  return controls.filter((control) => (control.dataset.key ?? control.getAttribute("href")) === key);
+/** Returns the matching elements, without those of other views and those that Plotly makes. */
+function inPage(selector) {
+  return [...document.querySelectorAll(selector)].filter((element) => !element.closest(".chart, .view[hidden]"));
 }
 
-/** Puts the reader back on the link that they left by. */
-function comeBack({ scroll, key, nth }) {
-  const control = controlsOf(key)[nth];
-  for (let fold = control; (fold = fold?.parentElement?.closest("details")); ) fold.open = true;
+const focusable = () => inPage("a, button, input, select, summary, h2, tr, .scroll, .ir");
+
+function isInWindow(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+function notePlace() {
+  if (!("settled" in bar.dataset)) return; // the page still shows the step before
+  const focused = document.activeElement;
+  const place = {
+    scroll: scrollY,
+    focus: isInWindow(focused) ? focusable().indexOf(focused) : -1,
+    folds: inPage("details").map((fold) => fold.open),
+    expanded: inPage('[aria-expanded="true"]').map((control) => control.dataset.key),
+  };
+  history.replaceState(place, "");
+}
+
+/** Puts the reader where they were. Moving the focus may scroll, so that comes first. */
+function comeBack({ scroll, focus, folds }) {
+  inPage("details").forEach((fold, at) => (fold.open = folds[at] ?? fold.open));
+  const control = focusable()[focus];
+  if (control) giveFocus(control);
+  else document.activeElement.blur();
   scrollTo(0, scroll);
-  control?.focus();
+}
+
+/** A heading or a row takes the focus too, although Tab does not stop at it. */
+function giveFocus(element, options) {
+  if (element.tabIndex < 0) element.tabIndex = -1;
+  element.focus(options);
 }
 
 /** Scrolls to an element, and takes the keyboard's focus along. */
 function jumpTo(element, block = "start") {
-  const heading = element.querySelector("h2") ?? element;
-  heading.tabIndex = -1;
-  heading.focus({ preventScroll: true });
-  element.scrollIntoView({ block });
+  giveFocus(element.querySelector("h2") ?? element, { preventScroll: true });
+  element.scrollIntoView({ block, inline: "start" });
 }

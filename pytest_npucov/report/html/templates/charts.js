@@ -43,27 +43,33 @@ function theme() {
   };
 }
 
-/** On a narrow screen, a legend beside or above a chart would leave the chart no room. */
-function putLegendBelow(layout, data) {
+/** Returns a chart's layout. On a narrow screen, a legend beside or above it would leave it no room. */
+function fitted({ data, layout }) {
+  if (!narrow.matches || !layout.legend) return layout;
   const longest = Math.max(...data.map(({ name }) => name.length));
   const columns = Math.max(1, Math.floor((innerWidth - 60) / (50 + 7 * longest)));
   const below = { orientation: "h", xref: "container", x: 0, yref: "container", y: 0, yanchor: "bottom" };
-  layout.legend = { ...layout.legend, ...below, maxheight: 1 };
-  layout.height += 20 * Math.ceil(data.length / columns);
+  const legend = { ...layout.legend, ...below, maxheight: 1 };
+  return { ...layout, legend, height: layout.height + 20 * Math.ceil(data.length / columns) };
+}
+
+/** Gives a chart its size before it is drawn, so that nothing moves when it is. */
+function keepRoom(element, figure) {
+  const { height, meta } = fitted(figure);
+  // A chart whose labels need more room than there is keeps that room, and scrolls sideways.
+  element.style.minWidth = `${meta?.least_width ?? 0}px`;
+  element.style.height = element.style.minHeight = `${height}px`;
 }
 
 async function draw(element, figure) {
   drawnCharts.set(element, figure);
+  keepRoom(element, figure);
   await library;
   if (drawnCharts.get(element) !== figure) return; // another view was chosen meanwhile
-  const { data, layout } = structuredClone(figure); // Plotly writes into what it is given
+  const { data, layout } = structuredClone({ ...figure, layout: fitted(figure) }); // Plotly writes into it
   // Only buttons that stay on this machine.
   const modeBarButtons = [["toImage", "resetViews"]];
   const config = { responsive: true, displaylogo: false, showTips: false, modeBarButtons };
-  // A chart whose labels need more room than there is keeps that room, and scrolls sideways.
-  element.style.minWidth = `${layout.meta?.least_width ?? 0}px`;
-  if (narrow.matches && layout.legend) putLegendBelow(layout, data);
-  element.style.height = element.style.minHeight = `${layout.height}px`;
   await Plotly.newPlot(element, data, { ...layout, template: theme() }, config);
   element.dataset.drawn = "";
 }
@@ -94,3 +100,8 @@ function eraseCharts() {
 for (const media of [narrow, matchMedia("(prefers-color-scheme: dark)")]) {
   media.addEventListener("change", () => drawnCharts.forEach((figure, element) => draw(element, figure)));
 }
+
+// A browser leaves a control where it is if any of it shows in a box that scrolls sideways.
+addEventListener("keyup", ({ key, target }) => {
+  if (key === "Tab" && target.closest(".scroll, .jumps")) target.scrollIntoView({ block: "nearest", inline: "nearest" });
+});
