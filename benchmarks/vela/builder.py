@@ -42,6 +42,9 @@ class Net:
     def shape(self, x):
         return self.tensors[x]["shape"]
 
+    def quant(self, x):
+        return self.tensors[x]["quant"]
+
     def input(self, shape, dtype="i8", quant=None):
         self.inputs.append(self.tensor(f"input_{len(self.inputs)}", shape, dtype, quant))
         return self.inputs[-1]
@@ -83,10 +86,10 @@ class Net:
 
     def windowed(self, x, channels, k, s, d, pad):
         n, h, w, _ = self.shape(x)
-        return [n, extent(h, k[0], s[0], d, pad), extent(w, k[1], s[1], d, pad), channels]
+        return [n, extent(h, k[0], s[0], d[0], pad), extent(w, k[1], s[1], d[1], pad), channels]
 
     def conv(self, x, channels, k=3, s=1, d=1, pad="same", act="relu", groups=1):
-        k, s = pair(k), pair(s)
+        k, s, d = pair(k), pair(s), pair(d)
         w, b = self.weights(x, [channels, *k, self.shape(x)[3] // groups], 0)
         return self.op(
             "CONV_2D",
@@ -96,13 +99,13 @@ class Net:
             Padding=PADDINGS[pad],
             StrideH=s[0],
             StrideW=s[1],
-            DilationHFactor=d,
-            DilationWFactor=d,
+            DilationHFactor=d[0],
+            DilationWFactor=d[1],
             FusedActivationFunction=ACTIVATIONS[act],
         )
 
     def depthwise(self, x, k=3, s=1, d=1, pad="same", act="relu", multiplier=1):
-        k, s, channels = pair(k), pair(s), self.shape(x)[3] * multiplier
+        k, s, d, channels = pair(k), pair(s), pair(d), self.shape(x)[3] * multiplier
         w, b = self.weights(x, [1, *k, channels], 3)
         return self.op(
             "DEPTHWISE_CONV_2D",
@@ -112,8 +115,8 @@ class Net:
             Padding=PADDINGS[pad],
             StrideH=s[0],
             StrideW=s[1],
-            DilationHFactor=d,
-            DilationWFactor=d,
+            DilationHFactor=d[0],
+            DilationWFactor=d[1],
             DepthMultiplier=multiplier,
             FusedActivationFunction=ACTIVATIONS[act],
         )
@@ -149,7 +152,7 @@ class Net:
         return self.op(
             code + "_POOL_2D",
             [x],
-            self.windowed(x, self.shape(x)[3], k, s, 1, pad),
+            self.windowed(x, self.shape(x)[3], k, s, (1, 1), pad),
             "Pool2DOptions",
             Padding=PADDINGS[pad],
             StrideH=s[0],
@@ -174,7 +177,16 @@ class Net:
         return self.tensor(f"const_{len(self.tensors)}", shape, "i8", ([0.02], [0], 0), data)
 
     def reshape(self, x, shape):
+        shape = list(np.empty(self.shape(x), bool).reshape(shape).shape)
         return self.op("RESHAPE", [x, self.ints(shape)], shape)
+
+    def flatten(self, x):
+        return self.reshape(x, [1, -1])
+
+    def channels(self, x, first, count):
+        *others, _ = self.shape(x)
+        start, shape = [0] * len(others) + [first], [*others, count]
+        return self.op("SLICE", [x, self.ints(start), self.ints(shape)], shape)
 
     def transpose(self, x, order):
         return self.op("TRANSPOSE", [x, self.ints(order)], [self.shape(x)[i] for i in order])
@@ -191,6 +203,9 @@ class Net:
 
     def sigmoid(self, x):
         return self.op("LOGISTIC", [x], quant=([1 / 256], [-128], 0))
+
+    def tanh(self, x):
+        return self.op("TANH", [x], quant=([1 / 128], [0], 0))
 
     def matmul(self, a, b):
         return self.op(

@@ -1,7 +1,8 @@
-"""The networks that the Ethos-U targets were fitted to, and the cases that were kept apart."""
+"""The networks that the Ethos-U targets were fitted to, and single ops to place."""
 
 import random
 
+import more_networks as more
 from networks import (
     autoencoder,
     denoiser,
@@ -84,7 +85,64 @@ FITTED = {
     "efficient_160": lambda n: efficient(n, 160, ((24, 3), (32, 5), (48, 3))),
     "denoiser_96": lambda n: denoiser(n, 96, (16, 32, 48)),
     "densenet_32": lambda n: densenet(n, 32, 12),
+    "deeplab_128": lambda n: more.deeplab(n, 128, 16, (6, 12, 18)),
+    "deeplab_192": lambda n: more.deeplab(n, 192, 8, (2, 3, 5)),
+    "wavenet_512": lambda n: more.wavenet(n, 512, 32, 7),
+    "wavenet_2000": lambda n: more.wavenet(n, 2000, 24, 5),
+    "mixer_64": lambda n: more.mixer(n, 64, 8, 64),
+    "mixer_224": lambda n: more.mixer(n, 224, 16, 128),
+    "vit_96": lambda n: more.vit(n, 96, 16, 96, 3),
+    "vit_32": lambda n: more.vit(n, 32, 4, 64, 4),
+    "convnext_128": lambda n: more.convnext(n, 128, 24),
+    "convnext_224": lambda n: more.convnext(n, 224, 40),
+    "alexnet_131": lambda n: more.alexnet(n, 131, 32),
+    "alexnet_227": lambda n: more.alexnet(n, 227, 16),
+    "resnext_96": lambda n: more.resnext(n, 96, 16, 4),
+    "resnext_160": lambda n: more.resnext(n, 160, 32, 16),
+    "shufflenet_128": lambda n: more.shufflenet(n, 128, 24),
+    "shufflenet_224": lambda n: more.shufflenet(n, 224, 58),
+    "dcgan_128": lambda n: more.dcgan(n, 128, 4, 4),
+    "dcgan_256": lambda n: more.dcgan(n, 256, 5, 3),
+    "feature_pyramid_128": lambda n: more.feature_pyramid(n, 128, 16),
+    "feature_pyramid_320": lambda n: more.feature_pyramid(n, 320, 24),
+    "raw_audio_8000": lambda n: more.raw_audio(n, 8000, 16, 32),
+    "raw_audio_16000": lambda n: more.raw_audio(n, 16000, 4, 24),
+    "matchbox_128": lambda n: more.matchbox(n, 128, 64),
+    "matchbox_300": lambda n: more.matchbox(n, 300, 40),
+    "erfnet_64": lambda n: more.erfnet(n, 64, 16),
+    "erfnet_128": lambda n: more.erfnet(n, 128, 8),
+    "lstm_64": lambda n: more.lstm(n, 6, 64),
+    "lstm_200": lambda n: more.lstm(n, 3, 200),
+    "super_resolution_64": lambda n: more.super_resolution(n, 64, 56),
+    "super_resolution_160": lambda n: more.super_resolution(n, 160, 32),
+    "ghostnet_96": lambda n: more.ghostnet(n, 96, 8),
+    "ghostnet_192": lambda n: more.ghostnet(n, 192, 12),
 }
+
+
+def large(size):
+    """Return networks whose activations do not all fit in the U65's SRAM."""
+    return {
+        f"ghostnet_large_{size}": lambda n: more.ghostnet(n, size, 16),
+        f"shufflenet_large_{size}": lambda n: more.shufflenet(n, size, 48),
+        f"resnext_large_{size}": lambda n: more.resnext(n, size, 32, 4),
+        f"erfnet_large_{size}": lambda n: more.erfnet(n, size, 16),
+        f"densenet_large_{size}": lambda n: densenet(n, size // 3, 16),
+        f"densenet_odd_{size}": lambda n: densenet(n, size // 4, 12),
+        f"efficient_large_{size}": lambda n: efficient(n, size, ((24, 3), (40, 5))),
+        f"inception_large_{size}": lambda n: inception(n, size, 24),
+        f"squeezenet_large_{size}": lambda n: squeezenet(n, size, 20),
+        f"resnet_large_{size}": lambda n: resnet(n, size, 32, (2, 2), True),
+        f"upscaler_large_{size}": lambda n: upscaler(n, size, 32, "RESIZE_NEAREST_NEIGHBOR"),
+        f"denoiser_large_{size}": lambda n: denoiser(n, size, (24, 48)),
+        f"deeplab_large_{size}": lambda n: more.deeplab(n, 2 * size, 16, (2, 4)),
+        f"wavenet_large_{size}": lambda n: more.wavenet(n, 20 * size, 64, 3),
+        f"vgg_large_{size}": lambda n: vgg(n, size, (16, 32, 48, 64, 64)),
+        f"feature_pyramid_large_{size}": lambda n: more.feature_pyramid(n, size // 32 * 64, 32),
+    }
+
+
+FITTED |= large(176) | large(256)
 
 
 def other_size(seed):
@@ -113,7 +171,7 @@ def other_size(seed):
     return families[seed % len(families)]
 
 
-HELD_OUT = {f"net_{seed}": other_size(seed) for seed in range(34)}
+FITTED |= {f"net_{seed}": other_size(seed) for seed in range(34)}
 
 
 def single_op(seed):

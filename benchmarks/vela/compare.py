@@ -13,7 +13,9 @@ import sys
 from pathlib import Path
 
 from builder import Net
-from cases import FITTED, HELD_OUT, SINGLE_OPS
+from cases import FITTED, SINGLE_OPS
+from timed_ops import TIMED_OPS
+from unseen import UNSEEN
 
 SYSTEMS = {
     "ethos-u55-128": ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
@@ -89,7 +91,7 @@ def report_cycles(title, answers):
 if __name__ == "__main__":
     root = Path(sys.argv[1])
     for target in SYSTEMS:
-        for title, cases in ("fitted", FITTED), ("held out", HELD_OUT):
+        for title, cases in ("unseen", UNSEEN), ("fitted", FITTED), ("timed ops", TIMED_OPS):
             answers = compare(root, cases, target)
             report_placement(f"{target}, {title}", answers)
             report_cycles(f"{target}, {title}", answers)

@@ -105,31 +105,35 @@ def unet(n, up):
     return n.sigmoid(n.conv(x, 1, 1, act=None))
 
 
-def transformer(n, tokens=32, width=64, heads=4):
-    def norm(x):
-        mean = n.reduce(x, [1])
-        variance = n.reduce(n.binary("SQUARED_DIFFERENCE", x, mean), [1])
-        scaled = n.binary("MUL", n.binary("SUB", x, mean), n.op("RSQRT", [variance]))
-        return n.binary(
-            "ADD", n.binary("MUL", scaled, n.constant([1, width])), n.constant([1, width])
-        )
+def norm(n, x):
+    """Return a layer norm over the last axis of a matrix."""
+    width = n.shape(x)[1]
+    mean = n.reduce(x, [1])
+    variance = n.reduce(n.binary("SQUARED_DIFFERENCE", x, mean), [1])
+    scaled = n.binary("MUL", n.binary("SUB", x, mean), n.op("RSQRT", [variance]))
+    return n.binary("ADD", n.binary("MUL", scaled, n.constant([1, width])), n.constant([1, width]))
 
-    def split(x, order):
+
+def attention(n, x, heads):
+    tokens, width = n.shape(x)
+
+    def split(order):
         return n.transpose(n.reshape(n.dense(x, width), [tokens, heads, width // heads]), order)
 
+    scores = n.softmax(n.matmul(split([1, 0, 2]), split([1, 2, 0])))
+    mixed = n.transpose(n.matmul(scores, split([1, 0, 2])), [1, 0, 2])
+    return n.dense(n.reshape(mixed, [tokens, width]), width)
+
+
+def gelu(n, x):
+    return n.op("GELU", [x], options="GeluOptions")
+
+
+def transformer(n, tokens=32, width=64, heads=4):
     x = n.input([tokens, width])
     for _ in range(2):
-        y = norm(x)
-        scores = n.softmax(n.matmul(split(y, [1, 0, 2]), split(y, [1, 2, 0])))
-        y = n.reshape(
-            n.transpose(n.matmul(scores, split(y, [1, 0, 2])), [1, 0, 2]), [tokens, width]
-        )
-        x = n.binary("ADD", x, n.dense(y, width))
-        x = n.binary(
-            "ADD",
-            x,
-            n.dense(n.op("GELU", [n.dense(norm(x), 4 * width)], options="GeluOptions"), width),
-        )
+        x = n.binary("ADD", x, attention(n, norm(n, x), heads))
+        x = n.binary("ADD", x, n.dense(gelu(n, n.dense(norm(n, x), 4 * width)), width))
     return x
 
 

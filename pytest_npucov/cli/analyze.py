@@ -15,6 +15,11 @@ from pytest_npucov.report.terminal.traces import comparison_text
 from pytest_npucov.support.errors import NpucovError, printable
 from pytest_npucov.traces.compare import compare
 
+_ASSUMED = (
+    "What a data sheet does not give is assumed. "
+    "`npucov targets FILE --model PATH` shows what matters."
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_path_or_levels(parser)
@@ -74,6 +79,8 @@ def _report(arguments: argparse.Namespace, model: Model, problems: list[str]) ->
         return render(arguments.format, Run([outcome]))
     missing, colour = arguments.format == "term-missing", common.in_colour(arguments)
     text = run_text(Run([outcome]), missing=missing, details=True, colour=colour)
+    if any(model.target(name).has_data_sheet for name in settings_of(model).target_names):
+        text += f"\n\n{_ASSUMED}"
     return f"{text}\n\n{_beside(model, arguments.measured)}" if arguments.measured else text
 
 

@@ -15,6 +15,10 @@ from pytest_npucov.support.figures import apart, percent
 _BY_BUDGET = {row.budget: row for row in ROWS if row.budget}
 _OF_THE_DUMPS = ("measured_latency_ms", "kv_cache_bytes")
 """Every other budget outside the table of figures rests on the simulation."""
+_OF_CYCLES = (
+    *("latency_ms", "energy_mj", "tokens_per_second", "first_token_ms"),
+    *("prefill_bound", "decode_bound"),
+)
 _UNITS = {"": "", "B": " bytes"}
 
 
@@ -111,6 +115,13 @@ def _budget(manifest: Manifest, target: str, policy: Policy, name: str) -> Itera
             yield cause or f"{limit} cannot be checked: {spending.unknown}"
         elif excess := _excess(spending, spending.amount, budget):
             yield excess
+        elif name in _OF_CYCLES and data.profile.unchecked:
+            first = data.profile.unchecked[0]
+            yield (
+                f"{limit} cannot be checked: {first.kernel} at {level.file}:{first.line} is "
+                f"outside what {target} was checked on ({first.reason}). In a target that extends "
+                "it, give its cycles in a [costs] table, or widen the range with [[checked]]"
+            )
         elif spending.simulated:
             yield from _unless_costed(level, policy, limit)
         elif spending.level:

@@ -12,6 +12,7 @@ from pytest_npucov.manifest.targets import (
     ProfileData,
     TargetData,
 )
+from pytest_npucov.npu.checked import reasons_unchecked, unchecked_kernels
 from pytest_npucov.npu.coverage import Coverage
 from pytest_npucov.npu.decoding import decoding_of
 from pytest_npucov.npu.expansions import expansions_of
@@ -24,6 +25,8 @@ HEAVIEST_KERNELS = 10
 def describe_target(level: str, simulation: Simulation) -> TargetData:
     timed_of = {timed.placed.kernel: timed for timed in simulation.kernels}
     timings = [timed_of.get(entry.kernel) for entry in simulation.placed]
+    reasons = reasons_unchecked(simulation)
+    placed = enumerate(simulation.placed) if reasons else ()
     return TargetData(
         fingerprint=simulation.target.fingerprint,
         level=level,
@@ -36,6 +39,7 @@ def describe_target(level: str, simulation: Simulation) -> TargetData:
         kernel_dram_bytes=[timed.dram_bytes if timed else None for timed in timings],
         decoding=decoding_of(simulation),
         expansions=expansions_of(simulation),
+        unchecked_kernels={at: reasons[e.kernel] for at, e in placed if e.kernel in reasons},
         guessed_kernels=_guessed(timings) if len(simulation.target.own_costs.sources) > 1 else None,
     )
 
@@ -115,6 +119,7 @@ def _profile(simulation: Simulation) -> ProfileData:
         cycles_by_entry=dict(by_entry) if len(simulation.graph.entries) > 1 else {},
         fusion=simulation.fusion,
         cycles_by_source=profile.cycles_by_source(),
+        unchecked=unchecked_kernels(simulation),
         launches=simulation.launches,
         peak_activation_bytes=simulation.peak_activation_bytes,
     )

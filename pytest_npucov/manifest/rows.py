@@ -31,6 +31,8 @@ class StoredKernel(Struct, eq=False):
     transfer_ms: float = 0
     bound: str = ""
     dram_bytes: int = 0
+    unchecked: str = ""
+    """Why its cycles are outside the range that the target was checked on."""
 
     @property
     def flops(self) -> int | None:
@@ -77,6 +79,7 @@ def kernel_table(manifest: Manifest, target: str, level: str = "") -> KernelTabl
         row.host_reason = None if row.work.is_free else chosen.fallback_reasons[target][at]
         if level in ("", data.level) and (cycles := data.kernel_cycles[at]) is not None:
             row.cycles, row.simulated_ms = cycles, cycles / khz
+            row.unchecked = data.unchecked_kernels.get(at, "")
             row.transfer_ms = (data.kernel_transfer_cycles[at] or 0) / khz
             row.bound, row.dram_bytes = (
                 data.kernel_bounds[at] or "",

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pytest_npucov.npu.checked import Unchecked
 from pytest_npucov.npu.decoding import Decoding
 from pytest_npucov.npu.events import Throughput
 from pytest_npucov.npu.expansions import Expansion
@@ -74,6 +75,9 @@ class ProfileData(Struct):
     """From the target's own `table` and `python` model, if it has them, and `analytical`."""
     cycles_by_entry: dict[str, int] = {}
     """Empty unless there are several entry points."""
+    unchecked: list[Unchecked] = []
+    """The kernels outside the range that the target was checked on. Their cycles are in the
+    totals, but pass no budget."""
 
 
 class PeakData(Struct):
@@ -105,5 +109,7 @@ class TargetData(Struct):
     """Null unless it is a language model. Like the profile, it leaves out uncosted kernels."""
     expansions: list[Expansion] = []
     """The quantised weights that the compiler writes out in a wider type."""
+    unchecked_kernels: dict[int, str] = {}
+    """Why each of the level's `kernels` that is in the profile's `unchecked` is there."""
     guessed_kernels: list[int] | None = None
     """Those of the level's `kernels` that the target's own costs lack; null if it has none."""

@@ -32,6 +32,10 @@ class Launch:
     """How much of that traffic the dump's own DMA ops already pay for."""
     kept: Collection[Buffer] = ()
     """The buffers that stay on chip from one launch to another."""
+    in_place: Collection[Buffer] = ()
+    """The parts of concats and pads that are written straight into the whole."""
+    row_major: Collection[Buffer] = ()
+    """The images that cannot be stored in bricks of a few channels."""
     cycles: int = 0
     """What one trip takes, once it has been simulated."""
 

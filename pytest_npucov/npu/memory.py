@@ -1,7 +1,7 @@
 """What is in the NPU's memory during one call, and when."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from pytest_npucov.graph.kernel import Buffer, Graph, is_constant, leaves
 from pytest_npucov.npu.launches import Launch
 from pytest_npucov.npu.target.hardware import Memory, exact
 
-_ROW_BY_ROW_KINDS = ("elementwise", "quantize", "slice")
+_ROW_BY_ROW_KINDS = ("elementwise", "quantize", "slice", "interpolate")
 _MOST_STRIPED = 3
 """Over how many launches in a row an image may pass in stripes, counting the one that makes it."""
 
@@ -125,25 +125,34 @@ def keep_as_compiled(launches: Sequence[Launch], graph: Graph) -> None:
         launch.kept = kept
 
 
-def keep_on_chip(launches: Sequence[Launch], graph: Graph, memory: Memory) -> None:
+def keep_on_chip(
+    launches: Sequence[Launch], graph: Graph, memory: Memory, homes: Mapping[Buffer, Buffer]
+) -> None:
     """Choose the activations that stay on chip between launches, and tell each launch.
 
     Time is counted in depth, the longest chain of launches before one, so that the order of ops
     changes nothing. The buffers that hold the least memory for the least time choose first. With
-    `stripes`, an image that does not fit may still pass a few rows at a time to its readers.
+    `stripes`, an image that does not fit may still pass a few rows at a time to its reader.
+    A buffer that is a part of another, by `homes`, goes where that one goes.
     """
     depths: dict[Buffer, int] = {}
     spans: dict[Buffer, _Span] = {}
     users: dict[Buffer, list[Launch]] = {}
     for launch in launches:
         depth = 1 + max((depths.get(buffer, 0) for buffer in launch.reads), default=0)
-        for buffer in spans.keys() & launch.reads.keys():
+        for buffer in spans.keys() & {homes.get(buffer, buffer) for buffer in launch.reads}:
             spans[buffer].last = max(spans[buffer].last, depth)
             users[buffer].append(launch)
         for buffer, size in launch.writes.items():
             depths[buffer] = depth
-            if size >= (buffer.tensor.bytes or 0):  # an update in place stays where it is
-                spans[buffer], users[buffer] = _Span(depth, depth), [launch]
+            home = homes.get(buffer, buffer)
+            if home in spans:
+                spans[home].first = min(spans[home].first, depth)
+                spans[home].last = max(spans[home].last, depth)
+                users[home].append(launch)
+            # An update in place stays where it is.
+            elif home.role == "computed" and size >= (buffer.tensor.bytes or 0):
+                spans[home], users[home] = _Span(depth, depth), [launch]
     used = [0] * (max((span.last for span in spans.values()), default=0) + 1)
     results, kept = set(graph.outputs), set()
 
@@ -160,15 +169,20 @@ def keep_on_chip(launches: Sequence[Launch], graph: Graph, memory: Memory) -> No
             if max(used[during]) + size <= memory.on_chip_bytes:
                 used[during] = [taken + size for taken in used[during]]
                 kept.add(buffer)
-            elif (
-                memory.keep_activations == "stripes" and during.stop - during.start <= _MOST_STRIPED
-            ):
-                kept.update([buffer] if all(map(_goes_by_rows, touching)) else [])
+            elif memory.keep_activations == "stripes":
+                is_brief = during.stop - during.start <= _MOST_STRIPED
+                if is_brief and _passes_in_stripes(buffer, touching):
+                    kept.add(buffer)
+    kept.update([part for part, home in homes.items() if home in kept])
     for launch in launches:
         launch.kept = kept
 
 
-def _goes_by_rows(launch: Launch) -> bool:
-    """Return whether a launch can make some rows of its result from some rows of its input."""
-    work = launch.kernels[0].work
-    return bool(work.window) or work.kind in _ROW_BY_ROW_KINDS or work.group == "activation"
+def _passes_in_stripes(buffer: Buffer, touching: Sequence[Launch]) -> bool:
+    """Return whether an image has one reader, and both it and the maker can work row by row."""
+    if len(touching) > 2 or buffer in touching[0].row_major:
+        return False
+    works = [launch.kernels[0].work for launch in touching]
+    if any(work.traits.variant == "transposed" for work in works):
+        return False
+    return all(work.window or work.kind in _ROW_BY_ROW_KINDS for work in works)

@@ -11,6 +11,7 @@ from pytest_npucov.graph.kernel import Graph, Kernel
 from pytest_npucov.graph.kinds import GEMM
 from pytest_npucov.graph.table import KernelTable, Partial
 from pytest_npucov.layers.selection import layers_within
+from pytest_npucov.npu.checked import Unchecked, unchecked_kernels
 from pytest_npucov.npu.coverage import LEAVE_OUT, Uncosted, share
 from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding, decoding_of
 from pytest_npucov.npu.events import TRANSFER, Event, Profiler, ProfileReport, Throughput
@@ -41,6 +42,8 @@ class Profile(Generic[Traces]):
 
     def __repr__(self) -> str:
         left_out = f", {len(self.uncosted)} uncosted left out" if self.uncosted else ""
+        if self.unchecked:
+            left_out += ", partly outside what the target was checked on"
         where = f"{self.simulation.target.name} at {self.power_state}"
         latency_ms = self._sum("", self.kernels).latency_ms
         return f"<Profile {latency_ms:.4g} ms simulated on {where}{left_out}>"
@@ -59,6 +62,11 @@ class Profile(Generic[Traces]):
             if entry.kernel.uncosted and not entry.kernel.load_time
             if self._holds(entry.kernel)
         ]
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """The kernels outside the range that the target was checked on, the longest first."""
+        return unchecked_kernels(replace(self.simulation, kernels=self.kernels))
 
     @property
     def power_state(self) -> str:
@@ -237,6 +245,8 @@ class Profile(Generic[Traces]):
         """Write the events as a Chrome trace, which ui.perfetto.dev opens."""
         title = f"simulated on {self.simulation.target.name} at {self.power_state}"
         left_out = f", {len(self.uncosted)} uncosted kernels left out" if self.uncosted else ""
+        if self.unchecked:
+            left_out += ", partly outside what the target was checked on"
         write_text(Path(path), timeline_json(self.events, title + left_out))
 
     def _check_total(self) -> None:

@@ -9,13 +9,14 @@ from pytest_npucov.npu.cost.analytical import AnalyticalModel
 from pytest_npucov.npu.cost.protocol import Bound, CostModel
 from pytest_npucov.npu.dataflow import crossings, partitions
 from pytest_npucov.npu.launches import Launch, form_launches
+from pytest_npucov.npu.layouts import lay_out
 from pytest_npucov.npu.memory import Lifetimes, keep_as_compiled, keep_on_chip
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.target.hardware import PowerState
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.own_costs import OwnCosts, Source
 
-COST_MODEL_VERSION = 2
+COST_MODEL_VERSION = 3
 """Raised whenever the same graph and target would give other cycles."""
 
 
@@ -145,10 +146,11 @@ def _launches(
     placed: Sequence[Placed], graph: Graph, target: Target
 ) -> tuple[list[Launch], dict[Kernel, int]]:
     launches, owners = form_launches(placed, graph, target)
+    homes = lay_out(launches, graph, target) if target.runs_in_passes else {}
     if graph.memories:
         keep_as_compiled(launches, graph)
     elif target.memory.keep_activations != "none":
-        keep_on_chip(launches, graph, target.memory)
+        keep_on_chip(launches, graph, target.memory, homes)
     return launches, owners
 
 

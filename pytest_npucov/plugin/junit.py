@@ -37,4 +37,6 @@ def properties(manifest: Manifest, key: Key) -> list[tuple[str, object]]:
         profile = asdict(manifest.targets[key.target].profile)
         names = ("cycles", "latency_ms", "energy_mj", "gops", "peak_memory_bytes", "uncosted_count")
         figures = {f"simulated.{name}": profile[name] for name in names}
+        if profile["unchecked"]:
+            figures["simulated.unchecked_cycles"] = sum(e.cycles for e in profile["unchecked"])
     return [(f"npucov.{name}", value) for name, value in figures.items() if value is not None]

@@ -22,7 +22,7 @@ from pytest_npucov.support.records import to_json
 _COLUMNS = (
     "model level op kind composite shape inputs outputs dtype accumulator line layer layer_class"
     " layer_family phase count gemm_flops flops bytes target placement reason simulated_cycles"
-    " dispatch device placed_by change kernel"
+    " dispatch device placed_by change kernel unchecked"
 ).split()
 
 
@@ -101,4 +101,5 @@ def _rows(manifest: Manifest, causes: Mapping[str, str]) -> Iterator[tuple[objec
                     *(target, "npu" if row.host_reason is None else "host", row.host_reason),
                     None if position else row.cycles,  # a composite's first row has all its time
                     *(row.dispatch, row.device, placed_by, causes.get(row.layer), row.work.name),
+                    row.unchecked,
                 )

@@ -8,6 +8,7 @@ from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.decoding import decoding_cells, expansion_notes
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.unchecked import unchecked_note
 from pytest_npucov.support.figures import (
     counted,
     flops,
@@ -142,6 +143,8 @@ def _caveats(manifest: Manifest) -> Iterator[str]:
         if len(sources := profile.cycles_by_source) > 1 and (whole := profile.cycles):
             shares = (f"{share_text(n / whole)} is from {_SOURCES[s]}" for s, n in sources.items())
             yield f"Of the simulated time on {name}, {', '.join(shares)}."
+        if profile.unchecked:
+            yield unchecked_note(name, profile.unchecked, profile.cycles or 0)
         yield from expansion_notes(name, target)
         if profile.peak_memory_bytes > profile.device_memory_bytes:
             yield (

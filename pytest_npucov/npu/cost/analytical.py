@@ -8,7 +8,8 @@ from typing import NamedTuple
 from pytest_npucov.graph.work import REDUCING_STEPS
 from pytest_npucov.npu.cost.host import host_load, host_us
 from pytest_npucov.npu.cost.loads import Load, Loads, Task
-from pytest_npucov.npu.cost.problems import fetch_factor, problems_of, width_of
+from pytest_npucov.npu.cost.passes.model import PassModel
+from pytest_npucov.npu.cost.problems import problems_of, width_of
 from pytest_npucov.npu.cost.protocol import Bound, Cost
 from pytest_npucov.npu.cost.tiling import Problem, Tiler, divide_up
 from pytest_npucov.npu.cost.vector import VectorUnit
@@ -35,10 +36,13 @@ class AnalyticalModel:
         self._tiler = Tiler(target, state)
         self._vector = VectorUnit(target)
         self._loads = Loads(target)
+        self._passes = PassModel(target, state) if target.runs_in_passes else None
         self._costs: dict[Load, Sequence[Cost]] = {}
         self._runs: dict[Problem, _Run] = {}
 
     def launch_costs(self, launch: Launch) -> Sequence[Cost]:
+        if self._passes and launch.on_npu and (in_passes := self._passes.launch_costs(launch)):
+            return in_passes
         load = self._loads.of(launch)
         costs = self._costs.get(load)
         if costs is None:
@@ -116,9 +120,6 @@ class AnalyticalModel:
     def _wasted_bytes(self, task: Task) -> int:
         """Return what a task takes from DRAM beyond reading and writing each tensor once."""
         work, memory = task.work, self.target.memory
-        if work.window and task.products:
-            image = sum(filter(None, task.products[0].operand_bytes[:1]))
-            return math.floor(image * (fetch_factor(work, self.target) - 1))
         if work.gemms or work.reduced * width_of(work.dtype) <= 8 * memory.on_chip_bytes:
             return 0
         # A row that does not fit on chip is read again after each reduction.

@@ -14,8 +14,6 @@ from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.sizes import along
 
 _USUAL_BITS = 32
-_BLOCKS_PER_PASS, _MOST_DEPTHS = 2, 8
-"""A pass over an image makes a multiple of two blocks of channels, and up to eight such pairs."""
 
 
 def width_of(dtype: str | None) -> int:
@@ -36,48 +34,7 @@ def padding_of(work: Work, matrix: Matrix) -> Fraction | None:
         return None
     image = math.prod(size or 1 for size in sizes)
     patch = matrix.patch if sizes[0] != 1 or work.kind == "pool" else (1, math.prod(matrix.patch))
-    return Fraction(math.prod(map(_round_up, sizes, patch)), image)
-
-
-def fetch_factor(work: Work, target: Target) -> Fraction:
-    """Return how many bytes of DRAM traffic it takes to fetch one byte of a convolution's image.
-
-    The array fetches one step's channels of a pixel at a time, and the rest of the burst is of no
-    use, unless those are exactly the pixel's channels, so that pixels run together.
-    """
-    memory, factor = target.memory, Fraction(1)
-    if memory.dram_burst_bytes:
-        channels = work.gemms[0].batch * work.gemms[0].k // _taps(work)
-        pixel, rows = divide_up(channels * width_of(work.dtype), 8), target.matrix.rows
-        fetch = min(_round_up(pixel, rows), rows * target.matrix.step_cycles)
-        if fetch != pixel:
-            factor = max(Fraction(memory.dram_burst_bytes, fetch), factor)
-    return factor * _refetch(work, target.matrix)
-
-
-def _refetch(work: Work, matrix: Matrix) -> Fraction:
-    """Return how often each pixel is fetched, with the tile of results that moves the least.
-
-    The accumulators hold a square of positions for some output channels. More channels mean fewer
-    passes over the image, but smaller squares, each of which fetches its halo and the weights.
-    """
-    _, _, channels, k = work.gemms[0]
-    height, width = along(work.outputs[0], work.traits.layout, "hw") if work.outputs else (0, 0)
-    if not (height and width and channels and work.window and matrix.accumulators):
-        return Fraction(1)
-    taps, strides = ((1, 1, *sizes)[-2:] for sizes in work.window)
-    step, options = _BLOCKS_PER_PASS * matrix.cols, []
-    for depth in range(step, min(channels, _MOST_DEPTHS * step) + step, step):
-        area = max(math.isqrt(matrix.accumulators // depth), 1) ** 2
-        rows = min(math.isqrt(area), height)
-        tile = rows, min(area // rows, width)
-        factor, tiles = Fraction(divide_up(channels, depth)), 1
-        for size, edge, tap, stride in zip((height, width), tile, taps, strides, strict=True):
-            count = divide_up(size, edge)
-            tiles *= count
-            factor *= Fraction(count * (edge * stride + max(tap - stride, 0)), size * stride or 1)
-        options.append(((work.inputs[0].elements or 0) * factor + channels * k * tiles, factor))
-    return min(options)[1]
+    return Fraction(math.prod(map(round_up, sizes, patch)), image)
 
 
 def problems_of(whole: Work, products: Sequence[Product], target: Target) -> list[Problem]:
@@ -93,9 +50,9 @@ def problems_of(whole: Work, products: Sequence[Product], target: Target) -> lis
     ]
     if label := label_in(target.vector.per_element, whole, dynamic=dynamic):
         each = exact(target.vector.per_element[label]) / efficiency
-        problems = [
-            replace(p, least_cycles=math.ceil(p.macs * each), is_systolic=False) for p in problems
-        ]
+        for index, problem in enumerate(problems):
+            cycles = math.ceil(problem.macs * each) + problem.gemm.n * target.passes.column_cycles
+            problems[index] = replace(problem, least_cycles=cycles, is_systolic=False)
     if whole.kind.endswith("attention") and len(problems) == 2:
         scores, mixing = problems
         if scores.gemm.batch * scores.gemm.m * scores.gemm.n * mixing.gemm.n == mixing.macs:
@@ -115,7 +72,7 @@ def _on_its_path(problem: Problem, work: Work, matrix: Matrix) -> Problem:
     if is_depthwise and matrix.depthwise_rows:
         # Each channel has its own column, so no input is read twice.
         batch, n, rows = 1, batch * n, matrix.depthwise_rows
-        depth = _round_up(k, rows * _per_step(matrix, rate)) * Fraction(matrix.rows, rows)
+        depth = round_up(k, rows * _per_step(matrix, rate)) * Fraction(matrix.rows, rows)
         problem = replace(problem, gemm=Gemm(1, m, n, k), pass_bytes=(0, problem.pass_bytes[1]))
         if matrix.dataflow != BLOCK:
             slower = Fraction(divide_up(k, matrix.rows), divide_up(k, min(rows, matrix.rows)))
@@ -126,8 +83,8 @@ def _on_its_path(problem: Problem, work: Work, matrix: Matrix) -> Problem:
     least, is_systolic = 0, matrix.dataflow != BLOCK
     if not is_systolic:
         padding = padding_of(work, matrix)
-        positions = m * padding if padding else _round_up(m, math.prod(matrix.patch))
-        macs = batch * positions * _round_up(n, matrix.cols) * depth
+        positions = m * padding if padding else round_up(m, math.prod(matrix.patch))
+        macs = batch * positions * round_up(n, matrix.cols) * depth
         least = math.ceil(macs / rate / matrix.macs_per_cycle)
     if matrix.matvec_macs_per_cycle and not is_depthwise:
         # No product takes in its matrix faster than a product with one vector does.
@@ -138,8 +95,11 @@ def _on_its_path(problem: Problem, work: Work, matrix: Matrix) -> Problem:
 
 def _taps(work: Work) -> int:
     """Return how many taps are part of k. Those of a transposed convolution are part of n."""
-    is_transposed = "transposed" in (work.traits.variant, work.kind.removesuffix("_conv"))
-    return max(math.prod(work.window.taps), 1) if work.window and not is_transposed else 1
+    return max(math.prod(work.window.taps), 1) if work.window and not is_transposed(work) else 1
+
+
+def is_transposed(work: Work) -> bool:
+    return "transposed" in (work.traits.variant, work.kind.removesuffix("_conv"))
 
 
 def _per_step(matrix: Matrix, rate: Fraction) -> int:
@@ -154,11 +114,11 @@ def _block_depth(k: int, taps: int, rows: int, per_step: int) -> int:
     With 8 rows and 4 products a step, a 3x3 window on 3 channels takes 8 x 12 and not 32 x 9.
     """
     channels = divide_up(k, taps)
-    deep = _round_up(channels, rows * per_step) * taps
-    return min(deep, _round_up(channels, rows) * _round_up(taps, per_step))
+    deep = round_up(channels, rows * per_step) * taps
+    return min(deep, round_up(channels, rows) * round_up(taps, per_step))
 
 
-def _round_up(size: int | None, step: int) -> int:
+def round_up(size: int | None, step: int) -> int:
     return -(-(size or 0) // step) * step
 
 

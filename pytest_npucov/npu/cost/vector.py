@@ -42,8 +42,7 @@ class VectorUnit:
             return self.cycles(work), 0
         results = sum(tensor.elements or 0 for tensor in work.outputs)
         passing = results / exact(stage.elements_per_cycle) if stage.elements_per_cycle else 0
-        padding = padding_of(work, self._target.matrix) or 1
-        return 0, math.ceil(max(passing * padding, self._stated(work) or 0))
+        return 0, math.ceil(max(passing, self._stated(work) or 0))
 
     def _stated(self, work: Work) -> Fraction | None:
         """Return the cycles by the target's figure for each element, if it has one for the work."""

@@ -18,6 +18,7 @@ from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.hardware import KeyPath, label_in
 from pytest_npucov.npu.target.loading import Target
 from pytest_npucov.npu.target.own_costs import OwnCosts
+from pytest_npucov.npu.target.varying import with_figures
 
 Vector = NDArray[Any]
 Figures = dict[KeyPath, float]
@@ -71,12 +72,12 @@ def fit_npu(cases: Sequence[Case], progress: Callable[[int, int], None] | None =
         return {key: _rounded(key, value * math.exp(shift)) for (key, value), shift in pairs}
 
     def residuals(shifts: Vector) -> Vector:
-        simulated = _simulated(cases, _with_figures(base, figures_at(shifts)))
+        simulated = _simulated(cases, with_figures(base, figures_at(shifts)))
         return np.concatenate([weights * np.log(np.maximum(simulated, 1) / known), _PULL * shifts])
 
     shifts = _minimise(residuals, len(old), progress)
     new = {key: v for key, v in figures_at(shifts).items() if abs(v / old[key] - 1) > 0.005}
-    before, after = (_simulated(cases, _with_figures(base, found)) for found in ({}, new))
+    before, after = (_simulated(cases, with_figures(base, found)) for found in ({}, new))
     rows = [
         FittedRow(reference.name, reference.cycles, was, now, reference.name in held_out)
         for reference, was, now in zip(references, before.tolist(), after.tolist(), strict=True)
@@ -111,22 +112,6 @@ def _free_figures(target: Target, references: Sequence[KnownCycles]) -> Figures:
 def _rounded(key: KeyPath, value: float) -> float:
     """Return a figure as the file will hold it."""
     return max(round(value), 1) if key == _LAUNCH else float(f"{value:.4g}")
-
-
-def _with_figures(target: Target, figures: Figures) -> Target:
-    for (section, *keys), value in figures.items():
-        changed: Any = value
-        if section == "efficiency":
-            changed = {**target.efficiency, keys[0]: value}
-        elif section == "power":
-            section, states = "power_states", target.power_states
-            changed = tuple(
-                replace(s, dram_gb_per_s=value) if s.name == keys[0] else s for s in states
-            )
-        elif keys:
-            changed = replace(getattr(target, section), **{keys[0]: value})
-        target = replace(target, **{section: changed})
-    return target
 
 
 def _simulated(cases: Sequence[Case], target: Target) -> Vector:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.graph.work import Work
@@ -21,6 +21,22 @@ OTHER = "other"
 
 Setting = int | float | bool | str | tuple[str, ...]
 KeyPath = tuple[str, ...]
+
+
+class HardwareFigure(NamedTuple):
+    """A resolved hardware figure, and where it came from."""
+
+    path: KeyPath
+    value: Setting
+    origin: str
+
+    @property
+    def key(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.origin.startswith("assumed")
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,7 @@ class Matrix:
     depthwise_rows: int | None = None
     """How many rows work on a depthwise convolution, whose channels then lie along the columns."""
     accumulators: int | None = None
-    """How many sums it holds, which limits the tiles in which an image is fetched from DRAM."""
+    """How many sums it holds, which limits the blocks of a pass."""
     matvec_macs_per_cycle: float | None = None
     peak_macs_per_cycle: float | None = None
 
@@ -80,6 +96,23 @@ class OutputStage:
 
 
 @dataclass(frozen=True)
+class Passes:
+    """The limits of an NPU that works through images in blocks. Its compiler works around them."""
+
+    buffer_bytes: int | None = None
+    """What holds a block's sums and the pixels that they are made from."""
+    max_block: Mapping[str, int] = field(default_factory=dict)
+    max_dilation: int | None = None
+    max_stride: int | None = None
+    max_window: int | None = None
+    brick_channels: int | None = None
+    pool_cycles: float = 1
+    """For one tap of one patch and one block of channels."""
+    column_cycles: int = 0
+    """For each column of a product that `vector.per_element` has a figure for."""
+
+
+@dataclass(frozen=True)
 class Weights:
     """How weights reach the NPU."""
 
@@ -87,8 +120,11 @@ class Weights:
     """With `own`, they have a memory of their own, with this rate and latency."""
     bytes_per_cycle: float | None = None
     latency_cycles: int = 0
+    burst_bytes: int | None = None
     compression: float = 1
     """The stored size as a share of the plain one."""
+    gap_bits: float = 0
+    """What a stored weight grows by each time that zeros between the weights double their span."""
     dequantise_on_load: bool = False
 
 
@@ -102,6 +138,8 @@ class Memory:
     dram_bytes_per_cycle: float | None = None
     dram_gb_per_s: float | None = None
     dram_burst_bytes: int | None = None
+    on_chip_burst_bytes: int | None = None
+    on_chip_latency_cycles: int = 0
     keep_activations: str = "none"
     views: tuple[str, ...] = ()
     """The kinds that the NPU does by addressing alone, without moving data."""
@@ -157,11 +195,20 @@ def by_name(figures: Mapping[str, float], name: str) -> float:
     return figures.get(name) or figures[OTHER]
 
 
+def has_slopes(work: Work) -> bool:
+    """Return whether a work is an activation with a tensor of slopes, which no table can do."""
+    if work.kind != "activation" or work.traits.variant:
+        return False
+    return any(tensor.elements != 1 for tensor in work.inputs[1:])
+
+
 def label_in(figures: Mapping[str, float], work: Work, *, dynamic: bool = False) -> str | None:
     """Return the key that a work has in a table by kind: `pool:max` if it is there, or `pool`."""
     details = [work.traits.mode, work.traits.variant, work.detail]
     if dynamic:
         details.insert(0, DYNAMIC)
+    if has_slopes(work):
+        details.insert(0, "prelu")
     labels = (*(f"{work.kind}:{detail}" for detail in details if detail), work.kind)
     return next((label for label in labels if label in figures), None)
 
@@ -222,9 +269,16 @@ _SCHEMA: dict[str, Any] = {
         "steps": _some_of(STEPS),
         "elements_per_cycle": _number,
     },
+    "passes": {
+        **_each(("buffer_bytes", "max_dilation", "max_stride", "max_window"), _whole),
+        "max_block": _each((*_PATCH_AXES, "channels"), _whole),
+        **_each(("brick_channels", "column_cycles"), _whole),
+        "pool_cycles": _number,
+    },
     "efficiency": {_ANY_KIND: _number},
     "memory": {
         **_each(("on_chip_bytes", "dram_bytes", "dram_burst_bytes"), _whole),
+        **_each(("on_chip_burst_bytes", "on_chip_latency_cycles"), _whole),
         "keep_activations": lambda table, key: table.text(key, ("none", "whole", "stripes")),
         "views": _some_of(("slice", "concat", "pad", "broadcast")),
         **_each(("on_chip_bytes_per_cycle", "dram_bytes_per_cycle", "dram_gb_per_s")),
@@ -232,8 +286,9 @@ _SCHEMA: dict[str, Any] = {
     "weights": {
         "memory": lambda table, key: table.text(key, ("dram", "own")),
         "bytes_per_cycle": _number,
-        "latency_cycles": _whole,
+        **_each(("latency_cycles", "burst_bytes"), _whole),
         "compression": _share,
+        "gap_bits": _number,
         "dequantise_on_load": Table.flag,
     },
     "dma": {"setup_cycles": _whole, "overlap": Table.flag, "prefetch": Table.flag},

@@ -158,10 +158,10 @@ def only_addresses(kernel: Kernel) -> bool:
 def has_constant_weights(kernel: Kernel) -> bool:
     """Return whether a matrix operand is made from weights and constants alone."""
     part = next((part for part in leaves([kernel]) if part.work.gemms), kernel)
-    return any(map(_comes_from_constants, part.inputs[:2]))
+    return any(map(comes_from_constants, part.inputs[:2]))
 
 
-def _comes_from_constants(operand: Buffer) -> bool:
+def comes_from_constants(operand: Buffer) -> bool:
     """Return whether a buffer is constant, or is made from constants as a dequantised weight is."""
     pending, seen = [operand], {operand}
     while pending:

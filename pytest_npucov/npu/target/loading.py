@@ -3,23 +3,26 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.importer.dialects.declared.dialect import read_dialect
-from pytest_npucov.npu.target import hardware
+from pytest_npucov.npu.target import data_sheet, hardware
 from pytest_npucov.npu.target.hardware import (
     Dma,
+    HardwareFigure,
     Host,
     Link,
     Matrix,
     Memory,
     OutputStage,
+    Passes,
     PowerState,
     Vector,
     Weights,
@@ -39,15 +42,10 @@ BUILT_IN = (DEFAULT, "ee194", "edge-20tops", "edge-llm", "ethos-u55-128", "ethos
 _INSTALLED = "npucov.targets"
 _FOLDER = Path(__file__).with_name("built_in")
 _MARKS = ("published", "fitted", "assumed")
-_KEYS = ("name", "description", "extends", *_MARKS, "without", "kernel", "dialect", "costs")
-
-
-class HardwareFigure(NamedTuple):
-    """A resolved hardware figure, and where it came from."""
-
-    key: str
-    value: hardware.Setting
-    origin: str
+_KEYS = (
+    *("name", "description", "extends", *_MARKS, "without"),
+    *("kernel", "checked", "dialect", "costs", data_sheet.KEY),
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,9 @@ class Target:
     files: tuple[Path, ...] = field(repr=False, compare=False)
     """The user's files that it was read from, its own first."""
     rules: tuple[KernelRule, ...] = field(repr=False)
+    checked: tuple[KernelRule, ...] = field(repr=False)
+    """The kernels on which its cycles were compared with a reference; empty if it does not say."""
+    has_data_sheet: bool = field(repr=False, compare=False)
     dialect: tuple[Table, ...] = field(repr=False, compare=False)
     """The `[[dialect]]` tables; a file's own come before those that it inherits."""
     figures: tuple[HardwareFigure, ...] = field(repr=False, compare=False)
@@ -68,6 +69,7 @@ class Target:
     matrix: Matrix = field(repr=False, hash=False)
     vector: Vector = field(repr=False, hash=False)
     output_stage: OutputStage = field(repr=False)
+    passes: Passes = field(repr=False, hash=False)
     efficiency: Mapping[str, float] = field(repr=False, hash=False)
     """For a kind of kernel, how fast its arithmetic is against what the other figures give."""
     memory: Memory = field(repr=False)
@@ -85,7 +87,13 @@ class Target:
     @property
     def has_hooks(self) -> bool:
         """Return whether a function of the user's places or costs kernels."""
-        return bool(self.own_costs.hook) or any(rule.hook for rule in self.rules)
+        return bool(self.own_costs.hook) or any(rule.hook for rule in (*self.rules, *self.checked))
+
+    @property
+    def runs_in_passes(self) -> bool:
+        """Return whether it states any of the limits that make an NPU work in small blocks."""
+        has_limits = self.matrix.accumulators or self.memory.dram_burst_bytes
+        return bool(has_limits) or self.passes != Passes()
 
     def state(self, name: str | None = None) -> PowerState:
         """Return a power state by its name, or the one that the target runs in."""
@@ -123,6 +131,10 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
     fallback = [] if files[-1].built_in else _chain(DEFAULT, base)
     lists_kernels = any("kernel" in file.table for file in files)
     rules = _rules(files if lists_kernels else files + fallback, known)
+    checked = _rules(files, known, "checked")
+    sheets = [sheet for file in files if (sheet := data_sheet.read_data_sheet(file.table))]
+    if sheets and fallback and not lists_kernels:
+        rules = tuple(sorted(data_sheet.for_its_dtypes(rules, sheets[0]), key=_identity))
     figures = _figures(files, fallback, known)
     values: dict[str, Any] = {}
     for (*sections, key), figure in figures.items():
@@ -137,6 +149,8 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
     costs = _own_costs(files, known)
     if costs.table or costs.hook:
         values["costs"] = [costs.table, costs.hook and _source_of(costs.hook)]
+    if checked:
+        values["checked"] = [*map(_identity, checked)]
     resolved = [values | {"power_state": power_state}, [*map(_identity, rules)]]
     text = json.dumps([*resolved, [t.data for t in dialect]], sort_keys=True, default=str)
     return Target(
@@ -145,12 +159,15 @@ def load_target(name_or_path: str, base: Path = Path(), kinds: Collection[str] =
         description=" ".join((own.table.text("description") or "").split()),
         files=tuple(file.path for file in files if not file.built_in),
         rules=rules,
+        checked=checked,
+        has_data_sheet=bool(sheets),
         dialect=dialect,
         figures=tuple(figures[path] for path in sorted(figures, key=_section_order)),
         launch_cycles=values["launch_cycles"],
         matrix=Matrix(**values["matrix"]),
         vector=Vector(**values["vector"]),
         output_stage=OutputStage(**values.get("output_stage", {})),
+        passes=Passes(**values.get("passes", {})),
         efficiency=values.get("efficiency", {}),
         memory=Memory(**values["memory"]),
         weights=Weights(**values.get("weights", {})),
@@ -195,12 +212,14 @@ def _not_found(name: str, path: Path, files: list[_File]) -> NpucovError:
     return NpucovError(f"target {name!r}", cause, remedy)
 
 
-def _rules(files: list[_File], kinds: Collection[str]) -> tuple[KernelRule, ...]:
+def _rules(
+    files: list[_File], kinds: Collection[str], key: str = "kernel"
+) -> tuple[KernelRule, ...]:
     rules: set[KernelRule] = set()
     for _, table, _ in reversed(files):
-        own = {rule for entry in table.tables("kernel") for rule in read_rules(entry, kinds)}
-        dropped = table.texts("without", {rule.kind for rule in rules}) or ()
-        replaced = {*dropped, *(rule.kind for rule in own)}
+        own = {rule for entry in table.tables(key) for rule in read_rules(entry, kinds)}
+        dropped = table.texts("without", {r.kind for r in rules}) if key == "kernel" else None
+        replaced = {*(dropped or ()), *(rule.kind for rule in own)}
         rules = own | {rule for rule in rules if rule.kind not in replaced}
     return tuple(sorted(rules, key=_identity))
 
@@ -247,15 +266,20 @@ def _figures(
             figures = {p: f for p, f in figures.items() if p not in hardware.DRAM_RATES}
         keys = {".".join(path[:n]) for path in own for n in range(1, len(path) + 1)}
         marks = {prefix: mark for mark in _MARKS for prefix in file.table.texts(mark, keys) or ()}
+        marked: data_sheet.Marked = {}
+        if sheet := data_sheet.read_data_sheet(file.table, own):
+            inherited = {path: figure.value for path, figure in figures.items()}
+            marked = data_sheet.sheet_figures(sheet, own, inherited)
+            figures = {p: f for p, f in figures.items() if not sheet.replaces(p)}
         for path, value in own.items():
-            key = ".".join(path)
             prefixes = (".".join(path[:n]) for n in range(len(path), 0, -1))
             unmarked = "assumed" if file.built_in else "given"
-            status = next((marks[prefix] for prefix in prefixes if prefix in marks), unmarked)
+            marked[path] = value, next((marks[p] for p in prefixes if p in marks), unmarked)
+        for path, (value, status) in marked.items():
             if file is not files[0]:
                 source = file.path.stem if file.built_in else file.path.name
                 status += f" in {source}"
-            figures[path] = HardwareFigure(key, value, status)
+            figures[path] = HardwareFigure(path, value, status)
     return figures
 
 
@@ -270,7 +294,7 @@ def _require_weight_rate(files: list[_File]) -> None:
 
 
 def _power_states(values: Mapping[str, Any], files: list[_File]) -> tuple[PowerState, ...]:
-    for file in files:
+    for file in _up_to_data_sheet(files):
         power = file.table.table("power")
         for name in power:
             power.table(name).require(
@@ -281,9 +305,14 @@ def _power_states(values: Mapping[str, Any], files: list[_File]) -> tuple[PowerS
 
 
 def _power_state(name: str | None, states: tuple[PowerState, ...], files: list[_File]) -> str:
-    for file in files:
+    for file in _up_to_data_sheet(files):
         file.table.text("power_state", [state.name for state in states])
     return name or states[-1].name
+
+
+def _up_to_data_sheet(files: list[_File]) -> Iterable[_File]:
+    """Return the files whose power states count: a data sheet replaces those that it inherits."""
+    return takewhile(lambda file: data_sheet.KEY not in file.table, files)
 
 
 def is_made_up(name: str, fingerprint: str) -> bool:

@@ -11,6 +11,7 @@ from pytest_npucov.npu.simulate import Simulation
 from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import csv_text, table
+from pytest_npucov.report.unchecked import unchecked_note
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import rounded_down, scaled
 
@@ -22,6 +23,8 @@ def plan_record(simulation: Simulation, steps: Sequence[PlanStep]) -> _Cells:
     """Return the figures of a model on one target as it is today, and after each step."""
     coverage = Coverage(simulation.placed, simulation)
     profile: Profile[None] = Profile(simulation)
+    outside = profile.unchecked
+    note = outside and unchecked_note(simulation.target.name, outside, simulation.cycles)
     return {
         "target": simulation.target.name,
         "is_made_up": is_made_up(simulation.target.name, simulation.target.fingerprint),
@@ -36,6 +39,7 @@ def plan_record(simulation: Simulation, steps: Sequence[PlanStep]) -> _Cells:
         "fits_in_memory": simulation.fits_in_memory,
         "fallbacks": sum(fallback.count for fallback in coverage.fallbacks),
         "uncosted": len(simulation.uncosted),
+        "unchecked": note or None,
         "steps": [asdict(step) for step in steps],
     }
 
@@ -91,6 +95,8 @@ def _plan(record: _Cells) -> str:
         notes.append("No step within --steps saves time.")
     if record["is_made_up"]:
         notes.append(MADE_UP)
+    if record["unchecked"]:
+        notes.append(record["unchecked"])
     if record["uncosted"]:
         notes.append(f"{record['uncosted']} uncosted kernels are left out of every figure.")
     if not record["fits_in_memory"]:

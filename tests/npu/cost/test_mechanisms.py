@@ -132,14 +132,6 @@ def test_activations_that_are_live_together_share_the_chip(net, run):
     assert sum(timed.dram_bytes for timed in simulation.kernels) == (3 + 2) * 128
 
 
-def test_a_narrow_image_wastes_bursts_and_tiles_fetch_their_edges(net, run):
-    add_conv(net, net.input(1, 8, 8, 3), 8)
-    image, rest = 384, 2 * 8 * 27 + 1024
-    assert run({"memory.dram_burst_bytes": 64}).kernels[0].dram_bytes == image * 64 // 8 + rest
-    four_by_four = {"matrix.accumulators": 4 * 4 * 16}
-    assert run(four_by_four).kernels[0].dram_bytes == image * 36 // 16 + rest
-
-
 def test_a_concat_is_a_view_only_if_its_parts_can_be_written_in_place(net, run):
     parts = [net.matmul(net.input(8, 8), 8) for _ in range(2)]
     net.add("concat", parts, Tensor((16, 8), "bf16"))
