@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 
 from pytest_npucov.mlir.ir import Module, Op
 
@@ -45,9 +46,15 @@ def graph_level_ops(ops: Sequence[Op]) -> list[Op]:
     return found
 
 
+def all_graph_level_ops(module: Module) -> list[Op]:
+    if module.graph_level is None:
+        module.graph_level = list(chain.from_iterable(map(graph_level_ops, module.parts)))
+    return module.graph_level
+
+
 def census(module: Module) -> tuple[dict[str, int], dict[str, int]]:
     """Return the count of each op, and of each name that ops wrap, such as `onnx.Conv`."""
-    forms = Counter([op.form for part in module.parts for op in graph_level_ops(part)])
+    forms = Counter([op.form for op in all_graph_level_ops(module)])
     counts: Counter[str] = Counter()
     wrapped: Counter[str] = Counter()
     for form, count in forms.items():

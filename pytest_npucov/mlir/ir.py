@@ -10,7 +10,7 @@ from pytest_npucov.mlir.locations import parts_of
 from pytest_npucov.mlir.syntax import Label, Node, String, unquote
 
 
-class Op(Struct, eq=False):
+class Op(Struct, eq=False, gc=False):
     form: Form
     names: list[str]
     """The value names in the order in which they are written, results first."""
@@ -118,6 +118,8 @@ class Module(Struct, eq=False):
     """The top-level ops of each piece between `// -----` separators."""
     resources: dict[str, bytes] = field(default_factory=dict)
     """The data of the `dense_resource` blobs that are short enough to be sizes or scalars."""
+    graph_level: list[Op] | None = None
+    """What `census.all_graph_level_ops` has found."""
 
     def walk(self) -> Iterator[Op]:
         """Yield every op, parents first."""

@@ -41,6 +41,7 @@ _ATOM = re.compile(
     re.VERBOSE,
 )
 _PLAIN_TYPE = re.compile(r"(tensor|vector)<((?>[0-9]{1,18}x)*+)((?:b?f|i)[0-9]\w*+)>")
+_PLAIN_TORCH_TYPE = re.compile(r"(!torch\.vtensor)<(\[(?>[0-9]{1,18},?)*+\]),([a-z]\w*+)>")
 _PLAIN_GROUP = re.compile(rf"[<\[]{_NUMBERS}[>\]]")
 _CACHED = 1 << 14
 # A long list may say one thing hundreds of times, as in `%: !stream.resource<*>{%}, %: ...`.
@@ -77,6 +78,9 @@ def _parse_atom(text: str) -> Node:
         return int(text)
     if plain := _PLAIN_TYPE.fullmatch(text):
         return Shaped(plain[1], tuple(map(int, plain[2].split("x")[:-1])), (plain[3],))
+    if plain := _PLAIN_TORCH_TYPE.fullmatch(text):
+        sizes = [word if word == "," else int(word) for word in re.findall(r",|\d+", plain[2])]
+        return Group("<", (Group("[", tuple(sizes)), ",", plain[3]), plain[1])
     if text.startswith("[<"):  # an executable lists a range for each launch, and most are equal
         pieces = re.split(r"(?<=>)(,) ", text[1:-1])
         return Group("[", tuple(piece if piece == "," else _parse_atom(piece) for piece in pieces))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
@@ -114,8 +113,15 @@ def items_of(node: Node | None, bracket: str) -> tuple[Node, ...] | None:
 
 def split(items: Sequence[Node]) -> list[Sequence[Node]]:
     """Return the runs of items between commas."""
-    commas = [-1, *[at for at, item in enumerate(items) if item == ","], len(items)]
-    return [items[last + 1 : at] for last, at in pairwise(commas) if at > last + 1]
+    runs, start = [], 0
+    for at, item in enumerate(items):
+        if item == ",":
+            if at > start:
+                runs.append(items[start:at])
+            start = at + 1
+    if start < len(items):
+        runs.append(items[start:])
+    return runs
 
 
 def slots(items: Sequence[Node]) -> Iterator[int]:

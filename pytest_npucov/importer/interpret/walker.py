@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Request
@@ -148,7 +147,10 @@ class Walker:
         return buffer
 
     def operands(self, op: Op, names: Names) -> list[Value]:
-        return list(map(names.get, op.operands, repeat(self.unknown)))
+        values, unknown = [], self.unknown
+        for name in op.names[len(op.form.result_sizes) :]:
+            values.append(names.get(name, unknown))
+        return values
 
     def once(self, question: Callable[[Op], _Answer], op: Op) -> _Answer:
         """Return the answer to a question about an op, asking it only once for each form."""
@@ -291,7 +293,10 @@ class Walker:
             lowered,
             op.origin if op.form.location else None,
         )
-        kernel.outputs = tuple([Buffer(tensor, "computed", "", kernel) for tensor in work.outputs])
+        outputs = []
+        for tensor in work.outputs:
+            outputs.append(Buffer(tensor, "computed", "", kernel))
+        kernel.outputs = tuple(outputs)
         if work.kind == "fill" and work.formula and work.outputs:
             kernel.outputs[0].number = work.formula[0].value
         kernel.dispatch, kernel.device, kernel.wrapper = self.dispatch, self.device, self.wrapper

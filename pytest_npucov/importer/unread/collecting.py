@@ -14,7 +14,7 @@ from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.importer.unread.attributes import attributes_of, kept, shaped_types
 from pytest_npucov.importer.unread.tables import known_of
 from pytest_npucov.importer.unread.written import Written
-from pytest_npucov.mlir.census import graph_level_ops, has_scalar_body, is_terminator
+from pytest_npucov.mlir.census import all_graph_level_ops, has_scalar_body, is_terminator
 from pytest_npucov.mlir.forms import Form
 from pytest_npucov.mlir.ir import Module, Op, label_text
 from pytest_npucov.mlir.syntax import REGION, Label, Node, String, items_of, split
@@ -53,6 +53,8 @@ class Unread:
         self._described: dict[Form, Collection[str]] = {}
         """The noise of the description which was chosen for a form."""
         self._in_kernels: set[Form] = set()
+        self._own: dict[Form, Parted] = {}
+        """The attributes of the forms that have made kernels, if no symbol is among them."""
         self._of_use: dict[Op, Attributes] = {}
         self._of_form: dict[Form, Attributes] = {}
         self._with_symbols: dict[Hashable, Attributes] = {}
@@ -76,9 +78,14 @@ class Unread:
             return
         if work.kind != "fill":  # one that only starts an accumulator will be no kernel
             self._in_kernels.add(op.form)
-        if attributes := self.of(op):
-            kernel.attributes, relative = _parted(attributes)
-            _add_offsets(kernel, relative)
+        own = self._own.get(op.form)
+        if own is None:
+            own = _parted(self.of(op))
+            if op.form in self._of_form:
+                self._own[op.form] = own
+        kernel.attributes = own.carried
+        if work.kind == "slice":
+            kernel.offsets += _offsets(own.relative)
 
     def of_use(self, site: Site, effect: Effect) -> Parted | None:
         """Return what an op has besides its statement: a body, or operands that are options."""
@@ -109,13 +116,14 @@ class Unread:
             kernel.attributes = merged([*kernel.attributes, *use.carried])
         if use.relative:
             self._of_use[op] = use.relative
-            _add_offsets(kernel, use.relative)
+            if kernel.work.kind == "slice":
+                kernel.offsets += _offsets(use.relative)
 
     def idle(self, module: Module) -> dict[str, dict[str, dict[str, int]]]:
         """Count the values of each attribute that no kernel carries, once the walk is over."""
         counts: Counter[tuple[str, Attributes]] = Counter()
         plain: Counter[str] = Counter()
-        ops = [op for part in module.parts for op in graph_level_ops(part)]
+        ops = all_graph_level_ops(module)
         forms = list(map(_FORM, ops))
         samples = dict(zip(forms, ops, strict=True))
         for op in samples.values():
@@ -191,9 +199,8 @@ class Unread:
         return f"@{name}" if label[0] == "@" and name not in self._names else "@"
 
 
-def _add_offsets(kernel: Kernel, relative: Attributes) -> None:
-    if kernel.work.kind == "slice":
-        kernel.offsets += "".join(value for _, value in relative).replace(" ", "")
+def _offsets(relative: Attributes) -> str:
+    return "".join(value for _, value in relative).replace(" ", "")
 
 
 def _by_value(counts: Counter[tuple[str, Attributes]]) -> dict[str, dict[str, dict[str, int]]]:

@@ -5,7 +5,6 @@ it can, which is several times quicker than a choice of them.
 """
 
 import re
-import sys
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -125,7 +124,7 @@ def _without_names(text: str) -> Lifted:
     labels: list[str] = []
     for batch in _batches(text):
         pieces = _VALUE.split(batch)
-        values += map(sys.intern, pieces[1::2])
+        values += pieces[1::2]
         batch = "%".join(pieces[::2])
         rarer = [pattern for sign, pattern in _RARER_LABELS.items() if sign in batch]
         pieces = re.split(f"({'|'.join([_SYMBOL, *rarer])})", batch)

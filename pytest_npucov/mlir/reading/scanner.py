@@ -55,6 +55,13 @@ def scan(text: str, first_line: int) -> Iterator[tuple[Segment, int]]:
     line, position, line_end = first_line, 0, 0
     known: Segment | None = None  # what the line at `position` was when it last stood alone
     while True:
+        while known is not None and known.form is not None:  # most lines are one plain op
+            following = text.find("\n", line_end + 1)
+            after = whole_lines.get(text[line_end + 1 : following])
+            if after is None:
+                break
+            yield known, line
+            known, line, position, line_end = after, line + 1, line_end + 1, following
         segment, first = known, line
         if segment is not None:
             end, last = line_end, line
