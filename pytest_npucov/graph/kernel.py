@@ -77,13 +77,18 @@ class Kernel:
         """Return the kernel that stands for `parts`. It is uncosted if one of them is."""
         last = parts[-1]
         main = max(reversed(parts), key=lambda part: part.work.gemm_flops) if work.gemms else last
-        uncosted = next((part.uncosted for part in reversed(parts) if part.uncosted), None)
+        uncosted, lowered = None, True
+        attributes: list[tuple[str, str]] = []
+        for part in parts:
+            uncosted = part.uncosted or uncosted
+            lowered = lowered and part.lowered
+            attributes += part.attributes
         when = last.trips, last.load_time, last.entry
         return cls(
             *(work, work.kind, last.line, inputs, outputs, *when, uncosted),
-            *(all(part.lowered for part in parts), last.origin, "", parts),
+            *(lowered, last.origin, "", parts),
             *(main.dispatch, main.device, main.wrapper, main.on_host),
-            attributes=merged([pair for part in parts for pair in part.attributes]),
+            attributes=merged(attributes) if attributes else (),
             engine=main.engine,
         )
 

@@ -109,6 +109,11 @@ class Work:
         return self.custom_group or GROUP_OF.get(self.kind, "other")
 
     @cached_property
+    def recipe(self) -> tuple[Step, ...]:
+        """Return the formula with `runs` of 0 or 1. It is the same at every size."""
+        return tuple([Step(op, args, int(runs != 0), n) for op, args, runs, n in self.formula])
+
+    @cached_property
     def gemm_flops(self) -> int:
         return sum(gemm.flops for gemm in self.gemms)
 

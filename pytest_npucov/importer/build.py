@@ -77,9 +77,10 @@ def _walk(
     dialect: Dialect,
     earlier: Callable[[], Sequence[Path]],
 ) -> Walker:
-    walker = Walker(
-        module, partial(handlers.find, dialect), lambda op: shared_by(dialect, op).all_noise
-    )
+    def noise_of(op: Op) -> Collection[str]:
+        return shared_by(dialect, op).all_noise if dialect.has_table(op.form.name) else ()
+
+    walker = Walker(module, partial(handlers.find, dialect), noise_of)
 
     @cache
     def external_kernels() -> list[External]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Quantisation, bits_of
 from pytest_npucov.graph.work import Work
@@ -27,7 +29,7 @@ class _Stored(NamedTuple):
     """What a dequantising op has said itself."""
 
 
-class _Numbers(NamedTuple):
+class _Numbers(Struct, frozen=True):
     distinct: int
     """How many different numbers a buffer can hold."""
     value: float | None
@@ -46,10 +48,13 @@ def mark_quantised_weights(kernels: Sequence[Kernel]) -> None:
     after, marked = cache(_after), cache(_marked)
     for kernel in kernels:
         work, inputs = kernel.work, kernel.inputs
+        reads_stored = False
         for buffer in inputs:
             if buffer.producer is None and (found := _source(buffer.role, buffer.tensor.dtype)):
                 stored[buffer] = found
-        if stored.keys().isdisjoint(inputs) or work.uncosted:
+            if buffer in stored:
+                reads_stored = True
+        if not reads_stored or work.uncosted:
             continue
         if len(work.gemms) == 1:
             sides = [(stored[b].is_weight, at) for at, b in enumerate(inputs[:2]) if b in stored]
@@ -59,12 +64,15 @@ def mark_quantised_weights(kernels: Sequence[Kernel]) -> None:
                 kernel.work = marked(work, at, seen)
         elif work.kind in _CONVERTING_KINDS:
             numbers = tuple(map(_numbers, inputs))
-            at = max(range(len(inputs)), key=lambda at: numbers[at].distinct)
+            sizes = [each.distinct for each in numbers]
+            at = sizes.index(max(sizes))
             if inputs[at] in stored:
                 seen = after(work, at, stored[inputs[at]], numbers)
-                stored.update(dict.fromkeys(kernel.outputs, seen))
+                for buffer in kernel.outputs:
+                    stored[buffer] = seen
         elif work.group == "memory" and inputs[0] in stored and work.kind != "scatter":
-            stored.update(dict.fromkeys(kernel.outputs, stored[inputs[0]]))
+            for buffer in kernel.outputs:
+                stored[buffer] = stored[inputs[0]]
 
 
 @cache

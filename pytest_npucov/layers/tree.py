@@ -1,6 +1,7 @@
 """The module tree that parameter names imply."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pytest_npucov.graph.paths import is_index
 
@@ -56,12 +57,15 @@ def holder_of(parameter: str) -> str:
     return owner[1:] if cut else parent(parameter)
 
 
+@lru_cache(maxsize=1 << 14)
+def _user_of(parameter: str) -> str:
+    holder, last = holder_of(parameter), parameter.rpartition(".")[2]
+    return parent(holder) if is_index(last) and holder == parent(parameter) else holder
+
+
 def modules_of(parameters: Iterable[str]) -> dict[str, str]:
     """Return the module that uses each parameter, by the parameter's name."""
-    found = {}
-    for name in filter(None, parameters):
-        holder, last = holder_of(name), name.rpartition(".")[2]
-        found[name] = parent(holder) if is_index(last) and holder == parent(name) else holder
+    found = {name: _user_of(name) for name in parameters if name}
     whole = {found[name] for name in found if name.endswith(_OWN_PROJECTIONS)}
     for name, module in found.items() if whole else ():
         if module.rpartition(".")[2] == "out_proj" and parent(module) in whole:

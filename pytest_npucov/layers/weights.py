@@ -29,7 +29,7 @@ class Weight:
 def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
     """Follow each weight, and each scale, through `parts`: the kernels without composites."""
     weights = [weight for weight in graph.weights if weight.name or weight.tensor.elements != 1]
-    sizes = {t: t.bytes or 0 for t in {weight.tensor for weight in weights}}
+    sizes = {weight: weight.tensor.bytes or 0 for weight in weights}
     source = {weight: weight for weight in weights}  # the largest weight that went into it
     data: set[Buffer] = set()
     users: dict[Buffer, list[str]] = {weight: [] for weight in weights}
@@ -47,7 +47,7 @@ def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
                 users[weight].append(kernel.layer)
             if not kernel.load_time and (producer is None or producer.load_time):
                 resident.setdefault(weight, set()).add(buffer)
-            if largest is None or sizes[weight.tensor] > sizes[largest.tensor]:
+            if largest is None or sizes[weight] > sizes[largest]:
                 largest = weight
         if largest and len(kernel.work.gemms) == 1:
             for buffer, tensor in zip(kernel.inputs[:2], kernel.work.inputs, strict=False):
@@ -64,9 +64,9 @@ def trace_weights(graph: Graph, parts: Sequence[Kernel]) -> list[Weight]:
             weight.name,
             modules[weight.name] if weight.name else enclosing(users[weight]),
             weight.tensor.dtype,
-            sizes[weight.tensor],
+            sizes[weight],
             tuple(sorted({buffer.tensor.dtype for buffer in kept})),
-            sum([sizes.get(buffer.tensor) or buffer.tensor.bytes or 0 for buffer in kept]),
+            sum([buffer.tensor.bytes or 0 for buffer in kept]),
             tuple(sorted(operands.get(weight, ()))),
             weight in operands and any(_is_expansion(buffer, weight) for buffer in kept),
         )

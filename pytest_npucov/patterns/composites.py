@@ -93,9 +93,12 @@ class _Round:
 
     def _composite(self, match: Match) -> Kernel:
         kernels, owners, readers = match.kernels, self._owners, self._readers
-        uses = [readers[buffer] for kernel in kernels for buffer in kernel.outputs]
-        key = (match.shape, *[owners.get(kernel) is match for kernel in kernels], *uses)
-        layout = self._layouts.get(key)
+        look: list[object] = [match.shape]
+        for kernel in kernels:
+            look.append(owners.get(kernel) is match)
+            for buffer in kernel.outputs:
+                look.append(readers.get(buffer))
+        layout = self._layouts.get(key := tuple(look))
         if layout is None:
             layout = self._layouts[key] = self._lay_out(match)
         return Kernel.composite(
@@ -131,8 +134,8 @@ class _Round:
 
 def _when(kernel: Kernel) -> tuple[object, ...]:
     """Return what all the parts of a composite must have in common."""
-    where = kernel.lowered, kernel.on_host
-    return kernel.load_time, kernel.trips, where, not kernel.uncosted, kernel.entry
+    is_costed = not kernel.uncosted
+    return kernel.load_time, kernel.trips, kernel.lowered, kernel.on_host, is_costed, kernel.entry
 
 
 def _weight_names(match: Match) -> list[str]:

@@ -6,6 +6,7 @@ kept as a `Wiring`, which is quick to lay over the next layer.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct, field
@@ -32,7 +33,7 @@ _MOST_PREPARING_KERNELS = 64
 _MOST_TRIES = 20_000
 
 
-class _Reading(NamedTuple):
+class _Reading(Struct, eq=False):
     """The terms of patterns that each step of a work may compute, as sets of symbols."""
 
     steps: Steps
@@ -58,7 +59,7 @@ class Wiring(Struct, eq=False):
     """For each kernel, whether it only prepares weights or constants."""
 
 
-class Match(NamedTuple):
+class Match(Struct, eq=False):
     shape: Wiring
     kernels: list[Kernel]
     buffers: list[Buffer]
@@ -144,17 +145,8 @@ class Matcher:
         steps = self._steps.get(key := (work, work.kind in spellings.calls))
         if steps is None:
             steps = self._steps[key] = steps_of(work, spellings.calls)
-        inputs = [self._symbols[buffer] for buffer in kernel.inputs]
-        symbols: list[int] = []
-        for op, args, value in steps.nodes:
-            if op == "input":
-                symbols.append(inputs[int(value or 0)])
-            elif op == "const":
-                symbols.append(spellings.of_number(value))
-            elif args:
-                symbols.append(spellings.of_step(op, tuple([symbols[arg] for arg in args])))
-            else:
-                symbols.append(ANY)
+        inputs = tuple([self._symbols[buffer] for buffer in kernel.inputs])
+        symbols = _symbols_of(steps, inputs, spellings)
         result = symbols[steps.result]
         static = all(found & STATIC for found in inputs)
         kept = result if static else result & ~(CONSTANT | STATIC)
@@ -169,7 +161,7 @@ class Matcher:
             and symbol & result
             and (steps.passes is None or (narrows and self._takes_casts(pattern)))
         ]
-        return _Reading(steps, tuple(symbols), outputs, tuple(ends), [])
+        return _Reading(steps, symbols, outputs, tuple(ends), [])
 
     def _at_node(self, symbol: int, kernel: Kernel, at: int, found: _Found) -> _Search:
         reading = self._readings[kernel]
@@ -311,6 +303,21 @@ class Matcher:
         if len(set(buffers)) + len(shape.repeats) != len(buffers):
             return None
         return Match(shape, kernels, buffers)
+
+
+@lru_cache(maxsize=1024)
+def _symbols_of(steps: Steps, inputs: tuple[int, ...], spellings: Spellings) -> tuple[int, ...]:
+    symbols: list[int] = []
+    for op, args, value in steps.nodes:
+        if op == "input":
+            symbols.append(inputs[int(value or 0)])
+        elif op == "const":
+            symbols.append(spellings.of_number(value))
+        elif args:
+            symbols.append(spellings.of_step(op, tuple([symbols[arg] for arg in args])))
+        else:
+            symbols.append(ANY)
+    return tuple(symbols)
 
 
 def _is_same(first: Buffer, second: Buffer) -> bool:

@@ -1,9 +1,10 @@
 """A kernel's formula as patterns see it: without the steps that change no value."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
-from pytest_npucov.graph.work import Work
+from pytest_npucov.graph.work import Step, Work
 
 # Kinds whose "move" is more than a change of layout.
 _SHAPING = ("slice", "concat", "insert", "pad", "scatter")
@@ -37,17 +38,22 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
     if _is_closed(work):
         inputs = [PlainStep("input", value=at) for at in range(len(work.inputs))]
         return Steps((*inputs, PlainStep("?", tuple(range(len(inputs))))), len(inputs), None)
+    return _of_recipe(work.recipe, work.kind, len(work.outputs))
+
+
+@lru_cache(maxsize=1024)
+def _of_recipe(recipe: tuple[Step, ...], kind: str, outputs: int) -> Steps:
     nodes: list[PlainStep] = []
     known: dict[PlainStep, int] = {}
     places: list[int] = []
-    for step in work.formula:
+    for step in recipe:
         args = tuple(places[a] for a in step.args)
         if step.predicate:
             node = PlainStep(*plain_comparison(step.predicate, args))
         else:
             node = _simplified(PlainStep(step.op, args, step.value), nodes)
-        if node.op == "move" and work.kind in _SHAPING:
-            node = PlainStep(work.kind, node.args)
+        if node.op == "move" and kind in _SHAPING:
+            node = PlainStep(kind, node.args)
         if node.op in ("move", "cast", "bitcast") and len(node.args) == 1:
             places.append(node.args[0])
             continue
@@ -55,7 +61,7 @@ def steps_of(work: Work, calls: Collection[str]) -> Steps:
         if places[-1] == len(nodes):
             nodes.append(node)
     result = places[-1]
-    if len(work.outputs) > 1:  # a maximum that comes with its position
+    if outputs > 1:  # a maximum that comes with its position
         result = next((at for at, node in enumerate(nodes) if node.op == "reduce_max"), result)
     last = nodes[result]
     return Steps(tuple(nodes), result, int(last.value or 0) if last.op == "input" else None)

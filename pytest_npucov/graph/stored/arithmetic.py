@@ -13,10 +13,11 @@ for it, and any other step takes the value through `not`.
 
 from collections import Counter
 from collections.abc import Sequence, Set
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from pytest_npucov.graph.kernel import Buffer, Kernel, leaves
-from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, Step, Work
+from pytest_npucov.graph.kernel import Kernel, leaves
+from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, Step
 
 Words: TypeAlias = Counter[str]
 _Flow: TypeAlias = dict[int, Words]
@@ -50,6 +51,17 @@ class _Value(NamedTuple):
     is_negated: bool = False
 
 
+class _Part(NamedTuple):
+    """One of a kernel's works without its sizes, and where its buffers are among the kernel's."""
+
+    formula: tuple[Step, ...]
+    kind: str
+    group: str
+    is_product: bool
+    inputs: tuple[int | None, ...]
+    """The kernel's inputs count first, and then the result of each part. A number has no place."""
+
+
 _NUMBER = _Value({})
 
 
@@ -71,29 +83,47 @@ def steps_of(
     `varies` is False for a weight, and None for a number. `negated` has the inputs that are.
     A weight has only the words of what is done to it before it meets data.
     """
-    data = {at for at, it in enumerate(varies) if it}
-    own = [
-        _Value({} if it is None else {at: Counter()}, at in negated) for at, it in enumerate(varies)
-    ]
-    work = kernel.work
-    if kernel.parts:
-        values: dict[Buffer, _Value] = dict(zip(kernel.inputs, own, strict=True))
-        for part in leaves(kernel.parts):
-            result = _through(part.work, [values.get(b, _NUMBER) for b in part.inputs], data)
-            values.update(dict.fromkeys(part.outputs, result))
-    else:
-        result = _through(work, own, data)
-    flow = result.flow
+    work, parts = kernel.work, []
+    places = {buffer: at for at, buffer in enumerate(kernel.inputs)}
+    for place, part in enumerate(leaves([kernel]), len(varies)):
+        inputs = tuple(map(places.get, part.inputs) if kernel.parts else range(len(varies)))
+        own = part.work
+        parts.append(_Part(own.recipe, own.kind, own.group, bool(own.gemms), inputs))
+        for buffer in part.outputs:
+            places[buffer] = place
+    only_word = ""
     # These may be spelt as comparisons and choices, and their patterns have checked the direction.
     if work.kind == "relu" or (kernel.parts and work.detail in ("max", "min")):
-        flow = {at: Counter([work.detail or "max"]) for at in flow}
-    skipped = DIRECTIONS if work.group == "activation" else ()
+        only_word = work.detail or "max"
+    skipped = DIRECTIONS if work.group == "activation" else frozenset()
+    steps, is_negated = _of_parts((*parts,), (*varies,), frozenset(negated), only_word, skipped)
+    return list(steps), is_negated
+
+
+@lru_cache(maxsize=1024)  # a model does few things, in many sizes
+def _of_parts(
+    parts: tuple[_Part, ...],
+    varies: tuple[bool | None, ...],
+    negated: frozenset[int],
+    only_word: str,
+    skipped: frozenset[str],
+) -> tuple[list[str], bool]:
+    data = {at for at, it in enumerate(varies) if it}
+    values = [
+        _Value({} if it is None else {at: Counter()}, at in negated) for at, it in enumerate(varies)
+    ]
+    for part in parts:
+        operands = [_NUMBER if at is None else values[at] for at in part.inputs]
+        values.append(_through(part, operands, data))
+    flow, is_negated = values[-1]
+    if only_word:
+        flow = {at: Counter([only_word]) for at in flow}
     words = (flow.get(at, Counter()).elements() for at in range(len(varies)))
     steps = [" ".join(sorted(word for word in each if word not in skipped)) for each in words]
-    return steps, result.is_negated
+    return steps, is_negated
 
 
-def _through(work: Work, operands: Sequence[_Value], data: Set[int]) -> _Value:
+def _through(work: _Part, operands: Sequence[_Value], data: Set[int]) -> _Value:
     """Return a work's result. `data` has the kernel's inputs that vary."""
     values: list[_Value] = []
     used: set[int] = set()
@@ -186,11 +216,11 @@ def _words(formula: Sequence[Step], step: Step, position: int, has_constant: boo
     return Counter(words)
 
 
-def _unspelt(work: Work, at: int) -> Words:
+def _unspelt(work: _Part, at: int) -> Words:
     """Return the words of an input that the formula does not name."""
     if work.kind == "attention":
         return _ATTENTION[at] if at < len(_ATTENTION) else _MASK
-    if work.gemms:
+    if work.is_product:
         return Counter(["product"])
     if work.group == "memory" or work.kind == "embedding":
         return Counter()

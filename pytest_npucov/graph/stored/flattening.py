@@ -199,9 +199,10 @@ def members_of(dispatch: Dispatch, of_kernel: Mapping[Kernel, Node]) -> list[Nod
         size = -work.gemm_flops, not anchors, not work.flops, -work.bytes
         return work.is_free, *size, node.work.kind, node.work.detail, node.layer
 
-    parts = [part for part in dispatch.kernels if part in of_kernel]
-    if len(parts) > 1:
-        parts.sort(key=rank)
+    nodes = set(map(of_kernel.get, dispatch.kernels))
+    if len(nodes) == 1:  # most are one kernel, or parts of one
+        return list(filter(None, nodes))
+    parts = sorted([part for part in dispatch.kernels if part in of_kernel], key=rank)
     return list(dict.fromkeys([of_kernel[part] for part in parts]))
 
 
@@ -228,7 +229,11 @@ def _give_ids(nodes: Sequence[Node]) -> None:
     depths: dict[Node, int] = {}
     alike: dict[tuple[str, str], list[Node]] = {}
     for node in nodes:
-        depths[node] = max(map(depths.__getitem__, node.inputs)) + 1 if node.inputs else 0
+        depth = 0
+        for source in node.inputs:
+            if depths[source] >= depth:
+                depth = depths[source] + 1
+        depths[node] = depth
         work = node.work
         is_one_step = work.kind == "elementwise" and work.detail.isalpha()
         word = node.id or (work.detail if is_one_step else work.kind)

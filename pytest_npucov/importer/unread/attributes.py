@@ -38,9 +38,12 @@ def attributes_of(
     known = known_of(owner)
     is_built_in = "." not in owner or registry.is_built_in(owner)
     named = written.named
-    bare = [node for node in written.bare if node != String(op.form.wrapped_name or "")]
+    bare = written.bare
+    if bare:
+        own_name = String(op.form.wrapped_name or "")
+        bare = [node for node in bare if node != own_name]
     found: list[tuple[str, str]] = []
-    if is_built_in:
+    if bare and is_built_in:
         named = [*named, *_named(bare, known, owner)]
     elif bare:
         found.append((owner, " ".join(text_of([node], symbolic) for node in bare)))
@@ -164,6 +167,8 @@ def _subscripts(maps: tuple[AffineMap, ...]) -> str:
 def _of_types(items: Sequence[Node], symbolic: Symbolic) -> Iterator[tuple[str, str]]:
     """Yield the parameters of a dialect's own types, and the symbols in a memref's type."""
     for item in items:
+        if isinstance(item, str):
+            continue
         if isinstance(item, Group) and item.items:  # its parameters are a tensor's encoding
             item = as_shaped(item) or item
         if isinstance(item, Shaped):

@@ -12,6 +12,7 @@ from pytest_npucov.mlir.syntax import Group, Node, Shaped, Slot, is_type, items_
 
 # These words only join the operands, types and regions of a custom form.
 _JOINING = frozenset("to into from in as for with of else do cond attributes init".split())
+_NO_ATTRIBUTE = (Slot, Shaped)
 _NO_KEYWORD = ("array", "affine_set")
 
 
@@ -25,14 +26,14 @@ class Written:
     def _add(self, items: Sequence[Node]) -> None:
         taken = 0
         for at, item in enumerate(items):
-            if at < taken or isinstance(item, (Slot, Shaped)):
+            if at < taken:
                 continue
             if isinstance(item, str):
                 if item[0].isalpha() or item[0] in "_#?":
                     taken = at + self._add_word(item, items[at + 1 : at + 5])
             elif isinstance(item, Group):
                 self._add_group(item)
-            else:
+            elif not isinstance(item, _NO_ATTRIBUTE):
                 self._add_bare(item)
 
     def _add_word(self, word: str, after: Sequence[Node]) -> int:

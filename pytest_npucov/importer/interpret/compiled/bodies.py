@@ -33,7 +33,10 @@ def body_of(
 
     The content of tensors is left out of the body, since `stream` does not show it.
     """
-    known = [walker.value(Facts(v.facts.tensor)) if v.facts.tensor else v for v in passed]
+    known = list(passed)
+    for at, value in enumerate(passed):
+        if value.facts.const is not None and value.facts.tensor:
+            known[at] = walker.value(Facts(value.facts.tensor))
     offsets: dict[str, int | None] = {}
     if any(map(_PLACE, passed)):
         known, offsets = _without_offsets(walker, function, known)
@@ -64,7 +67,8 @@ def _without_offsets(
         if isinstance(number, int) and number < 0:  # 32 bits without a sign are printed with one
             value = walker.value(Facts(None, number % (1 << 32)))
         names[name] = value
-    walker.run(found.ops, names)
+    if found.ops:
+        walker.run(found.ops, names)
     return rest, {k: names.get(name, walker.unknown).integer for k, name in found.sources.items()}
 
 
