@@ -54,7 +54,7 @@ def summary_of(code: Sequence[Op]) -> dict[str, str]:
     found = {OPS: f"{counts.total()} #{digest}"}
     if dialects := set(map(_dialect, names)) - _GENERAL:
         found["code.dialects"] = ", ".join(sorted(dialects))
-    for name in names:
+    for name in sorted(names):
         if _is_accelerators(name):
             found[f"code.{name}"] = str(counts[name])
     if not names.isdisjoint(_CALLS):

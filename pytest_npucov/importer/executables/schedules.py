@@ -72,7 +72,7 @@ def _workgroup_count(export: Op) -> str:
 def op_settings(code: Sequence[Op]) -> Settings:
     """Return each setting's values. The longest is first: it is the main op's, with all loops."""
     values: dict[str, set[str]] = {}
-    for form in {op.form for op in code}:
+    for form in dict.fromkeys([op.form for op in code]):
         for name, node in () if is_machine_op(form.name) else form.attributes.items():
             if name in _OF_AN_OP or name.startswith(_IREES_OWN):
                 for key, value in _flattened(name, node):
