@@ -20,6 +20,8 @@ COMMANDS = {
     "describe": "write a starter description for the ops that have no rule",
     "layers": "a model's layers as a tree",
     "diff": "what changed between dumps, manifests or baselines, or since a commit",
+    "show": "a layer's kernels, dispatches, simulated time and IR",
+    "extract": "cut out a layer as a reproducer, or each distinct kernel",
     "history": "each commit that changed a baseline, with the figures and the cause",
     "accept": "make the manifests that a failed run left the baselines",
     "prune": "remove baselines that nothing in the config uses",

@@ -17,6 +17,17 @@ def layers_within(pattern: str, layers: Iterable[str]) -> set[str]:
     return {layer for layer, paths in lineages.items() if not matched.isdisjoint(paths)}
 
 
+def modules_of_kernels(pattern: str, layers: Iterable[str], place: str) -> set[str]:
+    """Return the modules at or above these layers that a typed pattern means.
+
+    The whole model is `(root)`, as reports call it. A mere `*` does not match it.
+    """
+    modules = {path for layer in layers for path in lineage(layer)} - {""}
+    if pattern in ("", "(root)") and pattern not in modules:
+        return {""}
+    return modules_matching(pattern, modules, place)
+
+
 def modules_matching(pattern: str, modules: Collection[str], place: str) -> set[str]:
     """Return the modules that a path or glob matches. Each path of a folded one must match."""
     if pattern in modules:

@@ -18,7 +18,7 @@ _PREFIX = re.compile(r"^(?:__auto\.|_params\.|_)")
 _MADE_UP = re.compile(r"torch_tensor|constant_|_*hoisted|_*elided|_*parameter_|onnx__|_*constant|$")
 
 
-def _content(op: Op) -> Node | None:
+def content_of(op: Op) -> Node | None:
     attributes, items = op.form.attributes, op.form.items
     for name in _VALUE_ATTRIBUTES:
         if name in attributes:
@@ -51,7 +51,7 @@ def name_of(op: Op, content: Node | None) -> str:
 
 
 def constant_value(walker: Walker, op: Op, type_: Node | None) -> Value:
-    content, tensor = walker.once(_content, op), tensor_of(type_)
+    content, tensor = walker.once(content_of, op), tensor_of(type_)
     if tensor is None:  # a scalar, or a shape as TOSA writes one
         return walker.value(Facts(None, number_of(content, str(type_))))
     name, number = name_of(op, content), number_of(content, tensor.dtype)

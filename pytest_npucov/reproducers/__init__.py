@@ -1,0 +1,1 @@
+"""Cuts kernels and layers out of a dump, as modules of their own."""

@@ -1,0 +1,55 @@
+"""One dump, with all that is worked out once however many reproducers are cut from it."""
+
+from functools import cache
+
+from pytest_npucov.graph.kernel import Graph
+from pytest_npucov.importer import cutting
+from pytest_npucov.importer.interpret.symbols import Function, Symbols
+from pytest_npucov.mlir.census import graph_level_ops
+from pytest_npucov.mlir.ir import Op
+from pytest_npucov.mlir.reading.reader import parse_module
+from pytest_npucov.reproducers.dataflow import Dataflow
+from pytest_npucov.reproducers.listing import Listing
+from pytest_npucov.reproducers.sites import Sites
+from pytest_npucov.reproducers.weights import Weights
+
+
+class Surroundings:
+    """The module that a function is in."""
+
+    def __init__(self, container: Op | None, ops: list[Op]) -> None:
+        self.container = container if container and cutting.is_module(container) else None
+        self.symbols = {name: op for op in ops if (name := op.symbol_name)}
+        self.initializers: dict[str, list[Op]] = {}
+        """By the globals that they store."""
+        for op in ops:
+            if op.regions and not op.symbol_name:
+                for store in filter(cutting.is_store, graph_level_ops([op])):
+                    self.initializers.setdefault(store.symbols[0], []).append(op)
+
+
+class Dump:
+    def __init__(self, text: str, file: str, graph: Graph) -> None:
+        """`graph` is the analysed graph of `text`."""
+        self.graph, self.module = graph, parse_module(text, file)
+        self.listing = Listing(text, self.module)
+        self.weights = Weights(self.module)
+        self.sites = Sites(file, Symbols.of(self.module), graph)
+        self.names = {name for op in self.module.walk() for name in (*op.names, *op.symbols)}
+        self.dataflow = cache(self._dataflow)
+        self.surroundings = cache(self._surroundings)
+
+    @property
+    def is_for_iree(self) -> bool:
+        return any(map(cutting.is_iree, self.module.walk()))
+
+    def _dataflow(self, function: Function) -> Dataflow:
+        return Dataflow(function, self.sites.does_work, self.weights.is_weight)
+
+    def _surroundings(self, function: Function) -> Surroundings:
+        for ops in self.module.parts:
+            if function.op in ops:
+                return Surroundings(None, ops)
+        containers = (op for op in self.module.walk() if op.regions and op.regions[0])
+        container = next(op for op in containers if function.op in op.regions[0][0].ops)
+        return Surroundings(container, container.regions[0][0].ops)
