@@ -27,7 +27,7 @@ COMMANDS = {
     "prune": "remove baselines that nothing in the config uses",
     "passes": "figures pass by pass, and where two runs part",
     "targets": "list or print the targets",
-    "plan": "which kernels to build next, by simulated time saved",
+    "plan": "which kernels to build next, for one model or the whole project",
     "dispatch": "sweep and rank tilings of a matmul or convolution",
     "trace": "GEMM against non-GEMM time in measured profiler files",
     "calibrate": "fit a target's host to traces, or its NPU to known cycles",

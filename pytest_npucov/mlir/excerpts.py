@@ -1,7 +1,7 @@
 """Lines of a dump that are fit to be quoted in public: they hold no weights and no paths."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -44,6 +44,35 @@ def read_lines(path: Path, numbers: Collection[int]) -> dict[int, str]:
     if number in numbers:
         found[number] = unfinished.decode(errors="replace")
     return found
+
+
+def excerpt(text: Mapping[int, str], starts: Sequence[int], *, with_bodies: bool) -> list[str]:
+    """Return the ops that start on these lines, each line after its number."""
+    quoted = []
+    for start in starts:
+        if text.get(start, "").strip():
+            body = _body(text, start) if with_bodies else []
+            margin = _indent(text[start])
+            quoted += [f"{number}: {quotable(text[number][margin:])}" for number in (start, *body)]
+    return quoted
+
+
+def _body(text: Mapping[int, str], start: int) -> list[int]:
+    """Return the lines in an op's region as far as `text` has them, without the block's label."""
+    found, number = [], start + 1
+    if not without_locations(text[start]).rstrip().endswith("{"):
+        return []
+    while number in text:
+        if not text[number].lstrip().startswith("^"):
+            if _indent(text[number]) <= _indent(text[start]):
+                break
+            found.append(number)
+        number += 1
+    return found
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def quotable(line: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pytest_npucov.guard.findings import Finding
 from pytest_npucov.manifest.schema import KernelData, LevelData, Manifest
-from pytest_npucov.mlir.excerpts import quotable, read_lines
+from pytest_npucov.mlir.excerpts import excerpt, read_lines
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import NpucovError
 
@@ -32,37 +32,8 @@ def add_evidence(found: Sequence[Finding], manifest: Manifest, files: Mapping[st
         with suppress(NpucovError):  # the verdict stands although the dump has gone since
             text = read_lines(files[level], numbers)
             for finding, lines in quoting:
-                finding.ir = excerpt(text, lines, _MOST_LINES)
-
-
-def excerpt(text: Mapping[int, str], starts: Sequence[int], most: int) -> list[str]:
-    """Return the first line of each op, after its number. A lone op comes with its body."""
-    heads = [number for number in starts if text.get(number, "").strip()]
-    quoted = []
-    for head in heads:
-        body = body_of(text, head) if len(heads) == 1 else []
-        for number in (head, *body):
-            line = quotable(text[number][_indent(text[head]) :])
-            quoted.append(f"{number}: {shorten(line, _LINE_WIDTH)}")
-    return quoted[:most]
-
-
-def body_of(text: Mapping[int, str], start: int) -> list[int]:
-    """Return the lines in an op's region as far as `text` has them, without the block's label."""
-    found, number = [], start + 1
-    if not quotable(text[start]).endswith("{"):
-        return []
-    while number in text:
-        if not text[number].lstrip().startswith("^"):
-            if _indent(text[number]) <= _indent(text[start]):
-                break
-            found.append(number)
-        number += 1
-    return found
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
+                quoted = excerpt(text, lines, with_bodies=len(lines) == 1)
+                finding.ir = [shorten(line, _LINE_WIDTH) for line in quoted[:_MOST_LINES]]
 
 
 def _kernels_of(finding: Finding, level: LevelData) -> list[KernelData]:

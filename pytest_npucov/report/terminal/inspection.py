@@ -1,0 +1,99 @@
+"""A layer's kernels, dispatches, time and IR as text."""
+
+from collections.abc import Iterator, Sequence
+
+from pytest_npucov.manifest.schema import Manifest
+from pytest_npucov.npu.target.loading import is_made_up
+from pytest_npucov.report.inspection import ShownDispatch, ShownKernel, ShownLayer
+from pytest_npucov.report.made_up import MADE_UP
+from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.support.errors import printable, some
+from pytest_npucov.support.figures import counted, flops, milliseconds, number, scaled, share_text
+
+_LAYERS, _ROWS, _IR_LINES, _NAMES = 3, 20, 24, 3
+
+
+def layers_text(
+    layers: Sequence[ShownLayer], manifest: Manifest, target: str, level: str, verbose: bool
+) -> str:
+    """Without `verbose`, only the first few layers, and the first rows and lines of each."""
+    data, blocks = manifest.targets[target], []
+    for layer in layers if verbose else layers[:_LAYERS]:
+        title = f"{layer_name(layer.layer)} of {manifest.model}, at {level}"
+        if len(layer.alike) > 1 or "{" in layer.alike[0]:
+            title += f" (alike: {some_layers(layer.alike, _NAMES)})"
+        time = _time(layer, target, data.profile.latency_ms)
+        if level != data.level:
+            time += f" It is simulated at {data.level}."
+        blocks.append("\n".join([*wrapped(title), *wrapped(time, "  ")]))
+        blocks += _sections(layer, manifest.levels[level].file, verbose)
+    if not verbose and (rest := layers[_LAYERS:]):
+        names = some_layers([layer.layer for layer in rest], _NAMES)
+        blocks.append("\n".join(wrapped(f"-v also shows {names}.")))
+    if is_made_up(target, data.fingerprint):
+        blocks.append(MADE_UP)
+    return "\n\n".join(blocks)
+
+
+def _time(layer: ShownLayer, target: str, whole_ms: float | None) -> str:
+    time = layer.simulated_ms
+    if time is None:
+        return "Its time is unknown." if layer.uncosted else "A call spends no time in it."
+    text = f"{milliseconds(time, layer.uncosted)} simulated on {target}"
+    if time and whole_ms:
+        bounds = layer.simulated_ms_by_bound.items()
+        shares = ", ".join(f"{bound} ({share_text(ms / time)})" for bound, ms in bounds)
+        text += f", {share_text(time / whole_ms)} of a call. Bound by {shares}"
+    return f"{text}."
+
+
+def _sections(layer: ShownLayer, file: str, verbose: bool) -> Iterator[str]:
+    most = None if verbose else _ROWS
+    headers = ["kernel", "runs", "FLOPs", "on", "ms", "bound"]
+    if layer.dispatches:
+        headers.append("dispatch")
+    rows = [_cells(kernel)[: len(headers)] for kernel in layer.kernels[:most]]
+    lines = [table(headers, rows, "lrrlrll"[: len(headers)]), *_rest(layer.kernels, most, "kernel")]
+    reasons = dict.fromkeys(_reason(kernel) for kernel in layer.kernels[:most] if kernel.reason)
+    yield "\n".join([*lines, *(line for reason in reasons for line in wrapped(reason))])
+    if layer.dispatches:
+        lines = [line for at, d in enumerate(layer.dispatches[:most]) for line in _dispatch(at, d)]
+        yield "\n".join(["Dispatches", *lines, *_rest(layer.dispatches, most, "dispatch")])
+    most = None if verbose else _IR_LINES
+    lines = [line for quoted in layer.ir[:most] for line in wrapped(quoted, "  ")]
+    yield "\n".join([printable(f"IR, in {file}"), *lines, *_rest(layer.ir, most, "line")])
+
+
+def _cells(kernel: ShownKernel) -> list[str]:
+    return [
+        kernel.name,
+        number(kernel.runs),
+        flops(kernel.flops),
+        kernel.place,
+        "-" if kernel.simulated_ms is None else number(kernel.simulated_ms),
+        kernel.bound or "-",
+        some([str(at + 1) for at in kernel.dispatches], _NAMES),
+    ]
+
+
+def _reason(kernel: ShownKernel) -> str:
+    state = "uncosted" if kernel.flops is None else "on the host"
+    return f"{kernel.name} is {state}: {kernel.reason}"
+
+
+def _dispatch(at: int, dispatch: ShownDispatch) -> list[str]:
+    name = "a copy or fill of the runtime" if dispatch.is_command else dispatch.name or "unnamed"
+    facts = [f"line {dispatch.line}"]
+    if dispatch.read_bytes is not None and dispatch.written_bytes is not None:
+        facts.append(f"reads {scaled(dispatch.read_bytes, 'B')}")
+        facts.append(f"writes {scaled(dispatch.written_bytes, 'B')}")
+    if dispatch.load_time:
+        facts.append("at load time")
+    if dispatch.shared_with:
+        facts.append(f"shared with {some_layers(dispatch.shared_with, _NAMES)}")
+    return wrapped(f"{at + 1}. {name}: {', '.join(facts)}", "  ")
+
+
+def _rest(items: Sequence[object], shown: int | None, noun: str) -> list[str]:
+    hidden = 0 if shown is None else len(items) - shown
+    return [f"-v shows {counted(hidden, f'more {noun}')}."] if hidden > 0 else []
