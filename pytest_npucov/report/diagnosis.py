@@ -54,7 +54,7 @@ def diagnosis_text(name: str, diagnosis: Diagnosis, verbose: bool = False) -> st
         rows = figures if verbose else figures[:_ROWS]
         lines += [
             "",
-            *table(FIGURE_HEADERS, rows, "llrrr").splitlines(),
+            *table(FIGURE_HEADERS, rows, "llrrr", wraps=True).splitlines(),
         ]
     hidden = [(len(found) - _FINDINGS, "more finding"), (len(figures) - _ROWS, "more figure")]
     if not verbose and (more := [counted(*each) for each in hidden if each[0] > 0]):

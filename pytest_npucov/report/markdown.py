@@ -13,7 +13,7 @@ from pytest_npucov.report.gfm import code, fenced, folded, head, prose, row, tag
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.review import ModelChange
 from pytest_npucov.report.summary import Note, Summary
-from pytest_npucov.report.text import layer_name
+from pytest_npucov.report.text import layer_name, outermost
 from pytest_npucov.report.totals import dispatches_text, growth_text
 from pytest_npucov.support.errors import some
 from pytest_npucov.support.figures import counted
@@ -210,7 +210,7 @@ def _hit(hit: Hit, is_one_of_several: bool) -> str:
     place = ":".join(str(part) for part in (finding.file, finding.line) if part)
     said = []
     if finding.layers:
-        said.append(f"in {_names(map(layer_name, finding.layers))}")
+        said.append(f"in {_names(map(layer_name, outermost(finding.layers)))}")
     if is_one_of_several:
         said.insert(0, code(hit.model))
         costs = []

@@ -12,6 +12,7 @@ from pytest_npucov.report import diagnosis as words
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.review import ModelChange
 from pytest_npucov.report.summary import Note
+from pytest_npucov.report.text import outermost
 from pytest_npucov.support.figures import counted
 
 UNCOSTED_LEGEND = "A figure marked > or ? leaves out kernels whose cost is unknown."
@@ -165,7 +166,7 @@ def finding_text(finding: Finding, most_kernels: int) -> FindingText:
     return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
-        finding.layers,
+        outermost(finding.layers),
         words.kernel_lines(finding, most_kernels),
         words.finding_place(finding),
         finding.direction,

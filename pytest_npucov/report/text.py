@@ -5,8 +5,11 @@ import io
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
-from pytest_npucov.support.errors import printable, some
+from pytest_npucov.graph.paths import unfold_path
+from pytest_npucov.layers.tree import lineage, repeated
+from pytest_npucov.support.errors import NpucovError, printable, some
 
 WIDTH = 100
 _BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(?:[kMGT]?B|ms|mJ)\b)")
@@ -26,7 +29,25 @@ def layer_name(path: str) -> str:
 
 
 def some_layers(paths: Sequence[str], most: int) -> str:
-    return some(list(map(layer_name, paths)), most)
+    return some(list(map(layer_name, outermost(paths))), most)
+
+
+def outermost(folded: Sequence[str]) -> list[str]:
+    """Return folded paths without those that are inside another of them.
+
+    The root and the module around a list of blocks hide nothing: which block it is matters most.
+    """
+    unfolded = {text: [text] for text in folded}
+    for text in folded:
+        with suppress(NpucovError):  # then the braces are part of a name
+            unfolded[text] = unfold_path(text)
+    listed = {path for paths in unfolded.values() for path in paths}
+
+    def is_inside(path: str) -> bool:
+        outer = [each for each in lineage(path)[1:-1] if each in listed]
+        return any(repeated(each) or not repeated(path) for each in outer)
+
+    return [text for text, paths in unfolded.items() if not all(map(is_inside, paths))]
 
 
 def wrapped(text: str, indent: str = "") -> list[str]:
@@ -42,8 +63,13 @@ def wrapped(text: str, indent: str = "") -> list[str]:
     return [line.replace("\0", " ") for line in lines]
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> str:
-    """Return a table that is at most WIDTH wide. `align` has an l or an r for each column."""
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], align: str, *, wraps: bool = False
+) -> str:
+    """Return a table that is at most WIDTH wide. `align` has an l or an r for each column.
+
+    A cell that is too long loses its middle, or with `wraps` goes on in the next line.
+    """
     from tabulate import tabulate
 
     cells = [[printable(str(cell)) for cell in row] for row in rows]
@@ -62,16 +88,20 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], align: str) 
             break
         widths[widest] -= 1
     # tabulate strips leading blanks, which would flatten a tree; a blank glyph stands in.
+    fit = _broken if wraps else shorten
     fitted = [
-        [
-            shorten(cell, width).replace(" ", "\u2800")
-            for cell, width in zip(row, widths, strict=True)
-        ]
+        [fit(cell, width).replace(" ", "\u2800") for cell, width in zip(row, widths, strict=True)]
         for row in cells
     ]
     sides = ["left" if side == "l" else "right" for side in align] if cells else None
     text = tabulate(fitted, list(headers), disable_numparse=True, colalign=sides)
     return text.replace("\u2800", " ")
+
+
+def _broken(text: str, width: int) -> str:
+    if len(text) <= width:
+        return text
+    return "\n".join(textwrap.wrap(text, width, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def csv_text(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -32,7 +32,7 @@ def extracted_text(files: Sequence[Extracted], level: str, folder: str, are_laye
     rows = [(e.file, _runs(e), flops(e.flops), some_layers(e.layers, 1)) for e in files]
     blocks = [
         printable(f"Wrote {what} of {level} to {folder}"),
-        table(("file", "runs", "each", "in"), rows, "lrrl"),
+        table(("file", "runs", "each", "in"), rows, "lrrl", wraps=True),
     ]
     if are_layers:
         blocks.append(_next_steps(files[0], Path(folder)))

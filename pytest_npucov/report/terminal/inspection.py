@@ -8,9 +8,10 @@ from pytest_npucov.report.inspection import ShownDispatch, ShownKernel, ShownLay
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
 from pytest_npucov.support.errors import printable, some
-from pytest_npucov.support.figures import counted, flops, milliseconds, number, scaled, share_text
+from pytest_npucov.support.figures import counted, milliseconds, number, scaled, share_text
 
 _LAYERS, _ROWS, _IR_LINES, _NAMES = 3, 20, 24, 3
+_ALIGN = {"kernel": "l", "FLOPs": "r", "on": "l", "ms": "r", "bound": "l", "dispatch": "l"}
 
 
 def layers_text(
@@ -49,11 +50,11 @@ def _time(layer: ShownLayer, target: str, whole_ms: float | None) -> str:
 
 def _sections(layer: ShownLayer, file: str, verbose: bool) -> Iterator[str]:
     most = None if verbose else _ROWS
-    headers = ["kernel", "runs", "FLOPs", "on", "ms", "bound"]
-    if layer.dispatches:
-        headers.append("dispatch")
-    rows = [_cells(kernel)[: len(headers)] for kernel in layer.kernels[:most]]
-    lines = [table(headers, rows, "lrrlrll"[: len(headers)]), *_rest(layer.kernels, most, "kernel")]
+    rows = [_cells(kernel) for kernel in layer.kernels[:most]]
+    headers = [header for header in _ALIGN if any(row[header] != "-" for row in rows)]
+    cells = [[row[header] for header in headers] for row in rows]
+    lines = [table(headers, cells, "".join(map(_ALIGN.__getitem__, headers)), wraps=True)]
+    lines += _rest(layer.kernels, most, "kernel")
     reasons = dict.fromkeys(_reason(kernel) for kernel in layer.kernels[:most] if kernel.reason)
     yield "\n".join([*lines, *(line for reason in reasons for line in wrapped(reason))])
     if layer.dispatches:
@@ -64,16 +65,15 @@ def _sections(layer: ShownLayer, file: str, verbose: bool) -> Iterator[str]:
     yield "\n".join([printable(f"IR, in {file}"), *lines, *_rest(layer.ir, most, "line")])
 
 
-def _cells(kernel: ShownKernel) -> list[str]:
-    return [
-        kernel.name,
-        number(kernel.runs),
-        flops(kernel.flops),
-        kernel.place,
-        "-" if kernel.simulated_ms is None else number(kernel.simulated_ms),
-        kernel.bound or "-",
-        some([str(at + 1) for at in kernel.dispatches], _NAMES),
-    ]
+def _cells(kernel: ShownKernel) -> dict[str, str]:
+    return {
+        "kernel": kernel.name if kernel.runs == 1 else f"{kernel.runs:,} x {kernel.name}",
+        "FLOPs": "?" if kernel.flops is None else scaled(kernel.flops),
+        "on": kernel.place,
+        "ms": "-" if kernel.simulated_ms is None else number(kernel.simulated_ms),
+        "bound": kernel.bound or "-",
+        "dispatch": some([str(at + 1) for at in kernel.dispatches], _NAMES) or "-",
+    }
 
 
 def _reason(kernel: ShownKernel) -> str:
