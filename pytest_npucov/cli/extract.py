@@ -7,17 +7,21 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from pytest_npucov.api.model import Model, dumps_of
+from pytest_npucov.api.model import Model, dumps_of, settings_of
 from pytest_npucov.cli import common
 from pytest_npucov.graph.paths import fold_paths
+from pytest_npucov.importer.value_shapes import value_shapes
 from pytest_npucov.layers.selection import modules_of_kernels
 from pytest_npucov.mlir.reading.source import read_source
+from pytest_npucov.project.analysing import input_shapes
+from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.failures.commands import levels_to_cut
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.report.terminal.extracted import Extracted, extracted_text
 from pytest_npucov.report.text import layer_name
 from pytest_npucov.reproducers.catalogue import Reproducer, kernel_reproducers, layer_reproducers
 from pytest_npucov.reproducers.dump import Dump
+from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.errors import NpucovError, printable, some, suggest
 from pytest_npucov.support.files import shown, write_text
 from pytest_npucov.support.speed import collector_paused
@@ -59,27 +63,43 @@ def run(arguments: argparse.Namespace) -> int:
     level = _level_to_cut(model, arguments.level, arguments.path)
     file = dumps_of(model).files[level]
     with collector_paused():
-        dump = Dump(read_source(file), shown(file), model.graph(level))
+        dump = _read(model, level)
         found = _reproducers(arguments, model, dump)
     _refuse_overwriting(arguments.output, found, model)
-    for each in found:
-        comments = [f"{_MARK}: {layer_name(each.name)}, from {file.name}:{each.line}"]
-        if each.draft.has_ones:
-            comments.append(_ONES)
-        write_text(arguments.output / each.file, each.draft.text(list(map(printable, comments))))
+    files = [_write(each, arguments.output, file.name) for each in found]
     if lost := dump.sites.lost:
         lines = some(list(map(str, lost)), _LINES_NAMED)
         note = f"{shown(file)}: no file has the kernels of line {lines}, which no function holds"
         print(printable(f"npucov: {note}"), file=sys.stderr)
-    files = [
-        Extracted(e.file, e.name, e.count, e.load_time_count, e.flops, fold_paths(e.layers), e.line)
-        for e in found
-    ]
     if arguments.format == "json":
         print(json.dumps({"level": level, "files": to_builtins(files)}, indent=1))
     else:
         print(extracted_text(files, level, shown(arguments.output), arguments.layer is not None))
     return 0
+
+
+def _read(model: Model, level: str) -> Dump:
+    settings, files = settings_of(model), dumps_of(model).files
+    text = Checkout(settings.base).relative(read_source(files[level]))
+    dump = Dump(text, shown(files[level]), model.graph(level))
+    if settings.sizing or settings.input_shapes:
+        dialect = settings.load_dialect(settings.load_targets())
+        given = input_shapes(settings, next(iter(files.values())), dialect, Cache(False))
+        dump.shapes = value_shapes(dump.module, settings.entries, given, dialect)
+    return dump
+
+
+def _write(found: Reproducer, folder: Path, source: str) -> Extracted:
+    counts, layers = (found.count, found.load_time_count), fold_paths(found.layers)
+    shapes = found.draft.input_shapes
+    told = Extracted(found.file, found.name, *counts, found.flops, layers, found.line, shapes)
+    comments = [f"{_MARK}: {layer_name(found.name)}, from {source}:{found.line}"]
+    if shapes:
+        comments.append(f"Its sizes in the model:{told.shape_options}")
+    if found.draft.has_ones:
+        comments.append(_ONES)
+    write_text(folder / found.file, found.draft.text(list(map(printable, comments))))
+    return told
 
 
 def _level_to_cut(model: Model, wanted: str | None, path: Path) -> str:

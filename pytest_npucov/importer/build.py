@@ -13,7 +13,7 @@ from pytest_npucov.importer.interpret.finishing import finish
 from pytest_npucov.importer.interpret.symbols import Function, Symbols
 from pytest_npucov.importer.interpret.tiles import join_tiles
 from pytest_npucov.importer.interpret.values import External, Names, Value
-from pytest_npucov.importer.interpret.walker import Walker
+from pytest_npucov.importer.interpret.walker import Handler, Walker
 from pytest_npucov.importer.toolkit.facts import Facts, described_types, refined, tensor_of
 from pytest_npucov.importer.toolkit.printed.affinities import argument_devices
 from pytest_npucov.importer.toolkit.printed.operands import declared_types
@@ -27,6 +27,7 @@ from pytest_npucov.support.speed import collector_paused
 
 Shapes = Sequence[Sequence[int | None]]
 """A shape for each tensor argument of a function."""
+Finder = Callable[[Dialect, Walker, Op], Handler | Value]
 
 
 def build_graph(
@@ -37,13 +38,15 @@ def build_graph(
     dialect: Dialect = BUILT_IN,
     earlier: Callable[[], Sequence[Path]] = tuple,
     op_names: Collection[str] | None = None,
+    find: Finder = handlers.find,
 ) -> Graph:
     """Return the graph of the load-time work and one call of `entry`, or of each entry point.
 
     `entry` may list several functions, and `input_shapes` may have those of each entry point.
     What `dialect` says of an op comes before any built-in rule. `earlier` gives the model's dumps
     before this one, in order. It is asked only to find the types of an external kernel.
-    `op_names` are those in the module's census, if that has been taken.
+    `op_names` are those in the module's census, if that has been taken. `find` chooses how each
+    op is walked.
     """
     entries = [entry] if isinstance(entry, str) else entry or ()
     op_names = census(module)[0] if op_names is None else op_names
@@ -52,7 +55,7 @@ def build_graph(
     if described or any(storage):
         restore_type_symbols(module)
     with collector_paused(), described_types(dialect.width_of, storage):
-        walker = _walk(module, entries, input_shapes, dialect, earlier)
+        walker = _walk(module, entries, input_shapes, dialect, earlier, find)
         finish(walker)
         if described:
             join_tiles(walker.graph)
@@ -76,11 +79,12 @@ def _walk(
     input_shapes: Shapes | Mapping[str, Shapes],
     dialect: Dialect,
     earlier: Callable[[], Sequence[Path]],
+    find: Finder = handlers.find,
 ) -> Walker:
     def noise_of(op: Op) -> Collection[str]:
         return shared_by(dialect, op).all_noise if dialect.has_table(op.form.name) else ()
 
-    walker = Walker(module, partial(handlers.find, dialect), noise_of)
+    walker = Walker(module, partial(find, dialect), noise_of)
 
     @cache
     def external_kernels() -> list[External]:

@@ -89,7 +89,7 @@ def _by_module(rows: list[StoredKernel], modules: Collection[str]) -> dict[str, 
     found: dict[str, list[int]] = {}
     for at, row in enumerate(rows):
         module = next((path for path in lineage(row.layer) if path in modules), None)
-        if module is not None and not row.work.is_free:
+        if module is not None and (row.cycles or not row.work.is_free):
             found.setdefault(module, []).append(at)
     return found
 

@@ -5,6 +5,7 @@ from functools import cache
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.importer import cutting
 from pytest_npucov.importer.interpret.symbols import Function, Symbols
+from pytest_npucov.importer.value_shapes import ValueShapes
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.reading.reader import parse_module
@@ -32,6 +33,8 @@ class Dump:
     def __init__(self, text: str, file: str, graph: Graph) -> None:
         """`graph` is the analysed graph of `text`."""
         self.graph, self.module = graph, parse_module(text, file)
+        self.shapes: ValueShapes = {}
+        """It stays empty unless the model is dynamic, and has been given sizes."""
         self.listing = Listing(text, self.module)
         self.weights = Weights(self.module)
         self.sites = Sites(file, Symbols.of(self.module), graph)

@@ -6,7 +6,9 @@ import textwrap
 from collections.abc import Hashable
 from itertools import count
 
+from pytest_npucov.graph.tensor import spell_shape
 from pytest_npucov.importer import cutting
+from pytest_npucov.importer.toolkit.facts import refined, tensor_of
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Op, label_text
 from pytest_npucov.mlir.spelling import spell
@@ -38,6 +40,8 @@ class Draft:
         self.has_ones = False
         """Some weight could be neither an argument nor a parameter, and is all ones."""
         self.arguments = self._slice.arguments
+        self.input_shapes = self._given_shapes()
+        """One for each tensor argument, if any is dynamic and the model has been given sizes."""
         self._names = {value.name: self._argument_name(value) for value in self.arguments}
         self._body = {op: self._copy(op, layer) for op, layer in self._slice.layers.items()}
         self._frame = "module {", "}"
@@ -45,6 +49,18 @@ class Draft:
             self._frame = dump.listing.frame(self._around.container)
         self._signature = self._spell_signature()
         self._add_needs("\n".join([*self._frame, self._signature]), "")
+
+    def _given_shapes(self) -> list[str]:
+        declared, given = [], []
+        for value in self.arguments:
+            if tensor := tensor_of(value.type):
+                ops = filter(None, [value.op, *self._slice.layers, *value.users])
+                known = (self._dump.shapes.get((op, value.name)) for op in ops)
+                declared.append(tensor.shape)
+                given.append(refined(tensor, next(filter(None, known), None)).shape)
+        if given == declared or any(shape is None or None in shape for shape in given):
+            return []
+        return [spell_shape(shape) if shape else "scalar" for shape in given]
 
     def _fresh(self, stem: str) -> str:
         """Return a name that is neither a value nor a symbol anywhere in the dump."""
@@ -139,9 +155,17 @@ class Draft:
         # The name of a declaration says what it computes, so that one is no mere name.
         defined = [op for op in self._definitions if cutting.is_global(op) or _has_body(op)]
         symbols = {op.symbol_name or "": f"@{at}" for at, op in enumerate(defined)}
-        pieces = [function, *self._parameters, *self._definitions.values()]
-        plain = [weights.by_value(cutting.NAMING.sub("", piece)) for piece in pieces]
-        return (*(_numbered(piece, symbols) for piece in plain), *self._aliases.values())
+
+        def plain(text: str) -> str:
+            return _numbered(weights.by_value(cutting.NAMING.sub("", text)), symbols)
+
+        pieces: list[Hashable] = [plain(text) for text in (function, *self._parameters)]
+        for op, text in self._definitions.items():
+            if op.symbol_name:
+                pieces.append(plain(text))
+            else:  # IREE hoists the ops of an initializer in any order
+                pieces.append(tuple(sorted(map(plain, text.split("\n")))))
+        return (*pieces, frozenset(self._aliases.values()), *self.input_shapes)
 
     def text(self, comments: list[str]) -> str:
         ops = sorted(self._body, key=lambda op: op.line)

@@ -79,3 +79,30 @@ def test_a_config_gives_the_target_and_the_patterns_whose_kinds_it_lists(plan, t
     assert (record["target"], record["fallbacks"]) == ("gemm", 0)
     assert main(["targets", "gemm.toml", "--no-config"]) == 2
     assert main(["targets", "gemm.toml"]) == 0
+
+
+@pytest.fixture
+def three_models(plan, tmp_path):
+    """Two small models lack silu in f32. One, which takes far longer than both, lacks it in f16."""
+    (tmp_path / "large.mlir").write_text(MODEL.replace("256", "2048").replace("f32", "f16"))
+    paths = {"a": "m.mlir", "b": "m.mlir", "large": "large.mlir"}
+    tables = [f'[models.{name}]\npath = "{path}"' for name, path in paths.items()]
+    (tmp_path / "npucov.toml").write_text("\n".join(['target = "gemm.toml"', *tables]))
+
+
+def test_without_a_path_each_model_counts_alike_and_is_named(plan, three_models):
+    def first(words):
+        return json.JSONDecoder().raw_decode(plan(f"{words} --format json"))[0]["targets"][0]
+
+    f32, f16 = first("")["steps"]
+    assert (list(f32["models"]), list(f16["models"])) == (["a", "b"], ["large"])
+    assert f16["models"]["large"]["saved_ms"] > 2 * f32["models"]["a"]["saved_ms"]
+    alone = first("m.mlir")
+    share = alone["steps"][0]["saved_ms"] / alone["latency_ms"]
+    assert f32["saved_percent"] == pytest.approx(100 * share * 2 / 3)
+    assert "helps a (" in plan("")
+    assert "gemm,2,silu,f16," in plan("--format csv")
+
+
+def test_without_a_path_an_option_for_one_model_is_refused(plan, three_models):
+    assert "Give its PATH" in plan("--entry main", status=2)

@@ -25,6 +25,12 @@ class Extracted(Struct):
     """Folded, as in `layers.{0..11}.mlp`."""
     line: int
     """Where the first of them starts in the dump."""
+    input_shapes: list[str]
+    """The sizes that its dynamic arguments have in the model. It is empty if there are none."""
+
+    @property
+    def shape_options(self) -> str:
+        return "".join(f" --input-shape {shape}" for shape in self.input_shapes)
 
 
 def extracted_text(files: Sequence[Extracted], level: str, folder: str, are_layers: bool) -> str:
@@ -49,6 +55,6 @@ def _next_steps(first: Extracted, folder: Path) -> str:
         "Compile it both ways and compare the dumps. With IREE:",
         f"  iree-compile {file} GOOD_FLAGS --dump-compilation-phases-to={good} -o /dev/null",
         f"  iree-compile {file} BAD_FLAGS --dump-compilation-phases-to={bad} -o /dev/null",
-        f"  npucov diff {good} {bad}",
+        f"  npucov diff {good} {bad}{first.shape_options}",
     ]
     return "\n".join(map(printable, lines))

@@ -90,7 +90,7 @@ def _dispatch(at: int, dispatch: ShownDispatch) -> list[str]:
     if dispatch.load_time:
         facts.append("at load time")
     if dispatch.shared_with:
-        facts.append(f"shared with {some_layers(dispatch.shared_with, _NAMES)}")
+        facts.append(f"shared with {some(list(map(layer_name, dispatch.shared_with)), _NAMES)}")
     return wrapped(f"{at + 1}. {name}: {', '.join(facts)}", "  ")
 
 
