@@ -105,7 +105,8 @@ def _steps(
         name: _State(s, AnalyticalModel(s.target, s.state), s.target, s.placed, s.kernels, s.cycles)
         for name, s in simulations.items()
     }
-    found, totals = [], [_cost(states)]
+    found: list[tuple[float, dict[str, PlanStep]]] = []
+    totals = [_cost(states)]
     while len(found) < most:
         reasons = {k: v for state in states.values() for k, v in _missing(state.timed).items()}
         if not reasons:

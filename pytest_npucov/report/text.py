@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 
 from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.layers.tree import lineage, repeated
@@ -35,16 +36,21 @@ def some_layers(paths: Sequence[str], most: int) -> str:
 def outermost(folded: Sequence[str]) -> list[str]:
     """Return folded paths without those that are inside another of them.
 
-    The root and the module around a list of blocks hide nothing: which block it is matters most.
+    What narrows the place down stays: the only child that is listed, and the blocks of a list
+    below the root or a wrapper.
     """
     unfolded = {text: [text] for text in folded}
     for text in folded:
         with suppress(NpucovError):  # then the braces are part of a name
             unfolded[text] = unfold_path(text)
     listed = {path for paths in unfolded.values() for path in paths}
+    children: dict[str, set[str]] = {}
+    for path in listed:
+        for parent, child in pairwise(lineage(path)):
+            children.setdefault(parent, set()).add(child)
 
     def is_inside(path: str) -> bool:
-        outer = [each for each in lineage(path)[1:-1] if each in listed]
+        outer = [each for each in lineage(path)[1:-1] if each in listed and len(children[each]) > 1]
         return any(repeated(each) or not repeated(path) for each in outer)
 
     return [text for text, paths in unfolded.items() if not all(map(is_inside, paths))]

@@ -14,9 +14,10 @@ def test_a_layer_inside_a_listed_one_is_left_out_but_blocks_stay():
         "net.norm",
         "net.blocks.{0,1}",
         "net.blocks.{0,1}.mlp",
-        "net.blocks.{1,2}.ln",
+        "net.blocks.{0..2}.ln",
     ]
-    assert outermost(listed) == ["", "net", "net.blocks.{0,1}", "net.blocks.{1,2}.ln"]
+    assert outermost(listed) == ["", "net", "net.blocks.{0,1}", "net.blocks.{0..2}.ln"]
+    assert outermost(["b.1", "b.1.mlp", "b.1.mlp.up", "b.1.mlp.down"]) == ["b.1", "b.1.mlp"]
 
 
 def test_a_table_that_wraps_loses_no_word():

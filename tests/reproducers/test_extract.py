@@ -108,7 +108,7 @@ func.func private @twice(%a: {T}, %b: {T}) -> ({T}, {T}) {{
 
 @pytest.mark.parametrize("level", ["torch", "global-opt"])
 def test_the_distinct_kernels_together_do_the_work_that_pytorch_counts(extract, repository, level):
-    sample = repository / "sample_models/small_cnn"
+    sample = repository / "sample_models/tiny_decoder"
     files = extract(sample, "--level", level)
     truth = json.loads((sample / "truth.json").read_text())["levels"][level]
     assert sum(each["count"] * gemm_flops(each["text"]) for each in files) == truth["gemm_flops"]
