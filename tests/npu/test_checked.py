@@ -70,11 +70,19 @@ def test_each_remedy_lets_the_budget_pass(tmp_path, remedy):
 
 
 @pytest.mark.parametrize(
-    "command", ["analyze", "analyze --format=markdown", "analyze --format=html", "plan"]
+    "command",
+    ["analyze", "analyze --format=markdown", "analyze --format=html", "plan", "show --layer=*"],
 )
 def test_each_report_for_people_says_so(command, capsys):
     assert main([*command.split(), str(OUTSIDE), "--target", ETHOS]) == 0
     assert "is outside what that target was checked on" in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_plan_for_a_project_names_the_model(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("npucov.toml").write_text(f'target = "{ETHOS}"\n[models.odd]\npath = "{OUTSIDE}"')
+    assert main(["plan"]) == 0
+    assert "outside what that target was checked on, in odd" in capsys.readouterr().out
 
 
 def test_each_report_for_programs_says_so(capsys):

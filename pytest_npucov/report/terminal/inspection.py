@@ -7,6 +7,7 @@ from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.inspection import ShownDispatch, ShownKernel, ShownLayer
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.report.unchecked import unchecked_note
 from pytest_npucov.support.errors import printable, some
 from pytest_npucov.support.figures import counted, milliseconds, number, scaled, share_text
 
@@ -31,6 +32,9 @@ def layers_text(
     if not verbose and (rest := layers[_LAYERS:]):
         names = some_layers([layer.layer for layer in rest], _NAMES)
         blocks.append("\n".join(wrapped(f"-v also shows {names}.")))
+    if data.profile.unchecked:
+        note = unchecked_note(target, data.profile.unchecked, data.profile.cycles or 0)
+        blocks.append("\n".join(wrapped(note)))
     if is_made_up(target, data.fingerprint):
         blocks.append(MADE_UP)
     return "\n\n".join(blocks)

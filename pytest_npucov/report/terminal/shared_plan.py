@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pytest_npucov.npu.checked import reasons_unchecked
 from pytest_npucov.npu.plan import SharedStep
 from pytest_npucov.npu.simulate import Simulation
 from pytest_npucov.npu.target.loading import is_made_up
@@ -24,6 +25,7 @@ def shared_record(simulations: Mapping[str, Simulation], steps: Sequence[SharedS
             "latency_ms": each.latency_ms if each.kernels else None,
             "fallbacks": sum(t.placed.kernel.trips for t in each.kernels if not t.placed.on_npu),
             "uncosted": len(each.uncosted),
+            "unchecked": len(reasons_unchecked(each)),
         }
         for name, each in simulations.items()
     }
@@ -98,5 +100,8 @@ def _notes(record: _Cells) -> Iterator[str]:
             yield "Every kernel of known cost is already on the NPU."
     if partial := [name for name, each in models.items() if each["uncosted"]]:
         yield f"Uncosted kernels are left out of every figure: {some(partial, _MODELS_NAMED)}."
+    if outside := [name for name, each in models.items() if each["unchecked"]]:
+        names = some(outside, _MODELS_NAMED)
+        yield f"Some of the time is outside what that target was checked on, in {names}."
     if record["is_made_up"]:
         yield MADE_UP
