@@ -20,6 +20,7 @@ from pytest_npucov.project.cache import Cache, LevelPart
 from pytest_npucov.project.describing import describe
 from pytest_npucov.project.discovery import Dumps, Guarded, candidates, find_dumps, guarded_levels
 from pytest_npucov.project.levels import Levels, targets_of
+from pytest_npucov.project.own_figures import with_own_figures
 from pytest_npucov.project.settings import Settings
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.entry_points import installed_files
@@ -61,6 +62,11 @@ class Model:
     def manifest(self) -> dict[str, Any]:
         """All that is known of the model, as `npucov analyze --format json` prints it."""
         return dict(json.loads(self._json))
+
+    @cached_property
+    def figures(self) -> Mapping[str, int | float | None]:
+        """Each figure by its name, from the best evidence. None stands for unknown."""
+        return with_figures(self._manifest).figures
 
     @cached_property
     def census(self) -> Census:
@@ -118,7 +124,8 @@ class Model:
     @cached_property
     def _levels(self) -> Levels:
         dumps = self._dumps.files, self._dumps.pipeline.sources
-        return Levels(self._settings, self._targets, *dumps, self.classes, self.level, self._cache)
+        plain = *dumps, self.classes, self.level, self._cache, self._guarded.written
+        return Levels(self._settings, self._targets, *plain)
 
     def _known_level(self, level: str | None) -> str:
         if level is not None and level not in self._dumps.files:
@@ -168,8 +175,6 @@ class Model:
                 made, parts = describe(
                     self._levels, self.levels, self._measured, notes, self._parallel
                 )
-            for name in self._guarded.written:
-                made.written_levels[name] = self._levels.written(name)
             self._cache.store_manifest(key, rest := to_json(made), parts)
         return rest, parts
 
@@ -183,6 +188,9 @@ class Model:
         with collector_paused():
             manifest = from_json(rest, Manifest)
             manifest.levels = {name: part.data for name, part in parts.items()}
+        # The team's files are small and change by themselves, so no cache holds their figures.
+        settings = self._settings
+        manifest.reported = with_own_figures(manifest.reported, settings.figures, settings.base)
         return manifest
 
 

@@ -14,10 +14,10 @@ from pytest_npucov.report.terminal import traces
 from pytest_npucov.report.terminal.estimates import estimates_text
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import write_text
+from pytest_npucov.traces.estimated.reading import is_estimates, read_estimates
 from pytest_npucov.traces.profile import ATTRIBUTIONS, MeasuredProfile
 from pytest_npucov.traces.reading import flow_of, read_trace
 from pytest_npucov.traces.stored import MeasuredData, measured_data
-from pytest_npucov.traces.vela import is_estimates, read_estimates
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="a PyTorch, ONNX Runtime or TensorRT profile, plain or gzipped; or Vela's CSV",
+        help="a PyTorch, ONNX Runtime or TensorRT profile, plain or gzipped; or a compiler's CSV",
     )
     parser.add_argument(
         "--attribution",

@@ -2,10 +2,20 @@
 
 from msgspec import Struct
 
-DISPATCH, EXECUTABLE_TARGET = "dispatch", "executable_target"
+from pytest_npucov.graph.readings import Reading
+from pytest_npucov.graph.reported import Launch
+
+DISPATCH, EXECUTABLE_TARGET, LAUNCHES = "dispatch", "executable_target", "launches"
 """The kinds of node in the stored graph of such a level."""
 LANES, OPS = "code.vector_lanes", "code.ops"
 """The mean lanes of an export's multiply-adds, and the number and a hash of its ops."""
+OF_LAUNCHES = "code.launches"
+"""The attribute as which a layer's launches are compared."""
+
+
+def is_op_count(attribute: str) -> bool:
+    """Return whether an export's attribute counts an accelerator's op, as `code.acme.wait` does."""
+    return attribute.startswith("code.") and attribute.count(".") > 1
 
 
 class Export(Struct):
@@ -18,10 +28,16 @@ class Export(Struct):
     """Its schedule, its workgroups and a summary of its code, as `outer.inner` and text."""
 
 
-class WrittenLevel(Struct):
-    """A level that is compared as it is written. It has no kernels and no figures."""
+class WrittenLevel(Struct, omit_defaults=True):
+    """A level that is compared as it is written. It has no kernels."""
 
     file: str
     exports: list[Export]
     targets: dict[str, dict[str, str]]
     """The attributes of each executable target, by the name that exports have as `target`."""
+    launches: list[Launch] = []
+    """What the compiler runs on each engine, if it decides that inside a dispatch."""
+    engines: list[str] = []
+    """The NPU's, the fastest first."""
+    readings: list[Reading] = []
+    """In a manifest these are among `reported` instead."""

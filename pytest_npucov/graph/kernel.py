@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pytest_npucov.graph.readings import Reading
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Attributes, merged
 from pytest_npucov.graph.work import Work
@@ -65,6 +66,8 @@ class Kernel:
     """Which part of its input a slice takes, as its op writes that."""
     engine: str = ""
     """The part of the NPU that runs it, one of `Graph.engines`; empty where none is known."""
+    named: str = ""
+    """The layer that the dump itself gives its op. In a composite, `layer` may be a wider one."""
 
     @classmethod
     def composite(
@@ -192,6 +195,8 @@ class Graph:
     """The NPU's engines, the fastest first. The host is slower than all of them."""
     memories: list[str] = field(default_factory=list)
     """The fastest first, if the compiler has said where tensors lie. The last is off the chip."""
+    readings: list[Reading] = field(default_factory=list)
+    """The figures that the compiler wrote into the ops."""
 
     @property
     def is_dispatched(self) -> bool:

@@ -15,12 +15,13 @@ from pytest_npucov.guard.baselines.records import (
     FiguresBaseline,
     KernelsBaseline,
     Key,
+    LayersBaseline,
 )
 from pytest_npucov.guard.edits.attributes import loose_attribute_edits
 from pytest_npucov.guard.edits.comparing import Aligned, compare_graphs
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.edits.generated import compare_generated, is_generated
-from pytest_npucov.guard.figures import BY_NAME, Number, Row
+from pytest_npucov.guard.figures import BY_NAME, TIMES, Number, Row, reported_row
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 
@@ -117,10 +118,22 @@ class Comparison:
         for key, new in self.new.items():
             old = self.old[key]
             if isinstance(old, FiguresBaseline) and isinstance(new, FiguresBaseline) and old != new:
+                if isinstance(old, LayersBaseline) and isinstance(new, LayersBaseline):
+                    found += _reported_shifts(key, old, new)
                 found += _shifts(key, "", new, old.figures, _as_judged(old, new))
                 for entry in sorted(old.entries.keys() & new.entries.keys()):
                     found += _shifts(key, entry, new, old.entries[entry], new.entries[entry])
         return found
+
+    @cached_property
+    def time(self) -> str:
+        """Return the name of the model's reported time, if both sides have one."""
+        return next(filter(self.has_figure, TIMES), "")
+
+    def has_figure(self, name: str) -> bool:
+        """Return whether both sides know a figure that rests on no target."""
+        sides = self.old.of(LayersBaseline), self.new.of(LayersBaseline)
+        return all(side and side.figures.totals.get(name) is not None for side in sides)
 
     def nodes(self, level: str, *, of_new: bool = True) -> list[Node]:
         """Return all nodes of one side's level, whether or not it differs."""
@@ -153,12 +166,35 @@ def _shifts(
     for name, row in BY_NAME.items():
         if name not in old.totals or (name not in new.totals and baseline.format == 1):
             continue
-        was, now = old.totals[name], new.totals.get(name)
-        before, after = old_shares.get(name, {}), new_shares.get(name, {})
-        by_layer = None
-        if (before or after) and (before or not was) and (after or not now):
-            layers = [k for k in {**before, **after} if before.get(k) != after.get(k)]
-            by_layer = {layer: after.get(layer, 0) - before.get(layer, 0) for layer in layers}
+        level = baseline.taken_at.get(name, baseline.level)
+        totals = old.totals[name], new.totals.get(name)
+        by_layer = _by_layer(*totals, old_shares.get(name, {}), new_shares.get(name, {}))
+        if totals[0] != totals[1] or by_layer:
+            yield Shift(row, key, entry, level, *totals, by_layer)
+
+
+def _reported_shifts(key: Key, old: LayersBaseline, new: LayersBaseline) -> Iterator[Shift]:
+    """One that came or went is unknown on the other side, and so is one in another unit."""
+    old_shares, new_shares = old.figures.by_layer(), new.figures.by_layer()
+    for name, figure in (old.reported | new.reported).items():
+        if old.format == 1 and not figure.is_own:  # it held nothing that a compiler reports
+            continue
+        was, now = old.figures.totals.get(name), new.figures.totals.get(name)
+        if old.reported.get(name, figure).unit != figure.unit:
+            was = None
+        by_layer = _by_layer(was, now, old_shares.get(name, {}), new_shares.get(name, {}))
         if was != now or by_layer:
-            level = baseline.taken_at.get(name, baseline.level)
-            yield Shift(row, key, entry, level, was, now, by_layer)
+            yield Shift(reported_row(name, figure), key, "", figure.origin, was, now, by_layer)
+
+
+def _by_layer(
+    was: Number | None,
+    now: Number | None,
+    before: Mapping[str, Number],
+    after: Mapping[str, Number],
+) -> dict[str, Number] | None:
+    """Return how much more each layer has, or None unless both sides know their shares."""
+    if not ((before or after) and (before or not was) and (after or not now)):
+        return None
+    layers = [layer for layer in {**before, **after} if before.get(layer) != after.get(layer)]
+    return {layer: after.get(layer, 0) - before.get(layer, 0) for layer in layers}

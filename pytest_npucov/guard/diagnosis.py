@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pytest_npucov.graph.reported import BUSY_CYCLES
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.baselines.comparable import is_format_1
 from pytest_npucov.guard.baselines.records import (
@@ -18,10 +19,12 @@ from pytest_npucov.guard.baselines.records import (
 )
 from pytest_npucov.guard.causes.costs import Costs
 from pytest_npucov.guard.causes.grouping import find_causes
+from pytest_npucov.guard.causes.reported import reported_findings
 from pytest_npucov.guard.causes.sides import layer_changes
 from pytest_npucov.guard.causes.telling import Teller, ignoring_all
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
+from pytest_npucov.guard.figures import FALLBACKS
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.verdict.ignoring import Ignoring
@@ -55,14 +58,17 @@ def diagnose(
 
     # Costs are told first for the first target that fails, or else for the first.
     targets = [*(figure.target for figure in failed if figure.target), *comparison.new.targets]
-    teller = Teller(manifest)
+    teller = Teller(manifest, is_timed=bool(comparison.time))
     costs = Costs(comparison, ignoring, teller, list(dict.fromkeys(targets)))
     causes = [(cause, teller.finding(cause)) for cause in find_causes(told, comparison.graphs)]
     costs.charge_causes(causes)
     found = sorted((finding for _, finding in causes), key=_impact)
     moved = {(f.name, f.target) for f in figures if f.status not in ("ignored", "noted")}
     shifts = [s for s in comparison.shifts if (s.row.name, s.key.target) in moved and not s.entry]
-    found += costs.of_figures(shifts, bool(found or outside))
+    reported = list(reported_findings(shifts, comparison))
+    found += costs.of_figures(shifts, bool(found or reported or outside))
+    if reported:  # they say what a new schedule costs, so they come before its details
+        found = sorted([*found, *reported], key=lambda finding: finding.kind == findings.GENERATED)
     found = _with_counted(found, figures, measured_findings(comparison.old, comparison.new, policy))
     for finding in found:
         if finding.file is None:
@@ -81,7 +87,7 @@ def diagnose(
         layer_changes=list(layer_changes(told, layers, comparison, costs)),
     )
     _say_what_would_pass(diagnosis, comparison, policy)
-    if failed:
+    if failed and not comparison.time:
         diagnosis.notes += ignoring_all(cause for cause, _ in causes)
     return diagnosis
 
@@ -128,6 +134,10 @@ def _with_counted(
     }
     estimated = list(measured)
     explained = {finding.level for finding in estimated}
+    fallen = next((finding for finding in found if finding.kind == findings.FELL_BACK), None)
+    if fallen and estimated and estimated[0].kind == findings.FELL_BACK:
+        fallen.details += estimated.pop(0).details  # the same fallback, in the compiler's words
+        found = [fallen, *(finding for finding in found if finding is not fallen)]
     alike: dict[tuple[str, str], list[str]] = {}
     for figure in figures:
         is_traced = figure.check == "measured" and figure.level not in explained
@@ -136,10 +146,10 @@ def _with_counted(
             alike.setdefault((figure.kind, figure.level), []).append(detail)
     return [
         *(Finding(kind, level) for level, kind in levels.items()),
-        *estimated[:1],  # a fallback that the compiler reports comes first
+        *(finding for finding in estimated if finding.kind == findings.FELL_BACK),
         *found,
         *(Finding(kind, level, details=details) for (kind, level), details in alike.items()),
-        *estimated[1:],
+        *(finding for finding in estimated if finding.kind != findings.FELL_BACK),
     ]
 
 
@@ -155,7 +165,7 @@ def _ranked_layers(
             sizes.update({node.layer: weight for node in edit.nodes})
         ranked += sorted(sizes, key=lambda layer: (-sizes[layer], layer))
     for shift in comparison.shifts:
-        if shift.row.name in ("on_host", "dispatches"):
+        if shift.row.name in (*FALLBACKS, "dispatches", BUSY_CYCLES):
             rises = [layer for layer, more in (shift.by_layer or {}).items() if more > 0]
             ranked += sorted(layer for layer in rises if not ignoring.covers_layer(layer))
     return list(dict.fromkeys(ranked))

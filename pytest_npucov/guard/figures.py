@@ -10,6 +10,14 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 from pytest_npucov.graph.kernel import RequestKind
+from pytest_npucov.graph.reported import (
+    BUSY_CYCLES,
+    CYCLES,
+    DMA_BYTES,
+    LATENCY,
+    SRAM_BYTES,
+    ReportedFigure,
+)
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.guard import findings
 from pytest_npucov.manifest.rows import HOST, StoredKernel, kernel_table, level_table
@@ -19,8 +27,9 @@ from pytest_npucov.manifest.targets import ProfileData
 Number: TypeAlias = int | float
 Reading: TypeAlias = Number | Mapping[str, Number] | None
 """A model's figure, each layer's share of it, or None if it is unknown."""
-RestsOn: TypeAlias = Literal["dumps", "placement", "simulation"]
-"""What a figure rests on: the dumps alone, where the kernels run, or the target's speed."""
+RestsOn: TypeAlias = Literal["own", "compiler", "dumps", "placement", "simulation"]
+"""What a figure rests on, the best first: a file of the team's, the compiler's report, the dumps
+alone, where the kernels run, or the target's speed."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Row:
     name: str
     """Its key in the manifest's `figures`, in the baselines and in the history."""
     words: str
-    unit: Literal["", "B", "FLOP", "ms", "mJ", "%"]
+    unit: str
     read: Callable[[Source], Reading]
     check: str = "layers"
     """The baseline that stores it."""
@@ -103,6 +112,11 @@ class Row:
     """Its header in the table of a comment and of the history."""
     is_detail: bool = False
     """Headlines leave it out."""
+
+    @property
+    def is_reported(self) -> bool:
+        """Return whether it was given to npucov. It is then judged for the model as a whole."""
+        return self.evidence in ("own", "compiler")
 
 
 def _summed(amounts: Iterable[tuple[str, Number]]) -> Mapping[str, Number]:
@@ -211,8 +225,16 @@ def _guesses(source: Source) -> Reading:
     return _summed((row.layer, row.trips) for row in rows)
 
 
-_COUNTS = ("dispatches", "commands", "on_host")
-_TIME = (*_COUNTS, "simulated_latency_ms")
+def _on_slower_engine(source: Source) -> Reading:
+    slower = source.level.engines[1:]
+    return source.by_layer(lambda row: row.engine in slower and row.work.kind != "dma")
+
+
+TIMES = (LATENCY, CYCLES)
+"""The figures that are a model's time, the better evidence first."""
+FALLBACKS = ("on_host", "on_slower_engine")
+_COUNTS = ("dispatches", "commands", *FALLBACKS)
+_TIME = (*_COUNTS, *TIMES, "simulated_latency_ms")
 _WORK = (*_TIME, "traffic_bytes", "gemm_flops", "other_flops")
 _COMPILERS = (*_COUNTS, "transient_bytes")
 _BUFFERS = ("traffic_bytes", "weight_bytes")
@@ -225,6 +247,10 @@ ROWS = (
     Row("on_host", "fallbacks", "",
         lambda s: s.by_layer(lambda row: row.place == HOST), "coverage", "placement",
         tolerance="fallbacks", budget="fallbacks", kind=findings.FELL_BACK, column="on host"),
+    Row("on_slower_engine", "kernels on a slower engine", "", _on_slower_engine, "coverage",
+        "placement", applies=lambda s: len(s.level.engines) > 1, tolerance="fallbacks",
+        budget="slower_engine", kind=findings.ENGINE, outvoted_by=("on_host",),
+        column="on a slower engine"),
     Row("host_flops", "FLOPs on the host", "FLOP",
         lambda s: s.by_layer(lambda row: row.work.flops if row.place == HOST else 0),
         "coverage", "placement"),
@@ -265,11 +291,12 @@ ROWS = (
         outvoted_by=("on_host",), is_detail=True),
     Row("executables", "distinct executables", "", _executables, applies=_has_executables,
         tolerance="dispatches", budget="executables", kind=findings.EXECUTABLES,
-        outvoted_by=_COMPILERS, follows=(*_COUNTS, *_BUFFERS), is_shared=True,
+        outvoted_by=(*_COMPILERS, *TIMES), follows=(*_COUNTS, *_BUFFERS), is_shared=True,
         stray=1),  # one block may have a constant, or an order of operands, of its own
     Row("serial_steps", "serial steps", "", _serial_steps, applies=_is_scheduled,
         tolerance="dispatches", budget="serial_steps", kind=findings.CONCURRENCY,
-        outvoted_by=_COMPILERS, noise=0.1),  # the order of independent ops moves it
+        outvoted_by=(*_COMPILERS, *TIMES),
+        noise=0.1),  # the order of independent ops moves it
     Row("traffic_bytes", "traffic", "B", _traffic,
         tolerance="memory", kind=findings.DATAFLOW, outvoted_by=_TIME, is_detail=True),
     Row("off_chip_bytes", "traffic to the slowest memory", "B",
@@ -313,6 +340,40 @@ ROWS = (
 )
 # fmt: on
 BY_NAME = {row.name: row for row in ROWS}
+REPORTED = {
+    CYCLES: "NPU cycles",
+    BUSY_CYCLES: "cycles of all engines",
+    DMA_BYTES: "DMA traffic",
+    SRAM_BYTES: "peak SRAM",
+}
+"""The words for the figures that compilers commonly report."""
+
+
+def reported_row(name: str, figure: ReportedFigure) -> Row:
+    """Return the row of a figure of the compiler or the team."""
+    row = Row(
+        name,
+        name if figure.is_own else f"reported {REPORTED.get(name, name.replace('_', ' '))}",
+        figure.unit,
+        lambda source: figure.layers or figure.value,
+        evidence="own" if figure.is_own else "compiler",
+        tolerance="latency" if name in TIMES else "",
+        budget=limit_key(name),
+        kind=findings.FIGURE,
+        higher_is_better=figure.higher_is_better,
+    )
+    if name == CYCLES:  # work that leaves the host takes cycles, and the host's time was in none
+        row = replace(row, outvoted_by=FALLBACKS, follows=(BUSY_CYCLES,))
+    elif name == DMA_BYTES and not figure.is_own:
+        row = replace(row, outvoted_by=(*FALLBACKS, *TIMES))
+    if figure.unit == "B" and not figure.is_own:
+        row = replace(row, tolerance="memory")
+    return replace(row, tolerance=None) if figure.explains else row
+
+
+def limit_key(name: str) -> str:
+    """Return the key of a reported figure's own tolerance and budget in a policy."""
+    return f"figures.{name}"
 
 
 def sources_of(manifest: Manifest, target: str, check: str) -> list[Source]:

@@ -48,8 +48,14 @@ RESULTS = "result memory"
 GENERATED = "code generation"
 MEMORY_MOVED = "moved to another memory"
 MEMORY_TRAFFIC = "memory traffic"
+ENGINE = "engine"
+SLOWER_ENGINE = "fell back to a slower engine"
+FIGURE = "figure"
 FUSIONS = (FUSION_LOST, FUSION_GAINED, FUSION_MOVED)
 LOSSES = (ARITHMETIC_GONE, OPERAND_GONE, WEIGHT_GONE, SIGNATURE, LAYER_REMOVED)
+
+TIMED = (ATTRIBUTE, GENERATED, UNCOSTED, UNCOSTED_GONE, "layout", "encoding", "rank", "composite")
+"""The unpriced changes that a model's time can price. Others, such as a mask, change its result."""
 
 LEVEL, VETO = "level", "veto"
 """The quantities of the figures that no tolerance covers."""
@@ -138,6 +144,7 @@ class PlacedKernel(Struct, omit_defaults=True):
     device: str = ""
     on_host: dict[str, bool] = field(default_factory=dict)
     """By target, where that is known."""
+    engine: str = ""
 
 
 class LayerChange(Struct):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from pytest_npucov.graph.exports import LAUNCHES, OF_LAUNCHES
 from pytest_npucov.graph.traits import RELATIVE
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import (
@@ -68,6 +69,8 @@ def _attributes(baselines: Baselines) -> Iterator[str]:
     if kernels := baselines.of(KernelsBaseline):
         for work in kernels.all_works():
             yield from (name.removeprefix(OF_AN_OP) for name, _ in work.attributes)
+            if work.kind == LAUNCHES:
+                yield OF_LAUNCHES
     if census := baselines.of(CensusBaseline):
         for ops in census.idle_attributes.values():
             yield from (name.removeprefix(RELATIVE) for names in ops.values() for name in names)

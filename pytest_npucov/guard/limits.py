@@ -5,12 +5,22 @@ from dataclasses import replace
 
 from msgspec import Struct, structs
 
-from pytest_npucov.guard.figures import ROWS, RestsOn, Row, source_for, sources_of, total_of
+from pytest_npucov.graph.reported import CYCLES
+from pytest_npucov.guard.figures import (
+    ROWS,
+    RestsOn,
+    Row,
+    limit_key,
+    reported_row,
+    source_for,
+    sources_of,
+    total_of,
+)
 from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.npu.decoding import NAME_THE_ENTRIES, Decoding
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.support.figures import apart, percent
+from pytest_npucov.support.figures import apart, counted, percent
 
 _BY_BUDGET = {row.budget: row for row in ROWS if row.budget}
 _OF_THE_DUMPS = ("measured_latency_ms", "kv_cache_bytes")
@@ -45,7 +55,9 @@ def broken_limits(manifest: Manifest, target: str, policy: Policy, evidence: Evi
             policy = replace(policy, fail_under=None)
     broken += _floor(manifest, target, policy)
     for name in policy.budgets:
-        if lacking := _lacking(manifest, target, evidence, _rests_on(name)):
+        if name.startswith(limit_key("")):
+            broken += _reported_budget(manifest, target, policy, name.removeprefix(limit_key("")))
+        elif lacking := _lacking(manifest, target, evidence, _rests_on(name)):
             broken.append(f"budget.{name} cannot be checked: {lacking}")
         else:
             broken += _budget(manifest, target, policy, name)
@@ -127,6 +139,24 @@ def _budget(manifest: Manifest, target: str, policy: Policy, name: str) -> Itera
         elif spending.level:
             # An uncosted kernel may be in a loop of unknown length, or launch dispatches itself.
             yield from _unless_costed(spending.level, policy, limit)
+
+
+def _reported_budget(manifest: Manifest, target: str, policy: Policy, name: str) -> Iterator[str]:
+    figure, limit = manifest.reported.get(name), f"the budget of figures.{name}"
+    if figure is None or figure.value is None:
+        yield f"{limit} cannot be checked: the compiler does not report that figure"
+        return
+    row = reported_row(name, figure)
+    unit = _UNITS.get(row.unit, f" {row.unit}")
+    spending = _Spending(row.words, figure.value, unit, is_gain=row.higher_is_better)
+    on_host = manifest.targets[target].coverage.fallback_count
+    if excess := _excess(spending, figure.value, policy.budgets[row.budget]):
+        yield excess
+    elif name == CYCLES and on_host and not policy.allow_uncosted:
+        yield (
+            f"{limit} cannot be checked: it leaves out {counted(on_host, 'kernel')} on the host; "
+            "allow_uncosted = true checks the rest"
+        )
 
 
 def _excess(spending: _Spending, amount: float | str, budget: float | str) -> str | None:

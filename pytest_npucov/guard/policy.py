@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_npucov.guard.figures import ROWS, rounded
+from pytest_npucov.guard.figures import ROWS, Row, limit_key, rounded
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.tables import Table
 
@@ -50,7 +50,7 @@ class Tolerance(NamedTuple):
     def allows(self, old: float, distance: float) -> bool:
         """The last digits of a float are left out, so that 3% more is within 3%."""
         was, more = (Fraction(str(rounded(number))) for number in (old, distance))
-        return abs(more) <= max(self.absolute, self.relative * was)
+        return abs(more) <= max(self.absolute, self.relative * abs(was))
 
 
 class IgnoreRule(NamedTuple):
@@ -99,6 +99,10 @@ class Policy:
     def tolerance(self, quantity: str) -> Tolerance:
         return self.tolerances.get(quantity, Tolerance())
 
+    def tolerance_on(self, row: Row) -> Tolerance:
+        """A figure's own tolerance comes before that of its quantity."""
+        return self.tolerances.get(limit_key(row.name), self.tolerance(row.tolerance or ""))
+
     def ignores(self, key: str, name: str) -> bool:
         return any(rule.key == key and rule.matches(name) for rule in self.ignored)
 
@@ -106,6 +110,14 @@ class Policy:
         """A table's settings replace these one by one; its rules to ignore are added."""
         budget = table.table("budget").allow(*BUDGETS)
         budgets = {**self.budgets, **{key: _read_budget(budget, key) for key in budget}}
+        tolerances = {**self.tolerances, **_read_tolerances(table)}
+        figures = table.table("figures")
+        for name in figures:
+            own = figures.table(name)
+            if "tolerance" in own:
+                tolerances[limit_key(name)] = _read_tolerance(own, "tolerance")
+            if (most := own.number("budget")) is not None:
+                budgets[limit_key(name)] = most
         floor = table.number("fail_under", most=100)
         flags = {key: table.flag(key) for key in _FLAGS}
         rules = [
@@ -114,7 +126,7 @@ class Policy:
             for pattern in table.texts(key) or ()
         ]
         return Policy(
-            tolerances={**self.tolerances, **_read_tolerances(table)},
+            tolerances=tolerances,
             ignored=(*self.ignored, *rules),
             fail_under=self.fail_under if floor is None else floor,
             budgets={key: value for key, value in budgets.items() if value is not False},

@@ -63,6 +63,8 @@ def _described(kernels: Sequence[Kernel]) -> dict[Kernel, str]:
 
     A composite is in the layer around its parts, or in its last part's if that would be the root.
     """
+    for part in leaves(kernels):
+        part.named = part.layer
     named = {k: [part.layer for part in leaves([k]) if part.layer] for k in kernels}
     return {kernel: enclosing(layers) or layers[-1] for kernel, layers in named.items() if layers}
 

@@ -96,6 +96,9 @@ def describe_level(
     numbers: dict[Dispatch | None, int] = {each: n for n, each in enumerate(graph.all_dispatches)}
     nodes, node_of = flatten(graph)
     rows = [works.row(k, node_of[k], numbers.get(k.dispatch)) for k in table]
+    # An engine is the compiler's choice, so it is the same on every target.
+    for row, placed in zip(rows, next(iter(placements.values()), ()), strict=False):
+        row.engine = placed.engine
     per_call = table.per_call
     names = {k: works.records[row.work].name for k, row in zip(table, rows, strict=True)}
     state = [buffer.tensor.bytes for buffer in graph.state]
@@ -147,6 +150,7 @@ def describe_level(
         live_bytes=live_at_peak(graph),
         graph=fold(nodes),
         requests=None if graph.requests is None else _requests(graph.requests, graph),
+        engines=graph.engines,
     )
 
 

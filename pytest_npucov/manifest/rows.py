@@ -23,6 +23,7 @@ class StoredKernel(Struct, eq=False):
     dispatch: int | None = None
     entry: str = ""
     node: str = ""
+    engine: str = ""
     host_reason: str | None = None
     """Why the target does not take it; None on the NPU."""
     cycles: int | None = None
@@ -60,7 +61,7 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
         why = reasons.get(kernel.line, "unknown") if work.bytes is None else None
         row = StoredKernel(work, kernel.op, kernel.line, kernel.trips, layer, load_time, why, [])
         row.device, row.dispatch = kernel.device, kernel.dispatch
-        row.entry, row.node = kernel.entry, kernel.node
+        row.entry, row.node, row.engine = kernel.entry, kernel.node, kernel.engine
         for part in kernel.parts:
             own = works[part.work]
             row.parts.append(

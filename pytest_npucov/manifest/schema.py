@@ -4,12 +4,13 @@ from msgspec import Struct, field
 
 from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import RequestKind
+from pytest_npucov.graph.reported import ReportedFigure
 from pytest_npucov.graph.stored.folding import FoldedGraph
 from pytest_npucov.layers.lowering import Lowering
 from pytest_npucov.layers.summary import LevelSummary
 from pytest_npucov.manifest.targets import CoverageData, ProfileData, TargetData
+from pytest_npucov.traces.estimated.records import Estimates
 from pytest_npucov.traces.stored import MeasuredData
-from pytest_npucov.traces.vela import Estimates
 
 
 class WorkData(Struct, omit_defaults=True):
@@ -63,6 +64,8 @@ class KernelData(PartData, omit_defaults=True):
     """The entry point that runs it, if the model has several."""
     node: str = ""
     """Its name within its layer in the level's `graph`, such as `add~2`."""
+    engine: str = ""
+    """The one of the level's `engines` that runs it; empty on the host, or if none is known."""
 
 
 class DispatchData(Struct):
@@ -200,6 +203,8 @@ class LevelData(LevelSummary):
     """The kernels with their edges, as the baselines store them. Format 1 has none."""
     requests: list[RequestData] | None = None
     """In program order; null at a level that is not yet scheduled."""
+    engines: list[str] = field(default_factory=list)
+    """The NPU's, the fastest first. It is empty unless the compiler chooses among them."""
 
 
 class Manifest(Struct):
@@ -227,6 +232,8 @@ class Manifest(Struct):
     """Its traces that are a compiler's own account, such as Vela's."""
     figures: dict[str, int | float | None] = {}
     """Each figure of the model from the best evidence, on the first target. Null is unknown."""
+    reported: dict[str, ReportedFigure] = {}
+    """Those of the figures that the compiler gives, or the team's own files."""
     written_levels: dict[str, WrittenLevel] = {}
     """The guarded levels that are compared as written and not costed. They follow `levels`."""
 

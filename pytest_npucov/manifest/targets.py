@@ -43,8 +43,8 @@ class CoverageData(Struct):
     """The fewest separate stays on the NPU that the dependencies allow."""
     transfer_bytes: int
     fallbacks: list[FallbackData]
-    basis: Literal["devices", "lowered", "rules"] = "rules"
-    """What decided: the compiler's devices, the ops that it lowered, or the target's rules."""
+    basis: Literal["reported", "devices", "lowered", "rules"] = "rules"
+    """What decided: the compiler's report, its devices, its lowered ops, or the target's rules."""
 
 
 class ProfileData(Struct):

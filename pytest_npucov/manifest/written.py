@@ -1,7 +1,8 @@
 """The stored graph of a level that is compared as written: a node for each dispatch, no edges.
 
 A node is at the layer that its dispatch has at the last costed level, and its work says what it
-runs there: `operands` names the main kernel, and `detail` is a hash of those fused into it.
+runs there: `operands` names the main kernel, and `detail` is a hash of those fused into it. Where
+the compiler lists the launches inside a dispatch, each layer has a node for those on each engine.
 """
 
 import hashlib
@@ -9,12 +10,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from pytest_npucov.graph.exports import DISPATCH, EXECUTABLE_TARGET, Export
+from pytest_npucov.graph.exports import DISPATCH, EXECUTABLE_TARGET, LAUNCHES, Export, WrittenLevel
+from pytest_npucov.graph.reported import HOST, Launch
 from pytest_npucov.graph.stored.nodes import Node, StoredWork
 from pytest_npucov.manifest.schema import DispatchData, LevelData, Manifest
 
 _NUMBERING = re.compile(r".*(?:dispatch|encoding)_\d+_?")
 """The start of an export's name, which shifts when another dispatch comes or goes."""
+_SERIAL_NUMBER = re.compile(r"_\d+$")
 _HASH_DIGITS = 6
 
 
@@ -32,12 +35,30 @@ def written_nodes(manifest: Manifest, name: str) -> list[tuple[Node, int]]:
     for export in level.exports:
         nodes = list(_launches(export, launches.get(export.name, []), costed)) if costed else []
         found += [(node, export.line) for node in nodes or [_by_its_name(export)]]
+    if level.launches:
+        for node, _ in found:  # such a dispatch holds many layers
+            node.layer = ""
+        found += _on_engines(level)
     numbers: Counter[tuple[str, str]] = Counter()
     for node, _ in sorted(found, key=lambda each: (each[0].work.operands, each[0].work.detail)):
         node.id = node.work.kind
         numbers[node.layer, node.id] += 1
         node.number = numbers[node.layer, node.id]
     return found
+
+
+def _on_engines(level: WrittenLevel) -> Iterator[tuple[Node, int]]:
+    """The size of each is the number of its distinct programs, which more tiles do not move."""
+    alike: dict[tuple[str, str], list[Launch]] = {}
+    for launch in level.launches:
+        alike.setdefault((launch.layer, launch.engine), []).append(launch)
+    for (layer, engine), own in alike.items():
+        programs = Counter(_SERIAL_NUMBER.sub("", launch.program) for launch in own)
+        listed = ", ".join(f"{programs[name]} x {name}" for name in sorted(programs))
+        distinct = len({launch.program for launch in own})
+        node = Node(StoredWork(LAUNCHES, detail=listed, operands=engine), (distinct,), layer)
+        node.engine, node.slowness = engine, [*level.engines, HOST].index(engine)
+        yield node, max(own, key=lambda launch: launch.is_gemm).line
 
 
 def _last_outlined(manifest: Manifest) -> LevelData | None:

@@ -1,7 +1,7 @@
 """Which kernels run on the NPU, and why the others do not.
 
-What the compiler decided comes first: its devices if the user named the NPU's, or else the ops
-that it lowered. Only where the dump says neither do the target's rules decide.
+What the compiler decided comes first: the launches that it reports, its devices if the user named
+the NPU's, or else the ops that it lowered. Only without any of these do the target's rules decide.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,12 +11,14 @@ from typing import Literal
 
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Kernel, leaves
 from pytest_npucov.graph.kernel_name import KernelName
+from pytest_npucov.graph.reported import HOST
+from pytest_npucov.npu.engines import Engines
 from pytest_npucov.npu.judge import Judge, Support
 from pytest_npucov.npu.target.kernel_rules import only_addresses
 from pytest_npucov.npu.target.loading import Target
 
-Basis = Literal["devices", "lowered", "rules"]
-"""What decided a placement: the compiler's devices, its lowered ops, or the target's rules."""
+Basis = Literal["reported", "devices", "lowered", "rules"]
+"""What decided a placement: the compiler's report, devices or lowered ops, or a target's rules."""
 
 _GENERATED_NAME = "__"
 
@@ -36,6 +38,8 @@ class Placed:
     basis: Basis = "rules"
     strays: tuple[Kernel, ...] = ()
     """The parts of a composite that run on the other side, because their dispatch does."""
+    engine: str = ""
+    """The part of the NPU that runs it; empty on the host, and where none is known."""
 
     @property
     def is_fallback(self) -> bool:
@@ -49,6 +53,7 @@ def place(
     npu_devices: Sequence[str] = (),
     *,
     lowered_only: bool = False,
+    engines: Engines | None = None,
 ) -> tuple[Placed, ...]:
     """Return the placement of every kernel in the order given, load-time ones included.
 
@@ -61,6 +66,8 @@ def place(
     obstacles = _obstacles(kernels, answers, judge)
     answers = [_in_dispatch(*pair, obstacles) for pair in zip(kernels, answers, strict=True)]
     pairs = zip(kernels, answers, strict=True)
+    if engines:
+        return tuple(_by_report(kernel, answer, engines) for kernel, answer in pairs)
     if not lowered_only and (devices := _chosen_devices(kernels, npu_devices)):
         return tuple(_by_device(kernel, answer, devices) for kernel, answer in pairs)
     if lowered_only or any(kernel.lowered for kernel in kernels):
@@ -167,10 +174,21 @@ def _by_device(kernel: Kernel, answer: Support, devices: dict[str, bool]) -> Pla
     return Placed(kernel, on_npu, reason, answer.supported, answer.by_parts, "devices", strays)
 
 
+def _by_report(kernel: Kernel, answer: Support, engines: Engines) -> Placed:
+    launch = engines.launch_of(kernel)
+    if launch.engine != HOST:
+        return Placed(kernel, True, "", answer.supported, basis="reported", engine=launch.engine)
+    reason = "the compiler put it there"
+    if not launch.sources:
+        reason = "the compiler put some such kernels there, and no location says which"
+    return Placed(kernel, False, reason, answer.supported, answer.by_parts, "reported")
+
+
 def _by_lowering(kernel: Kernel, answer: Support) -> Placed:
     if kernel.lowered:
         reason = "" if answer.supported else f"lowered, although {answer.reason}"
-        return Placed(kernel, True, reason, answer.supported, bool(kernel.parts), "lowered")
+        about = reason, answer.supported, bool(kernel.parts)
+        return Placed(kernel, True, *about, "lowered", engine=kernel.engine)
     reason = _beside("not lowered", answer)
     return Placed(kernel, False, reason, answer.supported, answer.by_parts, "lowered")
 

@@ -17,6 +17,7 @@ def properties(manifest: Manifest, key: Key) -> list[tuple[str, object]]:
         figures |= {f"{name}.dispatches": level.dispatches for name, level in levels}
     elif key.check == "layers":
         figures = {f"{name}.layers": len(level.layers) for name, level in levels}
+        figures |= {f"figures.{name}": each.value for name, each in manifest.reported.items()}
     elif key.check == "measured":
         figures = {
             f"{name}.measured_latency_ms": data.times.latency_ms

@@ -12,6 +12,7 @@ from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
 from pytest_npucov.importer.executables.exports import read_exports
 from pytest_npucov.importer.executables.repeats import without_repeats
+from pytest_npucov.importer.reports import Reports
 from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
@@ -79,6 +80,7 @@ def analyse_dump(
         op_names=counts[0],
     )
     graph.attribute_names = _attribute_names(module, dialect)
+    graph.readings = Reports(module, dialect, list(counts[0])).readings
     del module
     graph.prefill, graph.decode = (settings.roles.get(role, "") for role in ("prefill", "decode"))
 
@@ -91,9 +93,14 @@ def analyse_dump(
     return counts, analyse(graph, settings.patterns, source_file and source_layers, source_graph)
 
 
-def read_written(file: Path, settings: Settings) -> WrittenLevel:
+def read_written(file: Path, settings: Settings, dialect: Dialect) -> WrittenLevel:
     text = _text_of(file, settings)
-    return read_exports(parse_module(without_repeats(text), shown(file)))
+    module = parse_module(without_repeats(text), shown(file))
+    level = read_exports(module)
+    reports = Reports(module, dialect, list(census(module)[0]))
+    level.launches, level.readings = reports.launches, reports.readings
+    level.engines = reports.engines if reports.launches else []
+    return level
 
 
 def _text_of(file: Path, settings: Settings) -> str:

@@ -111,6 +111,7 @@ def _stamps_of_dumps(models: Iterable[Settings]) -> dict[str, tuple[int, int]]:
     stamps = {}
     for model in models:
         files = [*model.files.values(), *(trace.path for trace in model.traces.values())]
+        files += model.figure_files
         with suppress(NpucovError, OSError):  # the command may be about to make the folder
             files += candidates(replace(model, files={}))
         for file in files:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 
+from pytest_npucov.graph.readings import Reading
 from pytest_npucov.manifest.schema import LevelData
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import unreadable, write_bytes
@@ -45,6 +46,7 @@ class LevelPart(msgspec.Struct, dict=True):
     targets: str = "{}"
     """The TargetData of each target as JSON. Only the level of coverage has these, and notes."""
     notes: list[str] = []
+    readings: list[Reading] = []
 
     @classmethod
     def decode(cls, data: bytes) -> "LevelPart":

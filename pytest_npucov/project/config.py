@@ -14,6 +14,7 @@ from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.guard import policy
 from pytest_npucov.mlir.logged import WHEN, logged, read_moment
 from pytest_npucov.patterns.definitions import read_patterns
+from pytest_npucov.project.own_figures import refined_figures
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.loading import (
     check_level_names,
@@ -50,6 +51,7 @@ _SHARED_KEYS = (
     "incremental",
     "newer_than",
     "benchmark_kernels",
+    "figures",
     *policy.KEYS,
 )
 _MODEL_KEYS = (
@@ -277,6 +279,7 @@ def _with_shared(settings: Settings, table: Table, is_global: bool) -> Settings:
         lowered_only=settings.lowered_only if lowered_only is None else lowered_only,
         newer_than=(*settings.newer_than, *(table.texts("newer_than") or ())),
         benchmark_kernels=settings.benchmark_kernels if kernels is None else kernels,
+        figures=refined_figures(settings.figures, table, is_global),
         policy=settings.policy.refined_by(table, is_global=is_global),
     )
 
@@ -346,6 +349,10 @@ def _with_own(settings: Settings, table: Table, path: Path | None, member: str) 
         modules=None if modules is None else located(modules),
         command=words and (filled(words[0]) if in_shell else tuple(map(filled, words))),
         newer_than=tuple(map(filled, settings.newer_than)),
+        figures={
+            name: replace(own, file=own.file and filled(own.file))
+            for name, own in settings.figures.items()
+        },
         expectations=policy.read_expectations(table.table("expect")),
         traces={name: _trace(traces, name, located) for name in traces},
     )

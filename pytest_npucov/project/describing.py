@@ -15,8 +15,8 @@ from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
 from pytest_npucov.project.cache import LevelPart
-from pytest_npucov.project.estimated import estimate_notes, estimates_of
 from pytest_npucov.project.levels import Levels
+from pytest_npucov.project.reported import add_reports
 from pytest_npucov.support import speed
 from pytest_npucov.support.files import shown
 from pytest_npucov.support.progress import Progress
@@ -46,19 +46,19 @@ def describe(
     targets = from_json(simulated.targets, dict[str, TargetData])
     first = next(iter(targets.values()))
     lowering = trace_levels({name: outlines[name] for name in names})
-    estimates = estimates_of(levels)
     manifest = Manifest(
         *(FORMAT, ANALYSIS, __version__, levels.settings.name),
-        notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes, *estimate_notes(estimates)],
+        notes=[*simulated.notes, *lost_gemm_notes(lowering), *notes],
         levels={},
         lowering=lowering,
         targets=targets,
         coverage=first.coverage,
         profile=first.profile,
         measured={name: measured_data(trace) for name, trace in measured.items()},
-        estimates=estimates,
     )
-    return manifest, {name: parts[name] for name in names}
+    parts = {name: parts[name] for name in names}
+    add_reports(manifest, levels, parts)
+    return manifest, parts
 
 
 def _describe_all(
@@ -94,6 +94,7 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
     return (
         (name, name == first, name == levels.coverage_level, shown(levels.files[name])),
         (levels.classes, settings.npu_devices, bool(settings.lowered_only)),
+        name == levels.coverage_level and levels.reported_placement,
         [(name, target.fingerprint) for name, target in levels.targets.items()],
     )
 
@@ -111,11 +112,14 @@ def _describe(levels: Levels, first: str, parallel: bool, name: str) -> bytes:
     with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(sizes)) as simulated:
         summary = summarise(graph, levels.classes)
         level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+        if is_simulated and levels.launches:
+            level.engines = levels.engines
         working = {kernel.op for kernel in leaves(graph.kernels)}
         level.idle_npu_ops = [
             op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
         ]
         part = LevelPart(key, to_json(level), to_json(outline(graph, name == first)))
+        part.readings = graph.readings
         if is_simulated:
             part.notes = _device_notes(levels, level)
             part.targets = (dict(simulated).get(name) or _targets(levels, name)).decode()

@@ -104,7 +104,8 @@ def find_dumps(settings: Settings) -> Dumps:
         cause = f"has no dump of a level {what}, only {some(skipped, _FILES_NAMED)}"
         remedy = f"Give a dump of one of these: {some(pipeline.levels, 12)}."
         raise NpucovError(shown(settings.path or settings.base), cause, remedy)
-    if skipped:
+    # IREE dumps every phase, and those that are skipped add nothing to its last written level.
+    if skipped and not (pipeline.written and pipeline.written[-1] in files):
         notes.append(f"Not read, as they are no level {what}: {some(skipped, _FILES_NAMED)}.")
     return Dumps(files, tuple(notes), pipeline, is_foreign)
 

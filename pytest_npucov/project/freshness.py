@@ -12,18 +12,20 @@ from pytest_npucov.support.files import shown
 
 # Copying or unpacking a folder writes its files in any order.
 _SLACK_NS = 60 * 10**9
-_REMEDY = "Make the dumps again, or give the model a `command` that does."
+_REMEDY = "Make it again, or give the model a `command` that does."
 
 
 def written_by_a_build(settings: Settings) -> list[Path]:
     """Return the guarded files that a build writes. Its input counts only if there is no other."""
     source, later, is_exported = _source_and_later(settings)
-    return later if later and is_exported else [source, *later]
+    # Vela's CSV is all that it writes, but a team's own figure says nothing of the dumps.
+    has_output = any(file not in settings.figure_files for file in later)
+    return later if has_output and is_exported else [source, *later]
 
 
 def refuse_stale(settings: Settings, were_just_written: bool) -> None:
     """Raise if a dump is older than a file of `newer_than`, or much older than its source."""
-    dumps = candidates(settings)
+    dumps = [*candidates(settings), *_reports(settings)]
     inputs = [file for pattern in settings.newer_than for file in _files(settings, pattern)]
     if inputs:
         newest, oldest = max(inputs, key=_modified), min(dumps, key=_modified)
@@ -35,10 +37,26 @@ def refuse_stale(settings: Settings, were_just_written: bool) -> None:
         return
     source, later, _ = _source_and_later(settings)
     for file in later:
-        is_old = _modified(source) - _modified(file) > _SLACK_NS
-        if is_old and not is_tracked(file) and not is_tracked(source):
-            cause = f"is stale: it is over a minute older than its source, {shown(source)}"
-            raise NpucovError(shown(file), cause, _REMEDY)
+        _refuse_older(file, source, f"its source, {shown(source)}")
+    # Another compiler leaves the source as it was, and writes its dumps anew.
+    if built := [file for file in later if file not in _reports(settings)]:
+        first = min(built, key=_modified)
+        for file in _reports(settings):
+            _refuse_older(file, first, f"the dump {shown(first)}")
+
+
+def _refuse_older(file: Path, other: Path, called: str) -> None:
+    is_old = _modified(other) - _modified(file) > _SLACK_NS
+    if is_old and not is_tracked(file) and not is_tracked(other):
+        cause = f"is stale: it is over a minute older than {called}"
+        raise NpucovError(shown(file), cause, _REMEDY)
+
+
+def _reports(settings: Settings) -> list[Path]:
+    """Return the files of figures. One that is missing is refused when it is read."""
+    return [
+        file for file in (*settings.estimates.values(), *settings.figure_files) if file.is_file()
+    ]
 
 
 def _source_and_later(settings: Settings) -> tuple[Path, list[Path], bool]:
@@ -51,7 +69,7 @@ def _source_and_later(settings: Settings) -> tuple[Path, list[Path], bool]:
     chosen = guarded_levels(settings, dumps)
     guarded = *chosen.levels, *chosen.written
     later = [file for name, file in others if name in guarded]
-    later += settings.estimates.values()
+    later += _reports(settings)
     is_output = level not in dumps.pipeline.sources and dumps.pipeline.level_by_name(source)
     return source, later, not (is_output and level in guarded)
 

@@ -87,7 +87,7 @@ class Guard:
                 f"Add it with: {self.update_command}"
             )
         stored = self.stored.documents.get(key)
-        if stored and stored.analysis == FIRST_ANALYSIS:
+        if stored and stored.format == 1:
             compared, _ = comparable(self.stored.documents, self.obtained, self.manifest)
             if key not in compared:
                 return (

@@ -11,7 +11,9 @@ import msgspec
 
 from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import Graph
+from pytest_npucov.graph.reported import Launch
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.npu.engines import Engines, joined, layers_by_source
 from pytest_npucov.npu.placement import Placed, place
 from pytest_npucov.npu.simulate import Simulation, simulate
 from pytest_npucov.npu.target.loading import Target
@@ -20,8 +22,10 @@ from pytest_npucov.project.settings import Settings
 from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.columns import from_columns, to_columns
-from pytest_npucov.support.files import shown
+from pytest_npucov.support.files import read_text, shown
 from pytest_npucov.support.speed import LateModule, collector_paused, finish_workers
+from pytest_npucov.traces.estimated.reading import read_estimates
+from pytest_npucov.traces.estimated.records import NPU
 
 if TYPE_CHECKING:
     from pytest_npucov.mlir.ir import Module
@@ -56,6 +60,9 @@ class Levels:
     classes: Mapping[str, str]
     coverage_level: str
     cache: Cache
+    written_names: tuple[str, ...] = ()
+    """The guarded levels that are compared as written."""
+    _written: dict[str, WrittenLevel] = field(default_factory=dict)
     _analysed: dict[str, Analysed] = field(default_factory=dict)
     _unstored: list[str] = field(default_factory=list)
     _placements: dict[tuple[str, str], tuple[Placed, ...]] = field(default_factory=dict)
@@ -64,11 +71,47 @@ class Levels:
     def __reduce__(self) -> tuple[Callable[..., "Levels"], tuple[Any, ...]]:
         """A process that is spawned loads the targets again, since hooks cannot be sent to it."""
         plain = self.files, self.sources, self.classes, self.coverage_level, self.cache
-        return _anew, (self.settings, *plain)
+        return _anew, (self.settings, *plain, self.written_names)
 
     @cached_property
     def dialect(self) -> Dialect:
-        return self.settings.load_dialect(list(self.targets.values()))
+        return self._reading.load_dialect(list(self.targets.values()))
+
+    @cached_property
+    def _reading(self) -> Settings:
+        """Return the settings, with what the last dump says about reading the others."""
+        return replace(self.settings, has_launches=self._launching is not None)
+
+    @cached_property
+    def _launching(self) -> WrittenLevel | None:
+        """Return the last level in which the compiler lists its launches."""
+        levels = map(self.written, reversed(self.written_names))
+        return next((level for level in levels if level.launches), None)
+
+    @property
+    def reported_placement(self) -> object:
+        """Return all from which `launches` are made, for a cache key."""
+        if self._launching:
+            return self._launching.launches, self._launching.engines
+        return list(map(read_text, self.settings.estimates.values()))
+
+    @property
+    def engines(self) -> list[str]:
+        """Return the engines of `launches`, the fastest first."""
+        return self._launching.engines if self._launching else [NPU]
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        """Return what the compiler says that it runs where, joined to the level of coverage."""
+        if not self.reported_placement:
+            return []
+        kernels = self.analysed(self.coverage_level).graph.kernels
+        if self._launching:
+            return joined(self._launching.launches, kernels)
+        sources = {source: source for source in layers_by_source(kernels)}
+        files = self.settings.estimates.values()
+        listed = (read_estimates(file, sources).launches() for file in files)
+        return joined(next(filter(None, listed), []), kernels)
 
     def prepare(self) -> None:
         """Load what reading any level needs, so that workers forked later do not each load it."""
@@ -98,22 +141,36 @@ class Levels:
 
     def written(self, level: str) -> WrittenLevel:
         """Return the exports of a level that is compared as written."""
-        file = self.files[level]
-        key = self.cache.key(("written", shown(file), self._checkout.roots), [file])
+        if level not in self._written:
+            with collector_paused():
+                self._written[level] = self._read_written(self.files[level])
+        return self._written[level]
+
+    def _read_written(self, file: Path) -> WrittenLevel:
+        inputs = "written", shown(file), self._checkout.roots, self._target_tables
+        key = self.cache.key(inputs, [file, *self.settings.dialect_files])
         if data := self.cache.load(key):
             return msgspec.msgpack.decode(data, type=WrittenLevel)
-        with collector_paused():
-            found = _analysing.read_written(file, self.settings)
+        dialect = self.settings.load_dialect(list(self.targets.values()))
+        found = _analysing.read_written(file, self.settings, dialect)
         self.cache.store(key, msgspec.msgpack.encode(found))
         return found
 
+    @property
+    def _target_tables(self) -> list[object]:
+        return [table.data for target in self.targets.values() for table in target.dialect]
+
     def placement(self, level: str, target: str) -> tuple[Placed, ...]:
         if (level, target) not in self._placements:
+            kernels, engines = self.analysed(level).graph.kernels, None
+            if level == self.coverage_level and self.launches:
+                engines = Engines(self.launches, self.engines, kernels)
             self._placements[level, target] = place(
-                self.analysed(level).graph.kernels,
+                kernels,
                 self.targets[target],
                 self.settings.npu_devices,
                 lowered_only=bool(self.settings.lowered_only) and level == self.coverage_level,
+                engines=engines,
             )
         return self._placements[level, target]
 
@@ -146,11 +203,11 @@ class Levels:
         inputs = (
             (purpose, level in self.sources, used_others, source and source.name),
             (settings.calls, settings.patterns, len(settings.dialects), self._checkout.roots),
-            [table.data for target in self.targets.values() for table in target.dialect],
+            self._target_tables,
         )
         others = [source, *self._earlier(level)] if used_others else []
         others += [self._first_file] if settings.sizing else []
-        files = [self.files[level], *others, *settings.dialect_files]
+        files = [self.files[level], *others, *self._reading.dialect_files]
         return self.cache.key((inputs, len(others)), files)
 
     @cached_property

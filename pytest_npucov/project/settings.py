@@ -10,16 +10,17 @@ from pytest_npucov.guard.policy import Evidence, Expectation, Policy
 from pytest_npucov.importer.dialects.declared.dialect import Dialect, read_dialect, tables_in
 from pytest_npucov.npu.target.loading import BUILT_IN, DEFAULT, Target, load_target
 from pytest_npucov.patterns.definitions import Pattern
+from pytest_npucov.project.own_figures import OwnFigure
 from pytest_npucov.project.pipelines.pipeline import Pipeline
 from pytest_npucov.project.sizes.shapes import Shape, Sizing
 from pytest_npucov.support.entry_points import installed_files
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import folded
+from pytest_npucov.traces.estimated.reading import is_estimates
 from pytest_npucov.traces.profile import Attribution
-from pytest_npucov.traces.vela import is_estimates
 
 RENAME_TARGET = "A target is named after its file; rename that."
-_VELA_LAYERS = Path(__file__).with_name("pipelines") / "vela_layers.toml"
+_LOCATION_LAYERS = Path(__file__).with_name("pipelines") / "location_layers.toml"
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ class Settings:
     modules: Path | None = None
     patterns: tuple[Pattern, ...] = ()
     traces: Mapping[str, TraceSettings] = field(default_factory=dict)
+    figures: Mapping[str, OwnFigure] = field(default_factory=dict)
+    has_launches: bool = False
+    """A dump reports what runs where. No config says so: it is set once that dump is read."""
     command: str | tuple[str, ...] | None = None
     incremental: bool = False
     """The command may leave dumps that are up to date as they were."""
@@ -121,13 +125,17 @@ class Settings:
 
     @property
     def dialect_files(self) -> list[Path]:
-        for_vela = [_VELA_LAYERS] if self.estimates else []
-        return [*self.dialects, *installed_files("npucov.dialects").values(), *for_vela]
+        located = [_LOCATION_LAYERS] if self.estimates or self.has_launches else []
+        return [*self.dialects, *installed_files("npucov.dialects").values(), *located]
 
     @property
     def estimates(self) -> dict[str, Path]:
         """Return the traces that are a compiler's estimates, and no profiler's files."""
         return {name: trace.path for name, trace in self.traces.items() if is_estimates(trace.path)}
+
+    @property
+    def figure_files(self) -> list[Path]:
+        return [self.base / own.file for own in self.figures.values() if own.file is not None]
 
     def load_dialect(self, targets: Sequence[Target] = ()) -> Dialect:
         """Join the user's dialect files, the targets' tables and the installed dialects.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.report.outcome import Outcome, Run
 from pytest_npucov.report.summary import Note, basis_text, npu_share
-from pytest_npucov.report.totals import COLUMNS, Totals, manifest_totals
+from pytest_npucov.report.totals import COLUMNS, Totals, columns_of, manifest_totals
 
 # The other columns appear only if some model's figure changed by a notable share.
 _ALWAYS = ("on host", "NPU FLOPs", "dispatches", "transient", "simulated latency")
@@ -94,7 +94,8 @@ class ChangeTable:
         if len(self._targets) > 1:
             columns["target"] = [row.target for row in rows]
         names = len(columns)
-        for header, column in COLUMNS.items():
+        sides = (side for row in rows for side in (row.before, row.after))
+        for header, column in columns_of(sides).items():
             sizes = [abs(column.growth(row.before, row.after)) for row in rows]
             cells = [
                 emphasis.format(cell) if size and (size >= _STRIKING or not column.unit) else cell
@@ -105,7 +106,8 @@ class ChangeTable:
                 sizes = [
                     size for size, row in zip(sizes, rows, strict=True) if not row.has_transient
                 ]
-            if max(sizes, default=0) >= _NOTABLE or (header in _ALWAYS and set(cells) != {"-"}):
+            is_wanted = header in _ALWAYS or column.is_reported
+            if max(sizes, default=0) >= _NOTABLE or (is_wanted and set(cells) != {"-"}):
                 columns[header] = cells
             if header == "NPU FLOPs" and any(row.time_share for row in rows):
                 columns[_TIME] = [row.time_share or "-" for row in rows]

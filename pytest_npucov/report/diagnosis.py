@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
+from pytest_npucov.guard.figures import TIMES
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.report.totals import dispatches_text
@@ -33,7 +34,7 @@ _NOUNS = {
     *(findings.SIGNATURE, findings.TRIPS, findings.AXIS, findings.SPELLING, findings.LATENCY),
     *(findings.ENERGY, findings.PARTITIONS, findings.COVERAGE),
     *(findings.EXECUTABLES, findings.WAITS, findings.CONCURRENCY, findings.PARAMETERS),
-    *(findings.RESULTS, findings.GENERATED),
+    *(findings.RESULTS, findings.GENERATED, findings.ENGINE, findings.FIGURE),
     *findings.TRAIT_KINDS.values(),
 }
 _TELLING = ("level", "placement", "veto", "dtype")
@@ -83,6 +84,8 @@ def headline(diagnosis: Diagnosis) -> str:
         if figure.old != figure.new and not (figure.is_detail or figure.entry)
         if figure.quantity == "measured_latency" or (figure.name and figure.name != "on_host")
     ]
+    if any(figure.name in TIMES for figure in totals):  # it outranks the simulation
+        totals = [figure for figure in totals if figure.status != "noted"]
     totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
     costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
@@ -103,7 +106,10 @@ def where(diagnosis: Diagnosis) -> str:
     if first is None:
         statuses = {figure.status for figure in diagnosis.figures if is_drift(figure)}
         if "failed" in statuses:
-            return "the dumps are unchanged"
+            levels = {figure.level for figure in diagnosis.figures if is_drift(figure)}
+            is_same = levels.isdisjoint(diagnosis.levels)
+            said = "the dumps are unchanged" if is_same else "what differs in the dumps passes"
+            return said + _hint(diagnosis)
         if "improved" in statuses:
             return "this is an improvement, so it passes; the baseline is stale"
         return "all of it is within tolerance or ignored" if statuses else ""
@@ -113,17 +119,21 @@ def where(diagnosis: Diagnosis) -> str:
     before = (
         diagnosis.levels[: diagnosis.levels.index(first)] if first in diagnosis.levels else same
     )
-    hint = ""
+    verb = "differs" if before == same else "fails"
+    return f"first {verb} at {first}{unchanged}{_hint(diagnosis)}"
+
+
+def _hint(diagnosis: Diagnosis) -> str:
     if diagnosis.is_respelling:
-        hint = "; allow_respelling = true passes it"
-    elif diagnosis.is_improvement:
-        hint = "; it is an improvement, which allow_improvements and allow_respelling pass"
-    return f"first {'differs' if before == same else 'fails'} at {first}{unchanged}{hint}"
+        return "; allow_respelling = true passes it"
+    if diagnosis.is_improvement:
+        return "; it is an improvement, which allow_improvements and allow_respelling pass"
+    return ""
 
 
 def _sentence(figure: Figure, name_target: bool) -> str:
     subject = figure.subject + (f" on {figure.target}" if name_target and figure.target else "")
-    if figure.unit == "%" and figure.old is not None and figure.new is not None:
+    if figure.name == "coverage_percent" and figure.old is not None and figure.new is not None:
         old, new = _values(figure)
         way = "fell" if figure.new < figure.old else "rose"
         return f"{subject} {way} from {old} to {new} of FLOPs"

@@ -9,7 +9,7 @@ from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.overview import FindingText, finding_text
 from pytest_npucov.report.review import SHORT_ID, ModelChange
 from pytest_npucov.report.text import csv_text, some_layers, table, wrapped
-from pytest_npucov.report.totals import COLUMNS, KEYS, Column, Totals
+from pytest_npucov.report.totals import KEYS, Column, Totals, columns_of, values_of
 from pytest_npucov.support.errors import printable
 
 _FOLLOWED = ("NPU FLOPs", "dispatches", "transient", "simulated peak", "simulated latency")
@@ -84,9 +84,9 @@ def followed_columns(steps: Sequence[HistoryStep]) -> dict[str, Column]:
     """Return the main figures, and those that vary, by their headers."""
     known = [totals for step in steps for totals in (step.before, step.totals) if totals]
     followed = {}
-    for header, column in COLUMNS.items():
+    for header, column in columns_of(known).items():
         values = {column.value(totals) for totals in known} - {None}
-        if len(values) > (0 if header in _FOLLOWED else 1):
+        if len(values) > (0 if header in _FOLLOWED or column.is_reported else 1):
             followed[header] = column
     return followed
 
@@ -131,9 +131,11 @@ def made_up_notes(steps: Sequence[HistoryStep]) -> list[str]:
 
 
 def _records(steps: Sequence[HistoryStep]) -> list[dict[str, object]]:
-    unknown = dict.fromkeys(KEYS)
+    values = [values_of(step.totals or {}) for step in steps]
+    unknown = dict.fromkeys([*KEYS, *(key for own in values for key in own)])
     return [
-        {key: getattr(step, key) for key in _RECORDED} | (step.totals or unknown) for step in steps
+        {key: getattr(step, key) for key in _RECORDED} | unknown | own
+        for step, own in zip(steps, values, strict=True)
     ]
 
 

@@ -1,13 +1,17 @@
 """The table of models and its notes, which the terminal, Markdown and HTML all show."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from pytest_npucov.graph.reported import CYCLES
+from pytest_npucov.guard.figures import REPORTED, TIMES
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.targets import TargetData
 from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.decoding import decoding_cells, expansion_notes
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.outcome import Outcome, Run
+from pytest_npucov.report.totals import amount_text
 from pytest_npucov.report.unchecked import unchecked_note
 from pytest_npucov.support.figures import (
     counted,
@@ -25,6 +29,7 @@ Note = tuple[list[str], str]
 _HEADERS = ("model", "target", "kernels", "on host", "FLOPs", "NPU FLOPs", "NPU time", "simulated")
 _FUSION = {"compiler": "the compiler's", "assumed": "assumed"}
 _PLACEMENT = {
+    "reported": "what the compiler reports",
     "devices": "the compiler's",
     "lowered": "what the compiler lowered",
     "rules": "assumed from the target's rules",
@@ -121,9 +126,37 @@ def _cells(target: TargetData, floor: float | None) -> tuple[str, ...]:
     )
 
 
+def _reported(manifest: Manifest) -> Iterator[str]:
+    """Yield the figures that were given to npucov, and where from."""
+    own, compilers = [], []
+    for name, figure in manifest.reported.items():
+        amount = amount_text(figure.value, figure.unit)
+        if figure.is_own:
+            own.append(f"{name} {amount} ({figure.origin})")
+        elif figure.value and not figure.explains:
+            compilers.append(f"{REPORTED.get(name, name)} {amount}")
+    if own:
+        yield f"Your own figures: {', '.join(own)}."
+    if compilers:
+        note = f"The compiler reports {', '.join(compilers)}."
+        if CYCLES in manifest.reported and manifest.coverage.fallback_count:
+            note += " Its cycles leave out the host."
+        yield note
+    is_placed = any(level.launches for level in manifest.written_levels.values())
+    if is_placed and manifest.reported.keys().isdisjoint(TIMES):
+        yield "The compiler reports no cycles, so time is not guarded. Turn its profiling on."
+    for target in list(manifest.targets.values())[:1]:
+        level = manifest.levels[target.level]
+        slower = Counter(row.engine for row in level.kernels if row.engine in level.engines[1:])
+        if slower:
+            each = (f"{counted(count, 'kernel')} on {engine}" for engine, count in slower.items())
+            yield f"Not on {level.engines[0]}, the NPU's fastest engine: {', '.join(each)}."
+
+
 def _caveats(manifest: Manifest) -> Iterator[str]:
     """Yield what a reader must know to judge the summary's figures, such as what they omit."""
     yield from manifest.notes
+    yield from _reported(manifest)
     if levels := [name for name, level in manifest.levels.items() if level.uncosted]:
         name = next((t.level for t in manifest.targets.values() if t.level in levels), levels[-1])
         level, others = manifest.levels[name], ", ".join(each for each in levels if each != name)

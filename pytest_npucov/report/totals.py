@@ -1,6 +1,6 @@
 """The few figures of a model that a review and a history follow. Baselines alone give them."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from pytest_npucov.guard.baselines.extract import figure_baselines
@@ -10,7 +10,7 @@ from pytest_npucov.guard.baselines.records import (
     LayersBaseline,
     ProfileBaseline,
 )
-from pytest_npucov.guard.figures import ROWS, Row
+from pytest_npucov.guard.figures import ROWS, TIMES, Row, limit_key, reported_row
 from pytest_npucov.guard.findings import Direction
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
@@ -18,7 +18,8 @@ from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.support.figures import UNKNOWN, number, percent, scaled, signed
 
 Totals: TypeAlias = dict[str, Any]
-"""One call of a model on one target: each of `KEYS`. None stands for unknown."""
+"""One call of a model on one target: each of `KEYS`, and `figures.NAME` for each that is
+reported. None stands for unknown."""
 
 # A CSV's columns are only ever appended, so these keep their places.
 _FIRST_KEYS = (
@@ -26,6 +27,9 @@ _FIRST_KEYS = (
     " transient_bytes weight_bytes simulated_peak_memory_bytes simulated_latency_ms is_made_up"
 ).split()
 KEYS = list(dict.fromkeys([*_FIRST_KEYS, *(row.name for row in ROWS if row.tolerance is not None)]))
+
+_COLUMNS = "columns"
+"""The key under which totals have the header, unit and direction of each reported figure."""
 
 
 def are_comparable(before: Totals, after: Totals) -> bool:
@@ -41,6 +45,7 @@ class Column(NamedTuple):
     if_uncosted: str = "{}"
     """How the figure is marked when it leaves out uncosted kernels."""
     higher_is_better: bool = False
+    is_reported: bool = False
 
     @classmethod
     def of(cls, row: Row) -> "Column":
@@ -58,7 +63,8 @@ class Column(NamedTuple):
             return UNKNOWN if totals and totals["uncosted"] and self.if_uncosted != "{}" else "-"
         if totals["uncosted"] and self.unit == "FLOP" and not value:
             return UNKNOWN
-        text = percent(value, floor) if self.unit == "%" else _SPELLINGS[self.unit](value)
+        is_coverage = self.field == "coverage_percent"
+        text = percent(value, floor) if is_coverage else amount_text(value, self.unit)
         return self.if_uncosted.format(text) if totals["uncosted"] else text
 
     def growth(self, before: Totals | None, after: Totals | None) -> float:
@@ -66,7 +72,7 @@ class Column(NamedTuple):
         if not (before and after and are_comparable(before, after)):
             return 0
         old, new = self.value(before), self.value(after)
-        return new / old - 1 if old and new is not None else float(old != new)
+        return (new - old) / abs(old) if old and new is not None else float(old != new)
 
     def difference(self, before: Totals | None, after: Totals | None) -> str:
         """Return only the change, as in `+1`, `+48%` or `-0.2` of a percentage; or nothing."""
@@ -77,7 +83,7 @@ class Column(NamedTuple):
             return ""
         if self.unit in ("", "%"):
             return signed(new - old)
-        return growth_text(new / old - 1) if old else f"+{self.text(after)}"
+        return growth_text((new - old) / abs(old)) if old else f"+{self.text(after)}"
 
     def direction(self, before: Totals | None, after: Totals | None) -> Direction:
         """A figure that leaves out other kernels than before may have gone either way."""
@@ -87,6 +93,9 @@ class Column(NamedTuple):
         is_partial = self.if_uncosted != "{}" and before["uncosted"] != after["uncosted"]
         if old is None or new is None or old == new or is_partial:
             return ""
+        if self.is_reported and (after["on_host"] or 0) > (before["on_host"] or 0):
+            is_gain = (new > old) == self.higher_is_better
+            return "" if is_gain else "worse"  # a fallback saves only what the NPU had done
         return "better" if (new > old) == self.higher_is_better else "worse"
 
     def change(
@@ -103,17 +112,32 @@ class Column(NamedTuple):
             return " → ".join(texts)
         if self.unit == "%":
             return f"{texts[1]} ({signed(new - old, 1)})"
-        return f"{texts[1]} ({growth_text(new / old - 1)})"
+        return f"{texts[1]} ({growth_text((new - old) / abs(old))})"
 
 
-_SPELLINGS: dict[str, Callable[[Any], str]] = {
-    "": number,
-    "B": lambda size: scaled(size, "B"),
-    "FLOP": lambda count: scaled(count, "FLOP"),
-    "ms": lambda time: f"{number(time)} ms",
-    "mJ": lambda energy: f"{number(energy)} mJ",
-}
 COLUMNS = {row.column: Column.of(row) for row in ROWS if row.column}
+
+
+def columns_of(sides: Iterable[Totals | None]) -> dict[str, Column]:
+    """Return the columns by their headers, with those of the figures that these totals report."""
+    reported = {}
+    for totals in filter(None, sides):
+        for field, (header, unit, higher_is_better) in totals.get(_COLUMNS, {}).items():
+            reported[header] = Column(field, unit, "{}", higher_is_better, is_reported=True)
+    return reported | COLUMNS
+
+
+def values_of(totals: Totals) -> Totals:
+    """Return the totals without what only says how to show them."""
+    return {key: value for key, value in totals.items() if key != _COLUMNS}
+
+
+def amount_text(value: float | None, unit: str) -> str:
+    if value is None:
+        return UNKNOWN
+    if unit in ("B", "FLOP"):
+        return scaled(value, unit)
+    return f"{number(value)}{unit}" if unit in ("", "%") else f"{number(value)} {unit}"
 
 
 def dispatches_text(more: int) -> str:
@@ -149,4 +173,15 @@ def totals_of(baselines: Baselines) -> dict[str, Totals]:
         }
         for baseline in filter(None, (baselines.of(LayersBaseline), coverage, profile)):
             totals |= {name: n for name, n in baseline.figures.totals.items() if name in totals}
+        if layers := baselines.of(LayersBaseline):
+            _add_reported(totals, layers)
     return found
+
+
+def _add_reported(totals: Totals, layers: LayersBaseline) -> None:
+    for name, figure in layers.reported.items():
+        value, field = layers.figures.totals.get(name), limit_key(name)
+        totals[field] = value
+        if figure.is_own or name in TIMES or (value and not figure.explains):
+            header = field if figure.is_own else reported_row(name, figure).words
+            totals.setdefault(_COLUMNS, {})[field] = [header, figure.unit, figure.higher_is_better]

@@ -21,8 +21,8 @@ def csv_rows(
 ) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield the place and the cells of each row, by the lower-case names of the columns.
 
-    The header is the first line with all the `needed` columns, so a title may stand above it. If
-    the last column is called `open_ended`, its cells may hold delimiters without being quoted.
+    The header is the first line with all the `needed` columns, so a title may stand above it. The
+    cells of the column `open_ended` may hold delimiters without being quoted.
     """
     lines = io.StringIO(read_text(path), newline="").readlines()
     headers = [
@@ -44,8 +44,10 @@ def csv_rows(
     for place, cells in rows[1:]:
         if not "".join(cells).strip():
             continue
-        if len(cells) > len(header) and open_ended and header[-1] == open_ended:
-            cells[len(header) - 1 :] = [delimiter.join(cells[len(header) - 1 :])]
+        if len(cells) > len(header) and open_ended and open_ended in header:
+            at = header.index(open_ended)
+            spread = slice(at, at + len(cells) - len(header) + 1)
+            cells[spread] = [delimiter.join(cells[spread])]
         if len(cells) != len(header):
             cause = f"has {len(cells)} cells under {len(header)} columns"
             quote = "Put quotes around a cell that holds a comma."
@@ -53,10 +55,10 @@ def csv_rows(
         yield place, {name: cell.strip() for name, cell in zip(header, cells, strict=True)}
 
 
-def cycles_in(text: str, place: str) -> int:
-    """Return a cell as whole cycles, rounded up."""
+def cycles_in(text: str, place: str, unit: str = "cycles") -> int:
+    """Return a cell as whole cycles, or bytes, rounded up."""
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-        cause = f"has {text!r} cycles, whose {text[-4]!r} may mark thousands"
+        cause = f"has {text!r} {unit}, whose {text[-4]!r} may mark thousands"
         raise NpucovError(place, cause, "Write whole numbers, without separators.")
     try:
         cycles = int(text) if text.isdigit() else float(text)
@@ -64,5 +66,5 @@ def cycles_in(text: str, place: str) -> int:
         cycles = math.nan
     if not 0 <= cycles <= MOST_CYCLES:
         remedy = "Give a plain number of zero or more."
-        raise NpucovError(place, f"has {text[:40]!r} cycles", remedy)
+        raise NpucovError(place, f"has {text[:40]!r} {unit}", remedy)
     return math.ceil(cycles)

@@ -10,6 +10,7 @@ from pytest_npucov.graph.kinds import GROUPS
 from pytest_npucov.support.errors import NpucovError, suggest
 from pytest_npucov.support.files import shown
 from pytest_npucov.traces import onnx_runtime, tensorrt
+from pytest_npucov.traces.estimated.reading import is_estimates
 from pytest_npucov.traces.profile import (
     ATTRIBUTIONS,
     HOST_DEVICES,
@@ -21,7 +22,6 @@ from pytest_npucov.traces.pytorch import reader as pytorch
 from pytest_npucov.traces.recording import BadTrace
 from pytest_npucov.traces.source import WANTED, Record, records
 from pytest_npucov.traces.summary import summarise
-from pytest_npucov.traces.vela import is_estimates
 
 _EVENTS_KEY = "traceEvents"
 _RECORDS_TO_TELL = 20
@@ -45,7 +45,7 @@ def read_trace(
     path = Path(path)
     place = shown(path)
     if is_estimates(path):
-        remedy = "Vela's CSV is read by `npucov trace`, or as traces.NAME in a config."
+        remedy = "A compiler's CSV is read by `npucov trace`, or as traces.NAME in a config."
         raise NpucovError(place, "is a CSV, and no profiler's file", remedy)
     if attribution not in ATTRIBUTIONS:
         cause = f"cannot be read by {attribution!r} time"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.traces.vela import read_estimates
+from pytest_npucov.traces.estimated.reading import read_estimates
 
 DATA = Path(__file__).parent / "data/vela"
 HEADER = "Original Operator,NNG Operator,Target,Op Cycles,Name\n"
@@ -49,10 +49,10 @@ def test_with_the_real_vela_an_op_that_falls_back_fails_with_its_layer(net, npuc
     net.update()
     compile_for("ethos-u55-128")
     result = net.check()
-    result.assert_outcomes(passed=5, failed=1)
+    result.assert_outcomes(passed=1, failed=5)
     result.stdout.fnmatch_lines(
         [
-            "*fell back to the host at vela*",
+            "*fell back to the host at tosa in net.block.depthwise*",
             "*DepthwiseConv2D on the CPU in net.block.depthwise: 0 -> 1",
         ]
     )
@@ -150,3 +150,20 @@ def test_the_command_line_lists_a_csv_and_calls_it_an_estimate(npucov):
         0,
         True,
     )
+
+
+def test_velas_placement_decides_the_floor_and_its_sram_is_guarded(net):
+    file = net.path / "net/net_per-layer.csv"
+    header, *rows = csv.reader(file.read_text().splitlines())
+    used, target = header.index("Staging Usage"), header.index("Target")
+
+    def write(rows):
+        file.write_text("\n".join(map(",".join, [header, *rows])))
+
+    allow(net, "fail_under = 100")
+    net.update()
+    peak = max(int(row[used]) for row in rows)
+    write([[*row[:used], str(4 * int(row[used])), *row[used + 1 :]] for row in rows])
+    net.check().stdout.fnmatch_lines([f"*reported peak SRAM (bytes)* {peak:,} * {4 * peak:,} *"])
+    write([[*row[:target], "CPU", *row[target + 1 :]] for row in rows])
+    net.check().stdout.fnmatch_lines(["*NPU coverage is 0.0% of FLOPs, under the floor of 100%*"])

@@ -57,6 +57,7 @@ class _Flattening:
         self._constants: set[Node] = set()
         self._negated: set[Node | None] = set()
         self._works: dict[object, tuple[StoredWork, bool]] = {}
+        self._engines = graph.engines
         self._has_entries = len(graph.entries) > 1
 
     def add_kernel(self, kernel: Kernel) -> None:
@@ -81,6 +82,8 @@ class _Flattening:
         node.trips, node.load_time, node.entry = kernel.trips, kernel.load_time, entry
         if kernel.device != UNNAMED_DEVICE:
             node.device = kernel.device
+        if kernel.engine:
+            node.engine, node.slowness = kernel.engine, self._engines.index(kernel.engine)
         if is_constant_given(work, not any(varies)):
             self._constants.add(node)
         if is_negated:

@@ -22,6 +22,7 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from pytest_npucov.graph.exports import LAUNCHES
 from pytest_npucov.graph.kernel_name import spell_dtypes
 from pytest_npucov.graph.stored.addresses import (
     Address,
@@ -59,6 +60,8 @@ class _Rare(Struct, frozen=True, omit_defaults=True):
     entry: str = ""
     device: str = ""
     is_command: bool = False
+    engine: str = ""
+    slowness: int = 0
 
 
 class _Row(Struct, frozen=True, array_like=True):
@@ -82,7 +85,9 @@ def fold(nodes: Sequence[Node]) -> FoldedGraph:
         title = titles[node.work] + _AT_LOAD_TIME if node.load_time else titles[node.work]
         inputs = tuple([references.write(node, each, each in shared) for each in node.inputs])
         sizes = None if node.inputs and node.inputs[0].sizes == node.sizes else node.sizes
-        rare = _Rare(node.trips, node.entry, node.device, node.is_command)
+        rare = _Rare(
+            node.trips, node.entry, node.device, node.is_command, node.engine, node.slowness
+        )
         row = _Row(title, inputs, sizes, _dispatches(node, references), node.writes, rare)
         place = place_of(node.layer)
         numbers = alike.setdefault((place.section, node.id, row), {})
@@ -150,9 +155,10 @@ def _unfold(graph: FoldedGraph) -> list[Node]:
             for address in addresses_in(section, key):
                 node = nodes[address] = Node(work, (), *address, writes=row.writes)
                 node.load_time = row.work.endswith(_AT_LOAD_TIME)
-                node.trips, node.entry, node.device, node.is_command = msgspec.structs.astuple(
-                    row.rare
-                )
+                rare = row.rare
+                node.trips, node.entry, node.device = rare.trips, rare.entry, rare.device
+                node.is_command = rare.is_command
+                node.engine, node.slowness = rare.engine, rare.slowness
                 rows[node] = row
     references = References(nodes)
     for node, row in rows.items():
@@ -175,7 +181,7 @@ def _titles(works: set[StoredWork]) -> dict[StoredWork, str]:
     """A title ends in a short hash of the work, so that it stays as others come and go."""
     full = {}
     for work in works:
-        label = work.label.replace("elementwise:", "")
+        label = work.kind if work.kind == LAUNCHES else work.label.replace("elementwise:", "")
         digest = hashlib.sha256(json.dumps(msgspec.to_builtins(work)).encode()).hexdigest()
         full[work] = f"{label} {spell_dtypes(work.dtypes, work.result)} #", digest
     taken = Counter(words + digest[:_SHORT_HASH] for words, digest in full.values())

@@ -4,6 +4,7 @@ import math
 
 from msgspec import Struct
 
+from pytest_npucov.graph.exports import LAUNCHES
 from pytest_npucov.graph.kernel_name import KernelName, spell_dtypes, spell_label
 from pytest_npucov.graph.kinds import GEMM, GROUP_OF
 from pytest_npucov.graph.tensor import spell_shape
@@ -82,6 +83,9 @@ class Node(Struct, eq=False):
     """It is a copy or a fill that the runtime does, outside any dispatch."""
     writes: int = 0
     """The bytes that it stores outside its dispatch."""
+    engine: str = ""
+    slowness: int = 0
+    """The engine that runs it, and how many of the NPU's engines are faster."""
 
     @property
     def name(self) -> str:
@@ -89,6 +93,8 @@ class Node(Struct, eq=False):
         work = self.work
         if work.kind == RESULT:
             return self.id
+        if work.kind == LAUNCHES:
+            return f"{work.detail} on {self.engine}"
         shape = work.operands or spell_shape(self.sizes) + work.window
         return str(KernelName(work.label, spell_dtypes(work.dtypes, work.result), shape))
 

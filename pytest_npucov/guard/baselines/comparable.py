@@ -56,6 +56,9 @@ def comparable(
     earlier = min(old, new, key=lambda side: sorted((b.format, b.analysis) for b in side.values()))
     unguarded = dispatched.union(LATE_LEVELS) - set(earlier.levels)
     by_layer = len(analyses) == 1 or _names_its_layers(new)
+    newly_reported = [
+        name for name in new.targets if _is_reported(new, name) != _is_reported(old, name)
+    ]
     sides = Baselines(), Baselines()
     for key in filter(old.__contains__, new):
         was, now = old[key], new[key]
@@ -67,6 +70,8 @@ def comparable(
             pair = _kernels(was, now, unguarded, dispatched if is_first else None, by_layer)
         elif isinstance(was, LayersBaseline) and isinstance(now, LayersBaseline) and is_first:
             pair = _first_layers(was, now, manifest)
+        elif key.target in newly_reported:  # the target's rules then stood in for the compiler
+            pair = []
         elif FIRST_ANALYSIS in (was.analysis, now.analysis):
             pair = _first_on_target(key, was, now, manifest, dispatched)
         for side, baseline in zip(sides, pair, strict=False):
@@ -76,6 +81,11 @@ def comparable(
                 baseline = replace(baseline, figures=figures, entries=entries)
             side[key] = baseline
     return sides
+
+
+def _is_reported(side: Baselines, target: str) -> bool:
+    coverage = side.of(CoverageBaseline, target)
+    return coverage is not None and coverage.basis == "reported"
 
 
 def _names_its_layers(side: Baselines) -> bool:

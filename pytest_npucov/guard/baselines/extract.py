@@ -1,5 +1,6 @@
 """Takes from a manifest what is guarded, as the baselines that an update would store."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +22,16 @@ from pytest_npucov.guard.baselines.records import (
     ProfileBaseline,
     TraceBaseline,
 )
-from pytest_npucov.guard.figures import ROWS, Number, Reading, Source, source_for
+from pytest_npucov.guard.figures import (
+    REPORTED,
+    ROWS,
+    Number,
+    Reading,
+    Row,
+    Source,
+    reported_row,
+    source_for,
+)
 from pytest_npucov.guard.policy import MEASURED, Policy
 from pytest_npucov.manifest.rows import HOST
 from pytest_npucov.manifest.schema import LevelData, Manifest
@@ -61,7 +71,7 @@ def figure_baselines(manifest: Manifest) -> Baselines:
 
 def with_figures(manifest: Manifest) -> Manifest:
     """Return the manifest as it is published: with every figure, on the first target."""
-    found: dict[str, Number | None] = dict.fromkeys(row.name for row in ROWS)
+    found: dict[str, Number | None] = dict.fromkeys([*(row.name for row in ROWS), *REPORTED])
     keys = ("", next(iter(manifest.targets)))
     for key, baseline in figure_baselines(manifest).items():
         if isinstance(baseline, FiguresBaseline) and key.target in keys:
@@ -76,7 +86,11 @@ def head_of(manifest: Manifest) -> _Head:
 def layers_at(manifest: Manifest, levels: list[str]) -> LayersBaseline:
     """Return the figures of the dumps, each from the last of these levels that has it."""
     sources = [Source(manifest, name) for name in reversed(levels)]
-    return LayersBaseline(*head_of(manifest), **_figures("layers", sources))
+    rows = [reported_row(name, figure) for name, figure in manifest.reported.items()]
+    found = LayersBaseline(*head_of(manifest), **_figures("layers", sources, rows))
+    for name, figure in manifest.reported.items():
+        found.reported[name] = replace(figure, value=None, layers={})
+    return found
 
 
 def coverage_of(source: Source) -> CoverageBaseline:
@@ -96,17 +110,22 @@ def coverage_of(source: Source) -> CoverageBaseline:
     )
 
 
-def _figures(check: str, sources: list[Source]) -> dict[str, Any]:
+def _figures(check: str, sources: list[Source], more: Sequence[Row] = ()) -> dict[str, Any]:
     """Return the fields that every baseline of figures has. The last level comes first."""
     readings: dict[str, Reading] = {}
     by_entry: dict[str, dict[str, Reading]] = {}
     levels: dict[str, str] = {}
-    for row in ROWS:
+    for row in (*ROWS, *more):
         if row.check == check and (source := source_for(row, sources)):
             readings[row.name], levels[row.name] = row.read(source), source.name
             for each in source.by_entry if row.by_entry else ():
                 by_entry.setdefault(each.entry, {})[row.name] = row.read(each)
     level = next(source.name for source in sources if source.name in levels.values())
+    for name, written in sources[0].manifest.written_levels.items():
+        if written.launches:  # the kernels are an earlier level's, but their place is decided here
+            levels |= {
+                row.name: name for row in ROWS if row.name in levels and row.check != "layers"
+            }
     return {
         "level": level,
         "figures": Figures.of(readings),
@@ -151,5 +170,6 @@ def _measured(manifest: Manifest, head: _Head, is_timed: bool) -> MeasuredBaseli
         latency_ms = data.times.latency_ms if is_timed else None
         traces[name] = TraceBaseline(data.exact.placement, latency_ms)
     for name, estimates in manifest.estimates.items():
-        traces[name] = TraceBaseline({}, estimates=dict(sorted(estimates.layers.items())))
+        layers = {} if estimates.overlaps else dict(sorted(estimates.layers.items()))
+        traces[name] = TraceBaseline({}, estimates=layers)
     return MeasuredBaseline(*head, traces)

@@ -9,13 +9,14 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
+from pytest_npucov.graph.reported import ReportedFigure
 from pytest_npucov.graph.stored.addresses import fold_layers, place_of, unfold_layers
 from pytest_npucov.graph.stored.folding import FoldedGraph, SharedRows, Works, level_of, unfold
 from pytest_npucov.graph.stored.nodes import Node, StoredWork
 from pytest_npucov.guard.figures import Number, Reading, rounded, total_of
 from pytest_npucov.manifest.levels import in_order
 from pytest_npucov.support.errors import NpucovError
-from pytest_npucov.traces.vela import LayerEstimate
+from pytest_npucov.traces.estimated.records import LayerEstimate
 
 MODEL_CHECKS = ("census", "kernels", "layers")
 TARGET_CHECKS = ("coverage", "profile")
@@ -141,9 +142,11 @@ class FiguresBaseline(Baseline, kw_only=True):
 
 
 class LayersBaseline(FiguresBaseline, kw_only=True):
-    """The figures that the dumps show."""
+    """The figures that the dumps show, and those that the compiler or the team gives."""
 
     check = "layers"
+    reported: dict[str, ReportedFigure] = field(default_factory=dict)
+    """What the latter are. Their values are among `figures`."""
 
 
 class HostTotal(Struct):

@@ -134,7 +134,7 @@ class Costs:
         areas = self._comparison.areas
         found: list[Finding] = []
         following = []
-        for shift in shifts:
+        for shift in (shift for shift in shifts if not shift.row.is_reported):
             row, told = shift.row, set(map(areas.of, self._claimed))
             if row.name == "on_host":
                 found += self._fallbacks(shift, has_cause)

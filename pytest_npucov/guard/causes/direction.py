@@ -17,6 +17,10 @@ def of_cause(cause: Cause, finding: Finding) -> Direction:
     times = [finding.simulated_ms or 0, *finding.simulated_ms_by_target.values()]
     if Gravity.LOSS in gravities:
         return "worse"
+    if finding.kind == findings.SLOWER_ENGINE:
+        return "worse"
+    if finding.kind == findings.ENGINE and Gravity.UNPRICED not in gravities:
+        return "better"
     if findings.FELL_BACK in (finding.kind, *finding.also):
         return "" if _of_first_that_moved(times) == "better" else "worse"
     is_priced = Gravity.UNPRICED not in gravities

@@ -78,6 +78,7 @@ def _placed(
                 fused_with=sorted(each.work.label for each in members.get(node, ())),
                 fused_into=sorted({_as_seen_from(layer, main) for main in node.joins}),
                 device=node.device,
+                engine=node.engine,
                 on_host={target: it[node] for target, it in on_host.items() if node in it},
             )
             alike.setdefault(repr(placed), placed).count += node.trips

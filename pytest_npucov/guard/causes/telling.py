@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from itertools import takewhile
 
+from pytest_npucov.graph.exports import DISPATCH, LAUNCHES, OF_LAUNCHES, is_op_count
 from pytest_npucov.graph.kernel_name import spell_dtypes
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, Node
@@ -15,21 +16,27 @@ from pytest_npucov.guard.causes.grouping import Cause
 from pytest_npucov.guard.causes.sites import lines_by_layer, neighbours
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.findings import Finding, KernelChange
+from pytest_npucov.manifest.levels import SOURCE_LEVELS
 from pytest_npucov.manifest.rows import StoredKernel, level_table
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.written import written_nodes
+from pytest_npucov.support.errors import some
 from pytest_npucov.support.figures import counted, differing
 
 _VALUE_WIDTH = 60
 _MOST_ATTRIBUTES = 3
 """With the line that passes them, they fill a finding."""
+_NO_PRICE = "it has no price"
 _EMPTY = '""'
 
 
 class Teller:
-    def __init__(self, manifest: Manifest | None) -> None:
-        """`manifest` is that of the new side. Without it, findings have no files and lines."""
-        self._manifest = manifest
+    def __init__(self, manifest: Manifest | None, is_timed: bool = False) -> None:
+        """`manifest` is that of the new side. Without it, findings have no files and lines.
+
+        `is_timed` says that the model has a time, which prices attributes and schedules.
+        """
+        self._manifest, self._is_timed = manifest, is_timed
         self._rows = cache(self._rows_by_layer)
 
     def finding(self, cause: Cause) -> Finding:
@@ -45,6 +52,9 @@ class Teller:
             kernels=self._kernels(first, edits),
             details=list(_details(cause)),
         )
+        is_unpriced = cause.all_edits[0].gravity is Gravity.UNPRICED
+        if self._is_timed and is_unpriced and first not in SOURCE_LEVELS:
+            found.details = [line for line in found.details if not line.startswith(_NO_PRICE)]
         own = [edit for edit in edits if edit.kind == cause.kind]
         nodes = [edit.new for edit in (*own, *edits) if edit.new]
         self.place(found, nodes, [edit.node.layer for edit in edits if edit.node.id])
@@ -88,7 +98,8 @@ class Teller:
         signs: dict[Node, int] = {}
         for edit in edits:
             is_same = edit.old and edit.new and _looks(edit.old) == _looks(edit.new)
-            if not (is_same or edit.attribute or edit.kind == findings.GENERATED):
+            is_launch = edit.node.work.kind == LAUNCHES
+            if not (is_same or edit.attribute or edit.kind == findings.GENERATED or is_launch):
                 signs |= {node: -1 if node is edit.old else 1 for node in edit.nodes}
         # The details tell of arguments and results, and a kernel that changed tells of its weights.
         unlisted = ENDS if any(node.work.computes for node in signs) else (INPUT, RESULT)
@@ -122,7 +133,7 @@ def kernel_change(node: Node) -> KernelChange:
 
 def _has_layer(node: Node) -> bool:
     """Arguments, results and ops that make no kernel are of the whole model."""
-    return bool(node.layer) or (bool(node.id) and node.work.kind not in ENDS)
+    return bool(node.layer) or (bool(node.id) and node.work.kind not in (*ENDS, DISPATCH))
 
 
 def _looks(node: Node) -> tuple[object, ...]:
@@ -193,15 +204,26 @@ def _generated_details(edits: list[Edit]) -> Iterator[str]:
     alike: dict[str, list[Edit]] = {}
     for edit in sorted(unpriced or edits, key=lambda edit: -edit.node.elements):
         alike.setdefault(edit.attribute.name if edit.attribute else "", []).append(edit)
+    counts = sorted(filter(is_op_count, alike))
+    if len(counts) <= _MOST_ATTRIBUTES:
+        counts = []
+    names = [name for name in alike if name not in counts]
     # The code follows from the schedule, so the schedule comes first.
-    for name in sorted(alike, key=lambda name: name.startswith("code.")):
+    for name in sorted(names, key=lambda name: name.startswith("code.") and name != OF_LAUNCHES):
         first, *others = alike[name]
         more = f" and {len(others):,} more" if others else ""
         if first.attribute:
             old, new = differing(first.attribute.old, first.attribute.new, _VALUE_WIDTH)
-            yield f"{name} {old} -> {new} in {first.node.work.operands}{more}"
+            where = first.node.work.operands
+            if first.node.work.kind == LAUNCHES:
+                where = f"{first.node.layer or 'the model'} on {where}"
+            yield f"{name} {old} -> {new} in {where}{more}"
         else:
             yield first.detail + more
+    if counts:
+        changes = [edit.attribute for name in counts for edit in alike[name][:1] if edit.attribute]
+        texts = [f"{each.name.removeprefix('code.')} {each.old} -> {each.new}" for each in changes]
+        yield f"ops: {some(texts, _MOST_ATTRIBUTES)}"
     if unpriced and alike.keys() - {""}:
         yield _how_to_pass(sorted(_attribute_names(edits)))
 
@@ -219,7 +241,7 @@ def _attribute_names(edits: Iterable[Edit]) -> list[str]:
 
 
 def _how_to_pass(names: list[str]) -> str:
-    return f"it has no price; to pass it: {_ignoring(names)}"
+    return f"{_NO_PRICE}; to pass it: {_ignoring(names)}"
 
 
 def _ignoring(names: list[str]) -> str:

@@ -68,13 +68,16 @@ def loose_attribute_edits(
             if is_wanted and _on_any_op(old, name) != _on_any_op(new, name):
                 went, came = _exchanged(op, name, old, new)
                 if went and came:
-                    changes[name.removeprefix(RELATIVE)] = went, came
+                    changes[name] = went, came
         count = max([min(a.total(), b.total()) for a, b in changes.values()], default=0)
         node = Node(StoredWork(op, ops=(op,)), (), "", trips=count)
         for name, sides in changes.items():
-            attribute = Attribute(name, *(" or ".join(sorted(values)) for values in sides))
+            values = (" or ".join(sorted(side)) for side in sides)
+            attribute = Attribute(name.removeprefix(RELATIVE), *values)
             subject = f"attributes of {op} that changed"
-            yield Edit(findings.ATTRIBUTE, Gravity.UNPRICED, node, node, subject, "", attribute)
+            # Other axes, maps or offsets give another result, which no time pays for.
+            gravity = Gravity.LOSS if name.startswith(RELATIVE) else Gravity.UNPRICED
+            yield Edit(findings.ATTRIBUTE, gravity, node, node, subject, "", attribute)
 
 
 def _is_left_alone(op: str, edits: Sequence[Edit]) -> bool:
@@ -121,4 +124,5 @@ def _exchanged(
 def _edit(old: Node, new: Node, name: str, before: str, after: str) -> Edit:
     kind = findings.TRAIT_KINDS.get(name.partition(" ")[0], findings.ATTRIBUTE)
     attribute = Attribute(name.removeprefix(OF_AN_OP), before, after)
-    return Edit(kind, Gravity.UNPRICED, old, new, f"kernels whose {name} changed", "", attribute)
+    gravity = Gravity.LOSS if name == "window" else Gravity.UNPRICED
+    return Edit(kind, gravity, old, new, f"kernels whose {name} changed", "", attribute)

@@ -97,6 +97,7 @@ def _is_unchanged(old: Node, new: Node) -> bool:
         old.work == new.work
         and old.sizes == new.sizes
         and (old.trips, old.load_time, old.device) == (new.trips, new.load_time, new.device)
+        and old.engine == new.engine
     )
 
 
@@ -200,6 +201,18 @@ def _moved(old: Node, new: Node) -> Iterator[Edit]:
         devices = [f"@{node.device}" if node.device else "the default" for node in (new, old)]
         detail = f"{new.name} is on the device {devices[0]}, and was on {devices[1]}"
         yield Edit(findings.DEVICE, Gravity.WORSE, old, new, "kernels on another device", detail)
+    if old.engine != new.engine and old.work.lowered and new.work.lowered:
+        yield _on_another_engine(old, new)
+
+
+def _on_another_engine(old: Node, new: Node) -> Edit:
+    was, now = old.engine or "no named engine", new.engine or "no named engine"
+    detail = f"{new.name} runs on {now}, and ran on {was}"
+    if new.slowness > old.slowness:
+        subject = "kernels that moved to a slower engine"
+        return Edit(findings.SLOWER_ENGINE, Gravity.WORSE, old, new, subject, detail)
+    gravity = Gravity.GAIN if new.slowness < old.slowness and new.engine else Gravity.UNPRICED
+    return Edit(findings.ENGINE, gravity, old, new, "kernels on another engine", detail)
 
 
 def _rewired(partners: Mapping[Node, Node]) -> Iterator[Edit]:

@@ -11,7 +11,7 @@ class Gravity(Enum):
     """What it takes for an edit to pass. A rule to ignore it always does."""
 
     LOSS = "Nothing else passes it: a call now gives another result, or gives it worse."
-    UNPRICED = "Nothing else passes it: no figure tells whether it is better or worse."
+    UNPRICED = "The dumps cannot tell whether it is better or worse. The model's time may."
     WORSE = "A tolerance passes it, and it is no improvement."
     GAIN = "It is an improvement, and no matter of degree."
     PRICED = "The figures say what it is. If none moved, it is a respelling."

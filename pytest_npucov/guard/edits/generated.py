@@ -4,12 +4,22 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
-from pytest_npucov.graph.exports import DISPATCH, EXECUTABLE_TARGET, LANES, OPS
+from pytest_npucov.graph.exports import (
+    DISPATCH,
+    EXECUTABLE_TARGET,
+    LANES,
+    LAUNCHES,
+    OF_LAUNCHES,
+    OPS,
+    is_op_count,
+)
+from pytest_npucov.graph.reported import HOST
 from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.graph.traits import NONE
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.attributes import OF_AN_OP, attribute_edits
 from pytest_npucov.guard.edits.comparing import Aligned
-from pytest_npucov.guard.edits.edit import Edit, Gravity
+from pytest_npucov.guard.edits.edit import Attribute, Edit, Gravity
 
 _SAME_LANES = 0.1
 """The share by which the mean lanes may move when only the edges of loops are written otherwise."""
@@ -20,7 +30,7 @@ _UNCOUNTED = "executables that came or went"
 
 def is_generated(nodes: list[Node]) -> bool:
     """Return whether these are the nodes of a level that is compared as written."""
-    return bool(nodes) and nodes[0].work.kind in (DISPATCH, EXECUTABLE_TARGET)
+    return bool(nodes) and nodes[0].work.kind in (DISPATCH, EXECUTABLE_TARGET, LAUNCHES)
 
 
 def compare_generated(old: list[Node], new: list[Node]) -> Aligned:
@@ -60,12 +70,17 @@ def _main_kernel(node: Node) -> Hashable:
 
 def _unpaired(old: Node | None, new: Node | None) -> Edit:
     work = next(node.work for node in (old, new) if node)
+    if work.kind == LAUNCHES:
+        return _launched_otherwise(old, new)
     detail = f"the {work.kind.replace('_', ' ')} {work.operands} is {'new' if new else 'gone'}"
     return Edit(findings.GENERATED, Gravity.UNPRICED, old, new, _UNCOUNTED, detail)
 
 
 def _changes(old: Node, new: Node) -> Iterator[Edit]:
-    if old.work == new.work:
+    if old.work == new.work and (old.work.kind != LAUNCHES or old.sizes == new.sizes):
+        return
+    if old.work.kind == LAUNCHES:
+        yield _launched_otherwise(old, new)
         return
     edits = list(attribute_edits(old, new))
     if old.work.kind == EXECUTABLE_TARGET:
@@ -81,8 +96,26 @@ def _changes(old: Node, new: Node) -> Iterator[Edit]:
             continue
         is_spelling = name == OPS or (name == LANES and abs(now - was) < was * _SAME_LANES)
         gravity = Gravity.PRICED if is_spelling or new.load_time else Gravity.UNPRICED
-        subject = f"changes of {name}"
+        subject = "changes of the NPU's op counts" if is_op_count(name) else f"changes of {name}"
         yield replace(edit, kind=findings.GENERATED, gravity=gravity, subject=subject)
+
+
+def _launched_otherwise(old: Node | None, new: Node | None) -> Edit:
+    """More programs on a slower engine are a fallback, even in a layer that had some before."""
+    node = next(node for node in (new, old) if node)
+    was, now = (each.work.detail if each else NONE for each in (old, new))
+    more = (new.elements if new else 0) - (old.elements if old else 0)
+    if not (node.slowness and more):
+        attribute = Attribute(OF_LAUNCHES, was, now)
+        subject = f"changes of {attribute.name}"
+        return Edit(findings.GENERATED, Gravity.UNPRICED, old, new, subject, "", attribute)
+    engine = "the host" if node.engine == HOST else node.engine
+    detail = f"on {engine}: {was} -> {now}"
+    if more < 0:
+        subject = f"layers with fewer programs on {engine}"
+        return Edit(findings.ENGINE, Gravity.PRICED, old, new, subject, detail)
+    kind = findings.FELL_BACK if node.engine == HOST else findings.SLOWER_ENGINE
+    return Edit(kind, Gravity.WORSE, old, new, f"layers with more programs on {engine}", detail)
 
 
 def _lanes(node: Node) -> float:

@@ -13,9 +13,10 @@ from pytest_npucov.guard.findings import Figure, Status
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.verdict.ignoring import Ignoring
 from pytest_npucov.guard.verdict.shifts import ShiftJudge
-from pytest_npucov.manifest.levels import is_as_exported
+from pytest_npucov.manifest.levels import SOURCE_LEVELS, is_as_exported
 
 _HARD = (Gravity.LOSS, Gravity.UNPRICED)
+_PLACEMENTS = (findings.DEVICE, findings.FELL_BACK, findings.SLOWER_ENGINE)
 
 
 class EditJudge:
@@ -45,9 +46,14 @@ class EditJudge:
     def _gravity(self, edit: Edit, level: str) -> Gravity:
         comparison = self._comparison
         is_exported = level == comparison.shared_levels[0] and is_as_exported(level)
-        if level in comparison.deciding_levels or (is_exported and edit.gravity in _HARD):
-            return edit.gravity
-        return Gravity.PRICED
+        if level not in comparison.deciding_levels:
+            return edit.gravity if is_exported and edit.gravity in _HARD else Gravity.PRICED
+        return Gravity.PRICED if self._is_timed(edit, level) else edit.gravity
+
+    def _is_timed(self, edit: Edit, level: str) -> bool:
+        """Return whether an edit that the dumps cannot price is left to the model's time."""
+        may_be = edit.gravity is Gravity.UNPRICED and edit.kind in findings.TIMED
+        return may_be and level not in SOURCE_LEVELS and self._shifts.has_price
 
     def _count_old(self, level: str) -> Counter[tuple[str, bool]]:
         counts: Counter[tuple[str, bool]] = Counter()
@@ -77,7 +83,7 @@ class EditJudge:
         """Return whether an edit is how its area improved. Another device must be the NPU."""
         if gravity is Gravity.PRICED:
             return self._shifts.has_improved(edit)
-        return edit.kind == findings.DEVICE and self._shifts.has_improved(edit, "on_host")
+        return edit.kind in _PLACEMENTS and self._shifts.has_improved(edit, "on_host")
 
     def _is_left_to_a_figure(self, edit: Edit) -> bool:
         """Return whether the policy has a tolerance on the figure that an edit moves."""
@@ -103,7 +109,7 @@ def _quantity(edit: Edit, gravity: Gravity) -> str:
     """Return the name of the tolerance that applies, or of why none does."""
     if gravity in _HARD:
         return "dtype" if edit.kind == findings.DTYPE else findings.VETO
-    return "fallbacks" if edit.kind == findings.DEVICE else "ops"
+    return "fallbacks" if edit.kind in _PLACEMENTS else "ops"
 
 
 def _more(edit: Edit) -> int:

@@ -1,11 +1,13 @@
 """What the rules to ignore cover."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from pytest_npucov.graph.stored.nodes import Node
+from pytest_npucov.guard.baselines.records import MeasuredBaseline
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.policy import Policy
+from pytest_npucov.traces.estimated.records import LayerEstimate
 
 
 class Ignoring:
@@ -40,7 +42,23 @@ class Ignoring:
                     others.update(layers)
                 elif not edit.attribute and not self._is_in_ignored_layer(edit):
                     ignored.update(layers)
-        return ignored - others
+        return (ignored | self._placed_otherwise()) - others
+
+    def _placed_otherwise(self) -> set[str]:
+        """Return the layers in which a compiler's estimates moved only ops that are ignored."""
+        old, new = (
+            side.of(MeasuredBaseline) for side in (self._comparison.old, self._comparison.new)
+        )
+        moved: dict[str, set[str]] = {}
+        for name in old.traces.keys() & new.traces.keys() if old and new else ():
+            was, now = (side.traces[name].estimates for side in (old, new) if side)
+            for layer in {*was, *now}:
+                before, after = (
+                    set(side.get(layer, LayerEstimate()).on_cpu) for side in (was, now)
+                )
+                moved.setdefault(layer, set()).update(before ^ after)
+        is_ignored = partial(self._policy.ignores, "ignore_ops")
+        return {layer for layer, ops in moved.items() if ops and all(map(is_ignored, ops))}
 
     def _is_in_ignored_layer(self, edit: Edit) -> bool:
         """Such an edit excuses no other layer, not even one whose dispatch it joins."""

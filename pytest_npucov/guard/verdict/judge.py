@@ -1,7 +1,7 @@
 """The verdict, in four steps.
 
 1. What is ignored is taken out.
-2. A loss or an unpriced edit fails.
+2. A loss fails. So does an unpriced edit, unless the model's time is there to price it.
 3. A figure that rose in any area fails beyond its tolerance, unless it is weak and a stronger one
    fell in that area. One that only fell is an improvement.
 4. Whatever else differs is a respelling, or the means of an improvement in its area.
@@ -30,7 +30,7 @@ def judge(comparison: Comparison, policy: Policy) -> list[Figure]:
     edits = EditJudge(comparison, policy, ignoring, shifts)
     found = list(_levels(comparison))
     for level in comparison.shared_levels:
-        found += op_count_figures(comparison, level, policy, ignoring, shifts.has_improved())
+        found += op_count_figures(comparison, level, policy, ignoring, shifts)
         found += edits.figures(level)
     found += shifts.figures()
     found += measured_figures(comparison.old, comparison.new, policy)

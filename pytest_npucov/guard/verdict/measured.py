@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from pytest_npucov.graph import reported
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.baselines.records import Baselines, MeasuredBaseline, TraceBaseline
+from pytest_npucov.guard.figures import limit_key
 from pytest_npucov.guard.findings import Figure, Finding, Status
 from pytest_npucov.guard.policy import MEASURED, Policy
-from pytest_npucov.traces.vela import LayerEstimate
+from pytest_npucov.traces.estimated.records import LayerEstimate
 
 CYCLES = "estimated cycles"
-"""A quantity that no tolerance covers, and the kind of its finding."""
+"""The quantity of a layer's cycles, and the kind of its finding."""
 LEFT_HOST = "left the host"
 PLACEMENT = "placement"
 
@@ -99,6 +101,7 @@ def _estimates(
 ) -> Iterator[tuple[str, str, Figure]]:
     """Yield the kind and the layer of each change: ops on the CPU, and the NPU's cycles."""
     gain: Status = "improved" if policy.allow_improvements else "failed"
+    tolerance = policy.tolerance(limit_key(reported.CYCLES))
     for layer in {**new, **old}:
         before, after = old.get(layer, LayerEstimate()), new.get(layer, LayerEstimate())
         is_ignored = policy.ignores("ignore_layers", layer)
@@ -116,6 +119,8 @@ def _estimates(
             # A file that was cut short is no gain.
             is_gain = layer in new and (after.cycles < before.cycles or was > now)
             status = gain if is_gain else "failed"
+            if layer in new and tolerance.allows(before.cycles, after.cycles - before.cycles):
+                status = "tolerated"
             ops = {*before.on_npu, *after.on_npu}
             if is_ignored or (ops and all(policy.ignores("ignore_ops", op) for op in ops)):
                 status = "ignored"

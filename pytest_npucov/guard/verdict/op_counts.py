@@ -9,10 +9,11 @@ from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.findings import Figure, Status
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.verdict.ignoring import Ignoring
+from pytest_npucov.guard.verdict.shifts import ShiftJudge
 
 
 def op_count_figures(
-    comparison: Comparison, level: str, policy: Policy, ignoring: Ignoring, has_improved: bool
+    comparison: Comparison, level: str, policy: Policy, ignoring: Ignoring, shifts: ShiftJudge
 ) -> Iterator[Figure]:
     old, new = comparison.old.of(CensusBaseline), comparison.new.of(CensusBaseline)
     if not (old and new and level in old.levels and level in new.levels):
@@ -29,13 +30,15 @@ def op_count_figures(
         status: Status = "tolerated" if policy.tolerance("ops").allows(was, now - was) else "failed"
         if op in old.npu_ops or op in new.npu_ops:
             kind = findings.NPU_OP
-            if now < was:  # such as a wait
-                quantity, status = findings.VETO, "failed"
+        if kind == findings.NPU_OP and now < was:  # such as a wait
+            quantity, status = findings.VETO, "failed"
+        elif kind == findings.NPU_OP and not shifts.has_price:
+            pass  # one more of the NPU's ops is no respelling
         elif is_excused:
             status = "ignored"
         elif policy.allow_respelling:
             status = "tolerated"
-        elif status == "failed" and has_improved:
+        elif status == "failed" and shifts.has_improved():
             status = "improved"
         if policy.ignores("ignore_ops", op):
             status = "ignored"

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
+from pytest_npucov.graph.reported import BUSY_CYCLES, CYCLES, LATENCY
 from pytest_npucov.guard.baselines.records import CoverageBaseline, KernelsBaseline, ProfileBaseline
 from pytest_npucov.guard.comparison import Comparison, Shift
 from pytest_npucov.guard.edits.edit import Edit
-from pytest_npucov.guard.figures import Number
+from pytest_npucov.guard.figures import FALLBACKS, Number, limit_key
 from pytest_npucov.guard.findings import Figure, Status
 from pytest_npucov.guard.policy import Policy
 from pytest_npucov.guard.verdict.ignoring import Ignoring
+from pytest_npucov.layers.tree import parent
 from pytest_npucov.npu.target.loading import is_made_up
 
 _Area: TypeAlias = str | None
 _WHOLE_MODEL: _Area = None
 """The area of a figure that has no layers."""
+_SEQUENCING = 0.05
+"""The share by which work may take longer than its engines are busy, since it must be started."""
+_ESTIMATES_OF_TIME = ("simulated_latency_ms", "simulated_energy_mj", "traffic_bytes")
 
 
 class _Spread(NamedTuple):
@@ -42,7 +47,28 @@ class ShiftJudge:
         # A gain that has no layers is put down to whatever changed, if no area claims one.
         if edit is None or improved == {_WHOLE_MODEL}:
             return bool(improved)
+        if improved and not figure and self._has_gained(self._comparison.time):
+            return True
         return any(self._comparison.areas.of(node.layer) in improved for node in edit.nodes)
+
+    @cached_property
+    def has_price(self) -> bool:
+        """Return whether a figure tells what a change costs that the dumps cannot price.
+
+        That is the model's time, unless a fallback is tolerated, since that saves NPU time. Where
+        a compiler reports that work has left the host, its schedule is the means to that.
+        """
+        comparison = self._comparison
+        fallbacks = [shift for shift in comparison.shifts if shift.row.name in FALLBACKS]
+        rises = any(more > 0 for shift in fallbacks for more in self._spread(shift).worse.values())
+        if comparison.time:
+            return not (rises and "fallbacks" in self._policy.tolerances)
+        coverages = [comparison.new.of(CoverageBaseline, shift.key.target) for shift in fallbacks]
+        is_reported = any(each and each.basis == "reported" for each in coverages)
+        return is_reported and any(map(self._has_gained, FALLBACKS))
+
+    def _has_gained(self, name: str) -> bool:
+        return any(shift.row.name == name for shift, _ in self._gains)
 
     def _status(self, shift: Shift) -> Status | None:
         if shift.old is None or shift.new is None:
@@ -58,25 +84,55 @@ class ShiftJudge:
             return "ignored"
         if 0 < abs(shift.new - shift.old) <= shift.row.stray and not self._comparison.edits:
             return "ignored"
-        tolerance = self._policy.tolerance(shift.row.tolerance or "")
+        tolerance = self._policy.tolerance_on(shift.row)
         if tolerance.allows(shift.old, max(rises, falls)):
             return "tolerated"
         unpaid = [n for area, n in worse.items() if n > 0 and not self._is_outvoted(shift, area)]
+        if shift.row.name == CYCLES and rises and not unpaid:
+            unpaid = [self._beyond_what_left_the_host(rises)]
         if self._may_improve(shift) and tolerance.allows(shift.old, sum(unpaid)):
             return "improved"
         return "failed"
 
+    def _beyond_what_left_the_host(self, more_cycles: Number) -> Number:
+        """Return the part of a rise in cycles that the layers which had fallbacks cannot explain.
+
+        Their siblings count too, since they may take the work in by fusion. So does the work that
+        no layer has, such as loading the sequencer's code.
+        """
+        busy = self._comparison.shift_of(BUSY_CYCLES)
+        if busy is None or busy.by_layer is None:
+            return 0
+        had = {""}
+        for baseline in self._comparison.old.values():
+            if isinstance(baseline, CoverageBaseline):
+                shares = baseline.figures.by_layer()
+                had.update(layer for name in FALLBACKS for layer in shares.get(name, ()))
+        modules = set(map(parent, had)) - {""}
+        explained: Number = 0
+        for layer, more in busy.by_layer.items():
+            if more > 0 and (layer in had or parent(layer) in modules):
+                explained += more
+        return max(more_cycles - explained * (1 + _SEQUENCING), 0)
+
     def _only_moves(self, shift: Shift) -> bool:
         """A call that only moves data has no coverage. Its edits tell whether the work could go."""
         flops = self._comparison.shift_of("flops", shift.key.target)
-        return shift.row.unit == "%" and flops is not None and not flops.new
+        return shift.row.name == "coverage_percent" and flops is not None and not flops.new
 
     def _decides(self, shift: Shift) -> bool:
-        """A made-up target decides nothing, unless the policy sets a tolerance on its figure."""
-        row, tolerances = shift.row, self._policy.tolerances
+        """The best evidence of time decides. A made-up target decides nothing.
+
+        A tolerance on a made-up target's figure, or on the compiler's cycles, says that it does.
+        """
+        row, tolerances, time = shift.row, self._policy.tolerances, self._comparison.time
+        if row.evidence == "compiler" and row.name == CYCLES and time == LATENCY:
+            return limit_key(CYCLES) in tolerances
+        if time and row.name in _ESTIMATES_OF_TIME:
+            return False
         if row.name == "traffic_bytes":  # a tolerance on time covers what only stands for time
             return "latency" not in tolerances
-        if row.evidence == "dumps" or row.tolerance in tolerances:
+        if row.is_reported or row.evidence == "dumps" or row.tolerance in tolerances:
             return True
         target = shift.key.target
         coverage = self._comparison.new.of(CoverageBaseline, target)
@@ -110,6 +166,8 @@ class ShiftJudge:
     def _area_of(self, layer: str, shift: Shift) -> _Area:
         """In a simulation, an area without edits only feels what happened elsewhere."""
         area = self._comparison.areas.of(layer)
+        if shift.row.is_reported:
+            return _WHOLE_MODEL
         if shift.row.evidence == "simulation" and area not in self._comparison.edited_areas:
             return _WHOLE_MODEL
         return area
@@ -142,8 +200,11 @@ class ShiftJudge:
         """Return each figure that improved, with the areas where it did."""
         found = []
         for shift in self._comparison.shifts:
-            is_known = shift.old is not None and shift.new is not None
-            if shift.row.tolerance is not None and is_known and self._decides(shift):
+            if shift.old is None or shift.new is None or shift.row.tolerance is None:
+                continue
+            tolerance = self._policy.tolerance_on(shift.row)
+            is_noise = shift.row.is_reported and tolerance.allows(shift.old, shift.new - shift.old)
+            if self._decides(shift) and not is_noise:
                 worse = self._spread(shift).worse
                 if areas := {area for area, amount in worse.items() if amount < 0}:
                     found.append((shift, areas))

@@ -87,7 +87,7 @@ def history_chart(steps: Sequence[HistoryStep]) -> Chart:
         layout[f"yaxis{suffix}"] = {
             "range": [min(known) - room, max(known) + room],
             "title": {"text": label(header).replace(" ", "<br>")},
-            "ticksuffix": " ms" if column.unit == "ms" else column.unit,
+            "ticksuffix": column.unit if column.unit in ("", "B", "%") else f" {column.unit}",
             "exponentformat": "SI" if column.unit == "B" else "none",
             "nticks": 4,
             "zeroline": False,

@@ -3,7 +3,7 @@
 from pytest_npucov.report.text import layer_name, table, wrapped
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import number
-from pytest_npucov.traces.vela import Estimates
+from pytest_npucov.traces.estimated.records import Estimates
 
 
 def estimates_text(estimates: Estimates, top: int = 0) -> str:

@@ -5,7 +5,7 @@ import pytest
 from pytest_npucov.guard.baselines.records import Baselines, Key, MeasuredBaseline, TraceBaseline
 from pytest_npucov.guard.verdict.measured import measured_figures, measured_findings
 from pytest_npucov.manifest.versions import ANALYSIS, FORMAT
-from pytest_npucov.traces.vela import LayerEstimate
+from pytest_npucov.traces.estimated.records import LayerEstimate
 from tests.fixtures.manifests import policy_of
 from tests.fixtures.programs import ANYTHING, IMPROVE
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase, translate
 from functools import cache
 from pathlib import Path
 
+from pytest_npucov.importer.dialects.declared import reporting
 from pytest_npucov.importer.dialects.declared.description import (
     KEYS,
     SHARED_KEYS,
@@ -19,6 +20,7 @@ from pytest_npucov.importer.dialects.declared.description import (
     read_shared,
 )
 from pytest_npucov.importer.dialects.declared.hooks import Describer
+from pytest_npucov.importer.dialects.declared.reporting import Gauge
 from pytest_npucov.importer.dialects.declared.types import (
     TYPE_KEYS,
     joined,
@@ -38,6 +40,7 @@ _VENDOR_OF = {
     **dict.fromkeys(["onnx", "zhigh"], "onnx_mlir"),
     **dict.fromkeys(["IE", "VPU", "VPUIP", "VPURT", "const", "net", "config"], "intel"),
     "async": "async",
+    **dict.fromkeys(["torq_hl", "torq_hw"], "torq"),
 }
 _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MOST_SPELLINGS = 10_000
@@ -64,6 +67,8 @@ class _Entry:
     """For a table about arguments that are weights, the attribute that holds their name."""
     is_guess: bool = False
     is_built_in: bool = False
+    launch: str | None = None
+    gauges: tuple[Gauge, ...] = ()
 
     def names(self, name: str) -> bool:
         return name in self.ops or any(
@@ -142,6 +147,20 @@ class Dialect:
             if applies and entry.holds_for(op, {**found.defaults, **values}):
                 found = found.over(entry.shared)
         return found
+
+    def reports(self, name: str) -> bool:
+        """Return whether ops of this name may report a launch or a figure."""
+        return any(entry.launch or entry.gauges for entry in self._fitting(name))
+
+    def reported_by(self, op: DialectOp, values: Values) -> tuple[str | None, list[Gauge]]:
+        """Return what kind of launch an op is, and its figures. The first table decides each."""
+        launch = None
+        gauges: dict[str, Gauge] = {}
+        for entry in self._fitting(op.name):
+            if not entry.is_guess and entry.holds_for(op, values):
+                launch = launch or entry.launch
+                gauges = {gauge.name: gauge for gauge in entry.gauges} | gauges
+        return launch, list(gauges.values())
 
     def has_guess(self, name: str) -> bool:
         return any(entry.is_guess for entry in self._fitting(name))
@@ -271,9 +290,10 @@ def _entries(table: Table, base: Path) -> list[_Entry]:
             raise table.error("argument", "is empty", "Name the attribute that holds the name.")
         return [_Entry((), "*", when, Shared(), argument=argument)]
     own = ("kind",) if "hook" in table else KEYS
-    table.allow("op", "symbol", "when", "hook", "guess", *_LISTS, *own, *SHARED_KEYS)
+    besides = (*SHARED_KEYS, *reporting.KEYS)
+    table.allow("op", "symbol", "when", "hook", "guess", *_LISTS, *own, *besides)
     is_guess = bool(table.flag("guess"))
-    only_shares = not any(key in table for key in KEYS) and any(k in table for k in SHARED_KEYS)
+    only_shares = not any(key in table for key in KEYS) and any(k in table for k in besides)
     answer: Description | Describer | None = None
     if "hook" in table and not is_guess:
         answer = Describer(load_hook(table, "hook", base), table.texts("kind") or ())
@@ -287,10 +307,9 @@ def _entries(table: Table, base: Path) -> list[_Entry]:
         name, _, symbol = written.partition("@")
         by_symbol.setdefault(symbol or table.text("symbol") or "*", []).append(name)
     shared = read_shared(table)
-    return [
-        _Entry(tuple(names), symbol, when, shared, answer, is_guess=is_guess)
-        for symbol, names in by_symbol.items()
-    ]
+    launch, gauges = table.text("launch", reporting.LAUNCHES), reporting.read_gauges(table)
+    entry = _Entry((), "", when, shared, answer, is_guess=is_guess, launch=launch, gauges=gauges)
+    return [replace(entry, ops=tuple(names), symbol=symbol) for symbol, names in by_symbol.items()]
 
 
 def ops_of(table: Table) -> list[str]:

@@ -8,48 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
-
 from pytest_npucov.mlir.locations import as_layer
-from pytest_npucov.support.errors import NpucovError, some
+from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import read_text, shown
 from pytest_npucov.support.sheets import csv_rows, cycles_in
+from pytest_npucov.traces.estimated.records import Estimates, LayerEstimate
 
 NPU, CPU = "NPU", "CPU"
 _COLUMNS = ("original operator", "target", "op cycles", "name")
+_SRAM_COLUMNS = ("staging usage", "sram usage")
 _HOW = "Give the file NAME_per-layer.csv that `vela --verbose-performance` writes."
-
-
-class LayerEstimate(Struct, omit_defaults=True):
-    """What Vela made of one layer. The ops are named as in the network that it was given."""
-
-    cycles: int = 0
-    on_npu: list[str] = []
-    on_cpu: list[str] = []
-
-
-class Estimates(Struct):
-    """A compiler's own account of a model."""
-
-    compiler: str
-    cycles: int
-    """The sum over the NPU's ops."""
-    layers: dict[str, LayerEstimate]
-    """In the order in which they run."""
-    unjoined: list[str] = []
-    """Those of the layers that the model's dump does not have."""
-
-    @property
-    def cpu_layers(self) -> list[str]:
-        return [name for name, layer in self.layers.items() if layer.on_cpu]
-
-    @property
-    def summary(self) -> str:
-        text = f"{self.compiler} estimates {self.cycles:,} NPU cycles"
-        if self.cpu_layers:
-            on_cpu = some(self.cpu_layers, 3)
-            text += f", and leaves {on_cpu} to the CPU, whose time is not in that figure"
-        return f"{text}."
 
 
 class _Row(NamedTuple):
@@ -58,15 +26,11 @@ class _Row(NamedTuple):
     cycles: int
     name: str
     """The tensor that the op writes, as a layer's path."""
+    sram_bytes: int | None
+    """What is in use while it runs."""
 
 
-def is_estimates(path: Path) -> bool:
-    """Return whether a trace is a compiler's estimates. Every profiler's file is JSON."""
-    return path.suffix.lower() == ".csv"
-
-
-def read_estimates(path: Path, layers: Mapping[str, str] | None = None) -> Estimates:
-    """Read the CSV. `layers` gives the model's layer for each name in the dump's locations."""
+def read_per_layer(path: Path, layers: Mapping[str, str] | None) -> Estimates:
     rows = list(_rows(path))
     if not rows:
         raise NpucovError(shown(path), "lists no op", _HOW)
@@ -80,7 +44,8 @@ def read_estimates(path: Path, layers: Mapping[str, str] | None = None) -> Estim
         ops += [row.op] if row.target == CPU or row.op not in ops else []
     strays = list(dict.fromkeys(r.name for r, to in zip(rows, joined, strict=True) if to is None))
     total = sum(row.cycles for row in rows)
-    return Estimates("Vela", total, found, [] if layers is None else strays)
+    peak = max((row.sram_bytes for row in rows if row.sram_bytes is not None), default=None)
+    return Estimates("Vela", total, found, [] if layers is None else strays, sram_bytes=peak)
 
 
 def _rows(path: Path) -> Iterator[_Row]:
@@ -92,7 +57,9 @@ def _rows(path: Path) -> Iterator[_Row]:
         op, target, cycles, name = (cells[column] for column in _COLUMNS)
         if target not in (NPU, CPU):
             raise NpucovError(place, f"has the target {target[:40]!r}, not NPU or CPU", _HOW)
-        yield _Row(op, target, cycles_in(cycles, place), as_layer(name))
+        used = next(filter(None, map(cells.get, _SRAM_COLUMNS)), None)
+        sram_bytes = None if used is None else cycles_in(used, place, "bytes")
+        yield _Row(op, target, cycles_in(cycles, place), as_layer(name), sram_bytes)
 
 
 def _joined(rows: Sequence[_Row], layers: Mapping[str, str]) -> list[str | None]:

@@ -1,0 +1,1 @@
+"""The files in which a compiler gives its own account of a model. Nothing here was measured."""
