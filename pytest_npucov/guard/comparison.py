@@ -151,7 +151,7 @@ class Comparison:
 def _as_judged(old: FiguresBaseline, new: FiguresBaseline) -> Figures:
     """A build that lowers nothing any more has no coverage, whatever the target could take."""
     bases = [side.basis for side in (old, new) if isinstance(side, CoverageBaseline)]
-    if bases == ["lowered", "rules"]:
+    if bases in (["lowered", "rules"], ["reported", "rules"]):
         return Figures(new.figures.totals | {"coverage_percent": 0}, new.figures.layers)
     return new.figures
 

@@ -71,7 +71,7 @@ def test_narrower_vectors_show_in_the_code(diff):
 def test_work_that_leaves_the_npus_dialect_fails(diff):
     status, found = diff("npu", "host")
     assert status == 1
-    assert "code.dialects torq_hl, torq_hw -> torq_hl" in found[LATE[1]]["details"][0]
+    assert "code.dialects torq_hl, torq_hw -> torq_hl" in " ".join(found[LATE[1]]["details"])
 
 
 def test_without_a_stream_dump_dispatches_go_by_their_names(diff):

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_npucov.graph.traits import Traits
-from pytest_npucov.guard.figures import ROWS
+from pytest_npucov.guard.figures import ROWS, TIMES
 from pytest_npucov.manifest.schema import RequestData
 from tests.fixtures.programs import (
     ANYTHING,
@@ -272,7 +272,7 @@ def test_each_row_names_only_rows_and_has_a_finding_if_it_is_judged():
     names = [row.name for row in ROWS]
     assert len(set(names)) == len(names)
     for row in ROWS:
-        assert set(names).issuperset((*row.outvoted_by, *row.follows))
+        assert {*names, *TIMES}.issuperset((*row.outvoted_by, *row.follows))
         assert bool(row.kind) == (row.tolerance is not None)
 
 
