@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from pytest_npucov.api.model import Model, dumps_of, settings_of
 from pytest_npucov.cli import common
 from pytest_npucov.graph.paths import fold_paths
+from pytest_npucov.importer.cutting import has_only_open_dispatches
 from pytest_npucov.importer.value_shapes import value_shapes
 from pytest_npucov.layers.selection import modules_of_kernels
 from pytest_npucov.mlir.reading.source import read_source
@@ -109,7 +110,8 @@ def _level_to_cut(model: Model, wanted: str | None, path: Path) -> str:
         cause = f"{shown(path)} has no dump of the level {wanted!r}"
         raise NpucovError("--level", cause, suggest(wanted, possible or dumps.files))
     level = wanted or next(iter(dumps.files))
-    if level in possible and not model.graph(level).is_dispatched:
+    is_open = level in possible and has_only_open_dispatches(model.census[level])
+    if is_open or (level in possible and not model.graph(level).is_dispatched):
         return level
     if others := [name for name in possible if name != level]:
         remedy = f"Use --level {others[-1]}, and compile the file from there."

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from pytest_npucov.importer.interpret.constants import content_of, name_of
 from pytest_npucov.importer.interpret.symbols import ROLES
@@ -22,6 +23,7 @@ _SIZE_READERS = (
     " torch.aten._shape_as_tensor torch.prim.dtype torch.prim.device onnx.Shape onnx.Size onnx.Dim"
     " shape.shape_of stablehlo.get_dimension_size tosa.dim".split(),
 )
+_OPEN_DISPATCH = "flow.dispatch.region"
 _ABI_READERS = ("hal.buffer_view.dim", "hal.buffer_view.rank")
 _LOADS = ("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
 _STORES = ("util.global.store", "ml_program.global_store")
@@ -58,6 +60,17 @@ def result_types(op: Op) -> list[Node | None]:
         types = [item for item in outs[outs.index(":") :] if is_type(item)]
     shared = types[0] if len(types) == 1 else None  # results of one type may have it once
     return [*types, *[shared] * form.result_count][: form.result_count]
+
+
+def is_open_dispatch(op: Op) -> bool:
+    """Return whether it is a dispatch whose ops still use the values around it."""
+    return op.name == _OPEN_DISPATCH
+
+
+def has_only_open_dispatches(op_counts: Mapping[str, int]) -> bool:
+    """A compiler that keeps a whole model in one dispatch may form it before anything else."""
+    dispatches = [op for op in op_counts if op.startswith(("flow.dispatch", "stream."))]
+    return dispatches == [_OPEN_DISPATCH]
 
 
 def reads_only_sizes(op: Op) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.guard.findings import Diagnosis, Finding
+from pytest_npucov.importer.cutting import has_only_open_dispatches
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.manifest.levels import LEVELS, USUAL_LEVEL
 from pytest_npucov.manifest.schema import LevelData, Manifest
@@ -51,7 +52,7 @@ def add_extract_command(
     levels = {
         name: _modules(manifest.levels[name])
         for name in levels_to_cut(dumps)
-        if name in manifest.levels and not manifest.levels[name].is_dispatched
+        if name in manifest.levels and _has_plain_tensors(manifest.levels[name])
     }
     levels = {name: modules for name, modules in levels.items() if modules}
     if not (levels and diagnosis.findings):
@@ -73,6 +74,10 @@ def add_extract_command(
             words += _option("--with", _typed(other))
     folder = re.sub(r"[^\w.-]+", "_", manifest.model).lstrip(".") or "model"
     diagnosis.extract_command = shlex.join([*words, *options, "-o", f"reproducers/{folder}"])
+
+
+def _has_plain_tensors(level: LevelData) -> bool:
+    return not level.is_dispatched or has_only_open_dispatches(level.op_counts)
 
 
 def _modules(level: LevelData) -> set[str]:
