@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import to_builtins
 
-from pytest_npucov.api.model import Model, dumps_of, settings_of
+from pytest_npucov.api.model import Model, dumps_of, manifest_of, settings_of
 from pytest_npucov.cli import common
 from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.importer.cutting import has_only_open_dispatches
@@ -29,7 +29,7 @@ from pytest_npucov.support.speed import collector_paused
 
 _MARK = "Cut out by npucov extract"
 _LINES_NAMED = 5
-_ONES = "Weights that could be neither arguments nor parameters are all ones here."
+_ONES = "The weights that it holds are all ones."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--weights",
-        choices=("parameters", "arguments"),
-        help="by default IREE's parameters for a layer of its dumps, and else arguments",
+        choices=("parameters", "arguments", "ones"),
+        help="by default a layer has IREE's parameters, or ones for Torq and Vela",
     )
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add("--format", choices=("term", "json"), default="term")
@@ -123,18 +123,26 @@ def _level_to_cut(model: Model, wanted: str | None, path: Path) -> str:
 
 
 def _reproducers(arguments: argparse.Namespace, model: Model, dump: Dump) -> list[Reproducer]:
-    keeps_weights = arguments.weights == "parameters"
+    weights = arguments.weights or ("arguments" if arguments.layer is None else _usual(model, dump))
+    keeps_weights, dump.takes_parameters = weights != "arguments", weights != "ones"
     if arguments.layer is None:
         return kernel_reproducers(dump, keeps_weights)
-    if arguments.weights is None:
-        # A compiler hoists and packs only what it knows to be constant, and an argument is not.
-        dumps = dumps_of(model)
-        has_phases = dumps.pipeline.name == IREE.name and len(dumps.files) > 1
-        keeps_weights = has_phases or dump.is_for_iree
     layers = {kernel.layer for kernel in dump.graph.kernels}
     modules = modules_of_kernels(arguments.layer, layers, "--layer")
     added = {m for glob in arguments.added for m in modules_of_kernels(glob, layers, "--with")}
     return layer_reproducers(dump, modules, added, keeps_weights)
+
+
+def _usual(model: Model, dump: Dump) -> str:
+    """A compiler hoists and packs only what it knows to be constant, and an argument is not.
+
+    One that lays out its own launches packs the weights into them, and so needs their values.
+    """
+    if manifest_of(model).coverage.basis == "reported":
+        return "ones"
+    dumps = dumps_of(model)
+    has_phases = dumps.pipeline.name == IREE.name and len(dumps.files) > 1
+    return "parameters" if has_phases or dump.is_for_iree else "arguments"
 
 
 def _refuse_overwriting(folder: Path, found: list[Reproducer], model: Model) -> None:

@@ -23,6 +23,7 @@ class ShownKernel(Struct):
     """Why it is on the host, or uncosted."""
     simulated_ms: float | None
     bound: str
+    engine: str
     lines: list[int]
     """Those of its ops in the dump. A composite has several."""
     dispatches: list[int]
@@ -54,6 +55,8 @@ class ShownLayer(Struct):
     simulated_ms_by_bound: dict[str, float]
     uncosted: int
     """How many kernels that time leaves out."""
+    reported: dict[str, int | float] = field(default_factory=dict)
+    """Its share of each figure that the compiler reports by layer."""
     ir: list[str] = field(default_factory=list)
 
 
@@ -81,6 +84,10 @@ def shown_layers(
         by_bound = dict(sorted(by_bound.items(), key=lambda item: -item[1]))
         paths, uncosted = fold_paths([first, *others]), len(in_a_call.uncosted)
         found.append(ShownLayer(first, paths, kernels, dispatches, time, by_bound, uncosted))
+        for name, figure in manifest.reported.items():
+            shares = [share for layer, share in figure.layers.items() if first in lineage(layer)]
+            if shares:
+                found[-1].reported[name] = sum(shares)
     return found
 
 
@@ -120,6 +127,7 @@ def _kernels_and_dispatches(
                 reason=row.uncosted or row.reason,
                 simulated_ms=row.simulated_ms,
                 bound=row.bound,
+                engine=row.engine,
                 lines=[part.line for part in row.parts] or [row.line],
                 dispatches=runs_in[at],
             )

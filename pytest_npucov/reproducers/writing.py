@@ -88,10 +88,11 @@ class Draft:
         text, symbol = self._dump.listing.text(op), self._fresh("weight")
         # A parameter's name is how the reproducer's kernels get the layers that they had.
         name = cutting.weight_name(op) or f"{layer}.{symbol}".removeprefix(".")
-        if self._keeps_weights and cutting.takes_a_parameter(op):
+        may_be_parameter = self._keeps_weights and self._dump.takes_parameters
+        if may_be_parameter and cutting.takes_a_parameter(op):
             return [LITERAL.sub(lambda _: cutting.parameter(name), text, count=1)]
         type_ = next(iter(cutting.result_types(op)), None)
-        if self._keeps_weights and type_:
+        if may_be_parameter and type_:
             written = _as_written(spell([type_]), text)
             if found := cutting.as_parameter(op.names[0], type_, written, symbol, name):
                 self._parameters.append(found[0])

@@ -208,3 +208,21 @@ def test_a_timeline_of_another_build_is_refused(builds, project):
     result = project.check()
     assert result.ret == 1
     result.stdout.fnmatch_lines(["*timeline.csv*is of another build*"])
+
+
+def test_show_gives_the_engines_and_the_compilers_share(npucov):
+    own = [row for row in timeline(SAMPLE) if '"stem.' in row[4]]
+    arguments = "--layer", "stem", "--no-config", "--format", "json"
+    (layer,) = json.loads(npucov("show", SAMPLE, *arguments)[1])["layers"]
+    assert layer["reported"]["busy_cycles"] == sum(int(row[1]) for row in own)
+    assert {kernel["engine"] for kernel in layer["kernels"]} == {"slice"}
+
+
+def test_a_layer_is_cut_out_of_the_one_dispatch_with_constant_weights(npucov, tmp_path):
+    assert (
+        npucov("extract", SAMPLE, "--layer=block.pointwise", "--no-config", "-o", tmp_path)[0] == 0
+    )
+    (file,) = tmp_path.iterdir()
+    assert "arith.constant dense<1> : tensor<48x1x1x24xi8>" in file.read_text()
+    assert "flow." not in file.read_text()
+    assert load_model(file).figures["gemm_flops"] == 2 * 24 * 20 * 24 * 48

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from pytest_npucov.guard.figures import REPORTED
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.npu.target.loading import is_made_up
 from pytest_npucov.report.inspection import ShownDispatch, ShownKernel, ShownLayer
 from pytest_npucov.report.made_up import MADE_UP
 from pytest_npucov.report.text import layer_name, some_layers, table, wrapped
+from pytest_npucov.report.totals import amount_text
 from pytest_npucov.report.unchecked import unchecked_note
 from pytest_npucov.support.errors import printable, some
 from pytest_npucov.support.figures import counted, milliseconds, number, scaled, share_text
@@ -27,7 +29,9 @@ def layers_text(
         time = _time(layer, target, data.profile.latency_ms)
         if level != data.level:
             time += f" It is simulated at {data.level}."
-        blocks.append("\n".join([*wrapped(title), *wrapped(time, "  ")]))
+        blocks.append(
+            "\n".join([*wrapped(title), *_reported(layer, manifest), *wrapped(time, "  ")])
+        )
         blocks += _sections(layer, manifest.levels[level].file, verbose)
     if not verbose and (rest := layers[_LAYERS:]):
         names = some_layers([layer.layer for layer in rest], _NAMES)
@@ -38,6 +42,15 @@ def layers_text(
     if is_made_up(target, data.fingerprint):
         blocks.append(MADE_UP)
     return "\n\n".join(blocks)
+
+
+def _reported(layer: ShownLayer, manifest: Manifest) -> list[str]:
+    said = []
+    for name, share in layer.reported.items():
+        figure = manifest.reported[name]
+        text = f"{REPORTED.get(name, name)} {amount_text(share, figure.unit)}"
+        said.append(f"{text} ({share_text(share / figure.value)})" if figure.value else text)
+    return wrapped(f"The compiler reports {', '.join(said)}.", "  ") if said else []
 
 
 def _time(layer: ShownLayer, target: str, whole_ms: float | None) -> str:
@@ -73,7 +86,7 @@ def _cells(kernel: ShownKernel) -> dict[str, str]:
     return {
         "kernel": kernel.name if kernel.runs == 1 else f"{kernel.runs:,} x {kernel.name}",
         "FLOPs": "?" if kernel.flops is None else scaled(kernel.flops),
-        "on": kernel.place,
+        "on": kernel.engine or kernel.place,
         "ms": "-" if kernel.simulated_ms is None else number(kernel.simulated_ms),
         "bound": kernel.bound or "-",
         "dispatch": some([str(at + 1) for at in kernel.dispatches], _NAMES) or "-",
