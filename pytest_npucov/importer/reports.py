@@ -7,6 +7,7 @@ from pytest_npucov.graph.reported import HOST, Launch
 from pytest_npucov.importer.dialects.declared.attributes import symbol_of, values_of
 from pytest_npucov.importer.dialects.declared.description import DialectOp
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
+from pytest_npucov.importer.dialects.declared.printed import bare_numbers
 from pytest_npucov.importer.dialects.declared.reporting import Gauge
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.locations import as_layer
@@ -25,17 +26,20 @@ class Reports:
         self._reporting = set(filter(dialect.reports, op_names))
         self.engines = dialect.engines_for(self._reporting)
         if self._reporting:
-            for op, function, is_repeated in _in_context(module):
+            for op, function, parent, is_repeated in _in_context(module):
                 if op.name in self._reporting:
-                    self._read(op, function, is_repeated)
+                    self._read(op, function, parent, is_repeated)
 
     @property
     def readings(self) -> list[Reading]:
         return list(self._readings.values())
 
-    def _read(self, op: Op, function: str, is_repeated: bool) -> None:
+    def _read(self, op: Op, function: str, parent: Op | None, is_repeated: bool) -> None:
         described = DialectOp(op.name, symbol_of(op), (), (), {}, tuple(op.symbols))
         values = values_of(op)
+        values.setdefault("inside", (parent and parent.symbol_name) or "")
+        if numbers := bare_numbers(op.form):
+            values.setdefault("number", numbers[0])
         launch, gauges = self._dialect.reported_by(described, values)
         if launch in ("gemm", "other"):
             engine = self._dialect.shared(described, values).engine or HOST
@@ -68,15 +72,16 @@ def _sources(op: Op) -> tuple[str, ...]:
     return ("{}:{}".format(*op.origin),)
 
 
-def _in_context(module: Module) -> Iterator[tuple[Op, str, bool]]:
-    """Yield each op in order, with the function that it is in and whether it is in a loop."""
-    pending = [(op, "", False) for part in reversed(module.parts) for op in reversed(part)]
+def _in_context(module: Module) -> Iterator[tuple[Op, str, Op | None, bool]]:
+    """Yield each op in order, with its function, the op around it, and whether it is in a loop."""
+    pending: list[tuple[Op, str, Op | None, bool]]
+    pending = [(op, "", None, False) for part in reversed(module.parts) for op in reversed(part)]
     while pending:
-        op, function, is_repeated = pending.pop()
-        yield op, function, is_repeated
+        op, function, parent, is_repeated = pending.pop()
+        yield op, function, parent, is_repeated
         if op.name.endswith(".func"):
             function = op.symbol_name or ""
         is_repeated = is_repeated or op.name in _LOOPS
         for region in reversed(op.regions):
             for block in reversed(region):
-                pending += [(inner, function, is_repeated) for inner in reversed(block.ops)]
+                pending += [(inner, function, op, is_repeated) for inner in reversed(block.ops)]

@@ -25,6 +25,11 @@ def attribute_edits(old: Node, new: Node) -> Iterator[Edit]:
         now["window"] = new.work.window.removeprefix(" window ")
     moves = Moves(old, new)
     yield from moves.edits()
+    if old.engine != new.engine and old.work.ops != new.work.ops:
+        # Another engine has ops of its own, whose attributes come and go with them.
+        for name in was.keys() ^ now.keys():
+            if name.startswith(OF_AN_OP):
+                was[name] = now[name] = NONE
     for name in sorted({*was, *now}):
         before, after = was.get(name, NONE), now.get(name, NONE)
         if before == after or moves.explain(name, before, after):

@@ -103,3 +103,51 @@ def test_a_result_passes_out_of_an_async_task(graph_of):
     %1 = VPUIP.NNDMA inputs(%ready : {IMAGE}) outputs(%x : {IMAGE}) -> {IMAGE}"""
     first, second = graph_of(f"%x: {IMAGE}, %y: {IMAGE}", body).kernels
     assert second.inputs == first.outputs
+
+
+def reported(timing=900, cost=70, used=1024, chip=4096):
+    memories = f"""module @UsedMemory {{
+    IE.MemoryResource {used} bytes of @DDR
+  }}
+  IE.MemoryResource {chip} bytes of @DDR {{VPU.bandwidth = 8 : i64}}"""
+    text = tasks().replace("IE.MemoryResource 4096 bytes of @DDR", memories)
+    text = text.replace("IE.CNNNetwork", f"IE.CNNNetwork {{inferenceTiming = {timing} : i64}}")
+    return text.replace("{port = 0 : i64}", f"{{cycleCost = {cost} : i64, port = 0 : i64}}")
+
+
+def test_the_compilers_own_figures_are_read(tmp_path):
+    (tmp_path / "net.mlir").write_text(reported())
+    figures = load_model(tmp_path, pipeline="intel").figures
+    assert [figures[name] for name in ("cycles", "task_cycles", "ddr_bytes")] == [900, 70, 1024]
+
+
+@pytest.mark.parametrize(
+    ("change", "is_better"),
+    [
+        ({"timing": 800}, True),
+        ({"timing": 950}, False),
+        ({"cost": 80}, False),
+        ({"used": 512}, True),
+        ({"used": 2048}, False),
+        ({"chip": 2048}, False),
+    ],
+)
+def test_the_compilers_own_figures_are_guarded(change, is_better, tmp_path, npucov):
+    (tmp_path / "old.mlir").write_text(reported())
+    (tmp_path / "new.mlir").write_text(reported(**change))
+    status, said, _ = npucov("diff", tmp_path / "old.mlir", tmp_path / "new.mlir")
+    assert (status, "it is an improvement" in said) == (1, is_better)
+
+
+def test_a_move_to_the_shave_is_a_fallback_and_its_reverse_an_improvement(tmp_path, npucov):
+    x = "tensor<1x16x8x8xf16>"
+    ops = {
+        "dpu": "VPU.NCE.Eltwise(%x, %y) {op_type = #VPU.eltwise_type<ADD>}",
+        "shave": "VPU.Add(%x, %y) {auto_broadcast = #IE.auto_broadcast_type<NUMPY>}",
+    }
+    for name, op in ops.items():
+        text = f"func.func @main(%x: {x}, %y: {x}) -> {x} {{\n%0 = {op} -> {x}\nreturn %0 : {x}\n}}"
+        (tmp_path / f"{name}.mlir").write_text(text)
+    dpu, shave = tmp_path / "dpu.mlir", tmp_path / "shave.mlir"
+    assert "runs on SHAVE, and ran on DPU" in npucov("diff", dpu, shave)[1]
+    assert "it is an improvement" in npucov("diff", shave, dpu)[1]
