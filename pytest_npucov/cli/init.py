@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.cli import common
+from pytest_npucov.npu.placement import is_one_nameless
 from pytest_npucov.patterns.definitions import read_patterns
 from pytest_npucov.project.config import OWN_FILE, configured_in
 from pytest_npucov.project.discovery import find_dumps, recognised, traces_beside
@@ -78,7 +79,8 @@ def run(arguments: argparse.Namespace) -> int:
                 },
             }
             added += "".join(f"{key} = {_quoted(value)}\n" for key, value in keys.items() if value)
-            if devices := devices_in([*dumps.files.values()][-1]):
+            devices = devices_in([*dumps.files.values()][-1])
+            if devices and not is_one_nameless(devices):
                 added += "# List the NPU's alone, and coverage is what the compiler put there:\n"
                 added += f"# npu_devices = {_quoted(devices)}\n"
     if added:

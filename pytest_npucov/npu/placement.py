@@ -4,7 +4,7 @@ What the compiler decided comes first: the launches that it reports, its devices
 the NPU's, or else the ops that it lowered. Only without any of these do the target's rules decide.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -153,9 +153,12 @@ def _chosen_devices(kernels: Sequence[Kernel], globs: Sequence[str]) -> dict[str
     """Return whether each device is the NPU's, or nothing if the compiler chose no device."""
     names = {kernel.device for kernel in leaves(kernels)} - {""} if globs else set()
     devices = {n: any(fnmatchcase(n, glob.removeprefix("@")) for glob in globs) for n in names}
-    # A compiler that was given one nameless device makes up a name, which says nothing.
-    nameless = len(names) == 1 and all(name.startswith(_GENERATED_NAME) for name in names)
-    return {} if nameless and not any(devices.values()) else devices
+    return {} if is_one_nameless(names) and not any(devices.values()) else devices
+
+
+def is_one_nameless(devices: Collection[str]) -> bool:
+    """Return whether the compiler was given one device, and made up its name."""
+    return len(devices) == 1 and all(name.startswith(_GENERATED_NAME) for name in devices)
 
 
 def _by_device(kernel: Kernel, answer: Support, devices: dict[str, bool]) -> Placed:
@@ -179,6 +182,8 @@ def _by_report(kernel: Kernel, answer: Support, engines: Engines) -> Placed:
     if launch.engine != HOST:
         return Placed(kernel, True, "", answer.supported, basis="reported", engine=launch.engine)
     reason = "the compiler put it there"
+    if kernel.parts:
+        reason = "the compiler put it, or a part of it, there"
     if not launch.sources:
         reason = "the compiler put some such kernels there, and no location says which"
     return Placed(kernel, False, reason, answer.supported, answer.by_parts, "reported")

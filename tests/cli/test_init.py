@@ -35,6 +35,14 @@ def test_a_folder_without_dumps_writes_nothing(project, npucov):
     )
 
 
+def test_a_single_device_that_the_compiler_named_is_not_offered(project, npucov, mlp):
+    (project.path / "pyproject.toml").unlink()
+    move = "%on = flow.tensor.transfer $X : $T to #hal.device.affinity<@__device_0>"
+    project.write("one/module.1.input.mlir", mlp(tail=move))
+    assert npucov("init", "one")[0] == 0
+    assert "npu_devices" not in (project.path / "npucov.toml").read_text()
+
+
 def test_the_devices_of_a_dump_are_offered_in_a_comment(project, npucov, mlp):
     (project.path / "pyproject.toml").unlink()
     moves = "\n".join(
