@@ -25,12 +25,14 @@ def add_evidence(found: Sequence[Finding], manifest: Manifest, files: Mapping[st
     wanted: dict[str, list[tuple[Finding, list[int]]]] = {}
     for finding in found[:_MOST_FINDINGS]:
         finding.dispatch_names = _dispatch_names(finding, manifest)
-        if finding.level in files and (lines := _lines_to_quote(finding, manifest)):
+        level = manifest.written_levels.get(finding.level) or manifest.levels.get(finding.level)
+        is_in_a_dump = level is not None and finding.file == level.file
+        if is_in_a_dump and (lines := _lines_to_quote(finding, manifest)):
             wanted.setdefault(finding.level, []).append((finding, lines))
-    for level, quoting in wanted.items():
+    for name, quoting in wanted.items():
         numbers = {line + more for _, lines in quoting for line in lines for more in _BODY}
         with suppress(NpucovError):  # the verdict stands although the dump has gone since
-            text = read_lines(files[level], numbers)
+            text = read_lines(files[name], numbers)
             for finding, lines in quoting:
                 quoted = excerpt(text, lines, with_bodies=len(lines) == 1)
                 finding.ir = [shorten(line, _LINE_WIDTH) for line in quoted[:_MOST_LINES]]
