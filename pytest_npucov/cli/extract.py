@@ -4,13 +4,13 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import get_args
 
 from msgspec import to_builtins
 
 from pytest_npucov.api.model import Model, dumps_of, manifest_of, settings_of
 from pytest_npucov.cli import common
 from pytest_npucov.graph.paths import fold_paths
-from pytest_npucov.importer.cutting import has_only_open_dispatches
 from pytest_npucov.importer.value_shapes import value_shapes
 from pytest_npucov.layers.selection import modules_of_kernels
 from pytest_npucov.mlir.reading.source import read_source
@@ -22,6 +22,7 @@ from pytest_npucov.report.terminal.extracted import Extracted, extracted_text
 from pytest_npucov.report.text import layer_name
 from pytest_npucov.reproducers.catalogue import Reproducer, kernel_reproducers, layer_reproducers
 from pytest_npucov.reproducers.dump import Dump
+from pytest_npucov.reproducers.weights import WeightsAs
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.errors import NpucovError, printable, some, suggest
 from pytest_npucov.support.files import shown, write_text
@@ -29,7 +30,7 @@ from pytest_npucov.support.speed import collector_paused
 
 _MARK = "Cut out by npucov extract"
 _LINES_NAMED = 5
-_ONES = "The weights that it holds are all ones."
+_ONES = "The weights that it holds as constants are all ones."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--weights",
-        choices=("parameters", "arguments", "ones"),
-        help="by default a layer has IREE's parameters, or ones for Torq and Vela",
+        choices=get_args(WeightsAs),
+        help="by default arguments; a layer has IREE's parameters, or ones for Torq and Vela",
     )
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add("--format", choices=("term", "json"), default="term")
@@ -110,11 +111,10 @@ def _level_to_cut(model: Model, wanted: str | None, path: Path) -> str:
         cause = f"{shown(path)} has no dump of the level {wanted!r}"
         raise NpucovError("--level", cause, suggest(wanted, possible or dumps.files))
     level = wanted or next(iter(dumps.files))
-    is_open = level in possible and has_only_open_dispatches(model.census[level])
-    if is_open or (level in possible and not model.graph(level).is_dispatched):
+    if level in possible:
         return level
-    if others := [name for name in possible if name != level]:
-        remedy = f"Use --level {others[-1]}, and compile the file from there."
+    if possible:
+        remedy = f"Use --level {possible[-1]}, and compile the file from there."
     else:
         early = "input" if dumps.pipeline.name == IREE.name else dumps.pipeline.levels[0]
         remedy = f"Dump the level {early} too, and cut that. {dumps.pipeline.how_to_dump}"
@@ -123,17 +123,15 @@ def _level_to_cut(model: Model, wanted: str | None, path: Path) -> str:
 
 
 def _reproducers(arguments: argparse.Namespace, model: Model, dump: Dump) -> list[Reproducer]:
-    weights = arguments.weights or ("arguments" if arguments.layer is None else _usual(model, dump))
-    keeps_weights, dump.takes_parameters = weights != "arguments", weights != "ones"
     if arguments.layer is None:
-        return kernel_reproducers(dump, keeps_weights)
+        return kernel_reproducers(dump, arguments.weights or "arguments")
     layers = {kernel.layer for kernel in dump.graph.kernels}
     modules = modules_of_kernels(arguments.layer, layers, "--layer")
     added = {m for glob in arguments.added for m in modules_of_kernels(glob, layers, "--with")}
-    return layer_reproducers(dump, modules, added, keeps_weights)
+    return layer_reproducers(dump, modules, added, arguments.weights or _usual(model, dump))
 
 
-def _usual(model: Model, dump: Dump) -> str:
+def _usual(model: Model, dump: Dump) -> WeightsAs:
     """A compiler hoists and packs only what it knows to be constant, and an argument is not.
 
     One that lays out its own launches packs the weights into them, and so needs their values.

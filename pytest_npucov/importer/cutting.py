@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 
 from pytest_npucov.importer.interpret.constants import content_of, name_of
 from pytest_npucov.importer.interpret.symbols import ROLES
@@ -23,18 +22,17 @@ _SIZE_READERS = (
     " torch.aten._shape_as_tensor torch.prim.dtype torch.prim.device onnx.Shape onnx.Size onnx.Dim"
     " shape.shape_of stablehlo.get_dimension_size tosa.dim".split(),
 )
-_OPEN_DISPATCH = "flow.dispatch.region"
 _ABI_READERS = ("hal.buffer_view.dim", "hal.buffer_view.rank")
 _LOADS = ("util.global.load", "ml_program.global_load", "ml_program.global_load_const")
 _STORES = ("util.global.store", "ml_program.global_store")
 _OVERWRITES = ("torch.overwrite.tensor.contents",)
 _SHAPE_HINTS = ("torch.bind_symbolic_shape",)
-# The first operand that compilers want to be a constant, as are all that follow it.
-_FIRST_SETTING = {
-    **dict.fromkeys(("tosa.rescale", "tosa.table", "tosa.pad", "tosa.transpose"), 1),
-    **dict.fromkeys(("onnx.Resize", "onnx.Upsample", "onnx.OneHot", "onnx.Pad"), 1),
-    **dict.fromkeys(("onnx.QuantizeLinear", "onnx.DequantizeLinear"), 1),
-}
+# Compilers want all operands of these but the first to be constants.
+_TAKING_SCALES = ("tosa.rescale", "tosa.table", "onnx.QuantizeLinear", "onnx.DequantizeLinear")
+_TAKING_SIZES = (
+    *("tosa.pad", "tosa.transpose", "stablehlo.dynamic_reshape", "stablehlo.dynamic_pad"),
+    *("onnx.Resize", "onnx.Upsample", "onnx.OneHot", "onnx.Pad", "onnx.Slice"),
+)
 # Without these an ONNX op has no version, and a dynamic size may be a broadcast.
 _FUNCTION_ATTRIBUTES = ("torch.onnx_meta.", "torch.assume_strict_symbolic_shapes")
 NAMING = re.compile(r'(?:sym_name|onnx_node_name|\w\.name) = "[^"]*"|parameter\.named<[^<>]*>')
@@ -62,17 +60,6 @@ def result_types(op: Op) -> list[Node | None]:
     return [*types, *[shared] * form.result_count][: form.result_count]
 
 
-def is_open_dispatch(op: Op) -> bool:
-    """Return whether it is a dispatch whose ops still use the values around it."""
-    return op.name == _OPEN_DISPATCH
-
-
-def has_only_open_dispatches(op_counts: Mapping[str, int]) -> bool:
-    """A compiler that keeps a whole model in one dispatch may form it before anything else."""
-    dispatches = [op for op in op_counts if op.startswith(("flow.dispatch", "stream."))]
-    return dispatches == [_OPEN_DISPATCH]
-
-
 def reads_only_sizes(op: Op) -> bool:
     return full_name(op.form) in _SIZE_READERS
 
@@ -96,10 +83,14 @@ def is_shape_hint(op: Op) -> bool:
     return op.name in _SHAPE_HINTS
 
 
-def settings(op: Op) -> list[str]:
-    """Return the operands that are scales, tables and the like, which must stay constants."""
-    first = _FIRST_SETTING.get(full_name(op.form))
-    return [] if first is None else op.operands[first:]
+def scales(op: Op) -> list[str]:
+    """Return the operands that are scales, zero points or tables."""
+    return op.operands[1:] if full_name(op.form) in _TAKING_SCALES else []
+
+
+def sizes(op: Op) -> list[str]:
+    """Return the operands that are sizes or positions although they need not be of i64."""
+    return op.operands[1:] if full_name(op.form) in _TAKING_SIZES else []
 
 
 def is_iree(op: Op) -> bool:

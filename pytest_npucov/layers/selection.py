@@ -22,10 +22,10 @@ def modules_of_kernels(pattern: str, layers: Iterable[str], place: str) -> set[s
 
     The whole model is `(root)`, as reports call it. A mere `*` does not match it.
     """
-    modules = {path for layer in layers for path in lineage(layer)} - {""}
-    if pattern in ("", "(root)") and pattern not in modules:
-        return {""}
-    return modules_matching(pattern, modules, place)
+    modules = {path for layer in layers for path in lineage(layer)}
+    if pattern == "(root)" and pattern not in modules:
+        pattern = ""
+    return modules_matching(pattern, modules - {""} if pattern else modules, place)
 
 
 def modules_matching(pattern: str, modules: Collection[str], place: str) -> set[str]:

@@ -11,6 +11,7 @@ from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.reproducers.dump import Dump
 from pytest_npucov.reproducers.sites import Site
+from pytest_npucov.reproducers.weights import WeightsAs
 from pytest_npucov.reproducers.writing import Draft
 from pytest_npucov.support.errors import NpucovError
 
@@ -23,6 +24,8 @@ class Reproducer:
 
     name: str
     """That of its kernel, or the path of its first layer."""
+    entry: str
+    """The entry point of that layer, if the model has several."""
     draft: Draft
     line: int
     flops: int | None
@@ -33,10 +36,10 @@ class Reproducer:
     file: str = ""
 
 
-def kernel_reproducers(dump: Dump, keeps_weights: bool) -> list[Reproducer]:
+def kernel_reproducers(dump: Dump, weights_as: WeightsAs) -> list[Reproducer]:
     """Return the kernels, those with the most FLOPs in a call first."""
     groups = ((str(KernelName.of(group[0])), group) for group in _sharing_no_op(dump))
-    found = _distinct(dump, groups, keeps_weights, are_layers=False)
+    found = _distinct(dump, groups, weights_as, are_layers=False)
     found.sort(key=lambda each: (not each.count, -each.count * (each.flops or 0)))
     return _with_files(found)
 
@@ -58,7 +61,7 @@ def _sharing_no_op(dump: Dump) -> Iterator[list[Kernel]]:
 
 
 def layer_reproducers(
-    dump: Dump, modules: Collection[str], added: Collection[str], keeps_weights: bool
+    dump: Dump, modules: Collection[str], added: Collection[str], weights_as: WeightsAs
 ) -> list[Reproducer]:
     """Return each of `modules` with all that is below it, and with the modules of `added`."""
     below: dict[str, list[Kernel]] = {}
@@ -71,13 +74,13 @@ def layer_reproducers(
         kernels = list(dict.fromkeys(k for each in (module, *sorted(added)) for k in below[each]))
         # The initializers come with the globals that a call loads.
         groups.append((module, [kernel for kernel in kernels if not kernel.load_time] or kernels))
-    return _with_files(_distinct(dump, groups, keeps_weights, are_layers=True))
+    return _with_files(_distinct(dump, groups, weights_as, are_layers=True))
 
 
 def _distinct(
     dump: Dump,
     groups: Iterable[tuple[str, list[Kernel]]],
-    keeps_weights: bool,
+    weights_as: WeightsAs,
     *,
     are_layers: bool,
 ) -> list[Reproducer]:
@@ -87,10 +90,11 @@ def _distinct(
         # A loop over layers slices each one's weights out of a stack, apart from where it is used.
         computing = [each for each in selections if KernelTable(each.kernels).exact_flops != 0]
         for selection in computing or selections:
-            draft, own = Draft(dump, selection, keeps_weights), selection.kernels
+            draft, own = Draft(dump, selection, weights_as), selection.kernels
             flops = KernelTable(own).exact_flops
             line = min(op.line for op in selection.layers)
-            new = Reproducer(name, draft, line, flops and flops // max(selection.runs, 1))
+            entry = own[0].entry if are_layers and len(dump.graph.entries) > 1 else ""
+            new = Reproducer(name, entry, draft, line, flops and flops // max(selection.runs, 1))
             reproducer = found.setdefault(draft.key, new)
             if own[0].load_time:
                 reproducer.load_time_count += selection.runs
@@ -107,7 +111,7 @@ def _with_files(found: list[Reproducer]) -> list[Reproducer]:
     """A dot would not do: `layers.1.input.mlir` is how IREE names the dump of a level."""
     taken: set[str] = set()
     for each in found:
-        words = re.findall("[A-Za-z0-9]+", each.name.replace("?", "D"))
+        words = re.findall("[A-Za-z0-9]+", f"{each.name} {each.entry}".replace("?", "D"))
         stem = name = "_".join(words)[:_LONGEST_STEM] or "model"
         number = 1
         while name.lower() in taken:

@@ -35,8 +35,6 @@ class Dump:
         self.graph, self.module = graph, parse_module(text, file)
         self.shapes: ValueShapes = {}
         """It stays empty unless the model is dynamic, and has been given sizes."""
-        self.takes_parameters = True
-        """Without them, weights that stay constants are written as ones."""
         self.listing = Listing(text, self.module)
         self.weights = Weights(self.module)
         self.sites = Sites(file, Symbols.of(self.module), graph)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Graph, Kernel, leaves
-from pytest_npucov.importer import cutting
 from pytest_npucov.importer.interpret.symbols import Function, Symbols
 from pytest_npucov.mlir.census import graph_level_ops
 from pytest_npucov.mlir.ir import Block, Op
@@ -43,11 +42,11 @@ class Sites:
     def __init__(self, file: str, symbols: Symbols, graph: Graph) -> None:
         self._file, self._symbols, self._met = file, symbols, 0
         kernels: dict[int, list[Kernel]] = {}
-        ops = graph_level_ops([function.op for function in symbols.functions.values()])
-        entered = {op.line for op in ops if cutting.is_open_dispatch(op)}
+        outlined = [each.op for each in symbols.functions.values() if each.in_executable]
+        in_executables = {op.line for op in graph_level_ops(outlined)}
         for kernel in leaves(graph.kernels):
             line = kernel.line
-            if kernel.dispatch and kernel.dispatch.line not in entered:
+            if kernel.dispatch and line in in_executables:  # it is cut out with its launch
                 line = kernel.dispatch.line
             kernels.setdefault(line, []).append(kernel)
         self._lines = set(kernels)

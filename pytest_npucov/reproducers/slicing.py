@@ -23,7 +23,7 @@ class Slice:
     results: list[Value] = field(default_factory=list)
 
 
-def slice_of(selection: Selection, flow: Dataflow, keeps_weights: bool) -> Slice:
+def slice_of(selection: Selection, flow: Dataflow, *, keeps_weights: bool) -> Slice:
     """With `keeps_weights`, weights and state stay globals. Without, they are arguments."""
     chosen, found = selection.layers, Slice()
     copied: set[object] = {WEIGHT} if keeps_weights else set()

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from pytest_npucov.importer import cutting
 from pytest_npucov.importer.toolkit.facts import tensor_of
 from pytest_npucov.mlir.ir import Module, Op
 from pytest_npucov.mlir.syntax import STRING, Dense, unquote
+
+WeightsAs = Literal["parameters", "arguments", "ones"]
+"""What a weight becomes. `ones` is for a compiler that takes only constants."""
 
 LITERAL = re.compile(rf"\bdense(?:_resource)?<(?>{STRING}|[^<>\"])*+>")
 _TYPED_LITERAL = re.compile(rf"({LITERAL.pattern})(?=\s*:\s*(?:tensor|vector)<([^<>]*+))")
@@ -15,19 +19,20 @@ _FLOAT_ELEMENTS = re.compile(r"(?:^|x)[bt]?f\d")
 _DROPPED = '"0x"'
 """What the reader leaves of a long literal."""
 _SIZES = ("i64", "index", "i1")
-_MOST_AXES = 8
 _ALIGNMENT = "08000000"
 
 
 class Weights:
     def __init__(self, module: Module) -> None:
         self._resources: Mapping[str, bytes] = module.resources
-        self.settings: set[Op] = set()
-        """The constants that some op takes as its scales, its table or the like."""
+        self.scales: set[Op] = set()
+        """The constants that quantise. They stay, but like weights they tell no kernels apart."""
+        self._sizes: set[Op] = set()
         for parent in module.walk():
             for block in (block for region in parent.regions for block in region):
-                wanted = {name for op in block.ops for name in cutting.settings(op)}
-                self.settings.update(op for op in block.ops if wanted.intersection(op.results))
+                for found, wanted in ((self.scales, cutting.scales), (self._sizes, cutting.sizes)):
+                    names = {name for op in block.ops for name in wanted(op)}
+                    found.update(op for op in block.ops if names.intersection(op.results))
 
     def is_weight(self, op: Op) -> bool:
         types = cutting.result_types(op)
@@ -42,15 +47,14 @@ class Weights:
         if not self._is_at_hand(literal):
             return True
         is_splat = not (literal.is_resource or literal.text.lstrip().startswith(("[", '"')))
-        if is_splat or op in self.settings:
+        if is_splat or op in self.scales or op in self._sizes:
             return False
         if cutting.is_global(op):
             return True
         tensor = tensor_of(cutting.result_types(op)[0])
         if tensor is None or tensor.dtype in _SIZES:
             return False
-        most = _MOST_AXES if tensor.dtype == "i32" else 1
-        return (tensor.elements or 0) > most
+        return (tensor.elements or 0) > 1
 
     def _is_at_hand(self, literal: Dense) -> bool:
         if literal.is_resource:

@@ -17,7 +17,7 @@ from pytest_npucov.reproducers.dataflow import WEIGHT, Value
 from pytest_npucov.reproducers.dump import Dump
 from pytest_npucov.reproducers.sites import Selection
 from pytest_npucov.reproducers.slicing import slice_of
-from pytest_npucov.reproducers.weights import LITERAL
+from pytest_npucov.reproducers.weights import LITERAL, WeightsAs
 from pytest_npucov.support.errors import NpucovError
 
 _NAME = r"[-\w$.]++"
@@ -28,17 +28,18 @@ _WHOLE_MANTISSA = re.compile(r"(?<![\w.])(\d++)(e[-+]\d)")
 class Draft:
     """One reproducer. `key` is equal for two that differ only in names, and in weights."""
 
-    def __init__(self, dump: Dump, selection: Selection, keeps_weights: bool) -> None:
+    def __init__(self, dump: Dump, selection: Selection, weights_as: WeightsAs) -> None:
         self._dump, self._function = dump, selection.function
-        self._keeps_weights = keeps_weights
+        self._has_parameters = weights_as == "parameters"
         self._around = dump.surroundings(selection.function)
-        self._slice = slice_of(selection, dump.dataflow(selection.function), keeps_weights)
+        flow = dump.dataflow(selection.function)
+        self._slice = slice_of(selection, flow, keeps_weights=weights_as != "arguments")
         self._parameters: list[str] = []
         self._definitions: dict[Op, str] = {}
         self._aliases: dict[int, str] = {}
         self._numbers = count()
         self.has_ones = False
-        """Some weight could be neither an argument nor a parameter, and is all ones."""
+        """Some weight is neither an argument nor a parameter, but a constant of ones."""
         self.arguments = self._slice.arguments
         self.input_shapes = self._given_shapes()
         """One for each tensor argument, if any is dynamic and the model has been given sizes."""
@@ -88,11 +89,10 @@ class Draft:
         text, symbol = self._dump.listing.text(op), self._fresh("weight")
         # A parameter's name is how the reproducer's kernels get the layers that they had.
         name = cutting.weight_name(op) or f"{layer}.{symbol}".removeprefix(".")
-        may_be_parameter = self._keeps_weights and self._dump.takes_parameters
-        if may_be_parameter and cutting.takes_a_parameter(op):
+        if self._has_parameters and cutting.takes_a_parameter(op):
             return [LITERAL.sub(lambda _: cutting.parameter(name), text, count=1)]
         type_ = next(iter(cutting.result_types(op)), None)
-        if may_be_parameter and type_:
+        if self._has_parameters and type_:
             written = _as_written(spell([type_]), text)
             if found := cutting.as_parameter(op.names[0], type_, written, symbol, name):
                 self._parameters.append(found[0])
@@ -149,7 +149,7 @@ class Draft:
     def key(self) -> Hashable:
         weights = self._dump.weights
         body = [
-            LITERAL.sub("", text) if op in weights.settings else text
+            LITERAL.sub("", text) if op in weights.scales else text
             for op, text in self._body.items()
         ]
         function = self._renamed("\n".join([self._signature, *body, self._return()]))

@@ -148,9 +148,20 @@ def test_inline_weights_stay_out_and_sizes_stay_in(extract):
     kernels = extract(ONNX, "--input-shape", "3x8")
     assert [each["input_shapes"] for each in kernels] == [["3x8", "8x8", "8"], ["6x4"]]
     (called,) = extract(CALLS, "--layer", "(root)")
+    (ones,) = extract(ONNX, "--layer", "fc", "--weights", "ones")
     assert "are all ones" in called["text"]
-    for each in (whole, called, *kernels):
+    assert ones["text"].count("dense<1.0>") == 2
+    for each in (whole, called, ones, *kernels):
         assert not re.search(f"{SECRET}|/home", each["text"])
+
+
+def test_a_model_that_is_one_dispatch_region_is_cut_inside_it(extract, tmp_path):
+    opening = f"    %all:2 = flow.dispatch.region -> ({T}, {T}) {{\n    %e0"
+    closing = f"    flow.return %y1, %y2 : {T}, {T}\n    }}\n    return %all#0, %all#1"
+    text = CHAIN.replace("    %e0", opening, 1).replace("    return %y1, %y2", closing)
+    (tmp_path / "m.1.input.mlir").write_text(text)
+    (stem,) = extract(tmp_path / "m.1.input.mlir", "--layer", "stem")
+    assert (gemm_flops(stem["text"]), "flow.dispatch" in stem["text"]) == (MATMUL, False)
 
 
 def test_iree_verifies_the_files(extract, repository):

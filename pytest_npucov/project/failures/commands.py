@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.guard.findings import Diagnosis, Finding
-from pytest_npucov.importer.cutting import has_only_open_dispatches
 from pytest_npucov.layers.tree import lineage
 from pytest_npucov.manifest.levels import LEVELS, USUAL_LEVEL
 from pytest_npucov.manifest.schema import LevelData, Manifest
@@ -49,11 +48,8 @@ def add_extract_command(
 
     A cause that is in no layer of those levels gets the whole model, without its weights.
     """
-    levels = {
-        name: _modules(manifest.levels[name])
-        for name in levels_to_cut(dumps)
-        if name in manifest.levels and _has_plain_tensors(manifest.levels[name])
-    }
+    names = [name for name in levels_to_cut(dumps) if name in manifest.levels]
+    levels = {name: _modules(manifest.levels[name]) for name in names}
     levels = {name: modules for name, modules in levels.items() if modules}
     if not (levels and diagnosis.findings):
         return
@@ -74,10 +70,6 @@ def add_extract_command(
             words += _option("--with", _typed(other))
     folder = re.sub(r"[^\w.-]+", "_", manifest.model).lstrip(".") or "model"
     diagnosis.extract_command = shlex.join([*words, *options, "-o", f"reproducers/{folder}"])
-
-
-def _has_plain_tensors(level: LevelData) -> bool:
-    return not level.is_dispatched or has_only_open_dispatches(level.op_counts)
 
 
 def _modules(level: LevelData) -> set[str]:
