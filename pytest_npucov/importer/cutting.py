@@ -161,6 +161,16 @@ def as_parameter(
     return f"util.global private @{symbol} = {parameter(name)} : {stored}", loads
 
 
+def function_words(function: Op) -> tuple[str, str]:
+    """Return how to open a function like this one, and how to return from it.
+
+    Past its input phase, IREE takes only its own kind, as with `--compile-from=input`.
+    """
+    if function.name in ("util.func", "util.initializer"):
+        return "util.func public", "util.return"
+    return "func.func", "return"
+
+
 def function_attributes(function: Op) -> list[str]:
     """Return those of a function's attributes that decide how its ops are read."""
     entries = [run for item in function.form.items for run in split(items_of(item, "{") or ())]

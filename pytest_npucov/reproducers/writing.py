@@ -30,6 +30,7 @@ class Draft:
 
     def __init__(self, dump: Dump, selection: Selection, weights_as: WeightsAs) -> None:
         self._dump, self._function = dump, selection.function
+        self._opening, self._returning = cutting.function_words(selection.function.op)
         self._has_parameters = weights_as == "parameters"
         self._around = dump.surroundings(selection.function)
         flow = dump.dataflow(selection.function)
@@ -143,7 +144,7 @@ class Draft:
 
     def _return(self) -> str:
         names = ", ".join(f"%{value.name}" for value in self._slice.results)
-        return f"return {names} : {self._returned}" if names else "return"
+        return f"{self._returning} {names} : {self._returned}" if names else self._returning
 
     @property
     def key(self) -> Hashable:
@@ -178,7 +179,7 @@ class Draft:
         definitions = [
             self._definitions[op] for op in sorted(self._definitions, key=lambda op: op.line)
         ]
-        function = f"func.func @{name}{self._signature} {{\n{textwrap.indent(body, '  ')}\n}}"
+        function = f"{self._opening} @{name}{self._signature} {{\n{textwrap.indent(body, '  ')}\n}}"
         inside = textwrap.indent("\n".join([*self._parameters, *definitions, function]), "  ")
         aliases = [self._aliases[line] for line in sorted(self._aliases)]
         module = "\n".join([*aliases, self._frame[0], inside, self._frame[1]])
