@@ -14,10 +14,17 @@ def lines_by_layer(rows: Iterable[StoredKernel]) -> dict[str, list[int]]:
 
 
 def neighbours(cause: Cause, layer: str | None) -> list[str]:
-    """Return the other layers that the cause's kernels in this one are fused with, or were."""
+    """Return the other layers that the cause's kernels in this one are fused with, or were.
+
+    How data is moved also depends on what made it: a producer may write its padding in place.
+    """
     found: set[str] = set()
     for edit in cause.all_edits:
         if edit.node.layer == layer:
-            mains = [*edit.others, *(main for node in edit.nodes for main in node.joins)]
-            found.update(main.layer for main in mains)
+            moved = [
+                source for node in edit.nodes if node.work.moves_data for source in node.inputs
+            ]
+            near = [*edit.nodes, *(source for source in moved if source.work.computes)]
+            near += [*edit.others, *(main for node in near for main in node.joins)]
+            found.update(node.layer for node in near)
     return sorted(found - {layer})

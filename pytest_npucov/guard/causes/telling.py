@@ -75,6 +75,7 @@ class Teller:
         nearby = (row for layer in layers for row in by_layer.get(layer, ()))
         finding.file = level.file
         rows = rows or sorted(nearby, key=lambda row: row.line)
+        rows.sort(key=lambda row: not row.layer)  # the root is the last place to look
         finding.kernel_lines = lines_by_layer(rows)
         for row in rows[:1]:
             finding.line = row.line

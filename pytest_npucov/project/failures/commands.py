@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pytest_npucov.graph.paths import unfold_path
 from pytest_npucov.guard.findings import Diagnosis, Finding
-from pytest_npucov.layers.tree import lineage
+from pytest_npucov.layers.tree import lineage, repeated
 from pytest_npucov.manifest.levels import LEVELS, USUAL_LEVEL
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.project.config import Config
@@ -63,13 +63,23 @@ def add_extract_command(
     ]
     level, layer = choices[0]
     words = ["npucov", "extract", _not_an_option(shown(settings.path or dumps.files[level]))]
+    layer, *others = _with_neighbours(layer, finding.neighbours, levels[level])
     words += _option("--level", level) + _option("--layer", _typed(layer))
-    for other in finding.neighbours:
-        is_inside = layer in lineage(other)
-        if other and other in levels[level] and not is_inside:
-            words += _option("--with", _typed(other))
+    for other in others:
+        words += _option("--with", _typed(other))
     folder = re.sub(r"[^\w.-]+", "_", manifest.model).lstrip(".") or "model"
     diagnosis.extract_command = shlex.join([*words, *options, "-o", f"reproducers/{folder}"])
+
+
+def _with_neighbours(layer: str, neighbours: Sequence[str], modules: set[str]) -> list[str]:
+    """Return the layer, or a neighbour around it, and then the neighbours outside that.
+
+    The root, or a wrapper around all blocks, would bring the whole model for a kernel of its own.
+    """
+    wrappers = {""} | {o for m in modules if repeated(m) for o in lineage(m) if not repeated(o)}
+    chosen = [layer, *(other for other in neighbours if other in modules - wrappers)]
+    outermost = [next(outer for outer in lineage(each) if outer in chosen) for each in chosen]
+    return list(dict.fromkeys(outermost))
 
 
 def _modules(level: LevelData) -> set[str]:

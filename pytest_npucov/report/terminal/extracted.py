@@ -6,9 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from pytest_npucov.report.text import some_layers, table
+from pytest_npucov.report.text import some_layers
 from pytest_npucov.support.errors import printable
 from pytest_npucov.support.figures import counted, flops
+
+_LAYERS = 2
 
 
 class Extracted(Struct):
@@ -35,11 +37,13 @@ class Extracted(Struct):
 
 def extracted_text(files: Sequence[Extracted], level: str, folder: str, are_layers: bool) -> str:
     what = counted(len(files), "distinct layer" if are_layers else "distinct kernel")
-    rows = [(e.file, _runs(e), flops(e.flops), some_layers(e.layers, 1)) for e in files]
-    blocks = [
-        printable(f"Wrote {what} of {level} to {folder}"),
-        table(("file", "runs", "each", "in"), rows, "lrrl", wraps=True),
-    ]
+    lines = [f"Wrote {what} of {level} to {folder}", f"{'runs':>10}  {'each':>11}  file"]
+    for each in files:  # no table, which would cut the names
+        line = f"{_runs(each):>10}  {flops(each.flops):>11}  {each.file}"
+        if are_layers and each.layers != [each.name]:
+            line += f", for {some_layers(each.layers, _LAYERS)}"
+        lines.append(line)
+    blocks = ["\n".join(map(printable, lines))]
     if are_layers:
         blocks.append(_next_steps(files[0], Path(folder)))
     return "\n\n".join(blocks)
