@@ -110,6 +110,7 @@ class Project:
 @pytest.fixture(scope="session")
 def _preloaded():
     """pytester forgets what a run imported, and numpy cannot be imported twice."""
+    importlib.import_module("tabulate")  # each run would spend a fifth of its time on this
     for module in pkgutil.walk_packages(pytest_npucov.__path__, "pytest_npucov."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)

@@ -63,7 +63,9 @@ def test_a_findings_ir_keeps_its_lines_and_all_its_dispatches_are_named(opened, 
     assert re.findall(r"main_dispatch_\d", page.inner_text(".cause")) == finding.dispatch_names
 
 
-def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, repository):
+def test_a_real_model_draws_every_chart_when_it_is_scrolled_to_in_the_colour_scheme(
+    opened, chart, repository
+):
     manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
     page = opened([Outcome("decoder", "analysed", lambda: manifest)])
     chart(page, "pareto")
@@ -81,6 +83,14 @@ def test_a_real_model_draws_every_chart_when_it_is_scrolled_to(opened, chart, re
     transient = f"{truth['transient_bytes'] / 1000:.3g} kB"
     assert cells(page, '[data-part="memory"]')[0][:2] == ["Transient", transient]
     assert "fusion is the compiler's" in page.inner_text(".basis")
+
+    colours = """() => [document.querySelector(".xtick text").style.fill, getComputedStyle(document.body).color]"""
+    tick, light = page.evaluate(colours)
+    assert tick == light
+    page.emulate_media(color_scheme="dark")
+    page.locator(f'[data-chart="pareto"] .xtick text:not([style*="{light}"])').first.wait_for()
+    tick, dark = page.evaluate(colours)
+    assert tick == dark != light
 
 
 def test_the_kernel_table_searches_filters_and_sorts(opened, drifted):
@@ -222,18 +232,6 @@ def test_measured_time_stands_beside_simulated_time(opened, chart, outcome_of, m
     assert "the time in no op is 0.1 ms" in page.inner_text('[data-part="measured"]')
     ticks = chart(page, "groups").locator(".ytick").all_text_contents()
     assert ticks == ["npusimulated", "boardONNX Runtime, by self time"]
-
-
-def test_charts_follow_the_colour_scheme(opened, chart, drifted):
-    page = opened([drifted])
-    chart(page, "pareto")
-    colours = """() => [document.querySelector(".xtick text").style.fill, getComputedStyle(document.body).color]"""
-    tick, light = page.evaluate(colours)
-    assert tick == light
-    page.emulate_media(color_scheme="dark")
-    page.locator(f'.xtick text:not([style*="{light}"])').first.wait_for()
-    tick, dark = page.evaluate(colours)
-    assert tick == dark != light
 
 
 @pytest.mark.parametrize(("width", "is_told"), [(64, False), (32, True)])
