@@ -1,6 +1,6 @@
+import functools
 import json
 import shutil
-from contextlib import ExitStack
 
 import pytest
 
@@ -146,34 +146,58 @@ def html_without_charts():
     return html
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Gives a tab, and the list of its faults. A new one costs a second, so the tests share them."""
+
+    @functools.cache
+    def tab_(has_script):
+        allowed = ["clipboard-read", "clipboard-write"]
+        options = {"offline": True, "java_script_enabled": has_script, "permissions": allowed}
+        page, faults = browser.new_context(**options).new_page(), []
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+
+        def note(request):
+            is_page = request.is_navigation_request() and request.url.startswith("file:")
+            if not (is_page or request.url.startswith("blob:")):
+                faults.append(request.url)
+
+        page.on("request", note)
+        page.set_default_timeout(180_000)  # on a busy machine, compiling Plotly can take a minute
+        return page, faults
+
+    return tab_
+
+
 @pytest.fixture
-def opened(browser, tmp_path, request, html_without_charts):
+def opened(tab, tmp_path, request, html_without_charts):
     """Opens a file or some outcomes. Any request, dialog or error in the page fails the test.
 
     The charts of outcomes are drawn only for a test that has the fixture `chart`.
     """
-    faults = []
     html = run_html if "chart" in request.fixturenames else html_without_charts
+    found = []
 
-    def open_(what, address="", **options):
+    def open_(what, address="", width=1280, color_scheme="light", has_script=True):
         path = what
         if isinstance(what, list):
-            path = tmp_path / "report.html"
+            path = tmp_path / f"report{len(found)}.html"
             path.write_text(html(Run(what)), encoding="utf-8")
-        options.setdefault("viewport", {"width": 1280, "height": 800})
-        page = stack.enter_context(browser.new_context(offline=True, **options)).new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on(
-            "request", lambda r: r.url.startswith((path.as_uri(), "blob:")) or faults.append(r.url)
-        )
-        page.set_default_timeout(180_000)  # on a busy machine, compiling Plotly can take a minute
+        page, faults = tab(has_script)
+        found.append(faults)
+        if page.locator("[data-drawn]").count():
+            page.goto("about:blank")  # or the last test's charts would be drawn again
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme=color_scheme)
         page.goto(path.as_uri() + address, wait_until="domcontentloaded")
         return page
 
-    with ExitStack() as stack:
-        yield open_
+    yield open_
+    faults = [fault for own in found for fault in own]
+    for own in found:
+        own.clear()
     assert faults == []
 
 

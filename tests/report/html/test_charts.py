@@ -15,7 +15,7 @@ from pytest_npucov.report.html.trace_chart import chart_html
 from pytest_npucov.report.overview import finding_text
 from pytest_npucov.report.totals import KEYS
 
-NARROW = {"width": 390, "height": 800}
+NARROW = 390
 WIDEST = """Math.max(...[...document.querySelectorAll("main *:not(svg *)")]
     .map(element => element.getBoundingClientRect().right))"""
 
@@ -81,7 +81,7 @@ def test_a_history_has_each_change_and_cause_on_a_dark_narrow_screen(opened, dri
     # What is unknown leaves a gap, and what never varies has no line.
     assert [line["y"] for line in history_chart(steps)["data"]] == [[5, None, 7], [0.5, None, 0.7]]
     (tmp_path / "history.html").write_text(history_html(steps), encoding="utf-8")
-    page = opened(tmp_path / "history.html", color_scheme="dark", viewport=NARROW)
+    page = opened(tmp_path / "history.html", color_scheme="dark", width=NARROW)
     page.locator("[data-drawn]").wait_for()
     assert page.locator(".point").count() == 4
     newest = page.locator(".commit").first
@@ -90,7 +90,7 @@ def test_a_history_has_each_change_and_cause_on_a_dark_narrow_screen(opened, dri
     assert newest.locator("dd.worse").count() == 2
     newest.get_by_text("More findings (2)").click()
     assert newest.locator(".cause:visible").count() == 5
-    assert page.evaluate(WIDEST) <= NARROW["width"]
+    assert page.evaluate(WIDEST) <= NARROW
 
     page.locator(".modebar-btn").first.press("Tab")
     ring = page.locator(".modebar-btn:focus").evaluate("e => getComputedStyle(e).outlineColor")
@@ -100,9 +100,9 @@ def test_a_history_has_each_change_and_cause_on_a_dark_narrow_screen(opened, dri
 def test_traces_keep_their_names_on_a_narrow_screen(opened, outcome_of, mlp, tmp_path):
     data = outcome_of(mlp(), config='traces.board = "trace.json"').load().measured["board"]
     (tmp_path / "traces.html").write_text(chart_html({"eager": data, "compiled": data}), "utf-8")
-    page = opened(tmp_path / "traces.html", viewport=NARROW)
+    page = opened(tmp_path / "traces.html", width=NARROW)
     page.locator("[data-drawn]").wait_for()
-    assert page.evaluate(WIDEST) <= NARROW["width"]
+    assert page.evaluate(WIDEST) <= NARROW
     assert page.locator("td:first-child").all_inner_texts() == ["eager", "compiled"]
     header = "e => getComputedStyle(e, '::before').content"
     assert page.get_by_role("cell", name="1 ms").first.evaluate(header) == '"latency"'

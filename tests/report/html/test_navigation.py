@@ -41,7 +41,7 @@ def test_the_address_holds_the_view_and_the_filters_by_name(opened, models):
 
 
 def test_the_keyboard_goes_from_a_finding_to_its_layer_and_back(opened, models):
-    page = opened(models, permissions=["clipboard-read", "clipboard-write"])
+    page = opened(models)
     link = page.locator(".cause a").last
     link.press("Enter")
     page.locator(f'{VIEW} .chosen:focus [title="layers.2.proj"]').wait_for()
@@ -68,7 +68,7 @@ def test_on_a_narrow_screen_nothing_covers_a_label_or_a_heading(opened, chart, r
     manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
     for width in (600, 390):
         outcome = Outcome("decoder", "analysed", lambda: manifest)
-        page = opened([outcome], viewport={"width": width, "height": 800})
+        page = opened([outcome], width=width)
         page.locator(".tree td").first.wait_for()
         height = page.evaluate("document.documentElement.scrollHeight")
         for name in ("pareto", "sankey", "roofline", "groups", "timeline"):

@@ -29,7 +29,7 @@ def test_without_plotly_the_error_names_the_extra(drifted, monkeypatch):
 
 
 def test_the_verdict_and_the_finding_need_no_script(opened, drifted):
-    page = opened([drifted], java_script_enabled=False)
+    page = opened([drifted], has_script=False)
     assert page.locator("h1").inner_text() == "npucov failed"
     story = page.locator(".story")
     for words in ("fell from 100.0% to 75.0%", "layers.2.proj", "on the host", "pytest --store"):
@@ -39,7 +39,7 @@ def test_the_verdict_and_the_finding_need_no_script(opened, drifted):
 
 def test_red_is_worse_and_green_is_better(opened, drifted, outcome_of, mlp):
     mended = outcome_of(mlp(4), before=mlp(4, other={2: "f32"}), name="mended")
-    page = opened([drifted, mended], java_script_enabled=False)
+    page = opened([drifted, mended], has_script=False)
 
     def hue(selector, style):
         colour = page.locator(selector).first.evaluate(f"e => getComputedStyle(e).{style}")
@@ -57,7 +57,7 @@ def test_a_findings_ir_keeps_its_lines_and_all_its_dispatches_are_named(opened, 
     finding = diagnosis.findings[0]
     finding.ir = ["7: %0 = linalg.generic {", "8:   linalg.yield %in : tensor<8xf32>"]
     finding.dispatch_names = [f"main_dispatch_{n}" for n in range(9)]
-    page = opened([replace(drifted, diagnosis=diagnosis)], java_script_enabled=False)
+    page = opened([replace(drifted, diagnosis=diagnosis)], has_script=False)
     assert page.inner_text(".ir").splitlines() == finding.ir
     page.click(".names summary")
     assert re.findall(r"main_dispatch_\d", page.inner_text(".cause")) == finding.dispatch_names

@@ -1,5 +1,6 @@
 """The reader's place after Back, Tab and a reload, in Chromium and in Firefox."""
 
+import itertools
 import shutil
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from pytest_npucov.report.outcome import Run
 VIEW = ".view:not([hidden])"
 KERNELS = f'{VIEW} [data-part="kernels"]'
 PATIENCE_S = 180
+VISITS = itertools.count()
 SETTLED = "!!document.querySelector('[data-settled]')"  # the page shows what the address names
 FOCUS_SHOWS = """(() => {
   const focused = document.activeElement, box = focused.getBoundingClientRect();
@@ -25,8 +27,8 @@ class Reader:
     """What the tests do in either browser. Each step waits until the page has followed it."""
 
     def open(self, address="", width=1280):
-        self.visit("about:blank", width)
-        self.visit(self.url + address, width)
+        """Another query makes it a new page, which knows nothing of the last test's."""
+        self.visit(f"{self.url}?{next(VISITS)}{address}", width)
         self.wait(SETTLED)
 
     def reload(self):
