@@ -14,6 +14,7 @@ from pytest_npucov.support.errors import printable
 
 _FOLLOWED = ("NPU FLOPs", "dispatches", "transient", "simulated peak", "simulated latency")
 _LAYERS, _KERNELS = 2, 4
+_MOST_COLUMNS = 7
 _RECORDED = ("commit", "date", "subject", "model", "target", "cause")
 _WITHOUT_DRIFT = {
     "added": "first stored",
@@ -102,6 +103,8 @@ def history_text(steps: Sequence[HistoryStep]) -> str:
     indent = " " * (SHORT_ID + 2)
     for title, own in series_of(steps).items():
         columns = followed_columns(own)
+        if len(columns) > _MOST_COLUMNS:
+            columns = _without_constant(columns, own)
         rows = []
         # Beside its figure, a change would make the table too wide. The space keeps a blank row.
         for step in own:
@@ -118,6 +121,17 @@ def history_text(steps: Sequence[HistoryStep]) -> str:
                 told += wrapped(cause, f"{indent}  ")
         parts.append("\n".join(told))
     return "\n\n".join([*parts, *made_up_notes(steps)])
+
+
+def _without_constant(
+    columns: dict[str, Column], steps: Sequence[HistoryStep]
+) -> dict[str, Column]:
+    """Make room in the terminal. The figures of the best evidence stay in any case."""
+    return {
+        header: column
+        for header, column in columns.items()
+        if column.is_reported or any(column.difference(s.before, s.totals) for s in steps)
+    }
 
 
 def _with_cost(finding: FindingText) -> str:

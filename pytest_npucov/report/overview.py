@@ -25,6 +25,8 @@ class FindingText(Struct, frozen=True):
     cost: str
     layers: list[str]
     kernels: list[str]
+    all_kernels: list[str]
+    """The lines of which `kernels` is a choice, if it leaves any out."""
     place: str
     direction: Direction
     dispatch_names: list[str]
@@ -163,11 +165,13 @@ def _first_problem(problems: list[str]) -> tuple[str, list[str]]:
 
 
 def finding_text(finding: Finding, most_kernels: int) -> FindingText:
+    chosen, lines = words.kernel_lines(finding, most_kernels), words.kernel_lines(finding)
     return FindingText(
         words.finding_title(finding),
         words.finding_cost(finding),
         outermost(finding.layers),
-        words.kernel_lines(finding, most_kernels),
+        chosen,
+        [] if lines == chosen else lines,
         words.finding_place(finding),
         finding.direction,
         finding.dispatch_names,

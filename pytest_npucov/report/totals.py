@@ -10,7 +10,7 @@ from pytest_npucov.guard.baselines.records import (
     LayersBaseline,
     ProfileBaseline,
 )
-from pytest_npucov.guard.figures import ROWS, TIMES, Row, limit_key, reported_row
+from pytest_npucov.guard.figures import ROWS, TIMES, RestsOn, Row, limit_key, reported_row
 from pytest_npucov.guard.findings import Direction
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
@@ -27,6 +27,10 @@ _FIRST_KEYS = (
     " transient_bytes weight_bytes simulated_peak_memory_bytes simulated_latency_ms is_made_up"
 ).split()
 KEYS = list(dict.fromkeys([*_FIRST_KEYS, *(row.name for row in ROWS if row.tolerance is not None)]))
+
+EVIDENCE = ("measured", "reported", "dump", "assumed", "simulated")
+"""What a figure may rest on, the best first. A placement by the target's rules is assumed."""
+MEASURED, REPORTED, DUMP, ASSUMED, SIMULATED = EVIDENCE
 
 _COLUMNS = "columns"
 """The key under which totals have the header, unit and direction of each reported figure."""
@@ -45,14 +49,26 @@ class Column(NamedTuple):
     if_uncosted: str = "{}"
     """How the figure is marked when it leaves out uncosted kernels."""
     higher_is_better: bool = False
-    is_reported: bool = False
+    rests_on: RestsOn = "dumps"
 
     @classmethod
     def of(cls, row: Row) -> "Column":
         if row.unit == "%":
-            return cls(row.name, row.unit, "{}?", row.higher_is_better)
+            return cls(row.name, row.unit, "{}?", row.higher_is_better, row.evidence)
         is_partial = row.evidence == "simulation" or row.unit == "FLOP"
-        return cls(row.name, row.unit, ">{}" if is_partial else "{}", row.higher_is_better)
+        marked = ">{}" if is_partial else "{}"
+        return cls(row.name, row.unit, marked, row.higher_is_better, row.evidence)
+
+    @property
+    def is_reported(self) -> bool:
+        return self.rests_on in ("own", "compiler")
+
+    def evidence(self, totals: Totals) -> str:
+        """Return the one of `EVIDENCE` that the figure rests on."""
+        if self.rests_on == "placement":
+            return {"rules": ASSUMED, "reported": REPORTED}.get(totals["placed_by"], DUMP)
+        words = {"own": MEASURED, "compiler": REPORTED, "dumps": DUMP, "simulation": SIMULATED}
+        return words[self.rests_on]
 
     def value(self, totals: Totals) -> float | None:
         found: float | None = totals.get(self.field)
@@ -123,7 +139,8 @@ def columns_of(sides: Iterable[Totals | None]) -> dict[str, Column]:
     reported = {}
     for totals in filter(None, sides):
         for field, (header, unit, higher_is_better) in totals.get(_COLUMNS, {}).items():
-            reported[header] = Column(field, unit, "{}", higher_is_better, is_reported=True)
+            rests_on: RestsOn = "own" if header == field else "compiler"
+            reported[header] = Column(field, unit, "{}", higher_is_better, rests_on)
     return reported | COLUMNS
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from pytest_npucov.graph.exports import LAUNCHES
 from pytest_npucov.graph.stored.nodes import ENDS, TRANSFER, Node
 from pytest_npucov.guard.baselines.records import CoverageBaseline
 from pytest_npucov.guard.causes.costs import Costs
@@ -112,5 +113,7 @@ def _as_seen_from(layer: str, main: Node) -> str:
 
 
 def _with_traits(node: Node) -> str:
+    if node.work.kind == LAUNCHES:  # their name would repeat the engine
+        return node.work.detail
     traits = "".join(f", {name} {value}" for name, value in node.work.attributes)
     return f"{node.name}{traits} (at load time)" if node.load_time else f"{node.name}{traits}"

@@ -33,6 +33,7 @@ def dispatch_rows(level: LevelData, kernels: Kernels) -> list[SearchRow]:
             layer_name(dispatch.layer),
             place,
             dispatch.device,
+            dispatch.export,
         )
         return SearchRow(
             cells=[

@@ -27,7 +27,7 @@ class _Commit:
     date: str
     subject: str
     figures: list[tuple[str, str, str]]
-    """Each is a name, the figure with its change, and whether that is `worse` or `better`."""
+    """Each is a name with its evidence, the figure with its change, and that change's direction."""
     causes: list[FindingText]
     remarks: list[str]
 
@@ -52,10 +52,13 @@ def history_html(steps: Sequence[HistoryStep]) -> str:
 
 
 def _commit(step: HistoryStep, columns: Mapping[str, Column]) -> _Commit:
-    figures: list[tuple[str, str, str]] = [
-        (header, change_text(column, step), column.direction(step.before, step.totals))
-        for header, column in columns.items()
-    ]
+    figures = []
+    if totals := step.totals:
+        for header, column in columns.items():
+            evidence = column.evidence(totals)
+            name = header if evidence in header else f"{header} ({evidence})"
+            direction: str = column.direction(step.before, totals)
+            figures.append((name, change_text(column, step), direction))
     short_id, day = step.commit[:SHORT_ID], step.date[:10]
     return _Commit(short_id, day, step.subject, figures, step.findings, step.remarks)
 
@@ -87,7 +90,9 @@ def history_chart(steps: Sequence[HistoryStep]) -> Chart:
         layout[f"yaxis{suffix}"] = {
             "range": [min(known) - room, max(known) + room],
             "title": {"text": label(header).replace(" ", "<br>")},
-            "ticksuffix": column.unit if column.unit in ("", "B", "%") else f" {column.unit}",
+            "ticksuffix": column.unit
+            if column.unit in ("", "B", "%")
+            else label(f" {column.unit}"),
             "exponentformat": "SI" if column.unit == "B" else "none",
             "nticks": 4,
             "zeroline": False,

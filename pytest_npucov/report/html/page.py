@@ -10,6 +10,7 @@ from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.html.views import View, view_of
 from pytest_npucov.report.outcome import Run
 from pytest_npucov.report.summary import Summary
+from pytest_npucov.report.totals import manifest_totals
 
 _KERNELS_OF_A_FINDING = 12
 
@@ -25,7 +26,9 @@ def run_html(run: Run) -> str:
         if manifest:
             drift = outcome.diagnosis if overview.has_drift(outcome.diagnosis) else None
             changes = drift or reviewed.get(outcome.name)
-            views += (view_of(outcome, manifest, target, changes) for target in manifest.targets)
+            totals = manifest_totals(manifest)
+            for target in manifest.targets:
+                views.append(view_of(outcome, manifest, target, totals[target], changes))
     headers, align, rows = table.laid_out()
     return page_html(
         "run.html",

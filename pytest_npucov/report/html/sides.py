@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from pytest_npucov.graph.reported import HOST
 from pytest_npucov.guard.findings import LayerChange, PlacedKernel
 from pytest_npucov.report.text import shorten
 from pytest_npucov.support.errors import printable, some
@@ -59,7 +60,8 @@ def _compared(own: Counter[tuple[str, str]], other: Counter[tuple[str, str]]) ->
     for (name, how), count in own.items():
         # A kernel of another dtype or shape may well run as the one before it did.
         how_differs = how not in hows if more[name] else other[name, how] != count
-        text = shorten(printable(f"{count:,} x {name}"), _NAME_WIDTH)
+        is_counted = count == 1 and name[:1].isdigit()  # a list of launches has its own counts
+        text = shorten(printable(name if is_counted else f"{count:,} x {name}"), _NAME_WIDTH)
         found.append(SideKernel(text, bool(more[name]), printable(how), how_differs))
     return found
 
@@ -82,6 +84,10 @@ def _place(kernel: PlacedKernel, target: str) -> str:
     parts = []
     if target in kernel.on_host:
         parts.append("on the host" if kernel.on_host[target] else "on the NPU")
+    if kernel.engine and kernel.engine != HOST:
+        parts.append(f"engine {kernel.engine}")
+    elif kernel.engine and not parts:
+        parts.append("on the host")
     if kernel.device:
         parts.append(f"device @{kernel.device}".replace(" -> ", " -> @"))  # a transfer has two
     return ", ".join(parts)

@@ -111,11 +111,15 @@ def uncosted_table(kernels: Kernels) -> PageTable:
     return PageTable(("op", "why", "count", "first line"), "clrr", rows)
 
 
+def _runs_on(row: StoredKernel) -> str:
+    return f"{row.place}, {row.engine}" if row.engine and row.place != HOST else row.place
+
+
 def kernel_rows(kernels: Kernels) -> list[SearchRow]:
     return [
         SearchRow(
             cells=[
-                *map(printable, (row.work.name, layer_name(row.layer), row.place)),
+                *map(printable, (row.work.name, layer_name(row.layer), _runs_on(row))),
                 printable(row.reason) or (f"{row.bound}-bound" if row.bound else ""),
                 number(row.trips),
                 flops(row.flops),

@@ -8,13 +8,14 @@ from pytest_npucov.guard.findings import Diagnosis
 from pytest_npucov.manifest.rows import StoredKernel, kernel_table
 from pytest_npucov.manifest.schema import LevelData, Manifest
 from pytest_npucov.manifest.targets import TargetData
-from pytest_npucov.report.html import charts, compiled, tables, times
+from pytest_npucov.report.html import charts, compiled, figures, tables, times
 from pytest_npucov.report.html.embedding import Chart, packed
 from pytest_npucov.report.html.layer_tree import tree_rows
 from pytest_npucov.report.html.sankey import sankey
 from pytest_npucov.report.html.tables import PageTable
 from pytest_npucov.report.outcome import Outcome
 from pytest_npucov.report.summary import npu_share, target_basis
+from pytest_npucov.report.totals import Totals
 from pytest_npucov.support.figures import counted, flops, milliseconds, number, scaled, share_text
 from pytest_npucov.traces.stored import MeasuredData
 
@@ -51,6 +52,7 @@ class View:
     host_kinds: PageTable
     fallbacks: PageTable
     uncosted: PageTable
+    figures: PageTable
     memory: PageTable
     transfers: PageTable
     has_dispatches: bool
@@ -59,7 +61,9 @@ class View:
     """Charts, layers and kernels, which the script unpacks when the view is chosen."""
 
 
-def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis | None) -> View:
+def view_of(
+    outcome: Outcome, manifest: Manifest, name: str, totals: Totals, changes: Diagnosis | None
+) -> View:
     """Return the view on the target `name`. `changes` are those that the module tree marks."""
     target = manifest.targets[name]
     level, kernels = manifest.levels[target.level], kernel_table(manifest, name)
@@ -86,7 +90,7 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis 
         target=name,
         level=target.level,
         file=level.file,
-        tiles=_tiles(target, level, outcome.floor),
+        tiles=figures.time_tiles(manifest) + _tiles(target, level, outcome.floor),
         basis=target_basis(target),
         left_out=f"Leaves out {counted(unknown, 'uncosted kernel')}." if unknown else "",
         heights={key: chart["layout"]["height"] for key, chart in drawn.items() if chart},
@@ -98,6 +102,7 @@ def view_of(outcome: Outcome, manifest: Manifest, name: str, changes: Diagnosis 
         host_kinds=tables.host_kinds_table(kernels),
         fallbacks=tables.fallbacks_table(target.coverage, kernels),
         uncosted=tables.uncosted_table(kernels),
+        figures=figures.figures_table(manifest, totals),
         memory=compiled.memory_table(level, target.profile),
         transfers=compiled.transfers_table(level),
         has_dispatches=bool(level.all_dispatches),

@@ -52,14 +52,18 @@ def test_red_is_worse_and_green_is_better(opened, drifted, outcome_of, mlp):
     assert (hue(".cost .came", "color"), hue(".cost .went", "color")) == ("red", "green")
 
 
-def test_a_findings_ir_keeps_its_lines_and_all_its_dispatches_are_named(opened, drifted):
+def test_a_findings_ir_keeps_its_lines_and_what_is_cut_short_opens(opened, drifted):
     diagnosis = copy.deepcopy(drifted.diagnosis)
     finding = diagnosis.findings[0]
     finding.ir = ["7: %0 = linalg.generic {", "8:   linalg.yield %in : tensor<8xf32>"]
+    finding.details = [f"detail {n}" for n in range(20)]
     finding.dispatch_names = [f"main_dispatch_{n}" for n in range(9)]
     page = opened([replace(drifted, diagnosis=diagnosis)], has_script=False)
     assert page.inner_text(".ir").splitlines() == finding.ir
-    page.click(".names summary")
+    assert "detail 19" not in page.inner_text(".cause")
+    for fold in page.locator(".names summary").all():
+        fold.click()
+    assert "detail 19" in page.inner_text(".cause")
     assert re.findall(r"main_dispatch_\d", page.inner_text(".cause")) == finding.dispatch_names
 
 

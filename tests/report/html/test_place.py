@@ -28,8 +28,9 @@ class Reader:
 
     def open(self, address="", width=1280):
         """Another query makes it a new page, which knows nothing of the last test's."""
-        self.visit(f"{self.url}?{next(VISITS)}{address}", width)
-        self.wait(SETTLED)
+        query = f"?{next(VISITS)}"
+        self.visit(self.url + query + address, width)
+        self.wait(f"location.search === {query!r} && {SETTLED}")
 
     def reload(self):
         self.refresh()

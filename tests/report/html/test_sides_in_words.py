@@ -1,3 +1,4 @@
+from pytest_npucov.guard.findings import LayerChange, PlacedKernel
 from pytest_npucov.report.html.sides import sides_of
 from tests.fixtures.programs import blocks, changed, compare
 
@@ -27,3 +28,13 @@ def test_of_a_kernel_with_another_dtype_only_the_name_is_marked():
     marked = [kernel for kernel in old.kernels + new.kernels if kernel.name_differs]
     assert [kernel.name.split()[3] for kernel in marked] == ["bf16", "f16"]
     assert not any(kernel.how_differs for kernel in old.kernels + new.kernels)
+
+
+def test_a_kernel_that_went_to_another_engine_has_both():
+    old, new = (
+        PlacedKernel(name, 1, engine=engine)
+        for name, engine in (("2 x act", "slice"), ("16 x generic", "css"))
+    )
+    change = LayerChange("act", "executable-targets", {}, {}, 0, None, {}, [old], [new])
+    told = [(kernel.name, kernel.how) for side in sides_of(change, "") for kernel in side.kernels]
+    assert told == [("2 x act", "engine slice"), ("16 x generic", "engine css")]
