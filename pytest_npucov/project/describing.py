@@ -77,6 +77,8 @@ def _describe_all(
         for name in names:
             if name not in apart:
                 yield name, levels.cached(name, purposes[name]) or job(name)
+            if not apart:  # no worker waits, and the next level may have the same dump
+                levels.store_graphs()
         failed = []
         for name, data in results:
             if data:
