@@ -76,7 +76,8 @@ def _launch(kernel: PlacedKernel) -> str:
         fused = [f"{count} x {kind}" if count > 1 else kind for kind, count in counts.items()]
         parts.append(f"{own}, with {some(fused, _MOST_FUSED)}" if fused else own)
     if kernel.fused_into:
-        parts.append(f"fused into {some(kernel.fused_into, _MOST_FUSED)}")
+        how = "partly fused" if kernel.dispatches else "fused"
+        parts.append(f"{how} into {some(kernel.fused_into, _MOST_FUSED)}")
     return "; ".join(parts)
 
 
