@@ -60,7 +60,9 @@ class Dataflow:
                         captured.append(value)
                 self._define(op, block, scope)
         for block in region:
-            self.needed.update(op for op in reversed(block.ops) if self._is_needed(op))
+            for op in reversed(block.ops):  # users first
+                if self._is_needed(op):
+                    self.needed.add(op)
         return captured
 
     def _used_by(self, op: Op, scope: ChainMap[str, Value]) -> list[Value]:
