@@ -21,6 +21,7 @@ from pytest_npucov.guard.causes.costs import Costs
 from pytest_npucov.guard.causes.grouping import find_causes
 from pytest_npucov.guard.causes.reported import reported_findings
 from pytest_npucov.guard.causes.sides import layer_changes
+from pytest_npucov.guard.causes.sites import add_neighbours
 from pytest_npucov.guard.causes.telling import Teller, ignoring_all
 from pytest_npucov.guard.comparison import Comparison
 from pytest_npucov.guard.edits.edit import Edit
@@ -61,6 +62,7 @@ def diagnose(
     teller = Teller(manifest, is_timed=bool(comparison.time))
     costs = Costs(comparison, ignoring, teller, list(dict.fromkeys(targets)))
     causes = [(cause, teller.finding(cause)) for cause in find_causes(told, comparison.graphs)]
+    add_neighbours(causes, comparison.graphs)
     costs.charge_causes(causes)
     found = sorted((finding for _, finding in causes), key=_impact)
     moved = {(f.name, f.target) for f in figures if f.status not in ("ignored", "noted")}

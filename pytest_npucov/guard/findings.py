@@ -122,7 +122,7 @@ class Finding(Struct):
     kernel_lines: dict[str, list[int]] = field(default_factory=dict)
     """Where its kernels are in `file`, by layer. The first layer is the one to look at."""
     neighbours: list[str] = field(default_factory=list)
-    """The other layers whose kernels feed those of the first, or share a dispatch with them."""
+    """The other layers that a reproducer of the first needs, such as those it is fused with."""
     dispatch_names: list[str] = field(default_factory=list)
     ir: list[str] = field(default_factory=list)
     """The compiler's names for its dispatches, and a few numbered lines of `file`. Only a failure

@@ -202,7 +202,7 @@ def test_the_command_that_ends_a_failure_works_as_printed(npucov, tmp_path, monk
     assert gemm_flops(file.read_text()) == MATMUL
 
 
-def test_the_command_takes_the_layer_that_feeds_a_new_copy_and_the_sizes(npucov, tmp_path):
+def test_the_command_takes_both_sides_of_a_new_copy_and_repeats_the_options(npucov, tmp_path):
     text = CHAIN.replace("blocks.0.up", "blocks.1.up")
     (old := tmp_path / "old.mlir").write_text(text)
     transposed = f"    %t = linalg.transpose ins(%y1 : {T}) outs(%e1 : {T}) permutation = [1, 0]\n"
@@ -212,7 +212,7 @@ def test_the_command_takes_the_layer_that_feeds_a_new_copy_and_the_sizes(npucov,
     words = out.splitlines()[-1].split()
     assert {words[words.index(flag) + 1] for flag in ("--layer", "--with")} == {
         "blocks.0.down",
-        "blocks.1.up",
+        "blocks.1",
     }
     assert "--no-config --input-shape 8x8 -o" in out
 

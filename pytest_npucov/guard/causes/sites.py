@@ -1,8 +1,12 @@
 """Where a cause is, as plain data: what its evidence and its reproducer are later made from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 
+from pytest_npucov.graph.stored.nodes import Node, readers_of
 from pytest_npucov.guard.causes.grouping import Cause
+from pytest_npucov.guard.edits.comparing import Aligned
+from pytest_npucov.guard.findings import Finding
 from pytest_npucov.manifest.rows import StoredKernel
 
 
@@ -13,18 +17,25 @@ def lines_by_layer(rows: Iterable[StoredKernel]) -> dict[str, list[int]]:
     return {layer: list(lines) for layer, lines in found.items()}
 
 
-def neighbours(cause: Cause, layer: str | None) -> list[str]:
-    """Return the other layers that the cause's kernels in this one are fused with, or were.
+def add_neighbours(told: Iterable[tuple[Cause, Finding]], graphs: Mapping[str, Aligned]) -> None:
+    """Give each finding the layers that its kernels in the first layer are fused with, or were.
 
-    How data is moved also depends on what made it: a producer may write its padding in place.
+    How data is moved also depends on what is on either side: a producer may write its padding in
+    place, and a reader may take in a transpose.
     """
-    found: set[str] = set()
-    for edit in cause.all_edits:
-        if edit.node.layer == layer:
-            moved = [
-                source for node in edit.nodes if node.work.moves_data for source in node.inputs
-            ]
-            near = [*edit.nodes, *(source for source in moved if source.work.computes)]
-            near += [*edit.others, *(main for node in near for main in node.joins)]
-            found.update(node.layer for node in near)
-    return sorted(found - {layer})
+
+    @cache
+    def readers(level: str) -> dict[Node, list[Node]]:
+        return readers_of([*graphs[level].old, *graphs[level].new]) if level in graphs else {}
+
+    for cause, finding in told:
+        layer = next(iter(finding.kernel_lines), None)
+        near: list[Node] = []
+        for level, edits in cause.edits.items():
+            for edit in (edit for edit in edits if edit.node.layer == layer):
+                near += [*edit.nodes, *edit.others]
+                for node in (node for node in edit.nodes if node.work.moves_data):
+                    beside = [*node.inputs, *readers(level).get(node, ())]
+                    near += [other for other in beside if other.work.computes]
+        layers = {each.layer for node in near for each in (node, *node.joins)}
+        finding.neighbours = sorted(layers - {layer})

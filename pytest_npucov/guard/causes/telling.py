@@ -13,7 +13,7 @@ from pytest_npucov.graph.paths import fold_paths
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, Node
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.causes.grouping import Cause
-from pytest_npucov.guard.causes.sites import lines_by_layer, neighbours
+from pytest_npucov.guard.causes.sites import lines_by_layer
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.findings import Finding, KernelChange
 from pytest_npucov.manifest.levels import SOURCE_LEVELS
@@ -58,7 +58,6 @@ class Teller:
         own = [edit for edit in edits if edit.kind == cause.kind]
         nodes = [edit.new for edit in (*own, *edits) if edit.new]
         self.place(found, nodes, [edit.node.layer for edit in edits if edit.node.id])
-        found.neighbours = neighbours(cause, next(iter(found.kernel_lines), None))
         return found
 
     def place(
