@@ -32,11 +32,13 @@ def classify_fused(nest: Nest, body: Body) -> Effect:
     whole = classify(nest, body)
     if not whole.work or whole.work.uncosted or len(body.yielded) != len(nest.outs):
         return whole
+    by_steps = nest.site.in_dispatch and not (nest.written or whole.work.window)
+    if whole.work.gemms or not (by_steps or len(nest.outs) > 1):
+        return whole
     splitter = _Splitter(nest, body)
     groups = splitter.coupled_results()
     products = [group for group in groups if as_contraction(*splitter.results(group))]
-    by_steps = nest.site.in_dispatch and not (nest.written or whole.work.window)
-    if not (by_steps or products) or whole.work.gemms:
+    if not (by_steps or products):
         return whole
     for group in groups:
         if by_steps and group not in products and len(body.steps) <= _MOST_STEPS:
