@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
 from pytest_npucov.graph.kernel import Buffer, Dispatch, Graph, Kernel, Request
@@ -147,10 +148,7 @@ class Walker:
         return buffer
 
     def operands(self, op: Op, names: Names) -> list[Value]:
-        values, unknown = [], self.unknown
-        for name in op.names[len(op.form.result_sizes) :]:
-            values.append(names.get(name, unknown))
-        return values
+        return list(map(names.get, op.operands, repeat(self.unknown)))
 
     def once(self, question: Callable[[Op], _Answer], op: Op) -> _Answer:
         """Return the answer to a question about an op, asking it only once for each form."""
