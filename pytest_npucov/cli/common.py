@@ -14,11 +14,11 @@ from pytest_npucov.cli.configs import add_config_choice, project_config, tell_co
 from pytest_npucov.mlir.logged import dump_path, logged, moment_of
 from pytest_npucov.npu.target.loading import Target, load_target
 from pytest_npucov.project.config import Config
-from pytest_npucov.project.guarded import as_stored
 from pytest_npucov.project.pipelines.iree import IREE
 from pytest_npucov.project.pipelines.loading import check_level_names, load_pipeline
 from pytest_npucov.project.pipelines.pipeline import Pipeline
 from pytest_npucov.project.settings import Settings, refuse_twins
+from pytest_npucov.project.settled import as_stored
 from pytest_npucov.project.sweeps import resized
 from pytest_npucov.report.formats import FORMATS, write_report
 from pytest_npucov.support.errors import NpucovError, some

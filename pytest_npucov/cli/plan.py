@@ -12,8 +12,8 @@ from pytest_npucov.api.model import Model
 from pytest_npucov.cli import common, configs
 from pytest_npucov.npu.plan import plan, shared_plan
 from pytest_npucov.npu.simulate import Simulation, simulate
-from pytest_npucov.project.guarded import as_stored
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.project.settled import as_stored
 from pytest_npucov.report.terminal.plan import plan_record, plans_csv, plans_text
 from pytest_npucov.report.terminal.shared_plan import shared_csv, shared_record, shared_text
 from pytest_npucov.support.errors import NpucovError

@@ -27,6 +27,7 @@ def is_index(name: str) -> bool:
     return name.isdigit() and _INDEX.fullmatch(name) is not None
 
 
+@lru_cache(maxsize=1 << 14)
 def path_order(path: str) -> tuple[tuple[int, str], ...]:
     """A sort key that puts parents first and `layers.2` before `layers.10`."""
     return tuple(map(_name_order, path.split(".")))
@@ -41,9 +42,8 @@ def fold_paths(paths: Iterable[str]) -> list[str]:
     """The paths with siblings folded, each named once, whatever order they come in."""
     alike: dict[tuple[str | None, ...], list[_Indices]] = {}
     for path in set(paths):
-        names = path.split(".")
-        outline = tuple(None if is_index(name) else name for name in names)
-        alike.setdefault(outline, []).append(tuple((int(n),) for n in names if is_index(n)))
+        outline, indices = _apart(path)
+        alike.setdefault(outline, []).append(indices)
     folded = []
     for outline, rows in alike.items():
         for row in _merge(rows):
@@ -52,6 +52,14 @@ def fold_paths(paths: Iterable[str]) -> list[str]:
             first = ".".join(str(next(firsts)[0]) if n is None else n for n in outline)
             folded.append((path_order(first), text))
     return [text for _, text in sorted(folded)]
+
+
+@lru_cache(maxsize=1 << 14)
+def _apart(path: str) -> tuple[tuple[str | None, ...], _Indices]:
+    """Return a path's names with None for each index, and those indices."""
+    names = path.split(".")
+    outline = tuple([None if is_index(name) else name for name in names])
+    return outline, tuple([(int(name),) for name in filter(is_index, names)])
 
 
 def unfold_path(text: str) -> list[str]:

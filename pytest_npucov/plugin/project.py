@@ -22,8 +22,9 @@ from pytest_npucov.plugin.builds import SharedBuilds
 from pytest_npucov.plugin.typed import is_typed
 from pytest_npucov.project.config import Config, configured_in, find_config, read_config
 from pytest_npucov.project.dead_keys import NamingKey, naming_keys
-from pytest_npucov.project.guarded import Guard, as_stored, refuse_broken_limits
+from pytest_npucov.project.guarded import Guard, refuse_broken_limits
 from pytest_npucov.project.settings import Settings
+from pytest_npucov.project.settled import as_stored
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.support.files import os_errors_explained, shown
 from pytest_npucov.support.speed import (

@@ -2,15 +2,12 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from pytest_npucov.guard.baselines.comparable import comparable, is_format_1
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.baselines.records import (
     Baselines,
-    CoverageBaseline,
     DamagedGraph,
     Key,
     keys_for,
@@ -194,16 +191,3 @@ def _made_from(settings: Settings, key: Key) -> object:
 
 def keys_of(settings: Settings) -> list[Key]:
     return keys_for(settings.target_names, bool(settings.traces))
-
-
-def as_stored(settings: Settings, folder: Path) -> Settings:
-    """Return the settings with what the model's baselines in `folder` have settled.
-
-    Once coverage has meant what the compiler lowered, it goes on meaning that. Otherwise a compiler
-    that lowers nothing would be judged by what the target could take, and look better.
-    """
-    keys = [Key("census"), *(Key("coverage", target) for target in settings.target_names)]
-    stored = Stored.read(folder, "", keys).documents
-    bases = [each.basis for each in stored.values() if isinstance(each, CoverageBaseline)]
-    lowered_only = "lowered" in bases if settings.lowered_only is None else settings.lowered_only
-    return replace(settings, lowered_only=lowered_only, stored_levels=tuple(stored.levels))

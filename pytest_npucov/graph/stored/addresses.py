@@ -45,10 +45,11 @@ class Place(NamedTuple):
 @lru_cache(maxsize=1 << 14)
 def place_of(layer: str) -> Place:
     names = layer.split(".")
-    cut = next((at for at, name in enumerate(names) if is_index(name)), len(names) - 1)
+    numbered = list(filter(is_index, names))
+    cut = names.index(numbered[0]) if numbered else len(names) - 1
     if not all(names):  # an empty name could not be told from none
         cut = 0
-    indices = tuple(int(name) for name in names if is_index(name))
+    indices = tuple(map(int, numbered))
     return Place(".".join(names[:cut]), ".".join(names[cut:]), indices)
 
 
@@ -90,9 +91,10 @@ def unfold_layers(section: str, path: str) -> list[str]:
 class References:
     """Writes and reads the references of one graph."""
 
-    def __init__(self, addresses: Iterable[Address]) -> None:
+    def __init__(self, addresses: Iterable[tuple[str, str, int]]) -> None:
         self._addresses = set(addresses)
-        self._ends = _shortest_ends({place_of(each.layer).section for each in self._addresses})
+        layers = {layer for layer, _, _ in self._addresses}
+        self._ends = _shortest_ends({place_of(layer).section for layer in layers})
         self._sections = {end: section for section, end in self._ends.items()}
         self._paths: dict[tuple[str, str, bool], str] = {}
         self._layers: dict[tuple[str, str], str] = {}

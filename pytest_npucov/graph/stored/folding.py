@@ -78,7 +78,7 @@ _EMPTY: list[object] = [None, (), None, 0, 0, {}]
 
 def fold(nodes: Sequence[Node]) -> FoldedGraph:
     titles = _titles({node.work for node in nodes})
-    references = References([Address(node.layer, node.id, node.number) for node in nodes])
+    references = References([(node.layer, node.id, node.number) for node in nodes])
     shared = shared_nodes(nodes)
     alike: dict[tuple[str, str, _Row], dict[str, list[int]]] = {}
     for node in nodes:

@@ -111,4 +111,10 @@ def is_dump(file: Path) -> bool:
 
 def _is_named(stem: str, globs: Sequence[str]) -> bool:
     numbered = re.sub(r"\d+", "#", stem)
-    return any(fnmatch.fnmatchcase(numbered if "#" in g else stem, g.lower()) for g in globs)
+    for glob in map(str.lower, globs):
+        name = numbered if "#" in glob else stem
+        # Compiling a glob is slow, and most are ruled out by their first word.
+        first_word = re.split(r"[*?[]", glob.lstrip("*"))[0]
+        if first_word in name and fnmatch.fnmatchcase(name, glob):
+            return True
+    return False
