@@ -99,6 +99,8 @@ def traits_of(kernel: Kernel) -> dict[str, str]:
 def _quantisation(kernel: Kernel) -> dict[str, str]:
     """Calibration moves an activation's zero point, so only that of weights is a trait."""
     work = kernel.work
+    if not work.is_quantised:
+        return {}
     found: list[tuple[Quantisation | None, bool]] = [
         (tensor.quantisation, is_weight(buffer))
         for tensor, buffer in zip(work.inputs, kernel.inputs, strict=False)

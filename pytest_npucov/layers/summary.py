@@ -1,5 +1,7 @@
 """What the manifest keeps of one level's layers."""
 
+from operator import attrgetter
+
 from msgspec import Struct, field
 
 from pytest_npucov.graph.kernel import Graph, leaves
@@ -55,27 +57,38 @@ def summarise(graph: Graph, classes: Classes) -> LevelSummary:
 
 
 def _layers(graph: Graph, classes: Classes, blocks: list[FamilyBlock]) -> dict[str, LayerSummary]:
-    kernels = KernelTable(graph.kernels).grouped(lambda kernel: kernel.layer)
+    per_call = KernelTable(graph.kernels).per_call.grouped(attrgetter("layer"))
     weights: dict[str, list[Weight]] = {}
     for weight in trace_weights(graph, leaves(graph.kernels)):
         weights.setdefault(weight.layer, []).append(weight)
     paths = {""}
-    for path in (*kernels, *weights):
+    for path in {kernel.layer for kernel in graph.kernels}.union(weights):
         while path not in paths:
             paths.add(path)
             path = parent(path)
     families, layers = families_of(blocks), {}
     for path in sorted(paths, key=lambda path: path_order(path) if path else ()):
-        table, own = kernels.get(path, KernelTable([])).per_call, weights.get(path, ())
-        layers[path] = LayerSummary(
-            *(classes.get(path), families.get(path), table.gemm_flops, table.other_flops),
-            weight_bytes=sum(weight.stored_bytes for weight in own),
-            resident_bytes=sum(weight.resident_bytes for weight in own),
-            expanded_weights=sum(weight.expanded for weight in own),
-            stored_dtypes=sorted({weight.stored_dtype for weight in own}),
-            compute_dtypes=sorted({dtype for weight in own for dtype in weight.compute_dtypes}),
+        layer = layers[path] = LayerSummary(
+            classes.get(path), families.get(path), 0, 0, 0, 0, 0, [], []
         )
+        if path in per_call:
+            layer.gemm_flops = per_call[path].gemm_flops
+            layer.other_flops = per_call[path].other_flops
+        if path in weights:
+            _add_weights(layer, weights[path])
     return layers
+
+
+def _add_weights(layer: LayerSummary, weights: list[Weight]) -> None:
+    stored: set[str] = set()
+    computed: set[str] = set()
+    for weight in weights:
+        layer.weight_bytes += weight.stored_bytes
+        layer.resident_bytes += weight.resident_bytes
+        layer.expanded_weights += weight.expanded
+        stored.add(weight.stored_dtype)
+        computed.update(weight.compute_dtypes)
+    layer.stored_dtypes, layer.compute_dtypes = sorted(stored), sorted(computed)
 
 
 def _block(block: FamilyBlock) -> BlockSummary:

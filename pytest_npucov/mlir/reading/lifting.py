@@ -15,9 +15,11 @@ from pytest_npucov.support.errors import NpucovError, printable
 _NAME = "[-A-Za-z0-9_$.]"
 _VALUE = re.compile(rf"%({_NAME}++(?:#[0-9]++|))")
 _SYMBOL = rf"@(?:{_NAME}++|{STRING})"
+_KEY = 'util.buffer.constant : !util.buffer = "'
 # Other labels, by a text without which there is none: parameter names and locations.
 _RARER_LABELS = {
     '::"': f"::{STRING}",
+    _KEY: rf'"(?<={re.escape(_KEY)})[\w./-]++"',
     "loc(": rf"\((?:#loc[0-9]*+|{STRING}:[0-9]++:[0-9]++)\)",
 }
 _NAMELESS = re.compile(rf'%(?!{_NAME})|@(?!{_NAME}|")')

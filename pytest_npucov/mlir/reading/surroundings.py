@@ -13,7 +13,9 @@ _RESOURCE = re.compile(r'^ *"?([^\s"]{1,500})"?: "0x[0-9A-F]{8}((?:[0-9A-F]{2}){
 _SEPARATOR = re.compile(r"// -----(?<![^\n]// -----)[ \t]*+$", re.MULTILINE)
 _PASS_HEADER = re.compile(r"// (?:-----//|\*\*\*) IR Dump (?:Before|After) ")
 
-_SEVERITY = re.compile(r":(?:(?<=warning:)|(?<=note:)|(?<=remark:)|(?<=error:))", re.IGNORECASE)
+_SEVERITY = re.compile(
+    r":(?<=[a-z]:)(?:(?<=warning:)|(?<=note:)|(?<=remark:)|(?<=error:))", re.IGNORECASE
+)
 _MESSAGE = re.compile(
     r"""(?: (?![\s\#!^]) (?:(?!//)[^"%{}]){1,400}? :\d++:[ ]  # a file and a line
           | loc\(.{1,2000}?\):[ ]

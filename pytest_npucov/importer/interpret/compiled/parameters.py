@@ -82,8 +82,9 @@ def _data(walker: Walker, op: Op, content: Node, tensor: Tensor) -> Buffer:
 def _constant(walker: Walker, op: Op, names: Names) -> None:
     """Lay out the tensors of a constant one after another. A vector between them is padding."""
     text = op.form.attributes.get("value", op.form.items[-1] if op.form.items else None)
-    if isinstance(text, String):  # such as the name of a parameter
-        walker.define(op, names, [walker.value(Facts(None, text.text))])
+    if isinstance(text, Label | String):  # such as the name of a parameter
+        name = text.text if isinstance(text, String) else label_text(op.labels[text.index])
+        walker.define(op, names, [walker.value(Facts(None, name))])
         return
     place, size = Place(Resource("constant")), 0
     for content, type_ in () if walker.rehearsing else _typed_values(op.form.items):
