@@ -1,7 +1,7 @@
 """Count the regressions that the guard catches, and its false alarms, on real compiler output.
 
-    python benchmarks/regressions.py [--suite tuned|held-out] [--cache FOLDER] [--network NAME ...]
-                                     [--build-only]
+    python benchmarks/regressions.py [--suite tuned-1|tuned-2|held-out] [--cache FOLDER]
+                                     [--network NAME ...] [--build-only]
 
 Needs torch, iree-turbine and onnx. Small networks are compiled by the releases of IREE and with
 the flags that a file in `pairs/suites/` names. pip installs each release into the cache.
@@ -45,7 +45,7 @@ def report(failed: Mapping[Pair, tuple[bool, bool]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--suite", choices=("tuned", "held-out"), default="tuned")
+    parser.add_argument("--suite", choices=("tuned-1", "tuned-2", "held-out"), default="tuned-1")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
     parser.add_argument("--network", action="append", help="only the pairs of this network")
     parser.add_argument(

@@ -10,3 +10,15 @@ def choose_edits(words: list[str]) -> None:
 
 def edited(word: str) -> bool:
     return word in _edits
+
+
+def depth(blocks: int) -> range:
+    return range(blocks - 1 if edited("one-block-fewer") else blocks)
+
+
+def both(first, second):
+    """Return the results of two independent calls, which may be made in either order."""
+    if edited("reordered"):
+        later = second()
+        return first(), later
+    return first(), second()

@@ -12,10 +12,15 @@ import torch
 from iree.turbine import aot
 from torch import nn
 
-from pairs import held_out_networks, networks, timed_networks
+from pairs import held_out_networks, timed_networks, tuned_1_networks, tuned_2_networks
 from pairs.edits import choose_edits, edited
 
-NETWORKS = networks.NETWORKS | held_out_networks.NETWORKS | timed_networks.NETWORKS
+NETWORKS = (
+    tuned_1_networks.NETWORKS
+    | tuned_2_networks.NETWORKS
+    | held_out_networks.NETWORKS
+    | timed_networks.NETWORKS
+)
 
 
 def export(name: str, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The networks of the tuned suite."""
+"""The networks of the first suite that the guard was developed against."""
 
 import torch
 from torch import nn
