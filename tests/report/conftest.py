@@ -30,6 +30,10 @@ dram_bytes_per_cycle = 8
 mhz = 500
 watts = 1
 """
+NO_PLOTLY = """Plotly = {
+  newPlot: (chart, data, layout) => Object.assign(chart, { innerHTML: "<svg></svg>", layout }),
+  purge: (chart) => chart.replaceChildren(),
+};"""
 
 
 def onnx_runtime_trace():
@@ -131,16 +135,18 @@ def browser():
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("there is no chromium on PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        # A test runs little of Plotly, so compiling all of it ahead does not pay.
+        flags = ["--disable-gpu", "--js-flags=--max-lazy"]
+        yield driver.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture(scope="session")
 def html_without_charts():
-    """A run's page with a Plotly that draws nothing. Compiling the real one is most of a load."""
+    """A run's page with a Plotly that only notes its calls. Compiling the real one is most of a load."""
 
     def html(run):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(embedding, "_plotly", lambda: "Plotly = { newPlot() {}, purge() {} };")
+            patch.setattr(embedding, "_plotly", lambda: NO_PLOTLY)
             return run_html(run)
 
     return html
@@ -172,18 +178,18 @@ def tab(browser):
 
 
 @pytest.fixture
-def opened(tab, tmp_path, request, html_without_charts):
+def opened(tab, tmp_path, html_without_charts):
     """Opens a file or some outcomes. Any request, dialog or error in the page fails the test.
 
-    The charts of outcomes are drawn only for a test that has the fixture `chart`.
+    The charts of outcomes are really drawn only with `draws`.
     """
-    html = run_html if "chart" in request.fixturenames else html_without_charts
     found = []
 
-    def open_(what, address="", width=1280, color_scheme="light", has_script=True):
+    def open_(what, address="", width=1280, color_scheme="light", has_script=True, draws=False):
         path = what
         if isinstance(what, list):
             path = tmp_path / f"report{len(found)}.html"
+            html = run_html if draws else html_without_charts
             path.write_text(html(Run(what)), encoding="utf-8")
         page, faults = tab(has_script)
         found.append(faults)

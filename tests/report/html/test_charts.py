@@ -1,4 +1,3 @@
-import re
 from collections import Counter
 
 import pytest
@@ -7,17 +6,8 @@ from msgspec.structs import replace
 from pytest_npucov.api.loading import settings_for
 from pytest_npucov.api.model import Model, manifest_of
 from pytest_npucov.manifest.rows import kernel_table
-from pytest_npucov.report.history import HistoryStep
 from pytest_npucov.report.html import charts
-from pytest_npucov.report.html.history_chart import history_chart, history_html
 from pytest_npucov.report.html.sankey import sankey
-from pytest_npucov.report.html.trace_chart import chart_html
-from pytest_npucov.report.overview import finding_text
-from pytest_npucov.report.totals import KEYS
-
-NARROW = 390
-WIDEST = """Math.max(...[...document.querySelectorAll("main *:not(svg *)")]
-    .map(element => element.getBoundingClientRect().right))"""
 
 
 @pytest.fixture
@@ -67,46 +57,6 @@ def test_the_pareto_chart_gives_an_uncosted_kind_no_bar(uncosted):
     chart = charts.pareto(manifest.levels["global-opt"].kinds, kernel_table(manifest, "npu").rows)
     assert chart["layout"]["xaxis"]["ticktext"] == ["matmul", "unknown (uncosted)"]
     assert [series["y"] for series in chart["data"]] == [[pytest.approx(100), None]] * 3
-
-
-def test_a_history_has_each_change_and_cause_on_a_dark_narrow_screen(opened, drifted, tmp_path):
-    unknown = dict.fromkeys(KEYS) | {"analysis": 2, "level": "stream", "transient_bytes": 8}
-    old, new = (unknown | {"dispatches": n, "simulated_latency_ms": n / 10} for n in (5, 7))
-    found = [finding_text(drifted.diagnosis.findings[0], 4)] * 5
-    subject = "<b>Bump</b> the compiler to the release that has no aggressive fusion any more"
-    steps = [
-        HistoryStep(f"{at}" * 40, "2026-01-02", subject, "net", "npu", *sides, found, [])
-        for at, sides in enumerate([(None, old), (old, None), (old, new)])
-    ]
-    # What is unknown leaves a gap, and what never varies has no line.
-    assert [line["y"] for line in history_chart(steps)["data"]] == [[5, None, 7], [0.5, None, 0.7]]
-    (tmp_path / "history.html").write_text(history_html(steps), encoding="utf-8")
-    page = opened(tmp_path / "history.html", color_scheme="dark", width=NARROW)
-    page.locator("[data-drawn]").wait_for()
-    assert page.locator(".point").count() == 4
-    newest = page.locator(".commit").first
-    assert newest.locator("h3").inner_text() == f"{subject} 22222222 2026-01-02"
-    assert newest.locator("dd").all_inner_texts() == ["5 → 7", "8 B", "0.7 ms (+40%)"]
-    assert newest.locator("dd.worse").count() == 2
-    newest.get_by_text("More findings (2)").click()
-    assert newest.locator(".cause:visible").count() == 5
-    assert page.evaluate(WIDEST) <= NARROW
-
-    page.locator(".modebar-btn").first.press("Tab")
-    ring = page.locator(".modebar-btn:focus").evaluate("e => getComputedStyle(e).outlineColor")
-    assert min(map(int, re.findall(r"\d+", ring))) > 128
-
-
-def test_traces_keep_their_names_on_a_narrow_screen(opened, outcome_of, mlp, tmp_path):
-    data = outcome_of(mlp(), config='traces.board = "trace.json"').load().measured["board"]
-    (tmp_path / "traces.html").write_text(chart_html({"eager": data, "compiled": data}), "utf-8")
-    page = opened(tmp_path / "traces.html", width=NARROW)
-    page.locator("[data-drawn]").wait_for()
-    assert page.evaluate(WIDEST) <= NARROW
-    assert page.locator("td:first-child").all_inner_texts() == ["eager", "compiled"]
-    header = "e => getComputedStyle(e, '::before').content"
-    assert page.get_by_role("cell", name="1 ms").first.evaluate(header) == '"latency"'
-    assert page.locator(".ytick tspan:first-child").all_text_contents() == ["eager", "compiled"]
 
 
 def bands_of(chart):

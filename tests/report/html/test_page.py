@@ -71,7 +71,7 @@ def test_a_real_model_draws_every_chart_when_it_is_scrolled_to_in_the_colour_sch
     opened, chart, repository
 ):
     manifest = manifest_of(Model(settings_for(repository / "sample_models" / "tiny_decoder")))
-    page = opened([Outcome("decoder", "analysed", lambda: manifest)])
+    page = opened([Outcome("decoder", "analysed", lambda: manifest)], draws=True)
     chart(page, "pareto")
     assert page.locator('[data-chart="timeline"] svg').count() == 0
     for name in CHARTS:
@@ -234,8 +234,8 @@ def test_measured_time_stands_beside_simulated_time(opened, chart, outcome_of, m
     assert float(shape[1]) == pytest.approx(simulated, rel=0.01)
     assert shape[3] == f"{simulated / 0.6 - 1:+.1%}"
     assert "the time in no op is 0.1 ms" in page.inner_text('[data-part="measured"]')
-    ticks = chart(page, "groups").locator(".ytick").all_text_contents()
-    assert ticks == ["npusimulated", "boardONNX Runtime, by self time"]
+    ticks = chart(page, "groups").evaluate("chart => chart.layout.yaxis.ticktext")
+    assert ticks == ["npu<br>simulated", "board<br>ONNX Runtime, by self time"]
 
 
 @pytest.mark.parametrize(("width", "is_told"), [(64, False), (32, True)])
