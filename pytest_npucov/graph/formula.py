@@ -131,7 +131,9 @@ def bind_formula(
             if len(args) < len(term.args):
                 places.append(args[0] if args else None)
                 continue
-            size = max((sizes[arg] for arg in args), default=0) or elements
+            # `load(table, index)` is done for each index, however large the table is.
+            walked = args[1:] if term.op == "load" and len(args) > 1 else args
+            size = max((sizes[arg] for arg in walked), default=0) or elements
             folds = term.op in REDUCING_STEPS
             step = Step(term.op, args, size)
             if term.op in PREDICATES:

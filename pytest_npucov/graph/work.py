@@ -103,6 +103,13 @@ class Work:
     traits: Traits = field(default_factory=Traits)
     is_free: bool = False
     """It only says where data lies, as a join of parts that were written side by side does."""
+    destination: int | None = None
+    """The input that a scatter updates, where its rule knows that."""
+    updates: int | None = None
+    """How many elements a scatter writes, where its rule knows that."""
+    scale_bytes: int = 0
+    """The size of a rescale's multipliers and shifts. They are no inputs, because one version of
+    the op has them as operands and another as attributes."""
 
     @cached_property
     def group(self) -> str:
@@ -130,8 +137,11 @@ class Work:
     def updated(self) -> int | None:
         """Return the position of the input that an insert or a scatter updates in place.
 
-        Front ends order a scatter's operands differently, so it is the one as large as the result.
+        Front ends order a scatter's operands differently, so unless the rule says which it is,
+        it is the one as large as the result.
         """
+        if self.destination is not None:
+            return self.destination
         if self.kind == "insert":
             return 1 if len(self.inputs) > 1 else None
         if self.kind != "scatter" or len(self.outputs) != 1 or len(self.inputs) < 2:
@@ -163,8 +173,10 @@ class Work:
     def written(self) -> tuple[Tensor, ...]:
         """Return the tensors that it writes: its results, or the update of one in place."""
         if self.kind == "scatter" and self.updated is not None:
-            # Without a tensor of updates, one number is written at each of the indices.
             dtype = self.outputs[0].dtype
+            if self.updates is not None:
+                return (Tensor((self.updates,), dtype),)
+            # Without a tensor of updates, one number is written at each of the indices.
             others = [t for n, t in enumerate(self.inputs) if n != self.updated]
             count = max(tensor.elements or 0 for tensor in others)
             if alike := [tensor for tensor in others if tensor.dtype == dtype]:
@@ -192,8 +204,8 @@ class Work:
         picked = {}
         for position, tensor in enumerate(self.inputs):
             # An element of the result may need several indices, and a mask is read in full.
-            holds_indices = tensor.dtype in _INDEX_DTYPES and tensor.dtype != self.outputs[0].dtype
-            if position == 0 or not holds_indices:
+            may_be_table = self.kind != "gather" and tensor.dtype == self.outputs[0].dtype
+            if position == 0 or may_be_table or tensor.dtype not in _INDEX_DTYPES:
                 picked[position] = yielded
         return picked
 
@@ -215,7 +227,7 @@ class Work:
 
     @cached_property
     def bytes(self) -> int:
-        return sum(self.read_bytes) + self.written_bytes
+        return sum(self.read_bytes) + self.scale_bytes + self.written_bytes
 
     @cached_property
     def bytes_by_memory(self) -> dict[str, int]:

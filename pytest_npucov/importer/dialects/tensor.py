@@ -88,7 +88,19 @@ def put(site: Site, part: int, whole: int) -> Effect:
 def _pad(site: Site) -> Effect:
     low = site.mixed(site.attribute("low", "static_low"), site.segment(1)) or ()
     high = site.mixed(site.attribute("high", "static_high"), site.segment(2)) or ()
-    return windows.padded(site, low, high)
+    effect = windows.padded(site, low, high)
+    if not (effect.work and site.op.regions) or len(site.op.regions[0][0].ops) < 2:
+        return effect
+    # The body works out each element of the border.
+    steps = [step.op for step in read_body(site, ()).formula((), 1) if step.runs]
+    border = (effect.work.outputs[0].elements or 0) - (site.tensor(0).elements or 0)
+    return effects.with_steps(effect, [op for op in steps if op != "load"], max(border, 0))
+
+
+def _scatter(site: Site) -> Effect:
+    """The operands are the updates, the tensor that is updated, and the indices."""
+    effect = effects.moved(site, "scatter", site.tensors)
+    return effects.scattered(effect, 1, site.tensor(0).elements)
 
 
 def _extract_slice(site: Site) -> Effect:
@@ -168,7 +180,7 @@ _RULES: dict[str, Rule] = {
     "tensor.pad": _pad,
     "tensor.concat": shapes.concatenated,
     "tensor.gather": effects.moves("gather"),
-    "tensor.scatter": effects.moves("scatter"),
+    "tensor.scatter": _scatter,
     "tensor.pack": pack,
     "tensor.unpack": pack,
     "memref.subview": lambda site: Effect((Facts(sliced(site, site.result, 2)),), views=(0,)),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from pytest_npucov.graph.formula import bind_formula, parse_formula
 from pytest_npucov.graph.tensor import Tensor
@@ -13,6 +14,7 @@ from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.importer.toolkit.traits import axes_from_end
 
 _LETTERS = "abcdefgh"
+BY_DATA = "the sizes of its regions decide how many points it samples"
 NEIGHBOURS = {"nearest": 0, "linear": 2, "cubic": 4}
 """How many elements each mode of interpolation weighs along one axis."""
 
@@ -64,6 +66,7 @@ def _leaves(
         elif const is not Content.NONE:
             number = float(const) if isinstance(const, int | float) else None
             leaves[letter] = Step("const", value=number), 0
+    reads += [at for at in operands[len(_LETTERS) :] if at in site.tensors]
     return leaves, reads
 
 
@@ -171,11 +174,16 @@ def sampled(site: Site, mode: str, result: Tensor) -> Effect:
 
 
 def aligned_regions(site: Site, samples: int | None, result: Tensor) -> Effect:
-    """Return the effect of ROI align, which blends `samples` squared points into each element.
+    """Return the effect of ROI align, which blends `samples` squared points into each element."""
+    if samples is None or samples < 1:
+        return adaptive_regions(site, result)
+    return interpolated(site, "roi", 4 * samples**2, result)
 
-    Where the data decides that number, one point is counted.
-    """
-    return interpolated(site, "roi", 4 * max(samples or 1, 1) ** 2, result)
+
+def adaptive_regions(site: Site, result: Tensor) -> Effect:
+    """Return the effect of pooling regions whose sizes are data. Only its result is known."""
+    effect = interpolated(site, "roi", 0, result)
+    return replace(effect, work=effect.work and replace(effect.work, uncosted=BY_DATA))
 
 
 def sorted_along(

@@ -128,6 +128,17 @@ def moved(
     return _effect(site, movement(kind, inputs, made), reads, outputs is not None, writes)
 
 
+def scattered(effect: Effect, destination: int, updates: int | None) -> Effect:
+    """Return a scatter's effect, given the input that it updates and the number of updates."""
+    work = effect.work
+    if work is None or len(work.outputs) != 1:
+        return effect
+    work = replace(work, destination=destination, updates=updates)
+    *leaves, move = work.formula
+    formula = (*leaves, move._replace(runs=work.written[0].elements or 0))
+    return replace(effect, work=replace(work, formula=formula))
+
+
 def movement(kind: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Work:
     """Return work that only rearranges or converts data."""
     moving = Work(kind, tuple(inputs), tuple(outputs), "").written

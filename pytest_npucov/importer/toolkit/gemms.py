@@ -8,7 +8,7 @@ from pytest_npucov.graph.formula import WHOLE, bind_formula
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import Gemm, Step, Window
-from pytest_npucov.importer.toolkit.effects import kernel, with_traits
+from pytest_npucov.importer.toolkit.effects import kernel, with_steps, with_traits
 from pytest_npucov.importer.toolkit.facts import Unknown, broadcast, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Site
 from pytest_npucov.mlir.affine import AffineMap
@@ -113,6 +113,18 @@ def with_more(effect: Effect, products: Sequence[Gemm]) -> Effect:
     """Return the same effect with further products."""
     work = effect.work and replace(effect.work, gemms=(*effect.work.gemms, *products))
     return replace(effect, work=work)
+
+
+def with_factors(effect: Effect, alpha: object, beta: object = None) -> Effect:
+    """Return a product's effect with a factor on the product, and one on its bias, the last input.
+
+    A factor that is 1, or that is not given as a number, costs nothing.
+    """
+    if isinstance(alpha, int | float) and alpha != 1:
+        effect = with_steps(effect, ["mul"])
+    if isinstance(beta, int | float) and beta != 1 and effect.work:
+        effect = with_steps(effect, ["mul"], effect.work.inputs[-1].elements)
+    return effect
 
 
 def broadcast_matmul(site: Site, reads: Sequence[int], bias: bool = False) -> Effect:

@@ -65,14 +65,21 @@ class Nest:
         return self.maps[self.operands.index(operand)]
 
     def reached(self) -> Site:
-        """Return the site with each input cut to what its subscripts reach, as in `2 * d0`."""
+        """Return the site with each input cut to what its subscripts reach.
+
+        `(2 * d0)` reaches every other element, `(3, d0)` one row, and `(d0, d0)` a diagonal.
+        """
         operands = list(self.site.operands)
         for at in self.ins:
             tensor, map_ = operands[at].tensor, self.map_of(at)
-            if tensor is None or tensor.elements is None or None not in map_.plain:
+            is_whole = None not in map_.plain and len(set(map_.plain)) == len(map_.plain)
+            if tensor is None or tensor.elements is None or is_whole:
                 continue
             spans = zip(self.site.shape(at), map_.terms, strict=False)
             shape = [min(size, gemms.product(self.sizes, loops)) for size, loops in spans]
+            for axis, loop in enumerate(map_.plain[: len(shape)]):
+                if loop is not None and loop in map_.plain[:axis]:
+                    shape[axis] = 1
             operands[at] = operands[at]._replace(tensor=tensor.with_shape(tuple(shape)))
         return replace(self.site, operands=tuple(operands))
 

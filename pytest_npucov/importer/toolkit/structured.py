@@ -99,7 +99,9 @@ def _parallel(nest: Nest, body: Body, reads: list[int]) -> Effect:
     formula = body.formula(reads, math.prod(nest.sizes))
     done = {step.op for step in formula if step.runs}
     if not done and len(reads) == 1 and reads[0] in nest.operands:
-        return moved(site, _movement(nest, reads[0]), reads, nest.outputs, writes)
+        kind = _movement(nest, reads[0])
+        seen = nest.reached() if kind == "broadcast" else site  # it may repeat just one row
+        return moved(seen, kind, reads, nest.outputs, writes)
     if not done and formula[-1].op == "const":
         return filled(site, formula[-1].value, nest.outputs[0], writes)
     kind, dtype = "elementwise", None
@@ -132,6 +134,8 @@ def _movement(nest: Nest, source: int) -> str:
         return "gather"
     if len(order(read)) < len(order(write)):
         return "broadcast"
+    if nest.reached().tensor(source).elements != nest.site.tensor(source).elements:
+        return "slice"
     return "copy" if order(read) == order(write) else "transpose"
 
 

@@ -73,6 +73,104 @@ def test_a_generic_reads_only_what_its_subscripts_reach(subscripts, graph_of):
     assert kernel.work.read_bytes == (36,)
 
 
+@pytest.mark.parametrize(
+    ("subscripts", "loops", "result", "kind"),
+    [
+        ("d0, d0", "d0", ROW, "slice"),
+        ("3, d0", "d0", ROW, "slice"),
+        ("3, d1", "d0, d1", "tensor<20x9xf32>", "broadcast"),
+    ],
+)
+def test_a_generic_that_copies_a_row_or_a_diagonal_reads_only_that(
+    subscripts, loops, result, kind, graph_of
+):
+    maps = f"affine_map<({loops}) -> ({subscripts})>, affine_map<({loops}) -> ({loops})>"
+    kinds = ", ".join('"parallel"' for _ in loops.split())
+    op = f"""%r = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
+        ins(%a : tensor<9x9xf32>) outs(%e : {result}) {{
+        ^bb0(%x: f32, %y: f32):
+          linalg.yield %x : f32
+        }} -> {result}"""
+    (kernel,) = graph_of(f"%a: tensor<9x9xf32>, %e: {result}", op).kernels
+    assert (kernel.work.kind, kernel.work.read_bytes) == (kind, (36,))
+
+
+def test_a_pad_runs_its_body_for_each_element_of_the_border(graph_of):
+    op = f"""%r = tensor.pad %a low[2] high[1] {{
+        ^bb0(%i: index):
+          %n = arith.index_cast %i : index to i32
+          %x = arith.sitofp %n : i32 to f32
+          %y = math.exp %x : f32
+          tensor.yield %y : f32
+        }} : {ROW} to tensor<12xf32>"""
+    (kernel,) = graph_of(f"%a: {ROW}", op).kernels
+    assert (kernel.uncosted, kernel.work.flops, kernel.work.bytes) == (None, 3, 36 + 48)
+
+
+def test_a_pool_reads_the_data_that_it_adds_to(graph_of):
+    image, taps, result = "tensor<1x8x4xf32>", "tensor<5xf32>", "tensor<1x4x4xf32>"
+    op = (
+        f"%r = linalg.pooling_nwc_sum ins(%a, %w : {image}, {taps}) outs(%o : {result}) -> {result}"
+    )
+    (kernel,) = graph_of(f"%a: {image}, %w: {taps}, %o: {result}", op).kernels
+    assert (kernel.work.flops, kernel.work.read_bytes) == (16 * 5, (128, 64))
+
+
+def test_a_scatter_with_an_update_for_each_element_does_not_read_the_old_ones(graph_of):
+    places = "tensor<9x1xi32>"
+    op = f'%r = "stablehlo.scatter"(%a, %i, %u) {body()} : ({ROW}, {places}, {ROW}) -> {ROW}'
+    (kernel,) = graph_of(f"%a: {ROW}, %i: {places}, %u: {ROW}", op).kernels
+    assert (kernel.work.read_bytes, kernel.work.written_bytes) == ((0, 36, 36), 36)
+
+
+def test_one_number_that_is_put_into_many_places_is_read_once(graph_of):
+    table, rows, one = (f"!torch.vtensor<{t}>" for t in ("[99,8],f32", "[3],si64", "[],f32"))
+    ops = f"""%no = torch.constant.bool false
+    %at = torch.prim.ListConstruct %i : ({rows}) -> !torch.list<vtensor>
+    %r = torch.aten.index_put %a, %at, %x, %no : {table}, !torch.list<vtensor>, {one}, !torch.bool -> {table}"""
+    (kernel,) = graph_of(f"%a: {table}, %i: {rows}, %x: {one}", ops).kernels
+    assert (kernel.work.read_bytes, kernel.work.written_bytes) == ((0, 24, 4), 96)
+
+
+@pytest.mark.parametrize(
+    ("beta", "alpha", "flops", "bias_bytes"), [(1, 1, 6, 8), (3, 2, 6 + 6 + 2, 8), (0, 2, 6, 0)]
+)
+def test_the_factors_of_addmm_count(beta, alpha, flops, bias_bytes, graph_of):
+    c, a, b, r = (f"!torch.vtensor<[{sizes}],f32>" for sizes in ("2", "3,8", "8,2", "3,2"))
+    ops = f"""%beta = torch.constant.int {beta}
+    %alpha = torch.constant.int {alpha}
+    %r = torch.aten.addmm %c, %a, %b, %beta, %alpha : {c}, {a}, {b}, !torch.int, !torch.int -> {r}"""
+    (kernel,) = graph_of(f"%c: {c}, %a: {a}, %b: {b}", ops).kernels
+    assert (kernel.work.other_flops, kernel.work.bytes) == (flops, 96 + 64 + bias_bytes + 24)
+
+
+@pytest.mark.parametrize("as_operands", [True, False])
+@pytest.mark.parametrize(
+    ("per_channel", "scale32", "scales"), [("true", "true", 40), ("true", "false", 24), ("false", "true", 0)]
+)  # fmt: skip
+def test_a_rescale_reads_a_multiplier_and_a_shift_for_each_channel(
+    per_channel, scale32, scales, as_operands, graph_of
+):
+    count, bits = 8 if per_channel == "true" else 1, 32 if scale32 == "true" else 16
+    types = {"%a": "tensor<2x8xi32>"}
+    attributes = f"per_channel = {per_channel}, scale32 = {scale32}"
+    if as_operands:
+        types |= {"%m": f"tensor<{count}xi{bits}>", "%s": f"tensor<{count}xi8>"}
+    else:
+        ones = ", ".join("1" * count)
+        attributes += f", multiplier = array<i32: {ones}>, shift = array<i8: {ones}>"
+    signature = f"({', '.join(types.values())}) -> tensor<2x8xi8>"
+    op = f"%r = tosa.rescale {', '.join(types)} {{{attributes}}} : {signature}"
+    (kernel,) = graph_of(", ".join(map(": ".join, types.items())), op).kernels
+    assert kernel.work.bytes == 64 + scales + 16
+
+
+def test_a_table_is_read_once_for_each_index(graph_of):
+    op = "%r = tosa.table %a, %t : (tensor<8xi8>, tensor<256xi8>) -> tensor<8xi8>"
+    (kernel,) = graph_of("%a: tensor<8xi8>, %t: tensor<256xi8>", op).kernels
+    assert kernel.work.read_bytes == (8, 8)
+
+
 def test_a_resize_of_an_unknown_mode_is_not_taken_for_the_nearest(graph_of):
     small, large = "tensor<1x2x2x1xf32>", "tensor<1x4x4x1xf32>"
     op = f'%r = "tosa.resize"(%a) {{mode = "BICUBIC"}} : ({small}) -> {large}'

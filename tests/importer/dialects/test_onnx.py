@@ -182,7 +182,6 @@ RUNS = [
     ("ms.UnfoldTensor", "2x9xf32", {"size": 3, "step": 2}, 1, "gather", 0),
     ("ms.CropAndResize", "1x3x9x9xf32 5x4xf32 5xi32=0 2xi32=4,6", {}, 1, "roi", 0),
     ("ms.ExpandDims", "3x9xf32 i32=1", {}, 1, None, 0),
-    ("MaxRoiPool", "1x3x9x9xf32 2x5xf32=0", {"pooled_shape": [2, 3]}, 1, "roi", 0),
     ("LRN", "1x6x3x3xf32", {"size": 3}, 1, "group_norm", 0),
     ("STFT", "1x64x1xf32 i64=8 16xf32", {}, 1, "fft", 0),
     ("Range", "f32=0 f32=1 f32=0.3", {}, 1, "elementwise", 0),

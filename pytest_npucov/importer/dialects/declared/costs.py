@@ -8,7 +8,12 @@ from pytest_npucov.graph.formula import WHOLE, parse_formula, steps_in
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import REDUCING_STEPS, Gemm, Step, Window, Work
-from pytest_npucov.importer.dialects.declared.description import ATTENTIONS, CONVOLUTIONS, MATMULS
+from pytest_npucov.importer.dialects.declared.description import (
+    ATTENTIONS,
+    CONVOLUTIONS,
+    LETTERS,
+    MATMULS,
+)
 from pytest_npucov.importer.dialects.declared.use import Use
 from pytest_npucov.importer.op_table import seen_as
 from pytest_npucov.importer.toolkit import computing, effects, gemms
@@ -33,14 +38,20 @@ def cost(use: Use) -> Effect:
         return by_roles(use)
     if not description.formula and kind in ("interpolate", "roi") and use.size("window"):
         neighbours = math.prod(use.shape("window"))
-        effect = computing.interpolated(use.site, kind, neighbours, use.outputs[0])
+        if kind == "roi" and not neighbours:
+            raise Unknown(computing.BY_DATA)
+        effect = computing.interpolated(use.site, kind, neighbours, use.outputs[0], _inputs(use))
         return effects.with_traits(effect, Traits(mode="linear" if kind == "interpolate" else ""))
     if not description.formula and kind == "sort":
         axis = next(iter(_axes(use)), None)
         return computing.sorted_along(use.site, _inputs(use), axis, use.outputs)
     if description.formula and kind == "scatter":
         return effects.with_steps(_moved(use), steps_in(description.formula))
+    if kind == "embedding" and use.size("rows"):
+        return _rows_of_tables(use)
     text = description.formula or _FORMULAS.get(kind)
+    if text and len(use.having("input")) > len(LETTERS) == computing.arity(text):
+        raise Unknown(f"it has more inputs than the {len(LETTERS)} that a formula can name")
     return _moved(use) if text is None else _computed(use, text)
 
 
@@ -60,9 +71,23 @@ def _moved(use: Use) -> Effect:
         if after.elements and (before.elements, before.dtype) == (after.elements, after.dtype):
             return effects.view(site, source=reads[0])
     effect = effects.moved(site, kind, reads, use.outputs, use.writes)
+    if kind == "scatter" and effect.work and effect.work.updated is None and len(reads) > 2:
+        # The updates are as many as what they update, so only their order tells the two apart.
+        first, result = site.items(reads[0])[0], use.outputs[0]
+        if (first.shape, first.dtype) == (result.shape, result.dtype):
+            effect = effects.scattered(effect, 1 if use.having("output") else 0, None)
     if effect.work and use.description.bytes == "0":
         return replace(effect, work=replace(effect.work, is_free=True))
     return effect
+
+
+def _rows_of_tables(use: Use) -> Effect:
+    """Cost a lookup whose inputs are a table, the indices, and more tables, such as scales."""
+    reads, parts = _inputs(use), {}
+    for at in (reads[0], *reads[2:]):
+        parts[at] = (use.count("rows"), *use.site.shape(at)[1:])
+    effect = effects.moved(_reading(use.site, parts), "embedding", reads, use.outputs, use.writes)
+    return effects.with_steps(effect, steps_in(use.description.formula or "a"))
 
 
 def _transfer(use: Use) -> Effect:
@@ -73,8 +98,8 @@ def _transfer(use: Use) -> Effect:
         size = use.count(written)
     else:
         operands = [site.items(at)[0] for at in use.having("input", "output")]
-        sized = [*filter(None, site.results), *operands]
-        size = sized[0].bytes if sized else None
+        sizes = [tensor.bytes for tensor in [*filter(None, site.results)] or operands[:1]]
+        size = sum(filter(None, sizes)) if sizes and None not in sizes else None
     if size is None:
         raise Unknown(DYNAMIC if site.tensors else "nothing says how many bytes it moves")
     made = [site.tensor(at) for at in use.writes] or [*filter(None, site.results)]

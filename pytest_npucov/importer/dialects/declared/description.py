@@ -269,7 +269,7 @@ def _gemms(table: Table) -> tuple[tuple[str, ...], ...]:
 def _sizes(table: Table, roles: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     """Read `sizes`. A name that means nothing here must be used by another expression."""
     own, known = table.table("sizes"), (*roles, *_SIZES)
-    if table.text("kind") == "rope":
+    if table.text("kind") in ("rope", "embedding"):
         known += ("rows",)
     sizes = {name: _expression(own, name, own.data[name]) for name in own}
     elsewhere = [str(table.data.get(key, "")) for key in ("gemms", "bytes", "trips")]

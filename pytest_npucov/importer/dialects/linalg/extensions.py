@@ -148,6 +148,7 @@ def _scatter(site: Site) -> Effect:
     """The body joins each update to the value that it replaces."""
     ins, outs = _ins_and_outs(site)
     effect = effects.moved(site, "scatter", (*ins, *outs), _outputs(site), _written(site))
+    effect = effects.scattered(effect, len(ins), site.tensor(ins[0]).elements)
     return effects.with_steps(effect, body_steps(site.op))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.work import Window
@@ -144,7 +145,9 @@ def _windowed(site: Site) -> Effect:
     fold = "sum" if name["fold"] == "sum" else f"reduce_{name['fold']}"
     window = Window(site.shape(ins[1]), each("strides"))
     traits = nest.window_traits(ins[0])._replace(variant=POOL_VARIANTS[fold])
-    return effects.with_traits(computing.pooled(site, f"{fold}(a)", window, nest.outputs), traits)
+    reads = [ins[0], *nest.started]
+    effect = computing.pooled(site, f"{fold}(a)", window, nest.outputs, reads)
+    return effects.with_traits(replace(effect, writes=nest.written), traits)
 
 
 def _whole(site: Site, kind: str, text: str, reduced: int = 1) -> Effect:

@@ -122,7 +122,8 @@ def _variadic(name: str, step: str) -> Rule:
     def rule(site: Site) -> Effect:
         result = refined(site.result, broadcast([site.tensor(at).shape for at in site.tensors]))
         sizes = shapes.calculated(site, _ON_SIZES.get(name, ""), site.tensors)
-        return sizes or computing.listed(site, "elementwise", step, site.tensors, result)
+        effect = sizes or computing.listed(site, "elementwise", step, site.tensors, result)
+        return effects.with_steps(effect, ["div"]) if name == "Mean" else effect
 
     return rule
 

@@ -23,6 +23,7 @@ from pytest_npucov.importer.toolkit.facts import Facts, Unknown, refined
 from pytest_npucov.importer.toolkit.site import Effect, Site
 
 _AT_RUN_TIME = "how much of its cache is used is only known at run time"
+_ROTATION = ("mul", "mul", "add")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class _Attention:
     total_length: int | None = None
     """With either length, the cache may be a buffer that has room for more."""
     rotary_tables: Sequence[int] = ()
+    bias: int | None = None
+    """What is added to the new queries, keys and values."""
 
     def __call__(self, site: Site) -> Effect:
         (batch, heads, queries, depth), (_, shared, fresh, value_size) = _by_heads(site)
@@ -62,12 +65,26 @@ class _Attention:
             effect = effects.with_steps(
                 effect, ["div", "tanh", "mul"], batch * heads * queries * keys
             )
+        vectors = batch * (heads * queries + shared * fresh)
+        if self.bias in site.tensors:
+            values = batch * shared * fresh * value_size
+            effect = effects.with_steps(effect, ["add"], vectors * depth + values)
+        effect = self._with_rotation(site, effect, vectors, depth)
         results = (effect.results[0], *map(Facts, caches), *map(Facts, site.results[3:]))
         return effects.with_traits(replace(effect, results=results), self.traits(site))
 
     def traits(self, site: Site) -> Traits:
         causal = bool(number(site, self.causal, self.is_causal_by_default))
         return Traits(mask=bool(present(site, *self.masks)), causal=causal)
+
+    def _with_rotation(self, site: Site, effect: Effect, vectors: int, depth: int) -> Effect:
+        """Add the rotary embedding of the new queries and keys. It may leave part of each alone."""
+        if not number(site, "do_rotary", 0):
+            return effect
+        turned = number(site, "rotary_embedding_dim", 0) or depth
+        if tables := present(site, *self.rotary_tables):
+            turned = 2 * site.shape(tables[0])[-1]  # each angle turns a pair
+        return effects.with_steps(effect, _ROTATION, vectors * min(turned, depth))
 
     def _lengths(self, site: Site, fresh: int) -> tuple[int, int]:
         """Return how many keys are attended to, and how many rows the cache holds."""
@@ -93,7 +110,17 @@ class _Attention:
             site = seen_as(site, {self.past: (*leading, keys - length, depth)})
         scores = Gemm(batch * heads, length, keys, sizes[0] // heads)
         outputs = [refined(site.result, (batch, length, sizes[-1]))]
+        cache = next(iter(site.results[1:]), None)
+        if cache:  # the keys and the values, of which a shared buffer gets only the new ones
+            rows = keys if held + length == keys else length
+            outputs.append(cache.with_shape((2, batch, heads, rows, scores.k)))
         effect = gemms.attention(site, site.tensors, scores, sizes[-1] // heads, outputs)
+        if cache:
+            whole = refined(cache, (2, batch, heads, max(keys, held), scores.k))
+            effect = replace(effect, results=(effect.results[0], Facts(whole)))
+        if 2 in site.tensors:
+            effect = effects.with_steps(effect, ["add"], batch * length * sum(sizes))
+        effect = self._with_rotation(site, effect, 2 * batch * heads * length, scores.k)
         effect = gemms.with_more(effect, [Gemm(1, batch * length, sum(sizes), width)])
         return effects.with_traits(effect, self.traits(site))
 
@@ -126,7 +153,15 @@ def _rotary(site: Site) -> Effect:
     operands = (0, 1, 2, 3) if site.tensor(1).is_float else (0, 2, 3, 1)
     site = seen_as(site, _rows(site, operands[1:3], shape[0] * shape[-2]))
     text, outputs = "a * move(b) + move(a) * move(c)", [refined(site.result, shape)]
-    return computing.computed(site, "rope", text, operands, outputs)
+    effect = computing.computed(site, "rope", text, operands, outputs)
+    turned = number(site, "rotary_embedding_dim", 0)
+    if not (turned and effect.work):
+        return effect
+    # The rest of each head passes through.
+    heads = shape[1] if len(shape) == 4 else count(site, "num_heads")
+    runs = shape[0] * shape[-2] * heads * turned
+    formula = tuple(step._replace(runs=min(step.runs, runs)) for step in effect.work.formula)
+    return replace(effect, work=replace(effect.work, formula=formula))
 
 
 def _linear_attention(site: Site) -> Effect:
@@ -167,8 +202,8 @@ OPS.add(
     Attention=_standard_or_projecting,
     DecoderMaskedSelfAttention=_PROJECTING.projecting,
     QAttention=_Attention(8, (5,), "unidirectional").projecting,
-    MultiHeadAttention=_Attention(6, (4, 5), "unidirectional", past_length=8),
-    DecoderMaskedMultiHeadAttention=_Attention(5, (3, 4), "unidirectional", past_length=7),
+    MultiHeadAttention=_Attention(6, (4, 5), "unidirectional", past_length=8, bias=3),
+    DecoderMaskedMultiHeadAttention=_Attention(5, (3, 4), "unidirectional", past_length=7, bias=10),
     GroupQueryAttention=_Attention(3, (10,), "causal", True, total_length=6, rotary_tables=(7, 8)),
 )
 OPS.add("recurrent", LinearAttention=_linear_attention)

@@ -48,6 +48,8 @@ def _product(
         gemm, shape = gemms.broadcast_gemm(_matrix(site, 0, "A"), _matrix(site, right, "B"))
         reads, result = present(site, 0, right, *others, bias), refined(site.result, shape)
         effect = gemms.matmul(site, reads, gemm, [result], bias=bias in site.tensors)
+        beta = site.real("torch.onnx.beta", "beta") if bias in site.tensors else None
+        effect = gemms.with_factors(effect, site.real("torch.onnx.alpha", "alpha"), beta)
         fused = "gelu" if op_name(site) == "GemmFastGelu" else word(site, "activation").lower()
         found = Traits(variant=fused, quantisation=scales and quantisation_by(site, *scales))
         return with_traits(with_activation(site, effect), found)

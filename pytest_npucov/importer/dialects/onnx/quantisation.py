@@ -54,6 +54,7 @@ def _lookup(site: Site) -> Effect:
             rows = min(site.shape(at)[axis], math.prod(site.shape(1)))
             picked[at] = shapes.replaced(site.shape(at), axis, [rows])
     effect = effects.moved(seen_as(site, picked), "embedding", present(site, 0, 1, 2, 3), [result])
+    effect = effects.with_steps(effect, ["sub", "mul"] if 3 in site.tensors else ["mul"])
     return effects.with_traits(effect, blockwise(site, table[-1], 3, 128))
 
 

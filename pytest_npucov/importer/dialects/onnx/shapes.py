@@ -186,11 +186,13 @@ def _scatter(site: Site) -> Effect:
     """`reduction` names the step that joins each update to the old value, as `add` does."""
     step = word(site, "reduction").replace("mean", "add")
     effect = _movement("scatter", source, [0, 1, 2])(site)
+    updates = site.tensor(1 if op_name(site) == "TensorScatter" else 2).elements
+    effect = effects.scattered(effect, 0, updates)
     if step in ("", "none"):
         return effect
     if step not in ("add", "mul", "max", "min"):
         raise Unknown(f"its reduction {step} has no rule")
-    return effects.with_steps(effect, [step], site.tensor(2).elements)
+    return effects.with_steps(effect, [step])
 
 
 def _fold_columns(site: Site) -> Effect:

@@ -251,9 +251,12 @@ def _regions(site: Site) -> Effect:
         given = numbers(site, "pooled_shape", 3) or sides
         return ranked(site, 1, 2)[0], ranked(site, 0, 4)[1], *given
 
-    return computing.aligned_regions(
-        site, number(site, "sampling_ratio", 0), result_by(site, shape)
-    )
+    result = result_by(site, shape)
+    if op_name(site) == "CropAndResize":  # it takes one point for each element
+        return computing.interpolated(
+            site, "roi", 0 if word(site, "mode") == "nearest" else 4, result
+        )
+    return computing.aligned_regions(site, number(site, "sampling_ratio", 0), result)
 
 
 def _local_response(site: Site) -> Effect:

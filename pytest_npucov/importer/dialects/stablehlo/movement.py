@@ -85,7 +85,8 @@ def _scatter(site: Site) -> Effect:
     """The operands are the tensors that are updated, their indices, and the updates."""
     outputs = [refined(t, site.tensor(at).shape) for at, t in enumerate(site.results) if t]
     effect = effects.moved(site, "scatter", range(2 * len(outputs) + 1), outputs)
-    return effects.with_steps(effect, body_steps(site), site.tensor(2 * len(outputs)).elements)
+    updates = site.tensor(2 * len(outputs)).elements
+    return effects.with_steps(effects.scattered(effect, 0, updates), body_steps(site), updates)
 
 
 def _keeping_shape(kind: str) -> Rule:

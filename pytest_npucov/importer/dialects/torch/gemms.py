@@ -32,7 +32,8 @@ def _linear(site: Site) -> Effect:
 
 def _summed_batches(site: Site) -> Effect:
     batch, m, k = site.shape(1)
-    return gemms.matmul(site, [1, 2, 0], Gemm(1, m, site.shape(2)[-1], batch * k), bias=True)
+    effect = gemms.matmul(site, [1, 2, 0], Gemm(1, m, site.shape(2)[-1], batch * k), bias=True)
+    return gemms.with_factors(effect, site.const(4), site.const(3))
 
 
 def _scaled(site: Site) -> Effect:
@@ -158,7 +159,12 @@ def _product(site: Site) -> Effect:
 
 
 def _biased_product(site: Site) -> Effect:
-    return gemms.broadcast_matmul(site, [1, 2, 0], bias=True)
+    """`beta * bias + alpha * product`. With a beta of 0 the bias is not read."""
+    beta, alpha = site.const(3), site.const(4)
+    if beta == 0:
+        return gemms.with_factors(gemms.broadcast_matmul(site, [1, 2]), alpha)
+    effect = gemms.broadcast_matmul(site, [1, 2, 0], bias=True)
+    return gemms.with_factors(effect, alpha, beta)
 
 
 def _activated_product(site: Site) -> Effect:

@@ -1,10 +1,12 @@
 """The torch dialect's updates in place, such as `scatter_add` and `index_put`."""
 
+import math
+
 from pytest_npucov.importer.dialects.torch import shapes as torch_shapes
 from pytest_npucov.importer.op_table import Ops, seen_as
 from pytest_npucov.importer.registry import name_of
 from pytest_npucov.importer.toolkit import computing, effects
-from pytest_npucov.importer.toolkit.facts import Unknown
+from pytest_npucov.importer.toolkit.facts import Unknown, static
 from pytest_npucov.importer.toolkit.shapes import ShapeRule, result_by, source
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 
@@ -23,8 +25,8 @@ _SCATTER_REDUCTIONS = computing.by_name(
 def _scatter(written: ShapeRule) -> Rule:
     """Return the rule of an update in place, which costs the part that it writes.
 
-    The last tensor is seen as that part. It holds the new values, which may be broadcast or only
-    partly used, or else the indices at which one number is written.
+    The last tensor holds the new values, which may be broadcast or only partly used, or else the
+    indices at which one number is written.
     """
 
     def rule(site: Site) -> Effect:
@@ -35,9 +37,13 @@ def _scatter(written: ShapeRule) -> Rule:
             part = None
         if part is None and site.items(last)[0].elements == 1:  # a mask may pick every element
             part = result.shape
-        seen = site if part is None or None in part else seen_as(site, {last: part})
+        updates, seen = None, site
+        if part is not None and None not in part:
+            updates, given = math.prod(static(part)), site.items(last)[0].elements
+            if given is None or given > updates:
+                seen = seen_as(site, {last: part})
         effect = effects.moved(seen, "scatter", site.tensors, [result])
-        return effects.with_steps(effect, _combination(site))
+        return effects.with_steps(effects.scattered(effect, 0, updates), _combination(site))
 
     return rule
 

@@ -119,7 +119,7 @@ OPS = Ops()
 OPS.add("interpolate", {"__interpolate": _resize_by_mode})
 OPS.add("interpolate", {"grid_sampler grid_sampler_2d grid_sampler_3d": _grid_sample})
 OPS.add("roi", roi_align=lambda site: computing.aligned_regions(site, site.integer(5), site.result))
-OPS.add("roi", roi_pool=lambda site: computing.interpolated(site, "roi", 4, site.result))
+OPS.add("roi", roi_pool=lambda site: computing.adaptive_regions(site, site.result))
 for _rank in (1, 2, 3):
     for _name, _pooling in _POOLS.items():
         for _op in (f"{_name}_pool{_rank}d", f"{_name}_pool{_rank}d_with_indices"):

@@ -1,6 +1,7 @@
 """TOSA's arithmetic, quantisation and products, and the table of all its rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pytest_npucov.graph.formula import WHOLE
 from pytest_npucov.graph.tensor import QUANTISED_DTYPES, Quantisation
@@ -102,6 +103,11 @@ def _rescale(site: Site) -> Effect:
         site, "quantize", "cast(min(max(((a - k) * k << k) + k, k), k))", [0]
     )
     per_channel = site.word("per_channel") == "true"
+    if per_channel and effect.work:
+        # Each channel has a multiplier of 32 or 16 bits, and a shift of 8.
+        each = 3 if site.word("scale32") == "false" else 5
+        channels = (shapes.source(site) or (1,))[-1] or 0
+        effect = replace(effect, work=replace(effect.work, scale_bytes=channels * each))
     quantisation = Quantisation("per-channel" if per_channel else "per-tensor")
     return effects.with_traits(effect, Traits(variant="rescale", quantisation=quantisation))
 

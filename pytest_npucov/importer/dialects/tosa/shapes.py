@@ -77,6 +77,10 @@ def _moving(kind: str, reads: Sequence[int]) -> Rule:
     return lambda site: effects.moved(site, kind, reads, [shapes.result_by(site, shapes.source)])
 
 
+def _scatter(site: Site) -> Effect:
+    return effects.scattered(_moving("scatter", [0, 1, 2])(site), 0, site.tensor(2).elements)
+
+
 def _length(type_: Node | None) -> int:
     """Return the number of sizes in a `!tosa.shape<4>`, or 0 if they are not followed."""
     count = type_.items[0] if isinstance(type_, Group) and type_.items else 0
@@ -123,6 +127,6 @@ RULES: dict[str, Rule] = {
     "pad": _pad,
     "concat": shapes.concatenated,
     "reverse": _moving("gather", [0]),
-    "scatter": _moving("scatter", [0, 1, 2]),
+    "scatter": _scatter,
     **dict.fromkeys(["gather", "row_gather", "row_gather_block_scaled"], _gather),
 }

@@ -90,6 +90,67 @@ def test_an_op_costs_what_its_definition_says(
     assert (kernel.uncosted, kernel.work.kind, kernel.work.flops) == (None, kind, expected)
 
 
+SCATTER = "99x8xf32 3x1xsi32 3x8xf32 none"
+CONV = "1x4x6x6xf16 1x2x1x64xf16 none"
+MERGED = "kernel_shape = [3, 3], coeff_merged = true, with_bias = true"
+IMAGE = "1x2x4x4xf32"
+FLEX = "batch = 1, q_head = 2, kv_head = 1, qk_d = 8, v_d = 4, mq = 3, mk = 5"
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "operands", "result", "other_flops", "size"),
+    [
+        ("tpu.ScatterND", "reduction = 0 : i32", SCATTER, "99x8xf32", 0, 12 + 2 * 96),
+        *[("tpu.ScatterND", f"reduction = {n} : i32", SCATTER, "99x8xf32", 24, 12 + 3 * 96) for n in range(1, 6)],
+        ("top.ScatterElements", "axis = 0, reduction = 1", "99x8xf32 3x8xf32 3x8xf32", "99x8xf32", 24, 4 * 96),
+        ("top.ScatterElements", "axis = 0, reduction = 0", "3x8xf32 3x8xf32 3x8xf32", "3x8xf32", 0, 3 * 96),
+        ("tpu.IndexPut", "accumulate = true", SCATTER, "99x8xf32", 24, 12 + 3 * 96),
+        ("tpu.A16Gather", "weight_bits = 4", "999x32xui8 3xsi32 999x2xf16 999x2xui8", "3x64xf16", 2 * 192, 96 + 12 + 12 + 6 + 384),
+        ("tpu.Conv2D", MERGED, CONV, "1x2x4x4xf16", 32, 288 + 256 + 64),
+        ("tpu.Conv2D", f"{MERGED}, do_relu = true, relu_limit = 6.0 : f64", CONV, "1x2x4x4xf16", 3 * 32, 288 + 256 + 64),
+        ("top.AddConst", "do_relu = true, relu_limit = -1.0 : f64", "8xf32", "8xf32", 2 * 8, 64),
+        ("top.AddConst", "do_relu = true, relu_limit = 0.5 : f64", "8xf32", "8xf32", 3 * 8, 64),
+        ("top.Relu", "relu_limit = 6.0 : f64", "8xf32", "8xf32", 2 * 8, 64),
+        ("top.Swish", "beta = 1.7 : f64", "8xf32", "8xf32", 5 * 8, 64),
+        ("top.Mul", "", "8xf32 " * 6, "8xf32", 5 * 8, 7 * 32),
+        ("top.LRN", "size = 5", IMAGE, IMAGE, 32 * (2 * 5 + 4), 256),
+        ("tpu.C2CAllReduce", "", "8xf32 8xf32", "8xf32", 8, 64),
+        ("tpu.Concat", "only_merge = true", "8xf32 8xf32", "16xf32", 0, 0),
+        ("tpu.Move", "", "8xf32 4xf32", "8xf32 4xf32", 0, 48),
+        ("top.Interp", 'mode = "linear"', "1x1x2x2x2xf32 none", "1x1x4x4x4xf32", 64 * (8 + 7), 32 + 256),
+        ("top.GridSampler", "mode = 0", f"{IMAGE} 1x3x3x2xf32", "1x2x3x3xf32", 18 * 7, 128 + 72 + 72),
+        ("tpu.GenericCpu", 'cpu_op_name = "interp", param = {coordinate_transformation_mode = "half_pixel"}', IMAGE, "1x2x6x6xf32", 72 * 7, 128 + 288),
+        ("tpu.GenericCpu", 'cpu_op_name = "interp", param = {coordinate_transformation_mode = "nearest"}', IMAGE, "1x2x6x6xf32", 0, 128 + 288),
+        ("tpu.RoiAlign", "sampling_ratio = 2", f"{IMAGE} 1x5xf32", "1x2x2x2xf32", 8 * 31, 128 + 20 + 32),
+        ("tpu.FlexAttention", FLEX, "1x3x16xf32 1x5x8xf32 1x5x4xf32 none none none", "1x3x8xf32 none", 5 * 30, 192 + 160 + 80 + 96),
+    ],
+)  # fmt: skip
+def test_attributes_decide_what_an_op_computes_and_moves(
+    name, attributes, operands, result, other_flops, size, generic
+):
+    kernel = generic(name, attributes, operands, result)
+    work = kernel.work
+    assert (kernel.uncosted, work.other_flops, work.bytes) == (None, other_flops, size)
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "operands", "reason"),
+    [
+        ("top.RoiAlign", "sampling_ratio = 0", f"{IMAGE} 1x5xf32", "the sizes of its regions"),
+        ("top.Add", "", f"{IMAGE} " * 9, "more inputs than the 8"),
+    ],
+)
+def test_what_cannot_be_counted_is_listed(name, attributes, operands, reason, generic):
+    assert reason in generic(name, attributes, operands, IMAGE).uncosted
+
+
+def test_a_bias_still_counts_when_it_is_merged_into_its_filter(resnet):
+    def steps(level):
+        return sum(k.work.other_flops for k in resnet(level).kernels if k.work.gemms)
+
+    assert steps("final") == steps("tpu") > 0
+
+
 def test_an_op_that_the_compiler_left_to_the_host_is_not_lowered(generic):
     kernel = generic("tpu.GenericCpu", 'cpu_op_name = "nms"', "9x4xf32", "3xf32")
     assert (kernel.lowered, kernel.on_host) == (False, True)
