@@ -82,9 +82,10 @@ class Tensor(NamedTuple):
 
     @property
     def elements(self) -> int | None:
-        if self.shape is None or None in self.shape:
+        shape = self.shape
+        if shape is None or None in shape:
             return None
-        return math.prod(self.shape)  # type: ignore[arg-type]
+        return math.prod(shape)  # type: ignore[arg-type]
 
     @property
     def bytes(self) -> int | None:

@@ -52,10 +52,11 @@ class Source:
 
     @cached_property
     def kernels(self) -> KernelTable[StoredKernel]:
+        """Return the kernels of the call. Composites count whole, so their parts are left out."""
         if self.target:
-            table = kernel_table(self.manifest, self.target, self.name)
+            table = kernel_table(self.manifest, self.target, self.name, with_parts=False)
         else:
-            table = level_table(self.level)
+            table = level_table(self.level, with_parts=False)
         return table.where(lambda row: not row.load_time and self.entry in ("", row.entry))
 
     @cached_property

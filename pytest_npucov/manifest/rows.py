@@ -52,7 +52,7 @@ class StoredKernel(Struct, eq=False):
         return (self.simulated_ms or 0) - self.transfer_ms
 
 
-def level_table(level: LevelData) -> KernelTable[StoredKernel]:
+def level_table(level: LevelData, *, with_parts: bool = True) -> KernelTable[StoredKernel]:
     """Return a level's kernels in program order, without a target."""
     reasons = {entry.line: entry.reason for entry in level.uncosted}
     rows, works = [], level.works
@@ -62,7 +62,7 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
         row = StoredKernel(work, kernel.op, kernel.line, kernel.trips, layer, load_time, why, [])
         row.device, row.dispatch = kernel.device, kernel.dispatch
         row.entry, row.node, row.engine = kernel.entry, kernel.node, kernel.engine
-        for part in kernel.parts:
+        for part in kernel.parts if with_parts else ():
             own = works[part.work]
             row.parts.append(
                 StoredKernel(own, part.op, part.line, part.trips, layer, load_time, why, [])
@@ -71,11 +71,13 @@ def level_table(level: LevelData) -> KernelTable[StoredKernel]:
     return KernelTable(rows)
 
 
-def kernel_table(manifest: Manifest, target: str, level: str = "") -> KernelTable[StoredKernel]:
+def kernel_table(
+    manifest: Manifest, target: str, level: str = "", *, with_parts: bool = True
+) -> KernelTable[StoredKernel]:
     """Return a level's kernels as placed on a target, by default those that were simulated."""
     data = manifest.targets[target]
     chosen, khz = manifest.levels[level or data.level], data.profile.mhz * 1e3
-    table = level_table(chosen)
+    table = level_table(chosen, with_parts=with_parts)
     for at, row in enumerate(table):
         row.host_reason = None if row.work.is_free else chosen.fallback_reasons[target][at]
         if level in ("", data.level) and (cycles := data.kernel_cycles[at]) is not None:

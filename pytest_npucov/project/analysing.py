@@ -5,22 +5,20 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_npucov.graph.exports import WrittenLevel
 from pytest_npucov.graph.kernel import Graph, leaves
 from pytest_npucov.importer.build import Shapes, build_graph
 from pytest_npucov.importer.dialects.declared.attributes import attribute_names
 from pytest_npucov.importer.dialects.declared.dialect import Dialect
-from pytest_npucov.importer.executables.exports import read_exports
-from pytest_npucov.importer.executables.repeats import without_repeats
 from pytest_npucov.importer.reports import Reports
 from pytest_npucov.importer.signatures import Signatures, read_signatures
+from pytest_npucov.importer.unread.tables import known_of
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.mlir.reading.reader import parse_module, read_module
 from pytest_npucov.mlir.reading.source import read_source
-from pytest_npucov.mlir.statements import parse_items
+from pytest_npucov.mlir.statements import parse_statement
 from pytest_npucov.patterns.composites import rounds
 from pytest_npucov.project.cache import Cache
 from pytest_npucov.project.settings import Settings
@@ -31,6 +29,9 @@ from pytest_npucov.support.files import shown
 
 __all__ = ["analyse_dump", "prepare", "read_module"]
 
+_MOST_TOKENS = "% = a.b @(%) {c = [d]} : !e<f> -> affine_map<(d0, d1) -> (d0 * 2, d1)>"
+"""Lark compiles a lexer for each place in its grammar when it first gets there."""
+
 OpCounts = tuple[dict[str, int], dict[str, int]]
 """The count of each op, and of each name that ops wrap."""
 
@@ -39,7 +40,8 @@ def prepare(settings: Settings) -> None:
     """Build what every level needs, so that processes forked later do not each build it."""
     rounds(settings.patterns)
     is_bookkeeping("")
-    parse_items("")
+    known_of("module")
+    parse_statement(_MOST_TOKENS)
 
 
 def input_shapes(
@@ -69,7 +71,7 @@ def analyse_dump(
     source_graph: Callable[[], Graph | None] | None,
 ) -> tuple[OpCounts, Graph]:
     """Return a dump's census and graph. Other dumps are asked for only when they are needed."""
-    module = parse_module(_text_of(file, settings), shown(file))
+    module = parse_module(text_of(file, settings), shown(file))
     counts = census(module)
     graph = build_graph(
         module,
@@ -93,17 +95,7 @@ def analyse_dump(
     return counts, analyse(graph, settings.patterns, source_file and source_layers, source_graph)
 
 
-def read_written(file: Path, settings: Settings, dialect: Dialect) -> WrittenLevel:
-    text = _text_of(file, settings)
-    module = parse_module(without_repeats(text), shown(file))
-    level = read_exports(module)
-    reports = Reports(module, dialect, list(census(module)[0]))
-    level.launches, level.readings = reports.launches, reports.readings
-    level.engines = reports.engines if reports.launches else []
-    return level
-
-
-def _text_of(file: Path, settings: Settings) -> str:
+def text_of(file: Path, settings: Settings) -> str:
     """An op may name a file by its absolute path, which no baseline may hold."""
     return Checkout(settings.base).relative(read_source(file))
 

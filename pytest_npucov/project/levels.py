@@ -30,8 +30,10 @@ from pytest_npucov.traces.estimated.records import NPU
 if TYPE_CHECKING:
     from pytest_npucov.mlir.ir import Module
     from pytest_npucov.project import analysing as _analysing
+    from pytest_npucov.project import written as _written
 else:
     _analysing = LateModule("pytest_npucov.project.analysing")  # a cached level needs no parser
+    _written = LateModule("pytest_npucov.project.written")
 
 
 class Analysed(NamedTuple):
@@ -152,7 +154,7 @@ class Levels:
         if data := self.cache.load(key):
             return msgspec.msgpack.decode(data, type=WrittenLevel)
         dialect = self.settings.load_dialect(list(self.targets.values()))
-        found = _analysing.read_written(file, self.settings, dialect)
+        found = _written.read_written(file, self.settings, dialect)
         self.cache.store(key, msgspec.msgpack.encode(found))
         return found
 

@@ -33,7 +33,7 @@ def finish(walker: Walker) -> None:
         [b for path in walker.state for b in walker.globals.get(path, walker.unknown).buffers]
     )
     needed = without_starting_values(graph.kernels, kept)
-    loose = [kernel.op for kernel in needed if kernel.dispatch is None]
+    loose = {kernel.op for kernel in needed if kernel.dispatch is None}
     launches = is_stream or graph.all_dispatches or any(op.endswith(_LAUNCHES) for op in loose)
     if launches and not any(op.startswith(_UNDISPATCHED) for op in loose):
         kept.update([b for k in graph.kernels if _is_command(k) for b in k.outputs])

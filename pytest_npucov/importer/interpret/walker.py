@@ -240,7 +240,7 @@ class Walker:
         """
         form = op.form
         look: object = form
-        if has_scalar_body(form.name) and op.regions:
+        if op.regions and has_scalar_body(form.name):
             look, used = self._captures.of(op)
         else:
             used = op.names[len(form.result_sizes) :]
@@ -332,8 +332,8 @@ class Walker:
         if effect.writes:
             for at, buffer in zip(effect.writes, outputs, strict=False):
                 self.overwrite(values[at], Facts(values[at].facts.tensor, buffer.number), buffer)
-        if len(results) == 1 == len(outputs) and results[0].facts.tensor:  # as nearly all have
-            return [Value(results[0].facts, results[0].key, outputs[0], (), None, device)]
+        if len(results) == 1 == len(outputs) and (only := results[0]).facts.tensor:  # as most have
+            return [Value(only.facts, only.key, outputs[0], (), None, device)]
         supply = iter(outputs)
         return [
             Value(r.facts, r.key, next(supply, None), device=device) if r.facts.tensor else r

@@ -58,7 +58,7 @@ def test_an_op_of_several_lines_is_not_cut_where_an_earlier_one_ended(ops):
     ]
 
 
-def test_lines_keep_their_numbers_in_a_text_of_many_windows(ops):
+def test_lines_keep_their_numbers_in_a_long_text(ops):
     found = ops("%r = x.y {\n  x.yield\n}\n\n" * 3000 + "\n" * 9000 + "%r = x.z\n" * 5000)
     expected = [*range(1, 12000, 4), *range(21001, 26001)]
     assert [op.line for op in found if op.name != "x.yield"] == expected
