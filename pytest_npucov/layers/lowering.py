@@ -162,7 +162,8 @@ def _pair(
 
 def _likest(piece: Piece, sources: Sequence[Piece]) -> list[Piece]:
     """Return the source ops that have the best claim to a piece, if any has one."""
-    claims = [_claim(piece.likeness, piece.load_time, source.likeness) for source in sources]
+    likeness, load_time = piece.likeness, piece.load_time
+    claims = [_claim(likeness, load_time, source.likeness) for source in sources]
     best = max(claims, default=0)
     return [source for source, claim in zip(sources, claims, strict=True) if claim == best > 0]
 

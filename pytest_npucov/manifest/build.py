@@ -99,7 +99,7 @@ def describe_level(
     # An engine is the compiler's choice, so it is the same on every target.
     for row, placed in zip(rows, next(iter(placements.values()), ()), strict=False):
         row.engine = placed.engine
-    per_call = table.per_call
+    per_call, parts = table.per_call, leaves(graph.kernels)
     names = {k: works.records[row.work].name for k, row in zip(table, rows, strict=True)}
     state = [buffer.tensor.bytes for buffer in graph.state]
     by_entry = per_call.grouped(lambda kernel: kernel.entry)
@@ -142,9 +142,9 @@ def describe_level(
         state_bytes=None if None in state else sum(filter(None, state)),
         all_dispatches=_dispatches(graph, node_of),
         transfers=_transfers(graph, nodes),
-        weights=_weights(graph),
+        weights=_weights(graph, parts),
         has_known_work=any(not (k.work.uncosted or k.work.is_free) for k in per_call),
-        devices=_devices(graph),
+        devices=_devices(graph, parts),
         memories=graph.memories,
         attribute_names=graph.attribute_names,
         live_bytes=live_at_peak(graph),
@@ -154,8 +154,8 @@ def describe_level(
     )
 
 
-def _devices(graph: Graph) -> list[str]:
-    names = {*graph.devices, *(kernel.device for kernel in leaves(graph.kernels))}
+def _devices(graph: Graph, parts: Sequence[Kernel]) -> list[str]:
+    names = {*graph.devices, *[kernel.device for kernel in parts]}
     for transfer in graph.transfers:
         names.update((transfer.source, transfer.destination))
     return sorted(names - {""})
@@ -207,10 +207,10 @@ def _requests(requests: Sequence[Request], graph: Graph) -> list[RequestData]:
     return found
 
 
-def _weights(graph: Graph) -> list[WeightData]:
+def _weights(graph: Graph, parts: Sequence[Kernel]) -> list[WeightData]:
     """Return the weights that a call reads, be it through load-time work."""
     layer_of: dict[Buffer, str] = {}
-    for kernel in reversed(leaves(graph.kernels)):
+    for kernel in reversed(parts):
         if not kernel.load_time or not layer_of.keys().isdisjoint(kernel.outputs):
             for buffer in kernel.inputs:
                 if kernel.layer < layer_of.setdefault(buffer, kernel.layer):

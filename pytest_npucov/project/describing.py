@@ -116,10 +116,9 @@ def _describe(levels: Levels, first: str, parallel: bool, name: str) -> bytes:
         level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
         if is_simulated and levels.launches:
             level.engines = levels.engines
-        working = {kernel.op for kernel in leaves(graph.kernels)}
-        level.idle_npu_ops = [
-            op for op in level.op_counts if op not in working and levels.dialect.is_npu_op(op)
-        ]
+        if npu_ops := [op for op in level.op_counts if levels.dialect.is_npu_op(op)]:
+            working = {kernel.op for kernel in leaves(graph.kernels)}
+            level.idle_npu_ops = [op for op in npu_ops if op not in working]
         part = LevelPart(key, to_json(level), to_json(outline(graph, name == first)))
         part.readings = graph.readings
         if is_simulated:

@@ -3,7 +3,7 @@
 import pytest
 
 from pytest_npucov.mlir import limits
-from pytest_npucov.mlir.ir import FoldedRegion
+from pytest_npucov.mlir.ir import FoldedRegion, label_text
 
 GENERIC = """\
 %r{n} = linalg.generic @head{n} ins(%a{n} : f32) {{
@@ -62,3 +62,22 @@ def test_lines_keep_their_numbers_in_a_long_text(ops):
     found = ops("%r = x.y {\n  x.yield\n}\n\n" * 3000 + "\n" * 9000 + "%r = x.z\n" * 5000)
     expected = [*range(1, 12000, 4), *range(21001, 26001)]
     assert [op.line for op in found if op.name != "x.yield"] == expected
+
+
+def test_an_op_is_not_taken_for_a_known_one_that_it_only_starts_with(ops):
+    body = "%r = x.y {\n  x.first\n}"
+    text = f"{body}\n" * 3 + f"{body} : f32\n" + "%r = x.y {\n  x.first\n  x.first\n}\n"
+    found = [op for op in ops(text) if op.name == "x.y"]
+    assert [op.line for op in found] == [1, 4, 7, 10, 13]
+    assert [op.form.result_types for op in found] == [(), (), (), ("f32",), ()]
+    assert [len(op.regions[0][0].ops) for op in found] == [1, 1, 1, 1, 2]
+
+
+def test_the_keys_of_parameters_share_one_form_and_other_strings_stay(ops):
+    constant = '%k = util.buffer.constant : !util.buffer = "{}"\n'
+    text = "".join(map(constant.format, ["a.weight", "b/bias", "two words"]))
+    first, second, third = ops(text)
+    assert first.form is second.form
+    assert [label_text(*op.labels) for op in (first, second)] == ["a.weight", "b/bias"]
+    assert not first.symbols
+    assert third.form.items[-1].text == "two words"
