@@ -3,12 +3,17 @@
 import json
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 _INITIALIZER = re.compile(r"^  util\.initializer.*?^  }", re.MULTILINE | re.DOTALL)
 _ALLOCATION = re.compile(r"stream\.resource\.alloca .*!stream\.resource<(\w+)>\{%c(\d+)")
 _BOUND_CONSTANT = re.compile(r"(%[\w.]+) as %\w+: !stream\.resource<constant>\{%c(\d+)")
+_EXECUTABLE = re.compile(r"^  flow\.executable private @(\S+)(.*?)^  }", re.MULTILINE | re.DOTALL)
+_DISPATCHED = re.compile(r"flow\.dispatch @([^:]+)::")
+_ARITHMETIC = re.compile(r"= ((?:arith|math)\.(?!constant)\w+)")
+_EVALUATED = re.compile(r"util\.global private @__hoisted_.* = dense")
 
 
 class Counts(NamedTuple):
@@ -48,3 +53,20 @@ def written_elements(folder: Path) -> int:
     results = re.findall(r"= flow\.dispatch .* -> (.*)", in_call)
     shapes = re.findall(r"tensor<((?:\d+x)*)", "".join(results))
     return sum(math.prod(map(int, shape.split("x")[:-1])) for shape in shapes)
+
+
+def arithmetic(folder: Path) -> tuple[Counter[str], Counter[str]]:
+    """Return the scalar ops in the dispatches of load time, and in those of a call, at `flow`."""
+    text = next(folder.glob("*.flow.mlir")).read_text()
+    bodies = dict(_EXECUTABLE.findall(text))
+
+    def ops_of(code: str) -> Counter[str]:
+        dispatched = "".join(bodies[name] for name in _DISPATCHED.findall(code))
+        return Counter(_ARITHMETIC.findall(dispatched))
+
+    return ops_of("".join(_INITIALIZER.findall(text))), ops_of(_INITIALIZER.sub("", text))
+
+
+def evaluated_constants(folder: Path) -> int:
+    """Return how many hoisted values the compiler has computed itself, ahead of load time."""
+    return len(_EVALUATED.findall(next(folder.glob("*.flow.mlir")).read_text()))

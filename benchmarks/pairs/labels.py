@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pairs.builds import Build
-from pairs.counts import Counts, constant_bytes, counts_of, written_elements
+from pairs.counts import (
+    Counts,
+    arithmetic,
+    constant_bytes,
+    counts_of,
+    evaluated_constants,
+    written_elements,
+)
 from pairs.flags import PRINTING
 from pairs.suite import Pair
 
@@ -28,6 +35,11 @@ def labelled(pair: Pair, dumps: Mapping[Build, Path]) -> Pair:
         return pair
     before, after = (dumps[build] for build in pair[:2])
     label = label_of(counts_of(before), counts_of(after))
+    # Work that is not hoisted may fuse into a dispatch of the call, and then raises no count.
+    if moves_into_call(before, after):
+        label = "worse" if label in ("same", "worse") else "mixed"
+    if moves_into_call(after, before):
+        label = "better" if label in ("same", "better") else "mixed"
     more_constants = constant_bytes(after) - constant_bytes(before)
     # Data tiling gives tensors encodings, and a change of encoding is never only an improvement.
     if label == "better" and (more_constants > 0 or pair.before.flags == "data-tiling"):
@@ -36,6 +48,18 @@ def labelled(pair: Pair, dumps: Mapping[Build, Path]) -> Pair:
     if label == "same" and (abs(more_constants) > _INLINED_BYTES or not is_alike):
         label = "rearranged"
     return pair._replace(label=pair.label or label if label == "same" else label)
+
+
+def moves_into_call(before: Path, after: Path) -> bool:
+    """Return whether a call now does arithmetic that was done at load time, or by the compiler."""
+    old_load, old_call = arithmetic(before)
+    new_load, new_call = arithmetic(after)
+    added = new_call - old_call
+    if added & (old_load - new_load):
+        return True
+    # What the compiler evaluated leaves no ops to match, so nothing else may explain the new ones.
+    is_less_evaluated = evaluated_constants(after) < evaluated_constants(before)
+    return bool(added) and is_less_evaluated and counts_of(before) == counts_of(after)
 
 
 def label_of(before: Counts, after: Counts) -> str:
