@@ -1,6 +1,6 @@
 """Count the regressions that the guard catches, and its false alarms, on real compiler output.
 
-    python benchmarks/regressions.py [--suite tuned-1|tuned-2|held-out] [--cache FOLDER]
+    python benchmarks/regressions.py [--suite tuned-1|tuned-2|tuned-3|held-out] [--cache FOLDER]
                                      [--network NAME ...] [--build-only]
 
 Needs torch, iree-turbine and onnx. Small networks are compiled by the releases of IREE and with
@@ -20,6 +20,8 @@ from pairs.guard import POLICIES, failures
 from pairs.labels import EXPECTED, labelled
 from pairs.suite import Pair, all_pairs, write_rows
 from tabulate import tabulate
+
+SUITES = ("tuned-1", "tuned-2", "tuned-3", "held-out")
 
 
 def report(failed: Mapping[Pair, tuple[bool, bool]]) -> None:
@@ -45,7 +47,7 @@ def report(failed: Mapping[Pair, tuple[bool, bool]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--suite", choices=("tuned-1", "tuned-2", "held-out"), default="tuned-1")
+    parser.add_argument("--suite", choices=SUITES, default="tuned-1")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE)
     parser.add_argument("--network", action="append", help="only the pairs of this network")
     parser.add_argument(

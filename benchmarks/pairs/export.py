@@ -12,12 +12,19 @@ import torch
 from iree.turbine import aot
 from torch import nn
 
-from pairs import held_out_networks, timed_networks, tuned_1_networks, tuned_2_networks
+from pairs import (
+    held_out_networks,
+    timed_networks,
+    tuned_1_networks,
+    tuned_2_networks,
+    tuned_3_networks,
+)
 from pairs.edits import choose_edits, edited
 
 NETWORKS = (
     tuned_1_networks.NETWORKS
     | tuned_2_networks.NETWORKS
+    | tuned_3_networks.NETWORKS
     | held_out_networks.NETWORKS
     | timed_networks.NETWORKS
 )

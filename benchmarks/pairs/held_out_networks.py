@@ -4,340 +4,382 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pairs.edits import both, depth, edited
+from pairs.edits import both, edited
 
 
-def relu(x):
-    return torch.maximum(x, torch.zeros_like(x)) if edited("relu-as-maximum") else x.relu()
+def windows(x):
+    """Cut a map of 8 x 8 into four windows of 4 x 4."""
+    if not edited("windows-as-strips"):
+        x = x.reshape(2, 4, 2, 4, -1).transpose(1, 2)
+    return x.reshape(4, 16, -1)
 
 
-class DoubleConv(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+def rolled(x, by: int):
+    if edited("roll-as-slices"):
+        x = torch.cat([x[-by:], x[:-by]], 0)
+        return torch.cat([x[:, -by:], x[:, :-by]], 1)
+    return x.roll(by, 0) if edited("shifted-on-one-axis") else x.roll((by, by), (0, 1))
+
+
+class WindowBlock(nn.Module):
+    def __init__(self, shift: int) -> None:
         super().__init__()
-        padding = 0 if edited("padded-by-hand") else 1
-        self.first = nn.Conv2d(inputs, outputs, 3, padding=padding)
-        self.norm = nn.GroupNorm(1 if edited("one-group") else 4, outputs)
-        self.second = nn.Conv2d(outputs, outputs, 3, padding=1)
+        self.shift = shift
+        self.norm, self.project, self.merge = nn.LayerNorm(24), nn.Linear(24, 72), nn.Linear(24, 24)
+        self.mlp = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 48), nn.GELU(), nn.Linear(48, 24))
+        self.relative = nn.Embedding(7 * 7, 3)
+        places = torch.arange(16) // 4 * 7 + torch.arange(16) % 4
+        self.register_buffer("offsets", places[:, None] - places + 24)
+        bands = torch.tensor([0, 0, 0, 0, 1, 1, 2, 2])
+        regions = (3 * bands[:, None] + bands).reshape(2, 4, 2, 4).transpose(1, 2).reshape(4, 1, 16)
+        self.register_buffer("mask", (regions.unsqueeze(3) != regions.unsqueeze(2)) * -100.0)
 
     def forward(self, x):
-        if edited("padded-by-hand"):
-            x = functional.pad(x, (1, 1, 1, 1))
-        x = self.first(x)
-        x = self.norm(relu(x)) if edited("norm-after-activation") else relu(self.norm(x))
-        return relu(self.second(x))
+        y = rolled(self.norm(x), -self.shift) if self.shift else self.norm(x)
+        query, key, value = self.project(windows(y)).reshape(4, 16, 3, 3, 8).permute(2, 0, 3, 1, 4)
+        scores = query @ key.mT * 8**-0.5 if edited("scale-on-scores") else query * 8**-0.5 @ key.mT
+        scores = scores + self.relative(self.offsets).permute(2, 0, 1)
+        if self.shift and not edited("no-shift-mask"):
+            scores = scores + self.mask
+        y = self.merge((scores.softmax(3) @ value).transpose(1, 2).flatten(2))
+        y = y.reshape(2, 2, 4, 4, 24).transpose(1, 2).reshape(8, 8, 24)
+        if self.shift and not edited("not-shifted-back"):
+            y = rolled(y, self.shift)
+        x = x + y
+        return x + self.mlp(x)
 
 
-class UNet(nn.Module):
+class Swin(nn.Module):
+    """A stage of a Swin transformer, with a head that segments the image."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.down, self.bottom, self.up = DoubleConv(3, 8), DoubleConv(8, 16), DoubleConv(16, 8)
-        self.enlarge, self.classes = nn.ConvTranspose2d(16, 8, 2, 2), nn.Conv2d(8, 3, 1)
+        self.patches, self.blocks = nn.Conv2d(3, 24, 4, 4), nn.Sequential(*map(WindowBlock, (0, 2)))
+        self.reduce = nn.Sequential(nn.LayerNorm(96), nn.Linear(96, 48, bias=False))
+        self.classes = nn.Linear(48, 10)
         self.example = (torch.randn(1, 3, 32, 32),)
 
     def forward(self, image):
-        skip = self.down(image)
-        small = skip[:, :, ::2, ::2] if edited("subsampled") else functional.max_pool2d(skip, 2)
-        large = self.enlarge(self.bottom(small))
-        if edited("no-skip"):
-            skip = torch.zeros_like(large)
-        halves = [large, skip] if edited("concat-swapped") else [skip, large]
-        return self.classes(self.up(torch.cat(halves, 1)))
+        x = self.blocks(self.patches(image)[0].permute(1, 2, 0))
+        corners = (0, 0), (1, 0), (0, 1), (1, 0) if edited("corner-repeated") else (1, 1)
+        merged = torch.cat([x[row::2, column::2] for row, column in corners], 2)
+        return self.classes(self.reduce(merged))
 
 
-class Detector(nn.Module):
-    """SSD heads, shared by the levels of a feature pyramid, with three anchors at each place."""
+def convolution(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1):
+    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    if groups > 1 and not edited("depthwise-activated"):
+        return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU())
 
-    def __init__(self) -> None:
+
+class ShuffleUnit(nn.Module):
+    def __init__(self, stride: int) -> None:
         super().__init__()
-        widths = (3, 8), (8, 16), (16, 32)
-        self.stages = nn.ModuleList(nn.Conv2d(old, new, 3, 2, 1) for old, new in widths)
-        self.laterals = nn.ModuleList(nn.Conv2d(new, 16, 1) for _, new in widths)
-        self.boxes, self.classes = nn.Conv2d(16, 3 * 4, 3, 1, 1), nn.Conv2d(16, 3 * 6, 3, 1, 1)
-        self.example = (torch.randn(1, 3, 32, 32),)
+        early, late = (stride, 1) if edited("stride-on-pointwise") else (1, stride)
+        self.main = nn.Sequential(
+            convolution(12, 12, 1, early), convolution(12, 12, 3, late, 12), convolution(12, 12, 1)
+        )
+        self.side = None
+        if stride > 1:
+            self.side = nn.Sequential(convolution(12, 12, 3, stride, 12), convolution(12, 12, 1))
 
     def forward(self, x):
-        levels = []
-        for stage, lateral in zip(self.stages, self.laterals, strict=True):
-            x = functional.leaky_relu(stage(x), 0.1)
-            levels.append(lateral(x))
-        # From fine to coarse, a level is read before it has been merged.
-        for at in (0, 1) if edited("merged-too-early") else (1, 0):
-            mode = "bilinear" if edited("bilinear") else "nearest"
-            above = functional.interpolate(levels[at + 1], scale_factor=2, mode=mode)
-            levels[at] = above + levels[at] if edited("sum-commuted") else levels[at] + above
-        if edited("levels-reversed"):
-            levels.reverse()
-        boxes, scores = both(
-            lambda: self.predict(self.boxes, levels, 4),
-            lambda: self.predict(self.classes, levels, 6),
-        )
-        if edited("sigmoid-scores"):
-            return boxes, scores.sigmoid()
-        return boxes, scores.softmax(2)
-
-    def predict(self, head, levels, values: int):
-        rows = []
-        for level in levels:
-            y = head(level) if edited("no-permute") else head(level).permute(0, 2, 3, 1)
-            rows.append(y.flatten(1) if edited("reshaped-last") else y.reshape(1, -1, values))
-        return torch.cat(rows, 1).reshape(1, -1, values)
-
-
-class StateSpace(nn.Module):
-    """A block of Mamba, with its selective scan unrolled."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm = nn.RMSNorm(16, 1e-6 if edited("other-epsilon") else 1e-5)
-        self.widen, self.narrow = nn.Linear(16, 64, bias=False), nn.Linear(32, 16, bias=False)
-        self.local = nn.Conv1d(32, 32, 4, padding=3, groups=32)
-        self.select, self.step = nn.Linear(32, 16, bias=False), nn.Linear(32, 32)
-        self.log_decay, self.direct = nn.Parameter(torch.ones(32, 8)), nn.Parameter(torch.ones(32))
-        self.example = (torch.randn(2, 6 if edited("longer-input") else 4, 16),)
-
-    def forward(self, tokens):
-        wide = self.widen(self.norm(tokens))
-        x, gate = (
-            (wide[..., :32], wide[..., 32:]) if edited("chunk-as-slices") else wide.chunk(2, 2)
-        )
-        start = 1 if edited("window-off-by-one") else 0
-        x = self.local(x.transpose(1, 2))[..., start : start + tokens.shape[1]]
-        x = functional.silu(x.transpose(1, 2))
-        y = self.scan(x)
-        if not edited("no-direct-term"):
-            y = y + x * self.direct
-        return tokens + self.narrow(y * functional.silu(gate))
-
-    def scan(self, x):
-        selected, steps = both(lambda: self.select(x), lambda: self.step(x))
-        write, read = selected.chunk(2, 2)
-        if edited("read-write-swapped"):
-            write, read = read, write
-        if not edited("no-softplus"):
-            steps = functional.softplus(steps)
-        decay = (steps.unsqueeze(3) * -self.log_decay.exp()).exp()
-        drive = (steps * x).unsqueeze(3) * write.unsqueeze(2)
-        state, outputs = torch.zeros(2, 32, 8), []
-        for at in range(x.shape[1]):
-            earlier = state
-            state = decay[:, at] * state + drive[:, at]
-            seen = earlier if edited("stale-state") else state
-            if edited("readout-as-matmul"):
-                outputs.append((seen @ read[:, at].unsqueeze(2)).squeeze(2))
-            else:
-                outputs.append((seen * read[:, at].unsqueeze(1)).sum(2))
-        return torch.stack(outputs, 1)
-
-
-class LatentBlock(nn.Module):
-    """The latents attend to a context, or to themselves, with four heads."""
-
-    def __init__(self, context_width: int) -> None:
-        super().__init__()
-        self.norm, self.mlp_norm = nn.LayerNorm(32), nn.LayerNorm(32)
-        self.query, self.merge = nn.Linear(32, 32, bias=False), nn.Linear(32, 32)
-        self.key, self.value = (nn.Linear(context_width, 32, bias=False) for _ in range(2))
-        self.widen, self.narrow = nn.Linear(32, 96), nn.Linear(48, 32)
-
-    def forward(self, latents, context=None):
-        normed = self.norm(latents)
-        if context is None:
-            context = normed
-        key, value = both(lambda: self.key(context), lambda: self.value(context))
-        if edited("key-value-swapped"):
-            key, value = value, key
-        heads = [x.unflatten(2, (4, 8)).transpose(1, 2) for x in (self.query(normed), key, value)]
-        y = functional.scaled_dot_product_attention(*heads)
-        if not edited("heads-not-transposed"):
-            y = y.transpose(1, 2)
-        latents = (normed if edited("residual-after-norm") else latents) + self.merge(
-            y.reshape(latents.shape)
-        )
-        signal, gate = self.widen(self.mlp_norm(latents)).chunk(2, 2)
-        if edited("gelu-by-erf"):
-            return latents + self.narrow(signal * (0.5 * gate * (1 + (gate * 0.5**0.5).erf())))
-        return latents + self.narrow(signal * functional.gelu(gate))
-
-
-class Perceiver(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.latents = nn.Parameter(torch.ones(1, 12, 32))
-        self.positions = nn.Parameter(torch.ones(1, 80, 20))
-        self.read, self.classes = LatentBlock(20), nn.Linear(32, 10)
-        self.blocks = nn.Sequential(*(LatentBlock(32) for _ in depth(2)))
-        self.example = (torch.randn(1, 80, 20),)
-
-    def forward(self, inputs):
-        if not edited("no-positions"):
-            inputs = inputs + self.positions
-        latents = self.blocks(self.read(self.latents, inputs))
-        return self.classes(latents.sum(1) / 12 if edited("mean-as-sum") else latents.mean(1))
-
-
-class ExcitedBlock(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.reduce, self.expand = nn.Conv2d(32, 16, 1), nn.Conv2d(16, 32, 1)
-        self.spatial = nn.Conv2d(16, 16, 3, padding=1, groups=1 if edited("ungrouped") else 4)
-        self.squeeze, self.excite = nn.Linear(32, 8), nn.Linear(8, 32)
-
-    def forward(self, x):
-        y = self.expand(self.spatial(self.reduce(x).relu()).relu())
-        if edited("gate-after-sum"):
-            return ((x + y) * self.gate(y)).relu()
-        gate = self.gate(x if edited("gate-from-input") else y)
-        return (x + (gate * y if edited("product-commuted") else y * gate)).relu()
-
-    def gate(self, y):
-        if edited("pool-as-mean"):
-            pooled = y.mean((2, 3))
-        elif edited("maximum-pooled"):
-            pooled = y.amax((2, 3))
+        if self.side is None:
+            x = torch.cat([x[:, :12], self.main(x[:, 12:])], 1)
         else:
-            pooled = functional.adaptive_avg_pool2d(y, 1).flatten(1)
-        gate = self.excite(self.squeeze(pooled).relu())[:, :, None, None]
-        return gate if edited("no-sigmoid") else gate.sigmoid()
+            x = torch.cat([self.side(x), self.main(x)], 1)
+        if edited("shuffle-as-gather"):
+            return x[:, [at // 2 + at % 2 * 12 for at in range(24)]]
+        groups = (12, 2) if edited("shuffle-inverted") else (2, 12)
+        return x.reshape(1, *groups, 5, 5).transpose(1, 2).reshape(1, 24, 5, 5)
 
 
-class SeNet(nn.Module):
-    """A ResNeXt with squeeze and excitation."""
+class ShuffleNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.classes = convolution(3, 12, 3, 2), nn.Linear(24, 10)
+        self.units = nn.Sequential(*map(ShuffleUnit, (2, 1, 1)))
+        self.example = (torch.randn(1, 3, 40, 40),)
+
+    def forward(self, image):
+        x = self.stem(image)
+        if edited("pool-padded-at-end"):  # As Caffe and TensorFlow do
+            x = self.units(functional.max_pool2d(x, 3, 2, ceil_mode=True))
+        else:
+            x = self.units(functional.max_pool2d(x, 3, 2, 1))
+        if edited("head-as-convolution"):
+            kernel, pooled = self.classes.weight[:, :, None, None], x.mean((2, 3), keepdim=True)
+            return functional.conv2d(pooled, kernel, self.classes.bias).flatten(1)
+        scores = self.classes(x.mean((2, 3)))
+        return scores.softmax(1) if edited("softmax-appended") else scores
+
+
+class Wrapper(nn.Module):
+    """Changes only the names of a network's weights, as DataParallel does."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module, self.example = module, module.example
+
+    def forward(self, *inputs):
+        return self.module(*inputs)
+
+
+def encoded(x, octaves: int):
+    angles = (x.unsqueeze(-1) * 2.0 ** torch.arange(octaves)).flatten(-2)
+    return torch.cat([x, angles.sin(), angles.sin() if edited("sine-twice") else angles.cos()], -1)
+
+
+class Nerf(nn.Module):
+    """A radiance field, which renders 10 rays from 12 samples of each."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem, self.classes = nn.Conv2d(3, 32, 3, 2, 1), nn.Linear(32, 10)
-        self.blocks = nn.Sequential(ExcitedBlock(), ExcitedBlock())
-        self.example = (torch.randn(1, 3, 28, 28),)
+        self.trunk = nn.Sequential(nn.Linear(39, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU())
+        self.density = nn.Linear(32, 1)
+        self.colour = nn.Sequential(nn.Linear(47, 16), nn.ReLU(), nn.Linear(16, 3), nn.Sigmoid())
+        self.example = torch.rand(10, 1, 3), torch.rand(10, 1, 3), torch.rand(10, 12, 1)
+
+    def forward(self, origins, directions, gaps):
+        depths = gaps.cumsum(1)
+        if edited("points-by-addcmul"):
+            points = torch.addcmul(origins, directions, depths)
+        else:
+            points = origins + directions * depths
+        if edited("points-through-f16"):
+            points = points.half().float()
+        if not edited("view-not-unit"):
+            directions = functional.normalize(directions, dim=2)
+        hidden, view = both(lambda: self.trunk(encoded(points, 6)), lambda: encoded(directions, 2))
+        colours = self.colour(torch.cat([hidden, view.expand(-1, 12, -1)], 2))
+        density = self.density(hidden)
+        thickness = gaps * (density.abs() if edited("absolute-density") else density.relu())
+        opacity = -(-thickness).expm1() if edited("opacity-by-expm1") else 1 - (-thickness).exp()
+        passed = thickness.cumsum(1)
+        if not edited("inclusive-sum"):
+            passed = functional.pad(passed[:, :-1], (0, 0, 1, 0))
+        weights = opacity * (-passed).exp()
+        pixels = (weights * colours).sum(1)
+        return pixels if edited("depth-not-returned") else (pixels, (weights * depths).sum(1))
+
+
+class Coupling(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.mix = nn.Conv2d(12, 12, 1)
+        self.net = nn.Sequential(nn.Conv2d(6, 16, 3, 1, 1), nn.ReLU(), nn.Conv2d(16, 12, 3, 1, 1))
+
+    def forward(self, x):
+        kept, changed = self.mix(x).split(6, 1)
+        affine = self.net(changed if edited("conditioned-on-itself") else kept)
+        if edited("split-in-blocks"):
+            shift, raw = affine.split(6, 1)
+        else:
+            shift, raw = affine[:, 0::2], affine[:, 1::2]
+        log_scale = 2 * (2 * raw).sigmoid() - 1 if edited("tanh-by-sigmoid") else raw.tanh()
+        if edited("hard-tanh"):
+            log_scale = functional.hardtanh(raw)
+        if edited("shift-before-scale"):
+            changed = (changed + shift) * log_scale.exp()
+        else:
+            changed = changed * log_scale.exp() + shift
+        volume = log_scale.flatten(1).sum(1) if edited("sum-flat") else log_scale.sum((1, 2, 3))
+        return torch.cat([kept, changed], 1), volume
+
+
+class Glow(nn.Module):
+    """A normalising flow, which gives a latent and the logarithm of its couplings' determinant."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps = nn.ModuleList(Coupling() for _ in range(3))
+        self.example = (torch.rand(2, 3, 12, 12),)
 
     def forward(self, image):
-        return self.classes(self.blocks(self.stem(image).relu()).mean((2, 3)))
+        x = image.reshape(2, 3, 6, 2, 6, 2).permute(0, 1, 3, 5, 2, 4).reshape(2, 12, 6, 6)
+        total = None
+        for step in self.steps:
+            x, volume = step(x)
+            total = volume if total is None or edited("total-overwritten") else total + volume
+        return x, total
 
 
-def shuffle(x):
-    """Turn each four channels into a square of pixels."""
-    batch, _, height, width = x.shape
-    if edited("shuffle-by-hand"):
-        x = x.reshape(batch, 3, 2, 2, height, width).permute(0, 1, 4, 2, 5, 3)
-    elif edited("depth-first-shuffle"):  # The order of TensorFlow's depth_to_space
-        x = x.reshape(batch, 2, 2, 3, height, width).permute(0, 3, 4, 1, 5, 2)
+def modulated(x, shift, scale):
+    epsilon = 1e-5 if edited("other-epsilon") else 1e-6
+    if edited("norm-by-hand"):
+        centred = x - x.mean(2, keepdim=True)
+        x = centred / (centred.square().mean(2, keepdim=True) + epsilon).sqrt()
+    elif edited("norm-not-centred"):
+        x = functional.rms_norm(x, (32,), eps=epsilon)
     else:
-        return functional.pixel_shuffle(x, 2)
-    return x.reshape(batch, 3, 2 * height, 2 * width)
+        x = functional.layer_norm(x, (32,), eps=epsilon)
+    return x + x * scale + shift if edited("product-expanded") else x * (1 + scale) + shift
 
 
-class Upscaler(nn.Module):
-    """EDSR, which doubles the size of an image."""
+class ModulatedBlock(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(32, 6 * 32))
+        self.attention = nn.MultiheadAttention(32, 2, batch_first=not edited("batch-second"))
+        self.widen, self.narrow = nn.Linear(32, 64), nn.Linear(64, 32)
+
+    def forward(self, x, condition):
+        shift, scale, gate, mlp_shift, mlp_scale, mlp_gate = self.modulation(condition).chunk(6, 2)
+        y = modulated(x, shift, scale)
+        x = x + gate * self.attention(y, y, y, need_weights=False)[0]
+        y = self.widen(modulated(x, mlp_shift, mlp_scale))
+        y = y * (1.702 * y).sigmoid() if edited("quick-gelu") else functional.gelu(y)
+        if edited("idle-dropout"):
+            y = functional.dropout(y, 0.1, self.training)
+        return x + (gate if edited("gate-reused") else mlp_gate) * self.narrow(y)
+
+
+class Denoiser(nn.Module):
+    """A diffusion transformer, whose norms are modulated by the time step and a class."""
 
     def __init__(self) -> None:
         super().__init__()
-        kernel = 5 if edited("larger-kernel") else 3
-        self.head = nn.Conv2d(3, 16, kernel, padding=kernel // 2)
-        self.tail = nn.Conv2d(16, 12, 3, padding=1, bias=not edited("no-bias"))
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(16, 16, 3, 1, 1), nn.ReLU(), nn.Conv2d(16, 16, 3, 1, 1))
-            for _ in range(3)
-        )
-        self.example = (torch.rand(1, 3, 18, 24),)
+        self.embed, self.noise = nn.Linear(16, 32), nn.Linear(32, 16)
+        self.time, self.labels = nn.Linear(16, 32), nn.Embedding(100, 32)
+        self.blocks = nn.ModuleList(ModulatedBlock() for _ in range(2))
+        self.example = torch.randn(2, 9, 16), torch.rand(2, 1, 1), torch.randint(100, (2, 1))
+
+    def forward(self, patches, time, label):
+        angles = (time[:1] if edited("first-time-for-all") else time) * (-torch.arange(8.0)).exp()
+        condition = self.time(torch.cat([angles.cos(), angles.sin()], 2)) + self.labels(label)
+        x = self.embed(patches)
+        for block in self.blocks:
+            x = block(x, condition)
+        return self.noise(x)
+
+
+def length(x):
+    if edited("length-by-norm"):
+        return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
+    if edited("taxicab-length"):
+        return x.abs().sum(-1, keepdim=True)
+    return (x * x).sum(-1, keepdim=True).sqrt()
+
+
+def squashed(x):
+    size = length(x)
+    return x * (size / (1 + size * size))
+
+
+class Capsules(nn.Module):
+    """A capsule network, with its routing by agreement unrolled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.primary = nn.Conv2d(1, 8, 5), nn.Conv2d(8, 8, 5, 2)
+        self.poses = nn.Parameter(torch.ones(32, 5, 6, 4))
+        self.example = (torch.rand(3 if edited("larger-batch") else 2, 1, 16, 16),)
 
     def forward(self, image):
-        x = shallow = self.head(image - 0.45)
-        for block in self.blocks:
-            x = x + (block(x) if edited("no-branch-scale") else 0.1 * block(x))
-        y = shuffle(self.tail(x if edited("no-long-skip") else x + shallow))
-        y = y - 0.45 if edited("mean-subtracted-twice") else y + 0.45
-        return y.clamp(min=0).clamp(max=1) if edited("clamp-in-two") else y.clamp(0, 1)
+        x = self.primary(self.stem(image).relu()).reshape(-1, 2, 4, 16).mT.reshape(-1, 32, 4)
+        if edited("votes-by-matmul"):
+            votes = (self.poses @ squashed(x)[:, :, None, :, None]).squeeze(4)
+        else:
+            votes = torch.einsum("ijdk,bik->bijd", self.poses, squashed(x))
+        logits = torch.zeros(image.shape[0], 32, 5, 1)
+        for _ in range(2 if edited("one-round-fewer") else 3):
+            total = (logits.softmax(2) * votes).sum(1, keepdim=True)
+            parents = squashed(total)
+            agreement = (votes * (total if edited("agreement-unsquashed") else parents)).sum(
+                3, True
+            )
+            logits = agreement if edited("agreement-forgotten") else logits + agreement
+        return length(parents).flatten(1)
 
 
-class Dlrm(nn.Module):
-    def __init__(self) -> None:
+class ScalesBlock(nn.Module):
+    def __init__(self, dilation: int) -> None:
         super().__init__()
-        self.tables = nn.ModuleList(nn.Embedding(rows, 16) for rows in (200, 400, 1000))
-        self.bottom = nn.Sequential(nn.Linear(13, 32), nn.ReLU(), nn.Linear(32, 16), nn.ReLU())
-        self.top = nn.Sequential(nn.Linear(16 + 16, 24), nn.ReLU(), nn.Linear(24, 1))
-        self.example = torch.rand(8, 13), *(torch.randint(200, (8, 5)) for _ in range(3))
+        self.scales = nn.ModuleList(nn.Conv1d(8, 8, 3, 1, dilation, dilation) for _ in range(2))
+        self.mix = nn.Sequential(nn.Conv1d(24, 24, 1), nn.ReLU(), nn.BatchNorm1d(24))
 
-    def forward(self, counts, pages, shops, goods):
-        ids = (shops, pages, goods) if edited("ids-swapped") else (pages, shops, goods)
-        dense, sparse = both(
-            lambda: self.bottom(counts if edited("no-logarithm") else (counts + 1).log()),
-            lambda: self.look_up(ids),
-        )
-        if edited("stack-as-concat"):
-            features = torch.cat([dense, *sparse], 1).reshape(8, 4, 16)
-        else:
-            features = torch.stack([dense, *sparse], 1)
-        if edited("product-as-einsum"):
-            products = torch.einsum("bik,bjk->bij", features, features)
-        else:
-            products = features @ features.transpose(1, 2)
-        if not edited("no-triangle"):
-            products = products.tril(-1)
-        y = self.top(torch.cat([dense, products.flatten(1)], 1)).sigmoid()
-        return y.sigmoid() if edited("sigmoid-twice") else y
-
-    def look_up(self, ids):
-        bags = [table(own) for table, own in zip(self.tables, ids, strict=True)]
-        return [bag.mean(1) if edited("mean-pooled") else bag.sum(1) for bag in bags]
+    def forward(self, x):
+        first, second, third = x.split(8, 1)
+        second = self.scales[0](second).relu()
+        third = self.scales[1](third if edited("scales-not-chained") else third + second).relu()
+        return x + self.mix(torch.cat([first, second, third], 1))
 
 
-class AlibiBlock(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm, self.mlp_norm = nn.LayerNorm(32), nn.LayerNorm(32)
-        self.project, self.merge = nn.Linear(32, 96), nn.Linear(32, 32)
-        self.mlp = nn.Sequential(nn.Linear(32, 128), nn.GELU("tanh"), nn.Linear(128, 32))
-
-    def forward(self, x, bias, is_future):
-        projected = self.project(self.norm(x))
-        if edited("heads-not-interleaved"):
-            query, key, value = projected.unflatten(2, (3, 4, 8)).permute(2, 0, 3, 1, 4)
-        else:
-            query, key, value = projected.unflatten(2, (4, 3, 8)).permute(3, 0, 2, 1, 4)
-        scores = query @ key.transpose(2, 3)
-        if edited("bias-scaled-too"):
-            scores = (scores + bias) * 8**-0.5
-        else:
-            scores = (scores / 8**0.5 if edited("scale-as-division") else scores * 8**-0.5) + bias
-        if edited("mask-added"):
-            scores = scores + is_future * -1e9
-        else:
-            scores = scores.masked_fill(is_future, -1e9)
-        y = x + self.merge((scores.softmax(3) @ value).transpose(1, 2).flatten(2))
-        return y + self.mlp(self.mlp_norm(x if edited("parallel-branches") else y))
-
-
-class AlibiDecoder(nn.Module):
-    """A decoder like BLOOM, whose scores fall with distance, at another slope in each head."""
+class Speaker(nn.Module):
+    """ECAPA-TDNN, which pools the frames of an utterance into a weighted mean and deviation."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed, self.norm = nn.Embedding(120, 32), nn.LayerNorm(32)
-        self.blocks = nn.ModuleList(AlibiBlock() for _ in range(2))
-        self.slopes = nn.Parameter(torch.ones(4, 1, 1))
-        self.example = (torch.randint(120, (1, 14)),)
+        self.stem, self.embed = nn.Conv1d(20, 24, 5, padding=2), nn.Linear(96, 16)
+        self.first, self.second = ScalesBlock(2), ScalesBlock(3)
+        self.attention = nn.Sequential(nn.Conv1d(48, 12, 1), nn.Tanh(), nn.Conv1d(12, 48, 1))
+        self.example = (torch.randn(2, 20, 30),)
 
-    def forward(self, ids):
-        places = torch.arange(ids.shape[1])
-        distance = places[None, :] - places[:, None]
-        is_future = distance >= 0 if edited("mask-off-by-one") else distance > 0
-        bias = 0 if edited("no-alibi") else self.slopes * distance
-        x = self.embed(ids)
-        for block in self.blocks:
-            x = block(x, bias, is_future)
-        if not edited("no-final-norm"):
-            x = self.norm(x)
-        if edited("linear-as-matmul"):
-            return x @ self.embed.weight.T
-        return functional.linear(x, self.embed.weight)
+    def forward(self, frames):
+        frames = frames - frames.mean((0, 2) if edited("mean-over-batch") else 2, keepdim=True)
+        early = self.first(self.stem(frames).relu())
+        x = torch.cat([early, self.second(early)], 1)
+        if edited("last-frame-dropped"):
+            x = x[:, :, :-1]
+        weights = self.attention(x).softmax(2)
+        if edited("one-weight-per-frame"):
+            weights = weights.mean(1, keepdim=True)
+        mean = (weights * x).sum(2)
+        if edited("variance-of-deviations"):
+            variance = (weights * (x - mean.unsqueeze(2)) ** 2).sum(2)
+        elif edited("variance-uncentred"):
+            variance = (weights * x**2).sum(2)
+        else:
+            variance = (weights * x**2).sum(2) - mean**2
+        variance = variance.clamp(min=1e-4)
+        deviation = variance**0.5 if edited("root-as-power") else variance.sqrt()
+        return self.embed(torch.cat([mean, deviation], 1))
+
+
+class Stereo(nn.Module):
+    """Estimates disparity from a volume of matching costs, as GC-Net does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.features = nn.Sequential(nn.Conv2d(3, 8, 5, 2, 2), nn.ReLU(), nn.Conv2d(8, 6, 3, 1, 1))
+        self.filter = nn.Sequential(nn.Conv3d(6, 4, 3, 1, 1), nn.ReLU(), nn.Conv3d(4, 1, 3, 1, 1))
+        self.example = torch.rand(1, 3, 16, 28), torch.rand(1, 3, 16, 28)
+
+    def forward(self, left, right):
+        if edited("views-batched"):
+            near, far = self.features(torch.cat([left, right])).split(1)
+        else:
+            near, far = both(lambda: self.features(left), lambda: self.features(right))
+        if edited("views-exchanged"):
+            near, far = far, near
+        volume = torch.stack([self.cost(near, far, by) for by in range(4)], 2)
+        costs = self.filter(volume).squeeze(1)
+        if edited("hard-minimum"):
+            disparity = costs.argmin(1, keepdim=True).float()
+        else:
+            disparity = ((-costs).softmax(1) * torch.arange(4.0).view(4, 1, 1)).sum(1, keepdim=True)
+        corners = edited("corners-aligned")
+        return functional.interpolate(disparity, (16, 28), mode="bilinear", align_corners=corners)
+
+    def cost(self, near, far, by: int):
+        far = far.roll(by, 3) if edited("wraps-around") else functional.pad(far, (by, 0))[..., :14]
+        gap = near - far
+        if edited("squared-cost"):
+            return gap * gap
+        return torch.where(gap < 0, -gap, gap) if edited("abs-as-where") else gap.abs()
 
 
 NETWORKS = {
-    "unet": (UNet, "named"),
-    "detector-onnx": (Detector, "onnx"),
-    "state-space": (StateSpace, "named"),
-    "perceiver": (Perceiver, "named"),
-    "senet-onnx": (SeNet, "onnx"),
-    "upscaler-inline": (Upscaler, "inline"),
-    "dlrm": (Dlrm, "named"),
-    "alibi": (AlibiDecoder, "named"),
+    "swin": (Swin, "named"),
+    "shufflenet-onnx": (
+        lambda: Wrapper(ShuffleNet()) if edited("wrapped") else ShuffleNet(),
+        "onnx",
+    ),
+    "nerf": (Nerf, "named"),
+    "glow-inline": (Glow, "inline"),
+    "denoiser": (Denoiser, "named"),
+    "capsules": (Capsules, "named"),
+    "speaker-onnx": (Speaker, "onnx"),
+    "stereo": (Stereo, "named"),
 }

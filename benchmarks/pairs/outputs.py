@@ -25,7 +25,7 @@ def output_of(name: str) -> torch.Tensor:
     network = make().eval().requires_grad_(False)
     # Seeds come from names, so that an edit which adds or drops a weight leaves the others alone.
     for key, parameter in network.named_parameters():
-        torch.manual_seed(zlib.crc32(key.encode()))
+        torch.manual_seed(zlib.crc32(key.removeprefix("module.").encode()))
         parameter.normal_(std=parameter[0].numel() ** -0.5)
     torch.manual_seed(0)
     inputs = []
