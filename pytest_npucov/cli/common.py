@@ -165,7 +165,7 @@ def _reading(model: Settings, path: Path) -> Settings:
         in_this_log = {level: logged(path, moment_of(file)) for level, file in model.files.items()}
         return replace(model, path=None, files=in_this_log)
     if path.is_dir() and not model.files:
-        return replace(model, path=path)
+        return model.moved_to(path)
     # The levels that the model names need not be among these dumps.
     some_dumps = replace(model, levels=None, coverage_level=None, every_level=True)
     if path.is_file() and len(model.files) == 1 and model.path is None:
@@ -209,11 +209,18 @@ def _narrowed(settings: Settings, entry: str, has_own_shapes: bool) -> Settings:
 
 
 def model_from(
-    arguments: argparse.Namespace, path: Path | None = None, alike: Sequence[Path] = ()
+    arguments: argparse.Namespace,
+    path: Path | None = None,
+    alike: Sequence[Path] = (),
+    *,
+    alone: bool = False,
 ) -> Model:
+    """With `alone`, figures and traces count only if their files lie among these dumps."""
     path = path or arguments.path
     settings = settings_from(arguments, path, alike) if path else _level_by_level(arguments)
     refuse_twins(settings.target_names, "--target")
+    if alone and path:
+        settings = settings.with_reports_in(path)
     return Model(settings, cached=not arguments.no_cache, parallel=True)
 
 

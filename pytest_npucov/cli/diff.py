@@ -173,5 +173,8 @@ def _read(arguments: argparse.Namespace, path: Path) -> tuple[Manifest | None, M
     if _is_manifest(path):
         return parse_manifest(read_text(path), shown(path)), None
     # Both sides are read alike, so that a difference is the compiler's and not the settings'.
-    model = common.model_from(arguments, path, (arguments.after, arguments.before))
+    paths = arguments.after, arguments.before
+    # A file outside both folders is of one build, and so says nothing of two.
+    alone = not any(stored_keys(side) or _is_manifest(side) for side in paths)
+    model = common.model_from(arguments, path, paths, alone=alone)
     return manifest_of(model), model

@@ -9,6 +9,8 @@ DISPATCH, EXECUTABLE_TARGET, LAUNCHES = "dispatch", "executable_target", "launch
 """The kinds of node in the stored graph of such a level."""
 LANES, OPS = "code.vector_lanes", "code.ops"
 """The mean lanes of an export's multiply-adds, and the number and a hash of its ops."""
+ORDER = "code.order"
+"""A hash of the order of a schedule's starts and waits, where no cycles say what it costs."""
 OF_LAUNCHES = "code.launches"
 """The attribute as which a layer's launches are compared."""
 

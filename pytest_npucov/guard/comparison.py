@@ -127,8 +127,12 @@ class Comparison:
 
     @cached_property
     def time(self) -> str:
-        """Return the name of the model's reported time, if both sides have one."""
-        return next(filter(self.has_figure, TIMES), "")
+        """Return the name of the model's reported time, if both sides have one.
+
+        A time that kept every digit while a lesser one moved may not have been taken again.
+        """
+        known = list(filter(self.has_figure, TIMES))
+        return next(filter(self.shift_of, known), known[0]) if known else ""
 
     def has_figure(self, name: str) -> bool:
         """Return whether both sides know a figure that rests on no target."""

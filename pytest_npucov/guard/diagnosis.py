@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pytest_npucov.graph.reported import BUSY_CYCLES
+from pytest_npucov.graph.reported import BUSY_CYCLES, CYCLES
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.baselines.comparable import is_format_1
 from pytest_npucov.guard.baselines.records import (
@@ -67,7 +67,10 @@ def diagnose(
     found = sorted((finding for _, finding in causes), key=_impact)
     moved = {(f.name, f.target) for f in figures if f.status not in ("ignored", "noted")}
     shifts = [s for s in comparison.shifts if (s.row.name, s.key.target) in moved and not s.entry]
-    reported = list(reported_findings(shifts, comparison))
+    # The compiler's cycles explain a failure, even where a better time outranks them.
+    noted = {figure.name for figure in figures if figure.status == "noted" and failed} & {CYCLES}
+    outranked = [shift for shift in comparison.shifts if shift.row.name in noted]
+    reported = list(reported_findings([*shifts, *outranked], comparison))
     found += costs.of_figures(shifts, bool(found or reported or outside))
     if reported:  # they say what a new schedule costs, so they come before its details
         found = sorted([*found, *reported], key=lambda finding: finding.kind == findings.GENERATED)

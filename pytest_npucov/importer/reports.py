@@ -21,6 +21,8 @@ class Reports:
     def __init__(self, module: Module, dialect: Dialect, op_names: Sequence[str]) -> None:
         """`op_names` are those of the module's ops. Most dumps have none that reports anything."""
         self.launches: list[Launch] = []
+        self.order: list[str] = []
+        """The names of the ops that report anything, as they are written."""
         self._readings: dict[tuple[str, str], Reading] = {}
         self._dialect = dialect
         self._reporting = set(filter(dialect.reports, op_names))
@@ -28,6 +30,7 @@ class Reports:
         if self._reporting:
             for op, function, parent, is_repeated in _in_context(module):
                 if op.name in self._reporting:
+                    self.order.append(op.name)
                     self._read(op, function, parent, is_repeated)
 
     @property

@@ -2,7 +2,7 @@
 
 Both carry the location of the model's op. A product runs where the products of its location do, and
 any other kernel where the rest do. Of several engines the slowest counts. A kernel without a launch
-was fused into another, or folded away.
+was fused into another, or folded away. A product cannot be, so nothing shows that the NPU runs it.
 
 In a dump without locations every launch may be any kernel's, so the coverage is a lower bound.
 """
@@ -61,10 +61,14 @@ class Engines:
         ]
         self._fastest = min(launches, key=self._slowness)
 
-    def launch_of(self, kernel: Kernel) -> Launch:
-        """Return the launch that decides where a kernel runs."""
+    def launch_of(self, kernel: Kernel) -> Launch | None:
+        """Return the launch that decides where a kernel runs, or None if a product has none."""
         parts = leaves([kernel])
-        is_gemm = any(part.work.gemms for part in parts)
+        products = [source_of(part) for part in parts if part.work.gemms]
+        is_gemm = bool(products)
+        is_listed = all(source in self._by_source for source in products if source)
+        if not (is_listed or self._stray_gemms or "" in self._by_source):
+            return None
         sources = dict.fromkeys(["", *map(source_of, parts)])
         own = [launch for source in sources for launch in self._by_source.get(source, ())]
         # A composite such as attention is off the array if any of it is.

@@ -179,6 +179,9 @@ def _by_device(kernel: Kernel, answer: Support, devices: dict[str, bool]) -> Pla
 
 def _by_report(kernel: Kernel, answer: Support, engines: Engines) -> Placed:
     launch = engines.launch_of(kernel)
+    if launch is None:
+        reason = "the compiler lists no launch for it, so it is on the host or was dropped"
+        return Placed(kernel, False, reason, answer.supported, answer.by_parts, "reported")
     if launch.engine != HOST:
         return Placed(kernel, True, "", answer.supported, basis="reported", engine=launch.engine)
     reason = "the compiler put it there"

@@ -4,6 +4,7 @@ import glob
 import shutil
 from pathlib import Path
 
+from pytest_npucov.graph.reported import LATENCY
 from pytest_npucov.project.discovery import candidates, find_dumps, guarded_levels
 from pytest_npucov.project.git.repository import is_tracked
 from pytest_npucov.project.settings import Settings
@@ -40,9 +41,12 @@ def refuse_stale(settings: Settings, were_just_written: bool) -> None:
         _refuse_older(file, source, f"its source, {shown(source)}")
     # Another compiler leaves the source as it was, and writes its dumps anew.
     if built := [file for file in later if file not in _reports(settings)]:
-        first = min(built, key=_modified)
+        first, last = min(built, key=_modified), max(built, key=_modified)
+        # A report may be written in mid-build, but the model can be timed only once it is built.
+        timed = settings.figures.get(LATENCY)
         for file in _reports(settings):
-            _refuse_older(file, first, f"the dump {shown(first)}")
+            dump = last if timed and timed.file and file == settings.base / timed.file else first
+            _refuse_older(file, dump, f"the dump {shown(dump)}")
 
 
 def _refuse_older(file: Path, other: Path, called: str) -> None:

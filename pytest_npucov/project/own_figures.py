@@ -3,12 +3,13 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from pytest_npucov.graph.reported import CYCLES, LATENCY, ReportedFigure
-from pytest_npucov.guard.figures import BY_NAME, Number, rounded
+from pytest_npucov.graph.reported import CYCLES, ReportedFigure
+from pytest_npucov.guard.figures import BY_NAME, TIMES, Number, rounded
 from pytest_npucov.importer.dialects.declared.reporting import check_figure_name, read_unit
 from pytest_npucov.support.errors import NpucovError, some, suggest
 from pytest_npucov.support.files import read_text, shown
@@ -19,8 +20,17 @@ _WAYS = ("column", "key", "pattern")
 _OF_A_FILE = (*_WAYS, "unit", "better")
 _PLAIN = re.compile(r"[+-]?(\d{1,30}\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-_TOTALS = ("total", "totals", "sum")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+_MAYBE_A_TOTAL = ("", "sum", "sum:")
+_ROUNDING = 0.02
+"""The share by which rounded rows may miss their total."""
 _BUILD_IT = "Make the build write it, or mend the path."
+
+
+class _Row(NamedTuple):
+    place: str
+    label: str
+    amount: Number
 
 
 @dataclass(frozen=True)
@@ -62,8 +72,11 @@ def _own_figure(name: str, figures: Table, is_global: bool) -> OwnFigure:
     wanted = table.text(way) or ""
     if way == "pattern":
         _check_pattern(table, wanted)
+    if name in TIMES and "file" in table and not way:
+        remedy = "Add column, key or pattern."
+        raise table.error("file", f"would give its size, but {name} is the model's time", remedy)
     is_higher = table.text("better", ("lower", "higher")) == "higher"
-    if is_higher and name in (LATENCY, CYCLES):
+    if is_higher and name in TIMES:
         remedy = "Give a rate another name."
         raise table.error("better", f"is higher, but {name} is the model's time", remedy)
     unit = read_unit(table) or ("" if way else "B")
@@ -107,28 +120,44 @@ def _value(name: str, figure: OwnFigure, file: Path) -> Number:
         raise NpucovError(shown(file), f"is empty ({about})", _BUILD_IT)
     if not figure.way:
         return file.stat().st_size
-    read = {"column": _of_column, "key": _of_key, "pattern": _of_pattern}[figure.way]
-    value = read(file, figure.wanted, about)
-    if name == LATENCY and value <= 0:
+    if figure.way == "column":
+        value = _of_column(file, figure.wanted, about, figure.unit == "B" or name == CYCLES)
+    else:
+        value = (_of_key if figure.way == "key" else _of_pattern)(file, figure.wanted, about)
+    if name in TIMES and value <= 0:
         raise NpucovError(shown(file), f"gives a time of {value} ({about})", "Time it again.")
     return value
 
 
-def _of_column(file: Path, column: str, about: str) -> Number:
-    """Return the column's sum. A row that is called a total, and is one, does not count again."""
+def _of_column(file: Path, column: str, about: str, is_whole: bool) -> Number:
+    """Return the column's sum. A row that is the total of the others does not count again."""
     column = column.strip().lower()
-    amounts, totals = [], []
+    ambiguous = r"[1-9]\d{0,2}[,.]\d{3}" if is_whole else r"[1-9]\d{0,2},\d{3}"
+    rows = []
     for place, cells in csv_rows(file, [column], f"Mend the file, or {about}."):
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell := cells[column]):
-            cause = f"has {cell!r}, whose comma may mark thousands or decimals ({about})"
-            raise NpucovError(place, cause, "Write plain numbers, with a decimal point.")
-        amounts.append(amount := _number(cell, place, about))
-        if any(text.lower().rstrip(":") in _TOTALS for text in cells.values()):
-            totals.append(amount)
-    if not amounts:
+        if re.fullmatch(ambiguous, cell := cells[column]):
+            cause = f"has {cell!r}, whose mark may be for thousands or decimals ({about})"
+            raise NpucovError(place, cause, "Write plain numbers, with no mark for thousands.")
+        words = [text for text in cells.values() if re.search(r"[^\d\s.,%+-]", text)]
+        label = next(filter(_TOTAL.fullmatch, words), words[0] if words else "")
+        rows.append(_Row(place, label, _number(cell, place, about)))
+    if not rows:
         raise NpucovError(shown(file), f"has no row under its header ({about})", _BUILD_IT)
-    whole = sum(amounts)
-    return rounded(next((total for total in totals if math.isclose(2 * total, whole)), whole))
+    return rounded(_sum_of(rows, about))
+
+
+def _sum_of(rows: Sequence[_Row], about: str) -> Number:
+    whole = sum(row.amount for row in rows)
+    are_labelled = sum(not row.label for row in rows) <= 1
+    for row in rows if len(rows) > 1 else ():
+        is_called_so = _TOTAL.fullmatch(row.label)
+        may_be = is_called_so or (are_labelled and row.label.lower() in _MAYBE_A_TOTAL)
+        if may_be and math.isclose(row.amount, whole - row.amount, rel_tol=_ROUNDING):
+            return row.amount
+        if is_called_so:
+            cause = f"has a {row.label!r} that is not the sum of the other rows ({about})"
+            raise NpucovError(row.place, cause, "Take the number that you mean with a pattern.")
+    return whole
 
 
 def _of_key(file: Path, key: str, about: str) -> Number:

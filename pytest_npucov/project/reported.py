@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from pytest_npucov.graph.kernel import Kernel, leaves
 from pytest_npucov.graph.readings import Reading
 from pytest_npucov.graph.reported import CYCLES, ReportedFigure
 from pytest_npucov.manifest.schema import Manifest
@@ -11,6 +12,7 @@ from pytest_npucov.npu.engines import is_guessed, joined, layers_by_source
 from pytest_npucov.project.cache import LevelPart
 from pytest_npucov.project.levels import Levels
 from pytest_npucov.support.errors import NpucovError, some
+from pytest_npucov.support.figures import counted
 from pytest_npucov.support.files import shown
 from pytest_npucov.traces.estimated.reading import read_estimates
 from pytest_npucov.traces.estimated.records import Estimates
@@ -41,10 +43,11 @@ def add_reports(manifest: Manifest, levels: Levels, parts: Mapping[str, LevelPar
     for name, own in readings.items():  # the last level that has a figure decides
         manifest.reported |= _figures(name, own, layers, calls)
     _refuse_other_builds(manifest, levels)
+    _refuse_other_networks(manifest, levels, graph.kernels)
     for name, level in written.items():
         launches = joined(level.launches, graph.kernels)
         written[name] = replace(level, launches=launches, readings=[])
-    if is_guessed(levels.launches):
+    if is_guessed(levels.launches) and any(level.launches for level in written.values()):
         manifest.notes.append(_NO_LOCATIONS)
     manifest.notes += _estimate_notes(manifest.estimates)
 
@@ -85,6 +88,18 @@ def _refuse_other_builds(manifest: Manifest, levels: Levels) -> None:
             cause += f", and {cycles.origin} has {cycles.value or 0:,}"
             place = shown(levels.settings.estimates[name])
             raise NpucovError(place, cause, "Make both with one run of the compiler.")
+
+
+def _refuse_other_networks(manifest: Manifest, levels: Levels, kernels: Sequence[Kernel]) -> None:
+    """Where no name joins a list of ops to the dump, only its length shows whose it is."""
+    products = sum(1 for part in leaves(kernels) if part.work.gemms and not part.load_time)
+    for name, estimates in manifest.estimates.items():
+        listed = len(estimates.launches())
+        if len(estimates.unjoined) == len(estimates.layers) and listed < products:
+            cause = f"is cut short or of another network: it lists {counted(listed, 'op')}"
+            cause += f", and the dump has {counted(products, 'product')}"
+            place = shown(levels.settings.estimates[name])
+            raise NpucovError(place, cause, "Make both from the same network.")
 
 
 def _estimate_notes(estimates: Mapping[str, Estimates]) -> Iterator[str]:

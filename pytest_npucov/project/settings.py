@@ -137,6 +137,36 @@ class Settings:
     def figure_files(self) -> list[Path]:
         return [self.base / own.file for own in self.figures.values() if own.file is not None]
 
+    def moved_to(self, folder: Path) -> "Settings":
+        """Return the settings for a copy of the model's folder, with its own traces and figures."""
+        home = (self.path or folder).resolve()
+
+        def moved(file: Path) -> Path:
+            if not file.resolve().is_relative_to(home):
+                return file
+            return folder.absolute() / file.resolve().relative_to(home)
+
+        traces = {name: replace(own, path=moved(own.path)) for name, own in self.traces.items()}
+        figures = dict(self.figures)
+        for name, own in self.figures.items():
+            if own.file is not None:
+                figures[name] = replace(own, file=str(moved(self.base / own.file).absolute()))
+        return replace(self, path=folder, traces=traces, figures=figures)
+
+    def with_reports_in(self, folder: Path) -> "Settings":
+        """Return the settings without the traces and figures whose files are not in a folder."""
+
+        def is_there(file: Path) -> bool:
+            return file.resolve().is_relative_to(folder.resolve()) and file.exists()
+
+        traces = {name: own for name, own in self.traces.items() if is_there(own.path)}
+        figures = {
+            name: own
+            for name, own in self.figures.items()
+            if own.file is None or is_there(self.base / own.file)
+        }
+        return replace(self, traces=traces, figures=figures)
+
     def load_dialect(self, targets: Sequence[Target] = ()) -> Dialect:
         """Join the user's dialect files, the targets' tables and the installed dialects.
 

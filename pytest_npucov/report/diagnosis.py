@@ -87,6 +87,7 @@ def headline(diagnosis: Diagnosis) -> str:
     if any(figure.name in TIMES for figure in totals):  # it outranks the simulation
         totals = [figure for figure in totals if figure.status != "noted"]
     totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
+    totals.sort(key=lambda figure: diagnosis.failed and figure.status == "tolerated")
     costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
     # What a loss saves is beside the point, so its kind comes before any figure.

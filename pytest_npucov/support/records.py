@@ -28,7 +28,7 @@ def from_json(text: str, kind: type[Record]) -> Record:
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError:  # a file name that is no Unicode, which only Python's JSON takes
-        return msgspec.convert(json.loads(text), kind)
+        return msgspec.convert(json.loads(text), kind, str_keys=True)
 
 
 def parse_json(text: str, file: str, remedy: str) -> Any:
@@ -57,6 +57,6 @@ def _finite(written: str) -> float:
 def as_record(data: object, kind: type[Record], file: str, remedy: str) -> Record:
     """Return a file's data as a record of this type. Keys that the type lacks are passed over."""
     try:
-        return msgspec.convert(data, kind)
+        return msgspec.convert(data, kind, str_keys=True)
     except msgspec.ValidationError as error:
         raise NpucovError(file, f"is not as npucov writes it: {error}", remedy) from None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tomllib
 
 import pytest
@@ -13,10 +14,10 @@ from pytest_npucov.support.tables import Table
 LATENCY = 'figures.latency = { file = "run.json", key = "ms", unit = "ms", tolerance = "5%" }\n'
 
 
-def read(folder, keys, text):
+def read(folder, keys, text, name="n"):
     (folder / "f").write_bytes(text.encode())
-    table = Table(tomllib.loads(f"figures.n = {{ {keys} }}"), "npucov.toml")
-    return with_own_figures({}, refined_figures({}, table, False), folder)["n"].value
+    table = Table(tomllib.loads(f"figures.{name} = {{ {keys} }}"), "npucov.toml")
+    return with_own_figures({}, refined_figures({}, table, False), folder)[name].value
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,10 @@ def read(folder, keys, text):
         ('column = "b"', 'a,b\nx,"1,234,567"\n', 1234567),
         ('column = "b"', "a,b\nx,1\ny,2\nTotal,3\n", 3),
         ('column = "b"', "a,b\nx,1\ny,2\nsum,4\n", 7),
-        ('column = "b"', "b\n1\n2\n", 3),
+        ('column = "b"', "b\n1\n1\n", 2),
+        ('column = "b"', "a,b\nx,0.33\ny,0.33\nz,0.33\ntotal,1.00\n", 1),
+        ('column = "b"', "n,a,b\n1,x,1\n2,y,2\n3,Grand Total,3\n", 3),
+        ('column = "b"', "a,c,b\nx,5,1\ny,5,2\n,10,3\n", 3),
         ('key = "a.1.b"', '{"a": [0, {"b": -2.5}]}', -2.5),
         ('key = "stats.dma.in"', '{"stats": {"dma.in": "7"}}', 7),
         (r"pattern = '^took ([\d.]+) s$'", "start\r\ntook 1.5 s\r\ntook 1.5 s\r\n", 1.5),
@@ -51,6 +55,8 @@ def test_a_number_is_read(tmp_path, keys, text, value):
         ('file = "f", column = "b"', "a,b\n", "has no row"),
         ('file = "f", column = "b"', "a,b\nx,\n", "f:2: has '', which is no number"),
         ('file = "f", column = "b"', "a;b\nx;1,500\n", "thousands or decimals"),
+        ('file = "f", column = "b", unit = "B"', "a;b\nx;1.500\n", "thousands or decimals"),
+        ('file = "f", column = "b"', "a,b\nx,100\ny,200\ntotal,250\n", "f:4: .* is not the sum"),
         ('file = "f", key = "a"', '{"a": NaN}', "is no number"),
         ('file = "f", key = "a"', '{"a": true}', "is no number"),
         ('file = "f", key = "a.time"', '{"a": {"times": 1}}', "has no key a.time"),
@@ -65,6 +71,13 @@ def test_a_number_is_read(tmp_path, keys, text, value):
 def test_what_is_no_figure_is_refused(tmp_path, keys, text, said):
     with pytest.raises(NpucovError, match=said):
         read(tmp_path, keys, text)
+
+
+@pytest.mark.parametrize("name", ["latency", "cycles"])
+@pytest.mark.parametrize(("keys", "said"), [("", "give its size"), (', key = "t"', "a time of 0")])
+def test_what_is_no_time_is_refused(tmp_path, name, keys, said):
+    with pytest.raises(NpucovError, match=said):
+        read(tmp_path, f'file = "f"{keys}', '{"t": 0}', name)
 
 
 def took(project, ms):
@@ -154,3 +167,23 @@ def test_it_reaches_the_reports_and_the_history(timed, git_in, npucov):
     steps = json.loads(npucov("history", "--format", "json")[1])
     assert [step["figures.latency"] for step in steps] == [10, 12]
     assert "12 ms" in npucov("history")[1]
+
+
+def test_a_time_must_be_as_new_as_the_last_dump_that_was_written(timed):
+    dumps = sorted((timed.path / "build/net").iterdir())
+    timed.write("build/net/module.7.stream.mlir", dumps[-1].read_text())
+    for file in (*dumps, timed.path / "run.json"):
+        os.utime(file, (0, 1e9))
+    timed.check().stdout.fnmatch_lines(["*run.json*is stale*module.7.stream.mlir*"])
+
+
+def test_a_diff_of_two_folders_reads_the_files_in_each_and_no_other(project, npucov):
+    project.configure(LATENCY + 'figures.binary.file = "build/net/a.bin"\n')
+    took(project, 10)
+    project.write("build/net/a.bin", "12345")
+    shutil.copytree(project.path / "build/net", project.path / "old")
+    project.write("old/a.bin", "123")
+    tiled(project, "{acme.tile = 4}")
+    said = npucov("diff", "old", "build/net")[1]
+    assert "binary 3 B -> 5 B" in said
+    assert "it has no price" in said

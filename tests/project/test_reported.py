@@ -7,9 +7,11 @@ import shutil
 from functools import cache
 
 import pytest
+from msgspec.structs import replace
 
 from pytest_npucov import load_model
 from pytest_npucov.api.model import manifest_of
+from pytest_npucov.graph.reported import ReportedFigure
 from pytest_npucov.guard.baselines.extract import baselines_of
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.limits import broken_limits
@@ -146,6 +148,26 @@ def test_work_that_leaves_the_host_pays_for_no_slowdown_elsewhere(builds):
     assert judged(builds, "layer-on-host", edited(builds, "default", "slow", slow)).failed
 
 
+def test_no_time_pays_for_a_product_that_has_no_launch(builds):
+    def dropped(text):
+        return re.sub(r'.* torq_hl.descriptor "slice_program_torq_hl.depthwise.*\n', "", text)
+
+    found = judged(builds, "release-2.2.1", edited(builds, "default", "dropped", dropped))
+    assert found.failed
+    assert "lists no launch for it" in " ".join(diagnosis_text("kws", found, True).split())
+
+
+def test_a_latency_that_kept_every_digit_does_not_outrank_cycles_that_rose(builds):
+    def timed(name, ms):
+        manifest = manifest_of(loaded(builds / name))
+        reported = manifest.reported | {"latency": ReportedFigure(ms, "ms", is_own=True)}
+        return baselines_of(replace(manifest, reported=reported), Policy())
+
+    policy = policy_of(LENIENT + 'tolerance.latency = "1%"')
+    assert diagnose(timed("default", 10.0), timed("no-prefetch", 10.0), policy).failed
+    assert not diagnose(timed("default", 10.0), timed("no-prefetch", 10.01), policy).failed
+
+
 def test_no_time_pays_for_a_wait_that_is_gone(builds):
     def change(text):
         return re.sub(r"\n *torq_hw.dma_in_wait.*", "", text, count=1)
@@ -173,6 +195,7 @@ def test_without_profiling_time_is_unknown_and_a_schedule_has_no_price(builds):
     assert not judged(builds, old, new, 'ignore_attributes = ["code.*"]').failed
     assert judged(builds, "default", new).failed  # its cycles are gone
     assert not judged(builds, unprofiled(builds, "host"), new).failed
+    assert judged(builds, new, unprofiled(builds, "no-prefetch")).failed  # only the order differs
 
 
 @pytest.mark.parametrize(

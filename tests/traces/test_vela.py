@@ -9,6 +9,7 @@ import pytest
 
 from pytest_npucov.support.errors import NpucovError
 from pytest_npucov.traces.estimated.reading import read_estimates
+from tests.fixtures.samples import SAMPLES
 
 DATA = Path(__file__).parent / "data/vela"
 HEADER = "Original Operator,NNG Operator,Target,Op Cycles,Name\n"
@@ -167,3 +168,21 @@ def test_velas_placement_decides_the_floor_and_its_sram_is_guarded(net):
     net.check().stdout.fnmatch_lines([f"*reported peak SRAM (bytes)* {peak:,} * {4 * peak:,} *"])
     write([[*row[:target], "CPU", *row[target + 1 :]] for row in rows])
     net.check().stdout.fnmatch_lines(["*NPU coverage is 0.0% of FLOPs, under the floor of 100%*"])
+
+
+def test_a_product_that_the_file_lacks_is_not_on_the_npu(net, npucov):
+    file = net.path / "net/net_per-layer.csv"
+    lines = file.read_text().splitlines(keepends=True)
+    file.write_text("".join(line for line in lines if "depthwise" not in line))
+    coverage = json.loads(npucov("analyze", "net", "--format=json")[1])["coverage"]
+    assert 50 < coverage["percent"] < 100
+    file.write_text(f"{HEADER}Conv2D,Conv2D,NPU,5,other\n")
+    assert "of another network" in npucov("analyze", "net")[2]
+
+
+def test_a_manifest_with_kernels_outside_a_targets_range_opens(npucov, tmp_path):
+    file = tmp_path / "manifest.json"
+    options = "--no-config", "--target=ethos-u55-128", "--format=json", "-o", file
+    npucov("analyze", SAMPLES / "torq_kws", *options)
+    assert json.loads(file.read_text())["targets"]["ethos-u55-128"]["unchecked_kernels"]
+    assert npucov("diff", file, file, "--no-config")[0] == 0

@@ -25,6 +25,7 @@ from pytest_npucov.guard.baselines.records import (
     KernelsBaseline,
     Key,
     LayersBaseline,
+    MeasuredBaseline,
     ProfileBaseline,
 )
 from pytest_npucov.guard.edits.attributes import OF_AN_OP
@@ -59,6 +60,7 @@ def comparable(
     newly_reported = [
         name for name in new.targets if _is_reported(new, name) != _is_reported(old, name)
     ]
+    has_estimates = _has_estimates(old)
     sides = Baselines(), Baselines()
     for key in filter(old.__contains__, new):
         was, now = old[key], new[key]
@@ -71,7 +73,7 @@ def comparable(
         elif isinstance(was, LayersBaseline) and isinstance(now, LayersBaseline) and is_first:
             pair = _first_layers(was, now, manifest)
         elif key.target in newly_reported:  # the target's rules then stood in for the compiler
-            pair = []
+            pair = pair if _covers_less(was, now) and not has_estimates else []
         elif FIRST_ANALYSIS in (was.analysis, now.analysis):
             pair = _first_on_target(key, was, now, manifest, dispatched)
         for side, baseline in zip(sides, pair, strict=False):
@@ -86,6 +88,20 @@ def comparable(
 def _is_reported(side: Baselines, target: str) -> bool:
     coverage = side.of(CoverageBaseline, target)
     return coverage is not None and coverage.basis == "reported"
+
+
+def _has_estimates(side: Baselines) -> bool:
+    """Return whether the `measured` check already holds the compiler's placement."""
+    measured = side.of(MeasuredBaseline)
+    return measured is not None and any(trace.estimates for trace in measured.traces.values())
+
+
+def _covers_less(old: Baseline, new: Baseline) -> bool:
+    """Nothing shows that such a fallback was there before, so it must not pass unseen."""
+    if not (isinstance(old, CoverageBaseline) and isinstance(new, CoverageBaseline)):
+        return False
+    was, now = (side.figures.totals.get("coverage_percent") or 0 for side in (old, new))
+    return now < was
 
 
 def _names_its_layers(side: Baselines) -> bool:

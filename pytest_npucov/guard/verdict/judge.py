@@ -33,7 +33,7 @@ def judge(comparison: Comparison, policy: Policy) -> list[Figure]:
         found += op_count_figures(comparison, level, policy, ignoring, shifts)
         found += edits.figures(level)
     found += shifts.figures()
-    found += measured_figures(comparison.old, comparison.new, policy)
+    found += measured_figures(comparison.old, comparison.new, policy, comparison.time)
     return found
 
 

@@ -16,15 +16,22 @@ CYCLES = "estimated cycles"
 """The quantity of a layer's cycles, and the kind of its finding."""
 LEFT_HOST = "left the host"
 PLACEMENT = "placement"
+_OWN_TOLERANCE = limit_key(reported.CYCLES)
 
 
-def measured_figures(old: Baselines, new: Baselines, policy: Policy) -> Iterator[Figure]:
+def measured_figures(
+    old: Baselines, new: Baselines, policy: Policy, time: str = ""
+) -> Iterator[Figure]:
+    """`time` names the model's time. A team's latency outranks a compiler's cycles."""
     for name, before, after in _traces(old, new):
         if before is None or after is None:
             sides = int(after is None), int(before is None)
             yield _figure(name, "level", "trace", *sides, "failed")
             continue
-        for _, _, figure in _estimates(name, before.estimates, after.estimates, policy):
+        is_outranked = time == reported.LATENCY and _OWN_TOLERANCE not in policy.tolerances
+        for kind, layer, figure in _estimates(name, before.estimates, after.estimates, policy):
+            if is_outranked and kind == CYCLES and layer in after.estimates:
+                figure.status = "ignored" if figure.status == "ignored" else "noted"
             yield figure
         was, now = _calls(before.placement), _calls(after.placement)
         for op, device in sorted({*was, *now}):
@@ -101,7 +108,7 @@ def _estimates(
 ) -> Iterator[tuple[str, str, Figure]]:
     """Yield the kind and the layer of each change: ops on the CPU, and the NPU's cycles."""
     gain: Status = "improved" if policy.allow_improvements else "failed"
-    tolerance = policy.tolerance(limit_key(reported.CYCLES))
+    is_tolerated = _are_cycles_tolerated(old, new, policy)
     for layer in {**new, **old}:
         before, after = old.get(layer, LayerEstimate()), new.get(layer, LayerEstimate())
         is_ignored = policy.ignores("ignore_layers", layer)
@@ -119,10 +126,25 @@ def _estimates(
             # A file that was cut short is no gain.
             is_gain = layer in new and (after.cycles < before.cycles or was > now)
             status = gain if is_gain else "failed"
-            if layer in new and tolerance.allows(before.cycles, after.cycles - before.cycles):
+            if layer in new and is_tolerated:
                 status = "tolerated"
             ops = {*before.on_npu, *after.on_npu}
             if is_ignored or (ops and all(policy.ignores("ignore_ops", op) for op in ops)):
                 status = "ignored"
             cycles = before.cycles, after.cycles
             yield CYCLES, layer, _figure(trace, CYCLES, f"{CYCLES} of {layer}", *cycles, status)
+
+
+def _are_cycles_tolerated(
+    old: Mapping[str, LayerEstimate], new: Mapping[str, LayerEstimate], policy: Policy
+) -> bool:
+    """A tolerance is on the whole model, where one layer's gain pays for no other's loss."""
+    changes = [
+        new[layer].cycles - old.get(layer, LayerEstimate()).cycles
+        for layer in new
+        if not policy.ignores("ignore_layers", layer)
+    ]
+    rises = sum(change for change in changes if change > 0)
+    falls = rises - sum(changes)
+    tolerance = policy.tolerances.get(_OWN_TOLERANCE, policy.tolerance("latency"))
+    return tolerance.allows(sum(layer.cycles for layer in old.values()), max(rises, falls))

@@ -50,8 +50,7 @@ def summary_of(code: Sequence[Op]) -> dict[str, str]:
         if _is_code(form.name) and (_is_accelerators(form.name) or _has_data(form.items)):
             counts[form.name] += count
     names = {form.name for form in forms if _is_code(form.name)}
-    digest = hashlib.sha256(repr(sorted(counts.items())).encode()).hexdigest()[:_HASH_DIGITS]
-    found = {OPS: f"{counts.total()} #{digest}"}
+    found = {OPS: f"{counts.total()} {short_hash(sorted(counts.items()))}"}
     if dialects := set(map(_dialect, names)) - _GENERAL:
         found["code.dialects"] = ", ".join(sorted(dialects))
     for name in sorted(names):
@@ -63,6 +62,10 @@ def summary_of(code: Sequence[Op]) -> dict[str, str]:
     if lanes := _mean_lanes(forms):
         found[LANES] = f"{lanes:.1f}".removesuffix(".0")
     return found
+
+
+def short_hash(items: Sequence[object]) -> str:
+    return f"#{hashlib.sha256(repr(items).encode()).hexdigest()[:_HASH_DIGITS]}"
 
 
 def _dialect(name: str) -> str:

@@ -54,6 +54,8 @@ def add_extract_command(
     if not (levels and diagnosis.findings):
         return
     finding = diagnosis.findings[0]
+    if diagnosis.first_level is None and not finding.layers:  # no part of the dumps is to blame
+        return
     # A layer that only a later level knows is inside some module that an earlier one knows.
     choices = [
         (level, layer)

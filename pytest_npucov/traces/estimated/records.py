@@ -1,5 +1,7 @@
 """A compiler's own account of a model, whichever compiler wrote it."""
 
+import re
+
 from msgspec import Struct
 
 from pytest_npucov.graph.reported import (
@@ -69,6 +71,10 @@ class Estimates(Struct):
         """Return where each op runs, with the name of its layer as its source."""
         found = []
         for name, layer in () if self.overlaps else self.layers.items():
-            found += [Launch(NPU, op, sources=(name,)) for op in layer.on_npu]
-            found += [Launch(HOST, op, sources=(name,)) for op in layer.on_cpu]
+            found += [Launch(NPU, op, _is_product(op), (name,)) for op in layer.on_npu]
+            found += [Launch(HOST, op, _is_product(op), (name,)) for op in layer.on_cpu]
         return found
+
+
+def _is_product(op: str) -> bool:
+    return bool(re.search("conv|connected|matmul", op, re.IGNORECASE))

@@ -54,7 +54,8 @@ def test_a_traced_op_on_another_device(settings, status):
 @pytest.mark.parametrize(
     ("cycles", "settings", "status"),
     [
-        (120, ANYTHING, "failed"),
+        (120, IMPROVE, "failed"),
+        (120, 'tolerance.latency = "20%"', "tolerated"),
         (80, "", "failed"),
         (80, IMPROVE, "improved"),
         (120, 'ignore_layers = ["stem"]', "ignored"),
@@ -79,3 +80,16 @@ def test_a_fallback_fails_although_it_saves_cycles_and_its_return_is_a_gain():
     fallback, cycles = measured_findings(*sides(*pair), policy_of())
     assert (fallback.kind, fallback.layers) == ("fell back to the host", ["stem"])
     assert cycles.details[0].startswith("-100 NPU cycles")
+
+
+@pytest.mark.parametrize(("most", "status"), [(39, "failed"), (40, "tolerated")])
+def test_a_tolerance_on_cycles_is_for_all_layers_together(most, status):
+    slower = LayerEstimate(120, ["Conv2D"])
+    pair = estimated(a=CONV, b=CONV), estimated(a=slower, b=slower)
+    assert {row[-1] for row in judged(*pair, f"figures.cycles.tolerance = {most}")} == {status}
+
+
+def test_a_latency_outranks_the_cycles_but_not_a_fallback():
+    new = estimated(a=LayerEstimate(120, ["Conv2D"], ["Add"]))
+    figures = measured_figures(*sides(estimated(a=CONV), new), policy_of(), "latency")
+    assert [figure.status for figure in figures] == ["failed", "noted"]
