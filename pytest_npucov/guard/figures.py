@@ -292,7 +292,8 @@ ROWS = (
         outvoted_by=("on_host",), is_detail=True),
     Row("executables", "distinct executables", "", _executables, applies=_has_executables,
         tolerance="dispatches", budget="executables", kind=findings.EXECUTABLES,
-        outvoted_by=(*_COMPILERS, *TIMES), follows=(*_COUNTS, *_BUFFERS), is_shared=True,
+        outvoted_by=(*_COMPILERS, *TIMES, "gemm_flops", "other_flops"),
+        follows=(*_COUNTS, *_BUFFERS), is_shared=True,
         stray=1),  # one block may have a constant, or an order of operands, of its own
     Row("serial_steps", "serial steps", "", _serial_steps, applies=_is_scheduled,
         tolerance="dispatches", budget="serial_steps", kind=findings.CONCURRENCY,

@@ -37,6 +37,7 @@ _NOUNS = {
     *(findings.RESULTS, findings.GENERATED, findings.ENGINE, findings.FIGURE),
     *findings.TRAIT_KINDS.values(),
 }
+_PASSING = ("improved", "tolerated")
 _TELLING = ("level", "placement", "veto", "dtype")
 
 
@@ -78,16 +79,19 @@ def headline(diagnosis: Diagnosis) -> str:
         return "only a respelling: ops differ, but no figure does, and nothing is lost"
     targets = {figure.target for figure in diagnosis.figures} - {""}
     targets |= {name for finding in diagnosis.findings for name in finding.simulated_ms_by_target}
-    totals = [
+    moved = [
         figure
         for figure in figures
-        if figure.old != figure.new and not (figure.is_detail or figure.entry)
+        if figure.old != figure.new and not figure.entry
         if figure.quantity == "measured_latency" or (figure.name and figure.name != "on_host")
     ]
+    totals = [figure for figure in moved if not figure.is_detail]
+    if totals and all(figure.status in _PASSING for figure in totals):
+        totals += [figure for figure in moved if figure.status == "failed"][:1]
     if any(figure.name in TIMES for figure in totals):  # it outranks the simulation
         totals = [figure for figure in totals if figure.status != "noted"]
     totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
-    totals.sort(key=lambda figure: diagnosis.failed and figure.status == "tolerated")
+    totals.sort(key=lambda figure: diagnosis.failed and figure.status in _PASSING)
     costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
     # What a loss saves is beside the point, so its kind comes before any figure.

@@ -43,6 +43,8 @@ def same_job(node: Node) -> Hashable:
         return GEMM, work.kind.endswith("attention")
     if work.kind == WEIGHT or work.moves_data:
         return work.kind
+    if work.kind == "group_norm":  # a layer norm is one with a single group
+        return "layer_norm", work.detail
     return work.kind, work.detail
 
 

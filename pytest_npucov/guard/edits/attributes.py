@@ -1,7 +1,10 @@
 """Changes of what a back end matches on: a kernel's traits, and attributes that no rule reads."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from pytest_npucov.graph.stored.nodes import Node, StoredWork
 from pytest_npucov.graph.traits import NONE, RELATIVE
@@ -13,6 +16,7 @@ from pytest_npucov.importer.vocabulary import is_everywhere
 OF_AN_OP = "attribute "
 """What stands before the name of an op's own attribute, to tell it from a trait."""
 _SHARDING = "sharding"
+_LIST = re.compile(r"\[[-\d?, ]+\]")
 
 LooseAttributes = Mapping[str, Mapping[str, Mapping[str, int]]]
 """For each op that makes no kernel and each of its attributes, how many have each value."""
@@ -35,7 +39,17 @@ def attribute_edits(old: Node, new: Node) -> Iterator[Edit]:
         if before == after or moves.explain(name, before, after):
             continue
         if _is_comparable(name, old.work, new.work):
-            yield _edit(old, new, name, before, after)
+            edit = _edit(old, new, name, before, after)
+            yield replace(edit, is_form=True) if _is_padded_apart(edit) else edit
+
+
+def _is_padded_apart(edit: Edit) -> bool:
+    """Return whether a kernel's padding became a pad in front of it, or the reverse."""
+    if not (edit.attribute and edit.attribute.name == "padding"):
+        return False
+    has_pad = [any(each.work.kind == "pad" for each in node.inputs) for node in edit.nodes]
+    has_none = [edit.attribute.new == NONE, edit.attribute.old == NONE]
+    return any(has_pad) and has_pad == has_none
 
 
 def _is_comparable(name: str, old: StoredWork, new: StoredWork) -> bool:
@@ -72,7 +86,7 @@ def loose_attribute_edits(
             # Another release may have the same attribute on an op of another name.
             if is_wanted and _on_any_op(old, name) != _on_any_op(new, name):
                 went, came = _exchanged(op, name, old, new)
-                if went and came:
+                if went and came and not (name.startswith(RELATIVE) and _is_reshaped(went, came)):
                     changes[name] = went, came
         count = max([min(a.total(), b.total()) for a, b in changes.values()], default=0)
         node = Node(StoredWork(op, ops=(op,)), (), "", trips=count)
@@ -83,6 +97,14 @@ def loose_attribute_edits(
             # Other axes, maps or offsets give another result, which no time pays for.
             gravity = Gravity.LOSS if name.startswith(RELATIVE) else Gravity.UNPRICED
             yield Edit(findings.ATTRIBUTE, gravity, node, node, subject, "", attribute)
+
+
+def _is_reshaped(went: Counter[str], came: Counter[str]) -> bool:
+    """Return whether lists of offsets or axes are now those of tensors of another rank."""
+    ranks = [
+        {value.count(",") for value in side if _LIST.fullmatch(value)} for side in (went, came)
+    ]
+    return all(ranks) and ranks[0].isdisjoint(ranks[1])
 
 
 def _is_left_alone(op: str, edits: Sequence[Edit]) -> bool:

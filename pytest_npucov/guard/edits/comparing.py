@@ -142,7 +142,8 @@ def _retyped(old: Node, new: Node, is_constant: bool) -> Iterator[Edit]:
 def _resized(old: Node, new: Node, losses: Losses) -> Iterator[Edit]:
     was, now = old.work, new.work
     if old.size == new.size:
-        is_known = min(len(was.reduces), 2) == min(len(now.reduces), 2) and was.kind == now.kind
+        is_alike = was.kind == now.kind or was.group == now.group == "normalisation"
+        is_known = is_alike and min(len(was.reduces), 2) == min(len(now.reduces), 2)
         if is_known and was.reduces != now.reduces and not losses.has_other_layout(old):
             detail = f"{new.name} reduces {_axis(new)}, and reduced {_axis(old)}"
             subject = "kernels that reduce another axis"

@@ -38,6 +38,8 @@ class Edit(Struct, frozen=True, eq=False):
     attribute: Attribute | None = None
     others: tuple[Node, ...] = ()
     """The main kernels of the dispatches that it left or joined."""
+    is_form: bool = False
+    """The result is the same, so it matters only at a level that a back end sees."""
 
     @property
     def nodes(self) -> list[Node]:

@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
 
-from pytest_npucov.graph.stored.arithmetic import DIRECTIONS, Words, followed_by
+from pytest_npucov.graph.stored.arithmetic import Words, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
     MEMORY,
@@ -34,18 +34,13 @@ from pytest_npucov.graph.stored.nodes import (
 from pytest_npucov.graph.stored.parts import arithmetic_of, have_changed_places, parts_in
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Edit, Gravity
+from pytest_npucov.guard.edits.spellings import excused_words
 
 OTHER_DATA = "kernels that get other data"
 _MOST_SURVIVORS_PASSED = 48
 """How far two graphs are followed past their survivors before they are taken not to meet."""
 _MOST_NODES = 2048
 _STORING_KINDS = ("insert", "scatter", "dma", "copy")
-# Two spellings of one function, such as attention or a norm, differ in these.
-_INCIDENTAL = frozenset("add mul neg invert scale shift choose sum reduce_max max".split())
-_INCIDENTAL |= DIRECTIONS
-# A select over a whole tensor picks what a scatter or a gather picks by its indices.
-_PICKING = frozenset({"choose", "index", *DIRECTIONS})
-_PLAIN_KINDS = frozenset("elementwise reduction relu matmul batch_matmul conv".split())
 _PLAINLY = {
     "shift": "a sum with a constant",
     "scale": "a product with a constant",
@@ -125,13 +120,10 @@ class _Paths:
         return any(n.work.kind == WEIGHT and not n.work.is_named for n in self.sources)
 
     @property
-    def addressing(self) -> set[str]:
-        return {node.work.kind for node in self.inside} & {"scatter", "gather"}
-
-    @property
-    def functions(self) -> set[str]:
-        """Return the kinds on the way that stand for several steps, such as a softmax."""
-        return {node.work.kind for node in self.inside if node.work.computes} - _PLAIN_KINDS
+    def changed(self) -> list[Node]:
+        """Return the kernels on the way that compute on data, and are not as they were."""
+        kept, constants = self.graph.survivors, self.graph.constants
+        return [n for n in self.inside if n.work.computes and n not in kept and n not in constants]
 
 
 class Losses:
@@ -229,7 +221,8 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
     found = []
     partners, constants = before.graph.partners, before.graph.constants
     is_folded = after.has_nameless_weight
-    is_respelt = before.functions != after.functions
+    parts = before.graph.parts | after.graph.parts
+    excused = parts | excused_words(before.inside, after.inside, (before.changed, after.changed))
     for source, words in before.sources.items():
         other = partners.get(source)
         is_nameless = source.work.kind == WEIGHT and not source.work.is_named
@@ -239,15 +232,10 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
             found += _without_source(source, words, before)
             continue
         lost, gained = words - after.sources[other], after.sources[other] - words
-        parts = before.graph.parts | after.graph.parts
         shared = before.graph.parts & after.graph.parts
         if have_changed_places(lost.keys() & shared, gained.keys() & shared):
             found.append(_other_part(before.inside[0], source, partners))
-        lost, gained = _without(lost, parts), _without(gained, parts)
-        if is_respelt and (words | after.sources[other]).keys() - _INCIDENTAL - parts:
-            lost, gained = _without(lost, _INCIDENTAL), _without(gained, _INCIDENTAL)
-        if before.addressing != after.addressing:
-            lost, gained = _without(lost, _PICKING), _without(gained, _PICKING)
+        lost, gained = _without(lost, excused), _without(gained, excused)
         if lost:
             found += _without_words(lost, before)
         elif gained and source not in constants:

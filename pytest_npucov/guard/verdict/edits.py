@@ -47,7 +47,8 @@ class EditJudge:
         comparison = self._comparison
         is_exported = level == comparison.shared_levels[0] and is_as_exported(level)
         if level not in comparison.deciding_levels:
-            return edit.gravity if is_exported and edit.gravity in _HARD else Gravity.PRICED
+            is_hard = is_exported and edit.gravity in _HARD and not edit.is_form
+            return edit.gravity if is_hard else Gravity.PRICED
         return Gravity.PRICED if self._is_timed(edit, level) else edit.gravity
 
     def _is_timed(self, edit: Edit, level: str) -> bool:

@@ -80,7 +80,9 @@ class ShiftJudge:
             return "noted"
         rises = sum(amount for amount in worse.values() if amount > 0)
         falls = -sum(amount for amount in worse.values() if amount < 0)
-        if max(rises, falls) <= shift.row.noise * shift.old:
+        # Where no kernel changed, a share that went from one layer to another is only order.
+        moved = max(rises, falls) if self._comparison.edits else abs(rises - falls)
+        if shift.row.noise and moved <= shift.row.noise * shift.old:
             return "ignored"
         if 0 < abs(shift.new - shift.old) <= shift.row.stray and not self._comparison.edits:
             return "ignored"
