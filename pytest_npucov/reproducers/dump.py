@@ -1,6 +1,7 @@
 """One dump, with all that is worked out once however many reproducers are cut from it."""
 
 from functools import cache
+from itertools import chain
 
 from pytest_npucov.graph.kernel import Graph
 from pytest_npucov.importer import cutting
@@ -18,8 +19,11 @@ from pytest_npucov.reproducers.weights import Weights
 class Surroundings:
     """The module that a function is in."""
 
-    def __init__(self, container: Op | None, ops: list[Op]) -> None:
-        self.container = container if container and cutting.is_module(container) else None
+    def __init__(self, container: Op | None, ops: list[Op], listing: Listing) -> None:
+        self.frame = "module {", "}"
+        """The text before and after its ops."""
+        if container and cutting.is_module(container):
+            self.frame = listing.frame(container)
         self.symbols = {name: op for op in ops if (name := op.symbol_name)}
         self.initializers: dict[str, list[Op]] = {}
         """By the globals that they store."""
@@ -40,7 +44,7 @@ class Dump:
         self.sites = Sites(file, Symbols.of(self.module), graph)
         self.names = {name for op in self.module.walk() for name in (*op.names, *op.symbols)}
         self.dataflow = cache(self._dataflow)
-        self.surroundings = cache(self._surroundings)
+        self._around: dict[Op, Surroundings] = {}
 
     @property
     def is_for_iree(self) -> bool:
@@ -49,10 +53,15 @@ class Dump:
     def _dataflow(self, function: Function) -> Dataflow:
         return Dataflow(function, self.sites.does_work, self.weights.is_weight)
 
-    def _surroundings(self, function: Function) -> Surroundings:
-        for ops in self.module.parts:
-            if function.op in ops:
-                return Surroundings(None, ops)
-        containers = (op for op in self.module.walk() if op.regions and op.regions[0])
-        container = next(op for op in containers if function.op in op.regions[0][0].ops)
-        return Surroundings(container, container.regions[0][0].ops)
+    def surroundings(self, function: Function) -> Surroundings:
+        """All the functions of a module share theirs, and it may have thousands of initializers."""
+        if function.op not in self._around:
+            parts = [(None, ops) for ops in self.module.parts]
+            inner = (
+                (op, op.regions[0][0].ops)
+                for op in self.module.walk()
+                if op.regions and op.regions[0]
+            )
+            container, ops = next(each for each in chain(parts, inner) if function.op in each[1])
+            self._around |= dict.fromkeys(ops, Surroundings(container, ops, self.listing))
+        return self._around[function.op]

@@ -66,8 +66,13 @@ class Sites:
             for depth in range(1, len(site) + 1):
                 self._below.setdefault(site[:depth], set()).add(site)
         self._working = {way[-1].op for way in self._below}
-        self._trips = {site: kernel.trips for kernel, site in self.of.items()}
-        inner = graph_level_ops([site[-1].op for site in self._trips])
+        self._runs: dict[tuple[Site, Block], int] = {}
+        """A block runs as often as the rarest of its kernels, on each way that leads to it."""
+        for kernel, site in self.of.items():
+            for depth, step in enumerate(site):
+                way = site[:depth], step.block
+                self._runs[way] = min(self._runs.get(way, kernel.trips), kernel.trips)
+        inner = graph_level_ops([site[-1].op for site in self.of.values()])
         taken = {op.line for op in inner}.union(visits)
         self.lost = sorted(self._lines - taken)
         """The lines of kernels that are in no function which an entry point calls."""
@@ -138,10 +143,7 @@ class Sites:
         function, block, _ = first[depth]
         layers = {site[depth].op: kernels[0].layer for site, kernels in own.items()}
         kernels = list(dict.fromkeys(kernel for each in own.values() for kernel in each))
-        runs = 1
-        if depth:  # a block runs as often as the rarest of its kernels
-            beside = [site for site in self._below[first[:depth]] if site[depth].block is block]
-            runs = min(self._trips[site] for site in beside)
+        runs = self._runs[first[:depth], block] if depth else 1
         return Selection(function, block, layers, kernels, runs)
 
 

@@ -46,9 +46,7 @@ class Draft:
         """One for each tensor argument, if any is dynamic and the model has been given sizes."""
         self._names = {value.name: self._argument_name(value) for value in self.arguments}
         self._body = {op: self._copy(op, layer) for op, layer in self._slice.layers.items()}
-        self._frame = "module {", "}"
-        if self._around.container:
-            self._frame = dump.listing.frame(self._around.container)
+        self._frame = self._around.frame
         self._signature = self._spell_signature()
         self._add_needs("\n".join([*self._frame, self._signature]), "")
 
