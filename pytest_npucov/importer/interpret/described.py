@@ -9,7 +9,7 @@ from contextlib import nullcontext
 
 from pytest_npucov.graph.kernel import Kernel
 from pytest_npucov.graph.tensor import Tensor
-from pytest_npucov.importer.dialects.declared.attributes import flat_values, shared_by
+from pytest_npucov.importer.dialects.declared.attributes import flat_values, settings_of, shared_by
 from pytest_npucov.importer.dialects.declared.description import (
     CALLS,
     CALLSITE,
@@ -57,8 +57,11 @@ def handler_for(dialect: Dialect, rule: Rule, otherwise: Handler, is_followed: b
 
     def handler(walker: Walker, op: Op, names: Names) -> None:
         first, operands = len(walker.graph.kernels), walker.operands(op, names)
+        detail: tuple[object, ...] = tuple(op.symbols)
+        if op.regions:
+            detail += tuple(inner.form for inner in settings_of(op))
         try:
-            effect = walker.apply(checked, op, names, tuple(op.symbols))
+            effect = walker.apply(checked, op, names, detail)
         except Declined:
             otherwise(walker, op, names)
             description = only_shared(op) if op.symbols else walker.once(only_shared, op)

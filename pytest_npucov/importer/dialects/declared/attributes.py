@@ -46,6 +46,37 @@ def values_of(op: Op) -> dict[str, object]:
     return values | _plain_values(dict(_flattened(op.form.attributes)), op.labels)
 
 
+def settings_of(op: Op) -> list[Op]:
+    """Return the ops in an op's regions that give no result, such as those that configure it."""
+    found = []
+    for region in op.regions:
+        for block in region:
+            found += [inner for inner in block.ops if not inner.form.result_count]
+    return found
+
+
+def inner_values(op: Op) -> dict[str, object]:
+    """Return the attributes of an op's settings as `inner.NAME`. The first decides each."""
+    settings: list[Mapping[str, Node]] = [inner.form.attributes for inner in settings_of(op)]
+    settings += printed.bare_settings(op.form)
+    values: dict[str, object] = {"inner.ops": len(settings)}
+    for attributes in settings:
+        for name, value in flat_values(attributes).items():
+            values.setdefault(f"inner.{name}", value)
+    return values
+
+
+def type_values(site: Site) -> dict[str, object]:
+    """Return what `when` may ask of the elements of the first tensor operand and result."""
+    operands = [site.items(at)[0] for at in site.tensors]
+    values: dict[str, object] = {}
+    for name, tensors in (("operand", operands), ("result", site.results)):
+        if first := next(filter(None, tensors), None):
+            values[f"{name}.dtype"] = first.dtype
+            values[f"{name}.quantised"] = first.quantisation is not None
+    return values
+
+
 def _plain_values(attributes: Mapping[str, Node], labels: Sequence[str] = ()) -> dict[str, object]:
     values = {name: _plain(node, labels) for name, node in attributes.items()}
     return {name: value for name, value in values.items() if value is not None}
@@ -60,6 +91,10 @@ def _plain(node: Node, labels: Sequence[str]) -> object:
         return _plain_values(dict(entries(inside)), labels)
     if (numbers := integers(node)) is not None:
         return numbers
+    if listed := items_of(node, "["):
+        members = tuple(_plain(run[0], labels) for run in runs_of(listed))
+        if isinstance(members[0], int | float | tuple):  # as in [0.5, 1.0] or [2, [3, 3], true]
+            return members
     if node in ("true", "false", "unit"):
         return node != "false"
     return word_of(node) or None

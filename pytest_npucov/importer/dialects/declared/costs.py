@@ -26,9 +26,25 @@ _FORMULAS = {
     "rope": "a * b + move(a) * c",
     "interpolate": "load(a)",
 }
+# With a single input, the scale and the zero point are in its types or attributes.
+_WITHOUT_SCALES = {
+    "quantize": "cast(min(max(round(a / k) + k, k), k))",
+    "dequantize": "cast(a - k) * k",
+}
 
 
 def cost(use: Use) -> Effect:
+    shared = use.description.shared
+    if shared.uncosted:
+        raise Unknown(shared.uncosted)
+    effect = _of_its_kind(use)
+    for formula, how_often in shared.steps.items():
+        if runs := use.count(how_often):
+            effect = effects.with_steps(effect, steps_in(formula), runs)
+    return effect
+
+
+def _of_its_kind(use: Use) -> Effect:
     description, kind = use.description, use.description.kind
     if kind == "dma":
         return _transfer(use)
@@ -41,15 +57,18 @@ def cost(use: Use) -> Effect:
         if kind == "roi" and not neighbours:
             raise Unknown(computing.BY_DATA)
         effect = computing.interpolated(use.site, kind, neighbours, use.outputs[0], _inputs(use))
-        return effects.with_traits(effect, Traits(mode="linear" if kind == "interpolate" else ""))
+        mode = "cubic" if set(use.shape("window")) == {computing.NEIGHBOURS["cubic"]} else "linear"
+        return effects.with_traits(effect, Traits(mode=mode if kind == "interpolate" else ""))
     if not description.formula and kind == "sort":
         axis = next(iter(_axes(use)), None)
         return computing.sorted_along(use.site, _inputs(use), axis, use.outputs)
     if description.formula and kind == "scatter":
         return effects.with_steps(_moved(use), steps_in(description.formula))
     if kind == "embedding" and use.size("rows"):
-        return _rows_of_tables(use)
+        return _bags(use) if _folds(description.formula or "a") else _rows_of_tables(use)
     text = description.formula or _FORMULAS.get(kind)
+    if not description.formula and len(use.having("input")) == 1:
+        text = _WITHOUT_SCALES.get(kind, text)
     if text and len(use.having("input")) > len(LETTERS) == computing.arity(text):
         raise Unknown(f"it has more inputs than the {len(LETTERS)} that a formula can name")
     return _moved(use) if text is None else _computed(use, text)
@@ -88,6 +107,25 @@ def _rows_of_tables(use: Use) -> Effect:
         parts[at] = (use.count("rows"), *use.site.shape(at)[1:])
     effect = effects.moved(_reading(use.site, parts), "embedding", reads, use.outputs, use.writes)
     return effects.with_steps(effect, steps_in(use.description.formula or "a"))
+
+
+def _bags(use: Use) -> Effect:
+    """Cost a lookup whose formula folds the rows that it picks."""
+    table = _inputs(use)[0]
+    picked = (use.count("rows"), *use.site.shape(table)[1:])
+    return computing.computed(
+        seen_as(use.site, {table: picked}),
+        "embedding",
+        use.description.formula,
+        use.with_gaps("input"),
+        use.outputs,
+        elements=math.prod(picked),
+        writes=use.writes,
+    )
+
+
+def _folds(formula: str) -> bool:
+    return any(term.op in REDUCING_STEPS for term in parse_formula(formula))
 
 
 def _transfer(use: Use) -> Effect:
@@ -264,7 +302,7 @@ def _computed(use: Use, text: str) -> Effect:
     outputs, reduced, elements, window, traits = use.outputs, 1, None, None, Traits()
     if kind == "rope":
         site = _reading(site, _rotary_rows(use))
-    folds = any(term.op in REDUCING_STEPS for term in parse_formula(text))
+    folds = _folds(text)
     if not folds or GROUP_OF.get(kind) in ("softmax", "normalisation"):
         shape = broadcast([site.items(at)[0].shape for at in reads])
         outputs = [refined(outputs[0], shape), *outputs[1:]]

@@ -13,7 +13,10 @@ from pytest_npucov.support.errors import suggest
 from pytest_npucov.support.tables import Table
 
 KEYS = ("kind", "operands", "layout", "formula", "group", "bytes", "gemms", "sizes", "trips")
-SHARED_KEYS = ("placement", "engine", "noise", "layer", "epilogue", "defaults", "keywords")
+SHARED_KEYS = (
+    *("placement", "engine", "noise", "layer", "defaults", "keywords"),
+    *("epilogue", "steps", "uncosted"),
+)
 PLACEMENTS = ("npu", "host", "source")
 LOCATION, CALLSITE = "location", "callsite"
 
@@ -54,7 +57,7 @@ class DialectOp:
     """The type of each operand, or None for an operand that is no tensor or memref."""
     results: tuple[Tensor | None, ...]
     attributes: Mapping[str, object]
-    """Only numbers, truth values, strings, lists of whole numbers and dictionaries are here."""
+    """Only numbers, truth values, strings, lists of numbers and dictionaries are here."""
     symbols: tuple[str, ...] = ()
     """All the symbols that it mentions outside its types. `@a::@b` is two."""
     keywords: tuple[str, ...] = ()
@@ -77,6 +80,10 @@ class Shared:
     """The part of the NPU that runs the op. The host is a placement, and no engine."""
     keywords: tuple[tuple[str, str], ...] = ()
     """Globs of the words that introduce operands, each with the role of those operands."""
+    steps: Mapping[str, str] = field(default_factory=dict)
+    """Formulas for work besides that of the kind, each with an expression for how often it runs."""
+    uncosted: str | None = None
+    """Why the op's cost cannot be told. "" says that it can, whatever a later table says."""
 
     @property
     def all_noise(self) -> tuple[str, ...]:
@@ -93,6 +100,8 @@ class Shared:
             {**other.defaults, **self.defaults},
             other.engine if self.engine is None else self.engine,
             self.keywords or other.keywords,
+            {**other.steps, **self.steps},
+            other.uncosted if self.uncosted is None else self.uncosted,
         )
 
 
@@ -137,7 +146,16 @@ def read_shared(table: Table) -> Shared:
         placement, engine = implied, None if engine == "host" else engine
     epilogue, words = _formula(table, "epilogue"), table.table("keywords")
     keywords = tuple((word, words.text(word, _ALL_ROLES) or "") for word in words)
-    return Shared(placement, noise, table.texts("layer"), epilogue, defaults, engine, keywords)
+    layer, steps, uncosted = table.texts("layer"), _steps(table), table.text("uncosted")
+    return Shared(placement, noise, layer, epilogue, defaults, engine, keywords, steps, uncosted)
+
+
+def _steps(table: Table) -> dict[str, str]:
+    own, steps = table.table("steps"), {}
+    for formula in own:
+        _check_formula(own, formula, formula)
+        steps[formula] = _expression(own, formula, own.data[formula])
+    return steps
 
 
 def dotted(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -216,8 +234,12 @@ def _roles(table: Table, needed: tuple[str, ...], possible: tuple[str, ...]) -> 
 
 def _formula(table: Table, key: str) -> str | None:
     text = table.text(key)
-    if text is None:
-        return None
+    if text is not None:
+        _check_formula(table, key, text)
+    return text
+
+
+def _check_formula(table: Table, key: str, text: str) -> None:
     try:
         terms = parse_formula(text)
     except (SyntaxError, ValueError, RecursionError) as error:
@@ -226,7 +248,6 @@ def _formula(table: Table, key: str) -> str | None:
     for term in terms:
         if term.args and term.op not in STEPS and term.op not in PREDICATES:
             raise table.error(key, f"calls {term.op}", suggest(term.op, STEPS))
-    return text
 
 
 def _expression(table: Table, key: str, written: object) -> str:
@@ -272,7 +293,7 @@ def _sizes(table: Table, roles: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     if table.text("kind") in ("rope", "embedding"):
         known += ("rows",)
     sizes = {name: _expression(own, name, own.data[name]) for name in own}
-    elsewhere = [str(table.data.get(key, "")) for key in ("gemms", "bytes", "trips")]
+    elsewhere = [str(table.data.get(key, "")) for key in ("gemms", "bytes", "trips", "steps")]
     for name in sizes:
         others = [*elsewhere, *(text for other, text in sizes.items() if other != name)]
         if name not in known and name not in re.findall(r"\w+", " ".join(others)):

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase, translate
+from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from pytest_npucov.importer.dialects.declared.description import (
     read_shared,
 )
 from pytest_npucov.importer.dialects.declared.hooks import Describer
+from pytest_npucov.importer.dialects.declared.matching import is_like, is_symbol, looked_up
 from pytest_npucov.importer.dialects.declared.reporting import Gauge
 from pytest_npucov.importer.dialects.declared.types import (
     TYPE_KEYS,
@@ -85,8 +86,8 @@ class _Entry:
 
     def holds_for(self, op: DialectOp | None, values: Values) -> bool:
         names = (op.symbol, *op.symbols[-1:]) if op else ("",)
-        return any(_is_symbol(name, self.symbol) for name in names) and all(
-            any(_is_like(values.get(name), wanted) for wanted in choices)
+        return any(is_symbol(name, self.symbol) for name in names) and all(
+            any(is_like(looked_up(values, name), wanted) for wanted in choices)
             for name, choices in self.when
         )
 
@@ -330,20 +331,3 @@ def _spellings(table: Table, op: str) -> list[str]:
             raise table.error("op", f"stands for over {_MOST_SPELLINGS} names", "Use a glob.")
         found = [start + choice for start in found for choice in choices]
     return found
-
-
-def _is_symbol(name: str, wanted: str) -> bool:
-    """Compare a symbol with a glob, in which `#` stands for a number."""
-    return fnmatchcase(name, wanted) or ("#" in wanted and bool(_numbered(wanted).match(name)))
-
-
-@cache
-def _numbered(wanted: str) -> re.Pattern[str]:
-    return re.compile(translate(wanted).replace(re.escape("#"), r"\d++"))
-
-
-def _is_like(value: object, wanted: object) -> bool:
-    """Compare an attribute with what `when` asks for. A string there is a glob."""
-    if isinstance(wanted, str):
-        return value is not None and fnmatchcase(str(value), wanted)
-    return value == (tuple(wanted) if isinstance(wanted, list) else wanted)

@@ -30,6 +30,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "prod": math.prod,
     "len": len,
+    "count": operator.countOf,
     "min": min,
     "max": max,
     "transposed": lambda shape: (*shape[:-2], *reversed(shape[-2:])),
@@ -87,7 +88,7 @@ def value_of(text: str, names: Mapping[str, object]) -> object:
     except SyntaxError:  # only an attribute's bare name is not checked when it is read
         raise Unknown(f"it has no attribute {text}") from None
     except (ArithmeticError, IndexError, TypeError, ValueError) as error:
-        used = [names.get(name) for name in names_in(text) - {"constants"}]
+        used = [names.get(name) for name in names_in(text) - {"constants", "shapes"}]
         is_dynamic = any(map(_is_dynamic, used))
         cause = "an index is past the end of its list" if isinstance(error, IndexError) else error
         raise Unknown(DYNAMIC if is_dynamic else f"{text} cannot be worked out: {cause}") from None

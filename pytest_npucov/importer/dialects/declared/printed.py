@@ -1,8 +1,9 @@
 """What an op's custom form says outside its attributes: keywords, bare lists, and its own types."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-from pytest_npucov.mlir.forms import Form
+from pytest_npucov.mlir.forms import Form, entries
 from pytest_npucov.mlir.syntax import Group, Node, Slot, is_type, items_of, slots, split
 
 
@@ -39,6 +40,18 @@ def bare_lists(items: Sequence[Node]) -> Iterator[Group]:
 def bare_numbers(form: Form) -> tuple[int, ...]:
     """Return the whole numbers that stand outside all brackets, as in `4096 bytes on tile 1`."""
     return tuple(item for item in form.items if isinstance(item, int))
+
+
+def bare_settings(form: Form) -> Iterator[dict[str, Node]]:
+    """Yield the attributes of each `Task` in `tasks : { Task {size = 8} }`.
+
+    After a colon, ops that lack a dialect's name are read as part of the op around them.
+    """
+    for item in form.items:
+        for name, after in pairwise(items_of(item, "{") or ()):
+            inside = items_of(after, "{")
+            if inside and isinstance(name, str) and name.isidentifier():
+                yield dict(entries(inside))
 
 
 def own_types(form: Form) -> dict[str, Group]:

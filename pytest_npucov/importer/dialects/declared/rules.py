@@ -36,7 +36,8 @@ def rule_by(dialect: Dialect, name: str) -> Rule | None:
 
     def rule(site: Site) -> Effect:
         op = attributes.dialect_op(site)
-        values = attributes.values_of(site.op)
+        values = attributes.type_values(site) | attributes.inner_values(site.op)
+        values |= attributes.values_of(site.op)
         tensor = next(filter(None, (*op.results, *op.operands)), None)
         values.setdefault("encoding", tensor.encoding if tensor else "")
         values.setdefault("memory", tensor.memory if tensor else "")

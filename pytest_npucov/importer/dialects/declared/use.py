@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.importer.dialects.declared import expressions, printed
-from pytest_npucov.importer.dialects.declared.attributes import values_of
+from pytest_npucov.importer.dialects.declared.attributes import inner_values, values_of
 from pytest_npucov.importer.dialects.declared.description import LETTERS, Description
 from pytest_npucov.importer.toolkit.computing import arity
 from pytest_npucov.importer.toolkit.facts import Content, Unknown, static
@@ -92,13 +92,14 @@ class Use:
     def names(self) -> dict[str, object]:
         """Return what an expression may name: attributes, shapes, and the description's sizes."""
         site, description = self.site, self.description
-        names = {**description.shared.defaults, **values_of(site.op)}
+        names = {**description.shared.defaults, **inner_values(site.op), **values_of(site.op)}
         lists = printed.bare_lists(site.op.form.items)
         names.setdefault("lists", tuple(site.mixed(each) for each in lists))
         tensors = [*filter(None, site.results), *(site.items(at)[0] for at in site.tensors)]
         if tensors and (bits := bits_of(tensors[0].dtype)):
             names.setdefault("element_bits", bits)
         names["constants"] = tuple(map(site.integer, range(len(site.operands))))
+        names.setdefault("shapes", tuple(map(self._shape_at, range(len(site.operands)))))
         lettered = zip(self.with_gaps("input"), LETTERS, strict=False)
         for at, name in reversed([*self.roles, *lettered]):
             if at == ABSENT and name in LETTERS:
@@ -116,6 +117,13 @@ class Use:
         for name, text in description.sizes:
             names[name] = expressions.value_of(text, names)
         return names
+
+    def _shape_at(self, at: int) -> tuple[int | None, ...]:
+        """Return the shape of an operand, or no sizes if it is no tensor. A scalar is [1]."""
+        tensor = self.site.operands[at].tensor
+        if tensor is None:
+            return ()
+        return (None,) if tensor.shape is None else tensor.shape or (1,)
 
     def size(self, name: str) -> tuple[int, ...] | None:
         """Return one of the description's `sizes`, or None if it does not give that one."""

@@ -94,6 +94,8 @@ SCATTER = "99x8xf32 3x1xsi32 3x8xf32 none"
 CONV = "1x4x6x6xf16 1x2x1x64xf16 none"
 MERGED = "kernel_shape = [3, 3], coeff_merged = true, with_bias = true"
 IMAGE = "1x2x4x4xf32"
+QUANTISED = "8x!quant.uniform<i8:f32,0.5>"
+DEFORM = f"{IMAGE} 1x18x2x2xf32 1x9x2x2xf32 none"
 FLEX = "batch = 1, q_head = 2, kv_head = 1, qk_d = 8, v_d = 4, mq = 3, mk = 5"
 
 
@@ -108,6 +110,30 @@ FLEX = "batch = 1, q_head = 2, kv_head = 1, qk_d = 8, v_d = 4, mq = 3, mk = 5"
         ("tpu.A16Gather", "weight_bits = 4", "999x32xui8 3xsi32 999x2xf16 999x2xui8", "3x64xf16", 2 * 192, 96 + 12 + 12 + 6 + 384),
         ("tpu.Conv2D", MERGED, CONV, "1x2x4x4xf16", 32, 288 + 256 + 64),
         ("tpu.Conv2D", f"{MERGED}, do_relu = true, relu_limit = 6.0 : f64", CONV, "1x2x4x4xf16", 3 * 32, 288 + 256 + 64),
+        ("tpu.Conv2D", "kernel_shape = [3, 3], do_leaky_relu = true", CONV, "1x2x4x4xf16", 4 * 32, 288 + 256 + 64),
+        ("tpu.Conv2D", f"{MERGED}, do_leaky_relu = true", CONV, "1x2x4x4xf16", (1 + 4) * 32, 288 + 256 + 64),
+        ("top.Add", "coeff = [1.0, 1.0]", "8xf32 8xf32", "8xf32", 8, 96),
+        ("top.Add", "coeff = [1.0, -1.0]", "8xf32 8xf32", "8xf32", 8, 96),
+        ("top.Add", "coeff = [-1.0, -1.0]", "8xf32 8xf32", "8xf32", 3 * 8, 96),
+        ("tpu.Add", "coeff = [0.5, 1.0, 2.0], do_relu = true", "8xf32 " * 3, "8xf32", (2 + 2 + 1) * 8, 128),
+        ("top.Sub", "coeff = [1.0, 0.5]", "8xf32 8xf32", "8xf32", 2 * 8, 96),
+        ("tpu.Cast", "", "8xf32", QUANTISED, 5 * 8, 40),
+        ("tpu.Cast", "", QUANTISED, "8xf32", 2 * 8, 40),
+        ("tpu.Cast", "", QUANTISED, "8x!quant.uniform<u8:f32,0.25:3>", 6 * 8, 16),
+        ("tpu.Cast", "with_scale = false", QUANTISED, "8xf32", 0, 40),
+        ("tpu.Cast", "", "8x!quant.calibrated<f32<-4.0:4.0>>", "8xf16", 0, 48),
+        ("tpu.GenericCpu", 'cpu_op_name = "quant"', "8xf32", QUANTISED, 5 * 8, 40),
+        ("tpu.GenericCpu", 'cpu_op_name = "quant"', QUANTISED, "8xf32", 2 * 8, 40),
+        ("top.Sigmoid", "log = true", "8xf32", "8xf32", 5 * 8, 64),
+        ("tpu.Active", "mode = #tpu<active_mode LOG_SIGMOID>", "8xf32", "8xf32", 5 * 8, 64),
+        ("top.Sigmoid", "scale = 1.0 : f64, bias = 0.0 : f64", "8xf32", "8xf32", 4 * 8, 64),
+        ("top.Sigmoid", "scale = 2.0 : f64, bias = -1.0 : f64", "8xf32", "8xf32", 6 * 8, 64),
+        ("tpu.Scale", "", f"{IMAGE} 1x2x1x1xf32 1x2x1x1xf32 none", IMAGE, 2 * 32, 256 + 16),
+        ("tpu.Scale", "", f"{IMAGE} 1x2x1x1xf32 1x2x1x1xf32 1x2x1x1xi8", IMAGE, 3 * 32, 256 + 18),
+        ("top.Normalize", "", f"{IMAGE} 1x2x1x1xf32", IMAGE, 4 * 32 + 2 * 16, 256 + 8),
+        ("top.Normalize", "across_spatial = true", f"{IMAGE} 1x2x1x1xf32", IMAGE, 4 * 32 + 2, 256 + 8),
+        ("tpu.DeformGather", "", f"{IMAGE} 1x18x2x2xf32 none none", "1x18x2x2xf32", 7 * 72, 128 + 2 * 288),
+        ("tpu.DeformGather", "use_mask = true", DEFORM, "1x18x2x2xf32", 8 * 72, 128 + 2 * 288 + 144),
         ("top.AddConst", "do_relu = true, relu_limit = -1.0 : f64", "8xf32", "8xf32", 2 * 8, 64),
         ("top.AddConst", "do_relu = true, relu_limit = 0.5 : f64", "8xf32", "8xf32", 3 * 8, 64),
         ("top.Relu", "relu_limit = 6.0 : f64", "8xf32", "8xf32", 2 * 8, 64),
@@ -142,6 +168,27 @@ def test_attributes_decide_what_an_op_computes_and_moves(
 )
 def test_what_cannot_be_counted_is_listed(name, attributes, operands, reason, generic):
     assert reason in generic(name, attributes, operands, IMAGE).uncosted
+
+
+# Three queries of 16 features attend to five keys of 12, in two heads of 4.
+@pytest.mark.parametrize(
+    ("name", "attributes", "weights", "biases"),
+    [
+        ("top.Attention", "dim = 4", "16x8 none 12x8 none 12x8 none 8x16 none", 0),
+        ("top.Attention", "dim = 0", "16x8 8 12x8 8 12x8 8 8x16 16", 3 * 8 + 2 * 5 * 8 + 3 * 16),
+        ("top.Attention", "dim = 4", "16x8 none 12x8 none 12x8 8 8x16 none", 5 * 8),
+        ("tpu.Attention", "dim = 4, has_bias = 9", "48x8 24 none none none none none none", 3 * 8 + 3 * 16),
+    ],
+)  # fmt: skip
+def test_a_fused_attention_has_its_softmax_and_its_biases(
+    name, attributes, weights, biases, generic
+):
+    typed = " ".join(each if each == "none" else f"{each}xf32" for each in weights.split())
+    operands = f"1x3x16xf32 1x5x12xf32 none {typed} none"
+    work = generic(name, f"head = 2, {attributes}", operands, "1x3x16xf32").work
+    scores = 2 * 3 * 5
+    assert work.gemm_flops == 2 * (2 * 3 * 16 * 8 + 2 * 5 * 12 * 8 + 2 * scores * 4)
+    assert work.other_flops == 5 * scores + biases
 
 
 def test_a_bias_still_counts_when_it_is_merged_into_its_filter(resnet):

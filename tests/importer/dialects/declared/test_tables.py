@@ -84,6 +84,8 @@ def test_a_faulty_hook_gives_a_clear_error(line, message, dialect, graph_of):
         ('op = "a.b"\nhook = "gone.py:describe"', "is not a file"),
         ('op = "a.b"\nhook = "no_such_module:describe"', "ModuleNotFoundError"),
         ('op = "a.b"', "kind is missing"),
+        ('op = "a.b"\nsteps."expp(a)" = 1', "Did you mean 'exp'"),
+        ('op = "a.b"\nsteps."a + k" = "a[0] / 2"', "division is written //"),
         ('op = "a.b"\nplacement = "gpu"', "placement cannot be 'gpu'"),
         ('op = "a.b"\nkind = "matmul"\nsizes.rsh = "[1, 2]"', "Did you mean 'rhs'"),
         ('op = "a.b"\nkind = "matmul"\nsizes.rhs = "lhs[0] / 2"', "division is written //"),

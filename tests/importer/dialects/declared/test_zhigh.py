@@ -17,6 +17,38 @@ def test_a_product_costs_what_its_definition_says(
     assert (kernel.uncosted, kernel.work.gemm_flops, kernel.lowered) == (None, flops, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "attributes", "operands", "result", "other_flops"),
+    [
+        ("Gelu", 'approximate = "tanh"', "8xf16", "8xf16", 8 * 8),
+        ("QuantizedStick", "", "8xf32 f32 f32", "8xi8 f32 f32", 5 * 8),
+        ("QuantizedStick", "", "8xf32 none none", "8xi8 f32 f32", (2 + 5) * 8),
+        ("QuantizedStick", "", "8xf32 none none", "8xf16 f32 f32", 2 * 8),
+        ("QuantizedStick", "", "8xi8 f32 f32", "8xi8 f32 f32", 0),
+        ("LSTM", "hidden_size = 9 : si64", "3x5x7xf16 none none 1x7x36xf16 none 1x9x36xf16 none", "3x1x5x9xf16 1x1x5x9xf16", 6 * 3 * 5 * 36),
+        ("GRU", "hidden_size = 9 : si64", "3x5x7xf16 none 2x7x27xf16 none 2x9x27xf16 none", "3x2x5x9xf16", 6 * 2 * 3 * 5 * 27),
+    ],
+)  # fmt: skip
+def test_attributes_and_operands_decide_the_other_work(
+    name, attributes, operands, result, other_flops, generic
+):
+    kernel = generic(f"zhigh.{name}", attributes, operands, result)
+    assert (kernel.uncosted, kernel.work.other_flops) == (None, other_flops)
+
+
+@pytest.mark.parametrize("name", ["Stick", "Unstick", "F32ToDLF16", "FixGRUYh"])
+def test_the_host_converts_layouts(name, generic):
+    kernel = generic(f"zhigh.{name}", "", "3x7xf32", "3x7xf16")
+    assert (kernel.uncosted, kernel.lowered, kernel.on_host) == (None, False, True)
+
+
+def test_a_reshape_moves_nothing(graph_of):
+    body = (
+        '%0 = "zhigh.Reshape"(%a, %s) : (tensor<4x32x64xf16>, tensor<2xi64>) -> tensor<128x64xf16>'
+    )
+    assert not graph_of("%a: tensor<4x32x64xf16>, %s: tensor<2xi64>", body).kernels
+
+
 def test_a_stickified_tensor_takes_whole_pages(graph_of):
     sticks = 'tensor<3x70xf16, #zhigh.layout<{dataLayout = "2D"}>>'
     body = f'%0 = "zhigh.Stick"(%a) : (tensor<3x70xf32>) -> {sticks}'
