@@ -6,6 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from pytest_npucov.api.census import Census, LevelCensus, census_at
 from pytest_npucov.api.measured import Measured
 from pytest_npucov.graph.kernel import Graph
@@ -180,7 +183,8 @@ class Model:
 
     @cached_property
     def _json(self) -> str:
-        return to_json(with_figures(self._manifest))
+        levels: Any = {name: Raw(part.level) for name, part in self._parts[1].items()}
+        return to_json(replace(with_figures(self._manifest), levels=levels))
 
     @cached_property
     def _manifest(self) -> Manifest:

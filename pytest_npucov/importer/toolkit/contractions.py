@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+from msgspec import structs
+
 from pytest_npucov.graph.work import Step
 from pytest_npucov.importer.toolkit.nests import Nest
 from pytest_npucov.importer.toolkit.scalars import Body
@@ -91,7 +93,7 @@ def _with_fused_work(nest: Nest, body: Body, effect: Effect, total: int) -> Effe
         else max((nest.site.tensor(operand).elements or 0 for operand in operands), default=1)
         for at, operands in used.items()
     }
-    formula = replace(body, steps=steps).formula(effect.reads, runs | {total: 0})
+    formula = structs.replace(body, steps=steps).formula(effect.reads, runs | {total: 0})
     return replace(effect, work=replace(effect.work, formula=formula))
 
 

@@ -1,7 +1,9 @@
 """The loops of a structured op, and what its indexing maps say about its operands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
@@ -19,8 +21,7 @@ _LAYOUTS = {
 SPATIAL = "dhw"
 
 
-@dataclass(frozen=True)
-class Nest:
+class Nest(Struct, frozen=True):
     """A loop nest. `ins` and `outs` are operands of the site, and `maps` has one for each."""
 
     site: Site

@@ -1,7 +1,8 @@
 """The scalar ops of arith, math and complex as steps, and the bodies that are made of them."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from pytest_npucov.graph.work import FREE_STEPS, PREDICATES, Step
 from pytest_npucov.importer.toolkit.facts import Unknown, dtype_of, tensor_of
@@ -118,8 +119,7 @@ def evaluate(site: Site, arguments: Sequence[Hashable]) -> Hashable:
     return next((known.get(name) for op in block.ops[-1:] for name in op.operands), None)
 
 
-@dataclass
-class Body:
+class Body(Struct):
     """A scalar region as steps. An "input" step's value is an operand of the site."""
 
     steps: list[Step] = field(default_factory=list)

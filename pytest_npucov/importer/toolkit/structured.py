@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+
+from msgspec import structs
 
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, REDUCING_STEPS, Step
@@ -66,7 +67,7 @@ def _reduction(nest: Nest, body: Body) -> Effect:
             steps[at] = Step(FOLDS[step.op], (term,))
         elif not any(found is not None for found in terms) and step.op != "input":
             steps[at] = Step("reduce", step.args)
-    folding = replace(body, steps=steps)
+    folding = structs.replace(body, steps=steps)
     unused = set(nest.outs) - set(nest.started)
     reads = [at for at in folding.inputs(body.yielded) if at not in unused]
     window = gemms.window_of(nest.maps[0], nest.sizes, nest.reduced) if nest.ins else None

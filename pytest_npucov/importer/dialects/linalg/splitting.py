@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from msgspec import structs
+
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.work import FREE_STEPS, Step
 from pytest_npucov.importer.toolkit.contractions import as_contraction
@@ -63,7 +65,7 @@ class _Splitter:
     def __init__(self, nest: Nest, body: Body) -> None:
         self._nest = nest
         self._own_operands = len(nest.site.operands)
-        self._body = replace(body, steps=list(body.steps))
+        self._body = structs.replace(body, steps=list(body.steps))
         """A step that has been made a kernel is replaced by an input that reads its output."""
         self.parts: list[Effect] = []
         self.places: dict[int, int] = {}
@@ -85,10 +87,10 @@ class _Splitter:
         """Return the nest and the body that give just these results."""
         nest, outs = self._nest, tuple(self._nest.outs[n] for n in group)
         maps = [nest.map_of(at) for at in (*nest.ins, *outs)]
-        body = replace(self._body, yielded=[self._body.yielded[n] for n in group])
+        body = structs.replace(self._body, yielded=[self._body.yielded[n] for n in group])
         if not any(body.steps[at].op != "const" for at in body.yielded):
-            nest = replace(nest, reduced=frozenset())
-        return replace(nest, outs=outs, maps=maps), body
+            nest = structs.replace(nest, reduced=frozenset())
+        return structs.replace(nest, outs=outs, maps=maps), body
 
     def add_results(self, group: Sequence[int]) -> None:
         nest, body = self.results(group)
@@ -143,7 +145,7 @@ class _Splitter:
             tuple(size if axis in used else 1 for axis, size in enumerate(nest.sizes)),
             frozenset(),
         )
-        (place,) = self._add(own, replace(body, yielded=[at]))
+        (place,) = self._add(own, structs.replace(body, yielded=[at]))
         body.steps[at] = Step("input", value=place)
 
     def _add(self, own: Nest, body: Body) -> tuple[int, ...]:
@@ -153,7 +155,7 @@ class _Splitter:
         first = len(nest.site.operands)
         places = tuple(range(first, first + len(made)))
         maps = [*map(nest.map_of, nest.ins), *map(own.map_of, own.outs)]
-        self._nest = replace(
+        self._nest = structs.replace(
             nest,
             site=replace(nest.site, operands=(*nest.site.operands, *made)),
             ins=(*nest.ins, *places),
