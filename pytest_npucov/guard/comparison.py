@@ -22,6 +22,7 @@ from pytest_npucov.guard.edits.comparing import Aligned, compare_graphs
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.edits.generated import compare_generated, is_generated
 from pytest_npucov.guard.figures import BY_NAME, TIMES, Number, Row, reported_row
+from pytest_npucov.manifest.levels import SOURCE_LEVELS
 from pytest_npucov.manifest.schema import Manifest
 from pytest_npucov.manifest.versions import FIRST_ANALYSIS
 
@@ -78,7 +79,9 @@ class Comparison:
                     if is_generated(sides[0] or sides[1]):
                         found[level] = compare_generated(*sides)
                     else:
-                        found[level] = compare_graphs(*sides, has_edges=graph is not None)
+                        found[level] = compare_graphs(
+                            *sides, has_edges=graph is not None, is_source=level in SOURCE_LEVELS
+                        )
         return found
 
     @cached_property

@@ -14,6 +14,7 @@ from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.edits.fusion import fusion_edits
 from pytest_npucov.guard.edits.hoisting import with_hoisting
 from pytest_npucov.guard.edits.losses import Losses
+from pytest_npucov.guard.edits.movements import cut_edits, shuffle_edits
 from pytest_npucov.guard.edits.products import product_edits
 
 _SIGNATURE = "arguments and results that changed"
@@ -30,13 +31,18 @@ class Aligned(NamedTuple):
     edits: list[Edit]
 
 
-def compare_graphs(old: list[Node], new: list[Node], *, has_edges: bool = True) -> Aligned:
+def compare_graphs(
+    old: list[Node], new: list[Node], *, has_edges: bool = True, is_source: bool = False
+) -> Aligned:
     """Without edges, no kernel that goes can be shown to have repeated or joined another."""
     partners = align(old, new)
     losses = Losses(old, new, partners)
     found = []
     if has_edges:
         found = [*losses.edits(), *product_edits(old, new, partners, losses.is_constant)]
+        found += shuffle_edits(old, partners)
+    if has_edges and is_source:  # a compiler may have had the slice in the loads of a dispatch
+        found += cut_edits(old, new, partners, losses.is_constant)
     paired = set(partners.values())
     for node in old:
         if node not in partners and not node.work.is_free:

@@ -149,6 +149,13 @@ def pooled(
     )
 
 
+def refuse_antialiasing(site: Site, result: Tensor) -> None:
+    """It widens the window along each axis that shrinks, and changes nothing along the others."""
+    sizes = zip(static(site.tensor(0).shape), static(result.shape), strict=False)
+    if any(new < old for old, new in sizes):
+        raise Unknown("antialiasing widens its window")
+
+
 def interpolated(
     site: Site, kind: str, neighbours: int, result: Tensor, reads: Sequence[int] = (0,)
 ) -> Effect:

@@ -116,3 +116,48 @@ def test_a_cast_does_not_hide_the_transpose_before_it():
 def test_the_transpose_may_go_if_its_source_is_written_otherwise():
     new = changed(without(SCORES, "kt"), "k", spelt="test.transposed_matmul")
     assert not compare(SCORES, new, ANYTHING).failed
+
+
+def judged(tmp_path, old, new):
+    return Guarded(tmp_path, old, ANYTHING, "stablehlo").against(new)
+
+
+def shuffled(groups, each, rest="8"):
+    split, turned = f"tensor<{groups}x{each}x{rest}xf32>", f"tensor<{each}x{groups}x{rest}xf32>"
+    order = [1, 0, *range(2, 3 + rest.count("x"))]
+    return f"""func.func @main(%x: tensor<12x8xf32>) -> tensor<12x8xf32> {{
+      %a = stablehlo.reshape %x : (tensor<12x8xf32>) -> {split}
+      %b = stablehlo.transpose %a, dims = {order} : ({split}) -> {turned}
+      %c = stablehlo.reshape %b : ({turned}) -> tensor<12x8xf32>
+      %y = stablehlo.tanh %c : tensor<12x8xf32>
+      return %y : tensor<12x8xf32>
+    }}"""
+
+
+def test_a_shuffle_of_other_groups_gives_other_data(tmp_path):
+    assert failures(judged(tmp_path, shuffled(2, 6), shuffled(6, 2))) == {OTHER_DATA}
+    assert not judged(tmp_path, shuffled(2, 6), shuffled(2, 6, "2x4")).failed
+
+
+def summed(cut=""):
+    """The sum of the tanh of 16 values, or of the 8 that a slice before or after it leaves."""
+    whole, half = "tensor<16xf32>", "tensor<8xf32>"
+    lines = {
+        "": f"%b = stablehlo.tanh %x : {whole}",
+        "before": f"""%a = stablehlo.slice %x [0:8] : ({whole}) -> {half}
+            %b = stablehlo.tanh %a : {half}""",
+        "after": f"""%a = stablehlo.tanh %x : {whole}
+            %b = stablehlo.slice %a [0:8] : ({whole}) -> {half}""",
+    }
+    return f"""func.func @main(%x: {whole}) -> tensor<f32> {{
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      {lines[cut]}
+      %y = stablehlo.reduce(%b init: %zero) applies stablehlo.add across dimensions = [0]
+          : ({half if cut else whole}, tensor<f32>) -> tensor<f32>
+      return %y : tensor<f32>
+    }}"""
+
+
+def test_a_new_slice_that_leaves_data_out_is_a_loss_and_an_earlier_one_is_not(tmp_path):
+    assert OTHER_DATA in failures(judged(tmp_path, summed(), summed("before")))
+    assert OTHER_DATA not in failures(judged(tmp_path, summed("after"), summed("before")))

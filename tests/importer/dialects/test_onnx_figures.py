@@ -40,6 +40,16 @@ def test_attributes_decide_what_an_op_computes_and_moves(
     assert (kernel.uncosted, kernel.work.other_flops, kernel.work.bytes) == (None, flops, size)
 
 
+@pytest.mark.parametrize(("side", "reason"), [(16, None), (4, "antialiasing widens its window")])
+def test_antialiasing_is_uncosted_where_an_image_shrinks(side, reason, graph_of):
+    image, result = "tensor<8x8xf32>", f"tensor<{side}x{side}xf32>"
+    body = f'%r = "onnx.Resize"(%a) {{mode = "linear", antialias = 1}} : ({image}) -> {result}'
+    assert graph_of(f"%a: {image}", body).kernels[0].uncosted == reason
+    image, result = (f"!torch.vtensor<[1,1,{n},{n}],f32>" for n in (8, side))
+    body = f"%r = torch.aten._upsample_bilinear2d_aa %a : {image} -> {result}"
+    assert graph_of(f"%a: {image}", body).kernels[0].uncosted == reason
+
+
 def runtime_op(graph_of, name, attributes, operands, results):
     """The work of one of ONNX Runtime's ops. An operand `-` is absent."""
     arguments, values, types = [], [], []

@@ -230,6 +230,8 @@ def _resize(site: Site) -> Effect:
     if mode not in computing.NEIGHBOURS:
         raise Unknown(f"its mode {mode} has no rule")
     result = result_by(site, _resized)
+    if mode != "nearest" and number(site, "antialias", 0):
+        computing.refuse_antialiasing(site, result)
     after = result.shape or ()
     changed = sum(old != new for old, new in zip(shape, after, strict=False))
     neighbours = computing.NEIGHBOURS[mode] ** max(len(shape) - 2, changed, 1)

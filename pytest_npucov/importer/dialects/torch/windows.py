@@ -93,9 +93,11 @@ def _resampled(site: Site) -> Shape | None:
     return *leading, *(int(size * factor) for size, factor in scaled)
 
 
-def _resize(mode: str, neighbours: int, by_operands: bool = True) -> Rule:
+def _resize(mode: str, neighbours: int, by_operands: bool = True, smooths: bool = False) -> Rule:
     def rule(site: Site) -> Effect:
         result = result_by(site, _resampled) if by_operands else site.result
+        if smooths and neighbours:
+            computing.refuse_antialiasing(site, result)
         effect = computing.interpolated(site, "interpolate", neighbours, result)
         spatial = [(tensor.shape or ())[2:] for tensor in (site.tensor(0), result)]
         return with_traits(effect, traits.of_resize(mode, *spatial))
@@ -107,7 +109,7 @@ def _resize_by_mode(site: Site) -> Effect:
     how = _INTERPOLATIONS.get(str(site.const(3)).removesuffix("-exact"))
     if how is None:
         raise Unknown("its mode is not one that interpolates")
-    return _resize(*how, by_operands=False)(site)
+    return _resize(*how, by_operands=False, smooths=bool(site.const(6)))(site)
 
 
 def _grid_sample(site: Site) -> Effect:
@@ -127,5 +129,6 @@ for _rank in (1, 2, 3):
             OPS.add("pool", {f"adaptive_{_op} _adaptive_{_op}": _adaptive_pool(*_pooling, _rank)})
     for _name, _sampling in _INTERPOLATIONS.items():
         _op = f"upsample_{_name}{_rank}d"
-        OPS.add("interpolate", {f"{_op} _{_op}_aa": _resize(*_sampling)})
+        OPS.add("interpolate", {_op: _resize(*_sampling)})
+        OPS.add("interpolate", {f"_{_op}_aa": _resize(*_sampling, smooths=True)})
     OPS.add("interpolate", {f"_upsample_nearest_exact{_rank}d": _resize("nearest", 0)})
