@@ -18,7 +18,8 @@ PRELUDE = "import gc, sys; from pytest_npucov.support import speed"
 PYTEST = "import pytest; sys.argv = 'pytest --npucov npucov.toml'.split(); sys.exit(pytest.main())"
 ANALYZE = (
     "from pytest_npucov.cli import script; "
-    "sys.argv[1:] = 'analyze three --no-cache --format json'.split(); sys.exit(script())"
+    "sys.argv[1:] = 'analyze three --no-config --no-cache --format json'.split(); "
+    "sys.exit(script())"
 )
 ONE_WORKER = (
     "import multiprocessing; large = speed.worth_a_process; speed.worth_a_process = "
