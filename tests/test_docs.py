@@ -31,7 +31,8 @@ def with_decoder(project):
 
 
 def test_the_walk_through_and_the_baseline_commands_work(with_decoder):
-    pages = [ROOT / "docs" / name for name in ("getting-started.md", "baselines.md")]
+    names = "getting-started.md", "accept-a-change.md", "baselines.md"
+    pages = [ROOT / "docs" / name for name in names]
     lines = [
         line for page in pages for block in blocks(page, "console") for line in block.splitlines()
     ]

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
-from pytest_npucov.guard.figures import TIMES
+from pytest_npucov.guard.figures import BY_NAME, TIMES
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.report.totals import dispatches_text
@@ -91,13 +91,21 @@ def headline(diagnosis: Diagnosis) -> str:
     if any(figure.name in TIMES for figure in totals):  # it outranks the simulation
         totals = [figure for figure in totals if figure.status != "noted"]
     totals.sort(key=lambda figure: (*_HEADLINE, figure.quantity).index(figure.quantity))
-    totals.sort(key=lambda figure: diagnosis.failed and figure.status in _PASSING)
+    totals.sort(key=lambda figure: diagnosis.failed and _is_no_cause(figure))
     costs = [_sentence(figure, len(targets) > 1) for figure in totals]
     kinds = dict.fromkeys(entry.kind for entry in diagnosis.findings or figures)
     # What a loss saves is beside the point, so its kind comes before any figure.
     losses = [kind for kind in kinds if kind in findings.LOSSES][:1] if costs else []
     costs[:0] = [f"{kind} changed" if kind in _NOUNS else kind for kind in losses]
     return "; ".join(costs[:4]) or f"drift: {', '.join(list(kinds)[:4])}"
+
+
+def _is_no_cause(figure: Figure) -> bool:
+    """Return whether a figure passes or got better, and so is not what a failure starts with."""
+    row = BY_NAME.get(figure.name)
+    if row and figure.old is not None and figure.new is not None:
+        return figure.status in _PASSING or (figure.new > figure.old) == row.higher_is_better
+    return figure.status in _PASSING
 
 
 def is_drift(figure: Figure) -> bool:

@@ -81,6 +81,18 @@ def test_names_order_spellings_and_hints_pass(tmp_path, old, new):
     assert not Guarded(tmp_path, DUMP).against(DUMP.replace(old, new)).failed
 
 
+def test_the_ranges_of_several_numbers_are_noise_too(tmp_path):
+    hints = """%n = arith.constant 8 : index
+    %h:2 = util.assume.int
+        %n<udiv = 4>,
+        %n<umin = 0, umax = 64>
+      : index, index
+    return %p"""
+    old = DUMP.replace("return %p", hints)
+    new = old.replace("udiv = 4", "udiv = 8").replace("umax = 64", "umax = 99")
+    assert not Guarded(tmp_path, old).against(new).figures
+
+
 def test_a_description_adds_to_the_noise_of_a_built_in_op(tmp_path):
     (tmp_path / "own.toml").write_text('[[dialect]]\nop = "linalg.*"\nnoise = ["config.order"]\n')
     guard = Guarded(tmp_path, DUMP, 'dialects = ["own.toml"]')
