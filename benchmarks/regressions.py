@@ -1,7 +1,7 @@
 """Count the regressions that the guard catches, and its false alarms, on real compiler output.
 
-    python benchmarks/regressions.py [--suite tuned-1|tuned-2|tuned-3|held-out] [--cache FOLDER]
-                                     [--network NAME ...] [--build-only]
+    python benchmarks/regressions.py [--suite tuned-1|tuned-2|tuned-3|tuned-4|held-out]
+                                     [--cache FOLDER] [--network NAME ...] [--build-only]
 
 Needs torch, iree-turbine and onnx. Small networks are compiled by the releases of IREE and with
 the flags that a file in `pairs/suites/` names. pip installs each release into the cache.
@@ -21,22 +21,31 @@ from pairs.labels import EXPECTED, labelled
 from pairs.suite import Pair, all_pairs, write_rows
 from tabulate import tabulate
 
-SUITES = ("tuned-1", "tuned-2", "tuned-3", "held-out")
+SUITES = ("tuned-1", "tuned-2", "tuned-3", "tuned-4", "held-out")
+
+
+def figures(failed: Mapping[Pair, tuple[bool, bool]], at: int) -> str:
+    """Return the regressions caught and the false alarms of the policy with this index."""
+    bad = [got[at] for pair, got in failed.items() if all(EXPECTED[pair.label])]
+    good = [got[at] for pair, got in failed.items() if EXPECTED[pair.label][at] is False]
+    return (
+        f"{sum(bad)} of {len(bad)} regressions caught, "
+        f"{sum(good)} false alarms in {len(good)} pairs that should pass"
+    )
 
 
 def report(failed: Mapping[Pair, tuple[bool, bool]]) -> None:
     """Print each wrong verdict, the failures by label, and the two figures of each policy."""
+    by_compiler = {pair: got for pair, got in failed.items() if not pair.is_edit}
+    by_edit = {pair: got for pair, got in failed.items() if pair.is_edit}
     lines = []
     for at, policy in enumerate(POLICIES):
         for pair, got in failed.items():
             if EXPECTED[pair.label][at] not in (None, got[at]):
                 print(f"{pair}: {pair.label}, but {'fails' if got[at] else 'passes'} ({policy})")
-        bad = [got[at] for pair, got in failed.items() if all(EXPECTED[pair.label])]
-        good = [got[at] for pair, got in failed.items() if EXPECTED[pair.label][at] is False]
-        lines.append(
-            f"{policy}: {sum(bad)} of {len(bad)} regressions caught, "
-            f"{sum(good)} false alarms in {len(good)} pairs that should pass"
-        )
+        lines.append(f"{policy}: {figures(failed, at)}")
+        lines.append(f"  another release or flag: {figures(by_compiler, at)}")
+        lines.append(f"  an edit of the network: {figures(by_edit, at)}")
     rows = []
     for label in EXPECTED:
         own = [got for pair, got in failed.items() if pair.label == label]

@@ -18,6 +18,7 @@ from pairs import (
     tuned_1_networks,
     tuned_2_networks,
     tuned_3_networks,
+    tuned_4_networks,
 )
 from pairs.edits import choose_edits, edited
 
@@ -25,6 +26,7 @@ NETWORKS = (
     tuned_1_networks.NETWORKS
     | tuned_2_networks.NETWORKS
     | tuned_3_networks.NETWORKS
+    | tuned_4_networks.NETWORKS
     | held_out_networks.NETWORKS
     | timed_networks.NETWORKS
 )

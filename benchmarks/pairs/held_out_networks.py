@@ -7,379 +7,411 @@ from torch.nn import functional
 from pairs.edits import both, edited
 
 
-def windows(x):
-    """Cut a map of 8 x 8 into four windows of 4 x 4."""
-    if not edited("windows-as-strips"):
-        x = x.reshape(2, 4, 2, 4, -1).transpose(1, 2)
-    return x.reshape(4, 16, -1)
-
-
-def rolled(x, by: int):
-    if edited("roll-as-slices"):
-        x = torch.cat([x[-by:], x[:-by]], 0)
-        return torch.cat([x[:, -by:], x[:, :-by]], 1)
-    return x.roll(by, 0) if edited("shifted-on-one-axis") else x.roll((by, by), (0, 1))
-
-
-class WindowBlock(nn.Module):
-    def __init__(self, shift: int) -> None:
-        super().__init__()
-        self.shift = shift
-        self.norm, self.project, self.merge = nn.LayerNorm(24), nn.Linear(24, 72), nn.Linear(24, 24)
-        self.mlp = nn.Sequential(nn.LayerNorm(24), nn.Linear(24, 48), nn.GELU(), nn.Linear(48, 24))
-        self.relative = nn.Embedding(7 * 7, 3)
-        places = torch.arange(16) // 4 * 7 + torch.arange(16) % 4
-        self.register_buffer("offsets", places[:, None] - places + 24)
-        bands = torch.tensor([0, 0, 0, 0, 1, 1, 2, 2])
-        regions = (3 * bands[:, None] + bands).reshape(2, 4, 2, 4).transpose(1, 2).reshape(4, 1, 16)
-        self.register_buffer("mask", (regions.unsqueeze(3) != regions.unsqueeze(2)) * -100.0)
-
-    def forward(self, x):
-        y = rolled(self.norm(x), -self.shift) if self.shift else self.norm(x)
-        query, key, value = self.project(windows(y)).reshape(4, 16, 3, 3, 8).permute(2, 0, 3, 1, 4)
-        scores = query @ key.mT * 8**-0.5 if edited("scale-on-scores") else query * 8**-0.5 @ key.mT
-        scores = scores + self.relative(self.offsets).permute(2, 0, 1)
-        if self.shift and not edited("no-shift-mask"):
-            scores = scores + self.mask
-        y = self.merge((scores.softmax(3) @ value).transpose(1, 2).flatten(2))
-        y = y.reshape(2, 2, 4, 4, 24).transpose(1, 2).reshape(8, 8, 24)
-        if self.shift and not edited("not-shifted-back"):
-            y = rolled(y, self.shift)
-        x = x + y
-        return x + self.mlp(x)
-
-
-class Swin(nn.Module):
-    """A stage of a Swin transformer, with a head that segments the image."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.patches, self.blocks = nn.Conv2d(3, 24, 4, 4), nn.Sequential(*map(WindowBlock, (0, 2)))
-        self.reduce = nn.Sequential(nn.LayerNorm(96), nn.Linear(96, 48, bias=False))
-        self.classes = nn.Linear(48, 10)
-        self.example = (torch.randn(1, 3, 32, 32),)
-
-    def forward(self, image):
-        x = self.blocks(self.patches(image)[0].permute(1, 2, 0))
-        corners = (0, 0), (1, 0), (0, 1), (1, 0) if edited("corner-repeated") else (1, 1)
-        merged = torch.cat([x[row::2, column::2] for row, column in corners], 2)
-        return self.classes(self.reduce(merged))
-
-
-def convolution(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1):
-    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
-    if groups > 1 and not edited("depthwise-activated"):
-        return nn.Sequential(layer, nn.BatchNorm2d(outputs))
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU())
-
-
-class ShuffleUnit(nn.Module):
-    def __init__(self, stride: int) -> None:
-        super().__init__()
-        early, late = (stride, 1) if edited("stride-on-pointwise") else (1, stride)
-        self.main = nn.Sequential(
-            convolution(12, 12, 1, early), convolution(12, 12, 3, late, 12), convolution(12, 12, 1)
-        )
-        self.side = None
-        if stride > 1:
-            self.side = nn.Sequential(convolution(12, 12, 3, stride, 12), convolution(12, 12, 1))
-
-    def forward(self, x):
-        if self.side is None:
-            x = torch.cat([x[:, :12], self.main(x[:, 12:])], 1)
-        else:
-            x = torch.cat([self.side(x), self.main(x)], 1)
-        if edited("shuffle-as-gather"):
-            return x[:, [at // 2 + at % 2 * 12 for at in range(24)]]
-        groups = (12, 2) if edited("shuffle-inverted") else (2, 12)
-        return x.reshape(1, *groups, 5, 5).transpose(1, 2).reshape(1, 24, 5, 5)
-
-
-class ShuffleNet(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.stem, self.classes = convolution(3, 12, 3, 2), nn.Linear(24, 10)
-        self.units = nn.Sequential(*map(ShuffleUnit, (2, 1, 1)))
-        self.example = (torch.randn(1, 3, 40, 40),)
-
-    def forward(self, image):
-        x = self.stem(image)
-        if edited("pool-padded-at-end"):  # As Caffe and TensorFlow do
-            x = self.units(functional.max_pool2d(x, 3, 2, ceil_mode=True))
-        else:
-            x = self.units(functional.max_pool2d(x, 3, 2, 1))
-        if edited("head-as-convolution"):
-            kernel, pooled = self.classes.weight[:, :, None, None], x.mean((2, 3), keepdim=True)
-            return functional.conv2d(pooled, kernel, self.classes.bias).flatten(1)
-        scores = self.classes(x.mean((2, 3)))
-        return scores.softmax(1) if edited("softmax-appended") else scores
-
-
-class Wrapper(nn.Module):
-    """Changes only the names of a network's weights, as DataParallel does."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module, self.example = module, module.example
-
-    def forward(self, *inputs):
-        return self.module(*inputs)
-
-
-def encoded(x, octaves: int):
-    angles = (x.unsqueeze(-1) * 2.0 ** torch.arange(octaves)).flatten(-2)
-    return torch.cat([x, angles.sin(), angles.sin() if edited("sine-twice") else angles.cos()], -1)
-
-
-class Nerf(nn.Module):
-    """A radiance field, which renders 10 rays from 12 samples of each."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.trunk = nn.Sequential(nn.Linear(39, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU())
-        self.density = nn.Linear(32, 1)
-        self.colour = nn.Sequential(nn.Linear(47, 16), nn.ReLU(), nn.Linear(16, 3), nn.Sigmoid())
-        self.example = torch.rand(10, 1, 3), torch.rand(10, 1, 3), torch.rand(10, 12, 1)
-
-    def forward(self, origins, directions, gaps):
-        depths = gaps.cumsum(1)
-        if edited("points-by-addcmul"):
-            points = torch.addcmul(origins, directions, depths)
-        else:
-            points = origins + directions * depths
-        if edited("points-through-f16"):
-            points = points.half().float()
-        if not edited("view-not-unit"):
-            directions = functional.normalize(directions, dim=2)
-        hidden, view = both(lambda: self.trunk(encoded(points, 6)), lambda: encoded(directions, 2))
-        colours = self.colour(torch.cat([hidden, view.expand(-1, 12, -1)], 2))
-        density = self.density(hidden)
-        thickness = gaps * (density.abs() if edited("absolute-density") else density.relu())
-        opacity = -(-thickness).expm1() if edited("opacity-by-expm1") else 1 - (-thickness).exp()
-        passed = thickness.cumsum(1)
-        if not edited("inclusive-sum"):
-            passed = functional.pad(passed[:, :-1], (0, 0, 1, 0))
-        weights = opacity * (-passed).exp()
-        pixels = (weights * colours).sum(1)
-        return pixels if edited("depth-not-returned") else (pixels, (weights * depths).sum(1))
-
-
-class Coupling(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.mix = nn.Conv2d(12, 12, 1)
-        self.net = nn.Sequential(nn.Conv2d(6, 16, 3, 1, 1), nn.ReLU(), nn.Conv2d(16, 12, 3, 1, 1))
-
-    def forward(self, x):
-        kept, changed = self.mix(x).split(6, 1)
-        affine = self.net(changed if edited("conditioned-on-itself") else kept)
-        if edited("split-in-blocks"):
-            shift, raw = affine.split(6, 1)
-        else:
-            shift, raw = affine[:, 0::2], affine[:, 1::2]
-        log_scale = 2 * (2 * raw).sigmoid() - 1 if edited("tanh-by-sigmoid") else raw.tanh()
-        if edited("hard-tanh"):
-            log_scale = functional.hardtanh(raw)
-        if edited("shift-before-scale"):
-            changed = (changed + shift) * log_scale.exp()
-        else:
-            changed = changed * log_scale.exp() + shift
-        volume = log_scale.flatten(1).sum(1) if edited("sum-flat") else log_scale.sum((1, 2, 3))
-        return torch.cat([kept, changed], 1), volume
-
-
-class Glow(nn.Module):
-    """A normalising flow, which gives a latent and the logarithm of its couplings' determinant."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.steps = nn.ModuleList(Coupling() for _ in range(3))
-        self.example = (torch.rand(2, 3, 12, 12),)
-
-    def forward(self, image):
-        x = image.reshape(2, 3, 6, 2, 6, 2).permute(0, 1, 3, 5, 2, 4).reshape(2, 12, 6, 6)
-        total = None
-        for step in self.steps:
-            x, volume = step(x)
-            total = volume if total is None or edited("total-overwritten") else total + volume
-        return x, total
-
-
-def modulated(x, shift, scale):
-    epsilon = 1e-5 if edited("other-epsilon") else 1e-6
-    if edited("norm-by-hand"):
-        centred = x - x.mean(2, keepdim=True)
-        x = centred / (centred.square().mean(2, keepdim=True) + epsilon).sqrt()
-    elif edited("norm-not-centred"):
-        x = functional.rms_norm(x, (32,), eps=epsilon)
+def rotated(x, cosines, sines):
+    if edited("halves-rotated"):  # GPT-NeoX pairs the features so, and GPT-J pairs neighbours
+        turned = torch.cat([-x[..., 8:], x[..., :8]], 3)
     else:
-        x = functional.layer_norm(x, (32,), eps=epsilon)
-    return x + x * scale + shift if edited("product-expanded") else x * (1 + scale) + shift
+        turned = torch.stack([-x[..., 1::2], x[..., 0::2]], 4).flatten(3)
+    return x * cosines + turned * sines
 
 
-class ModulatedBlock(nn.Module):
+class Retention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.modulation = nn.Sequential(nn.SiLU(), nn.Linear(32, 6 * 32))
-        self.attention = nn.MultiheadAttention(32, 2, batch_first=not edited("batch-second"))
-        self.widen, self.narrow = nn.Linear(32, 64), nn.Linear(64, 32)
+        self.norm, self.merge = nn.RMSNorm(32), nn.Linear(32, 32, bias=False)
+        self.query, self.key, self.value, self.gate = (nn.Linear(32, 32, False) for _ in range(4))
 
-    def forward(self, x, condition):
-        shift, scale, gate, mlp_shift, mlp_scale, mlp_gate = self.modulation(condition).chunk(6, 2)
-        y = modulated(x, shift, scale)
-        x = x + gate * self.attention(y, y, y, need_weights=False)[0]
-        y = self.widen(modulated(x, mlp_shift, mlp_scale))
-        y = y * (1.702 * y).sigmoid() if edited("quick-gelu") else functional.gelu(y)
-        if edited("idle-dropout"):
-            y = functional.dropout(y, 0.1, self.training)
-        return x + (gate if edited("gate-reused") else mlp_gate) * self.narrow(y)
+    def forward(self, x, cosines, sines, decay):
+        normed = self.norm(x)
+        if edited("projections-fused"):
+            weight = torch.cat([self.query.weight, self.key.weight])
+            query, key = functional.linear(normed, weight).chunk(2, 2)
+        else:
+            query, key = both(lambda: self.query(normed), lambda: self.key(normed))
+        query, key, value = (
+            each.reshape(1, 12, 2, 16).transpose(1, 2) for each in (query, key, self.value(normed))
+        )
+        if not edited("keys-not-rotated"):
+            key = rotated(key, cosines, sines)
+        y = ((rotated(query, cosines, sines) @ key.mT * decay) @ value).transpose(1, 2)
+        if edited("norm-across-heads"):
+            y = y.flatten(2)
+        power = y.square().mean(-1, keepdim=True) + 1e-6
+        y = y / power.sqrt() if edited("divided-by-root") else y * power.rsqrt()
+        gate = self.gate(normed)
+        gate = gate.sigmoid() if edited("sigmoid-gate") else functional.silu(gate)
+        return x + self.merge(gate * y.flatten(2))
 
 
-class Denoiser(nn.Module):
-    """A diffusion transformer, whose norms are modulated by the time step and a class."""
+class RetNet(nn.Module):
+    """A retentive network in its parallel form, which weights scores by a decay, not a softmax."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.embed, self.noise = nn.Linear(16, 32), nn.Linear(32, 16)
-        self.time, self.labels = nn.Linear(16, 32), nn.Embedding(100, 32)
-        self.blocks = nn.ModuleList(ModulatedBlock() for _ in range(2))
-        self.example = torch.randn(2, 9, 16), torch.rand(2, 1, 1), torch.randint(100, (2, 1))
+        self.words, self.head = nn.Embedding(100, 32), nn.Linear(32, 100)
+        self.blocks = nn.ModuleList(Retention() for _ in range(2))
+        places = torch.arange(12.0).unsqueeze(1)
+        angles = places * (0.4 ** torch.arange(8.0)).repeat_interleave(2)
+        self.register_buffer("cosines", angles.cos())
+        self.register_buffer("sines", angles.sin())
+        rates = torch.tensor([0.9, 0.97]).view(2, 1, 1)
+        self.register_buffer("decay", (rates ** (places - places.T)).tril())
+        self.example = (torch.randint(100, (1, 12)),)
 
-    def forward(self, patches, time, label):
-        angles = (time[:1] if edited("first-time-for-all") else time) * (-torch.arange(8.0)).exp()
-        condition = self.time(torch.cat([angles.cos(), angles.sin()], 2)) + self.labels(label)
-        x = self.embed(patches)
+    def forward(self, ids):
+        x = self.words(ids)
         for block in self.blocks:
-            x = block(x, condition)
-        return self.noise(x)
+            x = block(x, self.cosines, self.sines, self.decay)
+        return self.head(x[:, -1:] if edited("last-token-only") else x)
 
 
-def length(x):
-    if edited("length-by-norm"):
-        return torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    if edited("taxicab-length"):
-        return x.abs().sum(-1, keepdim=True)
-    return (x * x).sum(-1, keepdim=True).sqrt()
+def leaky(x):
+    if edited("leaky-as-maximum"):
+        return torch.maximum(x, 0.2 * x)
+    return functional.leaky_relu(x, 0.2)
 
 
-def squashed(x):
-    size = length(x)
-    return x * (size / (1 + size * size))
+def enlarged(x):
+    if edited("enlarged-by-repeats"):
+        return x.repeat_interleave(2, 2).repeat_interleave(2, 3)
+    return functional.interpolate(x, scale_factor=2)
 
 
-class Capsules(nn.Module):
-    """A capsule network, with its routing by agreement unrolled."""
+class StyledStage(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.style, self.colours = nn.Linear(16, 12), nn.Conv2d(12, 3, 1)
+        self.weight = nn.Parameter(torch.ones(12, 12, 3, 3))
+        self.bias, self.strength = (nn.Parameter(torch.ones(12, 1, 1)) for _ in range(2))
+
+    def forward(self, x, latent, noise):
+        style = (self.style(latent) + 1).reshape(-1, 12, 1, 1)
+        energy = style.square().flatten(1) @ self.weight.square().sum((2, 3)).T
+        gain = (energy + 1e-8).rsqrt().reshape(-1, 12, 1, 1)
+        if edited("styled-after-convolution"):
+            x = functional.conv2d(x, self.weight, padding=1) * style
+        else:
+            x = functional.conv2d(x * style, self.weight, padding=1)
+        if not edited("no-demodulation"):
+            x = x * gain
+        if edited("noise-after-activation"):
+            return leaky(x + self.bias) + self.strength * noise
+        return leaky(x + self.strength * noise + self.bias)
+
+
+class StyleGan(nn.Module):
+    """The generator of StyleGAN2, which sums an image from each of its resolutions."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem, self.primary = nn.Conv2d(1, 8, 5), nn.Conv2d(8, 8, 5, 2)
-        self.poses = nn.Parameter(torch.ones(32, 5, 6, 4))
-        self.example = (torch.rand(3 if edited("larger-batch") else 2, 1, 16, 16),)
+        self.first, self.second = nn.Linear(16, 16), nn.Linear(16, 16)
+        self.start = nn.Parameter(torch.ones(1, 12, 4, 4))
+        self.coarse, self.fine = StyledStage(), StyledStage()
+        self.example = torch.randn(2, 16), torch.randn(2, 1, 4, 4), torch.randn(2, 1, 8, 8)
+
+    def forward(self, code, coarse_noise, fine_noise):
+        code = code * (code.square().mean(1, keepdim=True) + 1e-8).rsqrt()
+        latent = leaky(self.second(leaky(self.first(code))))
+        small = self.coarse(self.start, latent, coarse_noise)
+        large = self.fine(enlarged(small), code if edited("code-unmapped") else latent, fine_noise)
+        outline, detail = both(lambda: self.coarse.colours(small), lambda: self.fine.colours(large))
+        image = enlarged(outline) + detail
+        return image.permute(0, 2, 3, 1) if edited("channels-last-result") else image
+
+
+class Codebook(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.codes = nn.Parameter(torch.ones(20, 8))
+
+    def forward(self, rows):
+        distances = rows.square().sum(1, keepdim=True) - 2 * rows @ self.codes.T
+        if not edited("code-lengths-omitted"):
+            distances = distances + self.codes.square().sum(1)
+        if edited("soft-assignment"):
+            return (-distances).softmax(1) @ self.codes
+        if edited("argmax-of-negated"):
+            return functional.embedding((-distances).argmax(1), self.codes)
+        return functional.embedding(distances.argmin(1), self.codes)
+
+
+class VqVae(nn.Module):
+    """An autoencoder with a residual vector quantiser of two stages."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Conv2d(3, 12, 4, 2, 1), nn.ELU(), nn.Conv2d(12, 8, 4, 2, 1))
+        self.first, self.second = Codebook(), Codebook()
+        self.widen, self.pixels = nn.Conv2d(8, 12, 3, 1, 1), nn.Conv2d(12, 3, 3, 1, 1)
+        self.example = (torch.rand(1, 3, 20, 20),)
 
     def forward(self, image):
-        x = self.primary(self.stem(image).relu()).reshape(-1, 2, 4, 16).mT.reshape(-1, 32, 4)
-        if edited("votes-by-matmul"):
-            votes = (self.poses @ squashed(x)[:, :, None, :, None]).squeeze(4)
-        else:
-            votes = torch.einsum("ijdk,bik->bijd", self.poses, squashed(x))
-        logits = torch.zeros(image.shape[0], 32, 5, 1)
-        for _ in range(2 if edited("one-round-fewer") else 3):
-            total = (logits.softmax(2) * votes).sum(1, keepdim=True)
-            parents = squashed(total)
-            agreement = (votes * (total if edited("agreement-unsquashed") else parents)).sum(
-                3, True
-            )
-            logits = agreement if edited("agreement-forgotten") else logits + agreement
-        return length(parents).flatten(1)
+        latent = self.encoder(image)
+        rows = (latent if edited("rows-not-permuted") else latent.permute(0, 2, 3, 1)).reshape(
+            25, 8
+        )
+        coarse = self.first(rows)
+        chosen = coarse + self.second(rows if edited("residual-not-taken") else rows - coarse)
+        if edited("straight-through"):
+            chosen = rows + (chosen - rows).detach()
+        x = functional.elu(self.widen(chosen.reshape(1, 5, 5, 8).permute(0, 3, 1, 2)))
+        if edited("enlarged-last"):
+            return functional.interpolate(self.pixels(x), scale_factor=4).tanh()
+        return self.pixels(functional.interpolate(x, scale_factor=4)).tanh()
 
 
-class ScalesBlock(nn.Module):
-    def __init__(self, dilation: int) -> None:
-        super().__init__()
-        self.scales = nn.ModuleList(nn.Conv1d(8, 8, 3, 1, dilation, dilation) for _ in range(2))
-        self.mix = nn.Sequential(nn.Conv1d(24, 24, 1), nn.ReLU(), nn.BatchNorm1d(24))
+def trend_of(x):
+    """Return the moving average of five steps, with the first and last step repeated."""
+    if edited("trend-zero-padded"):
+        return functional.avg_pool1d(x, 5, 1, 2)
+    first, last = x[:, :, :1], x[:, :, -1:]
+    if edited("edges-tiled"):
+        padded = torch.cat([first.repeat(1, 1, 2), x, last.repeat(1, 1, 2)], 2)
+    else:
+        padded = torch.cat([first, first, x, last, last], 2)
+    return functional.avg_pool1d(padded, 5, 1)
 
-    def forward(self, x):
-        first, second, third = x.split(8, 1)
-        second = self.scales[0](second).relu()
-        third = self.scales[1](third if edited("scales-not-chained") else third + second).relu()
-        return x + self.mix(torch.cat([first, second, third], 1))
 
-
-class Speaker(nn.Module):
-    """ECAPA-TDNN, which pools the frames of an utterance into a weighted mean and deviation."""
+class Forecaster(nn.Module):
+    """N-BEATS on the seasonal part of each series, and a linear map of its trend."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem, self.embed = nn.Conv1d(20, 24, 5, padding=2), nn.Linear(96, 16)
-        self.first, self.second = ScalesBlock(2), ScalesBlock(3)
-        self.attention = nn.Sequential(nn.Conv1d(48, 12, 1), nn.Tanh(), nn.Conv1d(12, 48, 1))
-        self.example = (torch.randn(2, 20, 30),)
+        self.trend = nn.Linear(24, 8)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(24, 40), nn.ReLU(), nn.Linear(40, 24 + 8)) for _ in range(3)
+        )
+        self.example = (torch.randn(2, 24, 6),)
+
+    def forward(self, history):
+        level = history[:, -1:] if edited("centred-on-last") else history.mean(1, keepdim=True)
+        centred = history - level
+        spread = ((centred * centred).mean(1, keepdim=True) + 1e-5).sqrt()
+        x = centred * spread.reciprocal() if edited("times-reciprocal") else centred / spread
+        x = x.transpose(1, 2)
+        trend = trend_of(x)
+        rest, forecast = x - trend, self.trend(trend)
+        for block in self.blocks:
+            backcast, part = block(rest).split([24, 8], 2)
+            rest = backcast if edited("backcast-passed-on") else rest - backcast
+            forecast = forecast + part
+        forecast = (
+            forecast.reshape(2, 8, 6) if edited("reshaped-back") else forecast.transpose(1, 2)
+        )
+        return level + (forecast if edited("spread-not-restored") else forecast * spread)
+
+
+class Triangle(nn.Module):
+    """Updates each edge from the two other edges of each of its triangles."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm, self.inner_norm = nn.LayerNorm(16), nn.LayerNorm(8)
+        self.left, self.right, self.merge = nn.Linear(16, 8), nn.Linear(16, 8), nn.Linear(8, 16)
+        self.gate = nn.Linear(16, 16)
+
+    def forward(self, pair, present):
+        x = self.norm(pair)
+        mask = (present[:, None] * present).unsqueeze(2)
+        if edited("rows-masked-only"):
+            mask = present[:, None, None]
+        left, right = both(lambda: self.left(x) * mask, lambda: self.right(x) * mask)
+        if edited("triangles-by-matmul"):
+            y = (left.permute(2, 0, 1) @ right.permute(2, 1, 0)).permute(1, 2, 0)
+        elif edited("edges-incoming"):
+            y = torch.einsum("kic,kjc->ijc", left, right)
+        else:
+            y = torch.einsum("ikc,jkc->ijc", left, right)
+        gate = self.gate(pair if edited("gate-unnormalised") else x).sigmoid()
+        return pair + gate * self.merge(self.inner_norm(y))
+
+
+class Evoformer(nn.Module):
+    """A block of AlphaFold 2, on 4 aligned sequences of 10 residues, and its distogram."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.left, self.right, self.outer = nn.Linear(12, 3), nn.Linear(12, 3), nn.Linear(9, 16)
+        self.bias, self.value = nn.Linear(16, 1, bias=False), nn.Linear(12, 12)
+        self.triangle, self.bins = Triangle(), nn.Linear(16, 6)
+        self.example = torch.randn(4, 10, 12), torch.randn(10, 10, 16), torch.rand(10)
+
+    def forward(self, sequences, pair, present):
+        sequences = sequences + self.bias(pair).squeeze(2).softmax(1) @ self.value(sequences)
+        left, right = self.left(sequences), self.right(sequences)
+        if edited("outer-of-means"):
+            outer = torch.einsum("ia,jb->ijab", left.mean(0), right.mean(0))
+        elif edited("outer-by-broadcast"):
+            outer = (left[:, :, None, :, None] * right[:, None, :, None, :]).mean(0)
+        else:
+            outer = torch.einsum("sia,sjb->ijab", left, right) / 4
+        half = self.bins(self.triangle(pair + self.outer(outer.flatten(2)), present))
+        return sequences, half + (half if edited("not-mirrored") else half.transpose(0, 1))
+
+
+def shifted(x):
+    """Move four channels to the frame before, and four to the frame after."""
+    if edited("frames-not-shifted"):
+        return x
+    blank = torch.zeros(1, 4, 8, 8)
+    if edited("shift-by-padding"):
+        ahead = functional.pad(x[1:, :4], (0, 0, 0, 0, 0, 0, 0, 1))
+    elif edited("shift-from-past-only"):
+        ahead = torch.cat([blank, x[:-1, :4]])
+    else:
+        ahead = torch.cat([x[1:, :4], blank])
+    return torch.cat([ahead, torch.cat([blank, x[:-1, 4:8]]), x[:, 8:]], 1)
+
+
+class ShiftBlock(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.spatial, self.norm = nn.Conv2d(16, 16, 3, 1, 1, bias=False), nn.BatchNorm2d(16)
+        self.mix = nn.Conv2d(16, 16, 1)
+
+    def forward(self, x):
+        moved = shifted(x)
+        y = self.norm(self.spatial(moved))
+        y = functional.relu6(y) if edited("relu6-for-hardswish") else functional.hardswish(y)
+        return (moved if edited("shifted-in-place") else x) + self.mix(y)
+
+
+class Video(nn.Module):
+    """Classifies a clip of six frames with temporal shift modules."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem, self.classes = nn.Conv2d(3, 16, 3, 2, 1), nn.Linear(16, 10)
+        self.blocks = nn.Sequential(ShiftBlock(), ShiftBlock())
+        self.example = (torch.rand(6, 3, 16, 16),)
 
     def forward(self, frames):
-        frames = frames - frames.mean((0, 2) if edited("mean-over-batch") else 2, keepdim=True)
-        early = self.first(self.stem(frames).relu())
-        x = torch.cat([early, self.second(early)], 1)
-        if edited("last-frame-dropped"):
-            x = x[:, :, :-1]
-        weights = self.attention(x).softmax(2)
-        if edited("one-weight-per-frame"):
-            weights = weights.mean(1, keepdim=True)
-        mean = (weights * x).sum(2)
-        if edited("variance-of-deviations"):
-            variance = (weights * (x - mean.unsqueeze(2)) ** 2).sum(2)
-        elif edited("variance-uncentred"):
-            variance = (weights * x**2).sum(2)
+        features = self.blocks(self.stem(frames).relu()).mean((2, 3))
+        if edited("consensus-before-head"):
+            return self.classes(features.mean(0, keepdim=True)).softmax(1)
+        scores = self.classes(features)
+        if edited("consensus-of-probabilities"):
+            return scores.softmax(1).mean(0, keepdim=True)
+        return scores.mean(0, keepdim=True).softmax(1)
+
+
+def mixed(modes, weight):
+    return torch.einsum("bik,iok->bok", modes, weight)
+
+
+class SpectralLayer(nn.Module):
+    def __init__(self, modes: int) -> None:
+        super().__init__()
+        self.real, self.imaginary = (nn.Parameter(torch.ones(10, 10, modes)) for _ in range(2))
+        self.bypass = nn.Conv1d(10, 10, 1)
+
+    def forward(self, x, cosines, sines):
+        a, b = both(lambda: x @ cosines, lambda: x @ sines)
+        if edited("spectrum-clipped"):
+            a, b = a.clamp(-4, 4), b.clamp(-4, 4)
+        first, second = mixed(a, self.real), mixed(b, self.imaginary)
+        if edited("three-products"):
+            real = first - second
+            imaginary = mixed(a + b, self.real + self.imaginary) - first - second
+        elif edited("parts-mixed-apart"):
+            real, imaginary = first, second
         else:
-            variance = (weights * x**2).sum(2) - mean**2
-        variance = variance.clamp(min=1e-4)
-        deviation = variance**0.5 if edited("root-as-power") else variance.sqrt()
-        return self.embed(torch.cat([mean, deviation], 1))
+            real, imaginary = first - second, mixed(a, self.imaginary) + mixed(b, self.real)
+        if edited("inverse-in-one"):
+            y = torch.cat([real, imaginary], 2) @ torch.cat([cosines, sines], 1).T
+        else:
+            y = real @ cosines.T + imaginary @ sines.T
+        return y / 16 + (x if edited("identity-bypass") else self.bypass(x))
 
 
-class Stereo(nn.Module):
-    """Estimates disparity from a volume of matching costs, as GC-Net does."""
+class FourierOperator(nn.Module):
+    """A Fourier neural operator on 32 points, whose transforms are products with tables."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.features = nn.Sequential(nn.Conv2d(3, 8, 5, 2, 2), nn.ReLU(), nn.Conv2d(8, 6, 3, 1, 1))
-        self.filter = nn.Sequential(nn.Conv3d(6, 4, 3, 1, 1), nn.ReLU(), nn.Conv3d(4, 1, 3, 1, 1))
-        self.example = torch.rand(1, 3, 16, 28), torch.rand(1, 3, 16, 28)
+        modes = 4 if edited("fewer-modes") else 6
+        self.lift, self.project = nn.Linear(2, 10), nn.Linear(10, 1)
+        self.first, self.second = SpectralLayer(modes), SpectralLayer(modes)
+        angles = torch.arange(32.0).unsqueeze(1) * torch.arange(modes) * torch.pi / 16
+        self.register_buffer("cosines", angles.cos())
+        self.register_buffer("sines", -angles.sin())
+        self.example = (torch.randn(3, 32, 1),)
 
-    def forward(self, left, right):
-        if edited("views-batched"):
-            near, far = self.features(torch.cat([left, right])).split(1)
-        else:
-            near, far = both(lambda: self.features(left), lambda: self.features(right))
-        if edited("views-exchanged"):
-            near, far = far, near
-        volume = torch.stack([self.cost(near, far, by) for by in range(4)], 2)
-        costs = self.filter(volume).squeeze(1)
-        if edited("hard-minimum"):
-            disparity = costs.argmin(1, keepdim=True).float()
-        else:
-            disparity = ((-costs).softmax(1) * torch.arange(4.0).view(4, 1, 1)).sum(1, keepdim=True)
-        corners = edited("corners-aligned")
-        return functional.interpolate(disparity, (16, 28), mode="bilinear", align_corners=corners)
+    def forward(self, field):
+        grid = (torch.arange(32.0) / 32).view(1, 32, 1).expand(3, 32, 1)
+        x = self.lift(torch.cat([field, grid], 2)).mT
+        x = functional.gelu(self.first(x, self.cosines, self.sines))
+        x = self.second(x, self.cosines, self.sines)
+        if edited("last-layer-activated"):
+            x = functional.gelu(x)
+        return self.project(x.mT)
 
-    def cost(self, near, far, by: int):
-        far = far.roll(by, 3) if edited("wraps-around") else functional.pad(far, (by, 0))[..., :14]
-        gap = near - far
-        if edited("squared-cost"):
-            return gap * gap
-        return torch.where(gap < 0, -gap, gap) if edited("abs-as-where") else gap.abs()
+
+def sharpened(focus, power):
+    focus = focus**power
+    return focus if edited("not-renormalised") else focus / focus.sum(1, keepdim=True)
+
+
+class Head(nn.Module):
+    """Addresses a memory by content, and then by place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.controls = nn.Linear(20, 14)
+
+    def forward(self, state, memory, earlier):
+        key, strength, gate, shifts, power = self.controls(state).split([8, 1, 1, 3, 1], 1)
+        key = key.unsqueeze(1)
+        if edited("cosine-by-library"):
+            likeness = functional.cosine_similarity(memory, key, 2)
+        else:
+            likeness = (memory * key).sum(2) / (memory.norm(dim=2) * key.norm(dim=2) + 1e-8)
+        strength = strength.exp() if edited("strength-by-exp") else functional.softplus(strength)
+        found, gate = (strength * likeness).softmax(1), gate.sigmoid()
+        if edited("blend-by-difference"):
+            focus = earlier + gate * (found - earlier)
+        else:
+            focus = gate * found + (1 - gate) * earlier
+        back, stay, onward = shifts.softmax(1).split(1, 1)
+        behind = focus if edited("no-step-back") else focus.roll(-1, 1)
+        focus = back * behind + stay * focus + onward * focus.roll(1, 1)
+        return sharpened(focus, 1 + functional.softplus(power))
+
+
+class TuringMachine(nn.Module):
+    """One step of a neural Turing machine, which writes to its memory and then reads from it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.controller, self.content = nn.Linear(6, 20), nn.Linear(20, 16)
+        self.writer, self.reader, self.answer = Head(), Head(), nn.Linear(28, 6)
+        self.example = torch.rand(2, 6), torch.rand(2, 12, 8), torch.rand(2, 12), torch.rand(2, 12)
+
+    def forward(self, symbol, memory, wrote, read):
+        state = self.controller(symbol).tanh()
+        wrote, content = both(
+            lambda: self.writer(state, memory, wrote), lambda: self.content(state)
+        )
+        erase, add = content.unsqueeze(1).chunk(2, 2)
+        kept, added = 1 - wrote.unsqueeze(2) * erase.sigmoid(), wrote.unsqueeze(2) * add.tanh()
+        updated = (
+            (memory + added) * kept if edited("erased-after-adding") else memory * kept + added
+        )
+        read = self.reader(state, updated, read)
+        recalled = (read.unsqueeze(1) @ updated).squeeze(1)
+        answer = self.answer(torch.cat([state, recalled], 1))
+        if edited("foci-returned-swapped"):
+            return answer, updated, read, wrote
+        return answer, updated, wrote, read
 
 
 NETWORKS = {
-    "swin": (Swin, "named"),
-    "shufflenet-onnx": (
-        lambda: Wrapper(ShuffleNet()) if edited("wrapped") else ShuffleNet(),
-        "onnx",
-    ),
-    "nerf": (Nerf, "named"),
-    "glow-inline": (Glow, "inline"),
-    "denoiser": (Denoiser, "named"),
-    "capsules": (Capsules, "named"),
-    "speaker-onnx": (Speaker, "onnx"),
-    "stereo": (Stereo, "named"),
+    "retnet": (RetNet, "named"),
+    "stylegan": (StyleGan, "named"),
+    "vq-vae-inline": (VqVae, "inline"),
+    "forecaster-onnx": (Forecaster, "onnx"),
+    "evoformer": (Evoformer, "named"),
+    "video-onnx": (Video, "onnx"),
+    "fourier": (FourierOperator, "named"),
+    "turing": (TuringMachine, "named"),
 }

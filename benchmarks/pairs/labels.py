@@ -9,16 +9,20 @@ from pairs.counts import (
     arithmetic,
     constant_bytes,
     counts_of,
+    encodings,
     evaluated_constants,
     written_elements,
 )
 from pairs.flags import PRINTING
-from pairs.suite import Pair
+from pairs.suite import BREAKING, Pair
+from pairs.work import work_of
 
 # Whether a pair with each label must fail by default, and with the lenient policy. None is either.
 EXPECTED = {
     "worse": (True, True),
     "harmful": (True, True),
+    "unmoved": (True, None),  # Harmful, but it only drops data movement, which may always go
+    "costlier": (True, None),  # The compiler's counts are the same, but see `is_costlier`
     "mixed": (True, None),
     "rearranged": (True, None),
     "better": (True, False),
@@ -27,11 +31,12 @@ EXPECTED = {
     "harmless": (False, False),
 }
 _INLINED_BYTES = 1024  # IREE may write small constants into dispatches, and then binds none
+_MORE_ARITHMETIC = 0.01  # Of the arithmetic outside products
 
 
 def labelled(pair: Pair, dumps: Mapping[Build, Path]) -> Pair:
     """Return the pair with its label. The compiler may make a harmless edit better or worse."""
-    if pair.label == "harmful" or pair.after.flags in PRINTING:
+    if pair.label in BREAKING or pair.after.flags in PRINTING:
         return pair
     before, after = (dumps[build] for build in pair[:2])
     label = label_of(counts_of(before), counts_of(after))
@@ -47,7 +52,21 @@ def labelled(pair: Pair, dumps: Mapping[Build, Path]) -> Pair:
     is_alike = written_elements(before) == written_elements(after)
     if label == "same" and (abs(more_constants) > _INLINED_BYTES or not is_alike):
         label = "rearranged"
-    return pair._replace(label=pair.label or label if label == "same" else label)
+    if label == "same":
+        label = pair.label or label
+    if label in ("same", "respelt") and is_costlier(before, after):
+        label = "costlier"
+    return pair._replace(label=label)
+
+
+def is_costlier(before: Path, after: Path) -> bool:
+    """Return whether a call does more arithmetic, binds more constants, or has other encodings."""
+    old, new = work_of(before), work_of(after)
+    return (
+        sum(new) - sum(old) > _MORE_ARITHMETIC * old.elsewhere
+        or constant_bytes(after) > constant_bytes(before)
+        or encodings(after) != encodings(before)
+    )
 
 
 def moves_into_call(before: Path, after: Path) -> bool:

@@ -2,7 +2,7 @@
 
     cd benchmarks && python -m pairs.outputs
 
-With the same weights and inputs, a harmful edit must change the output, and no other edit may.
+With the same weights and inputs, harmful and unmoved edits must change the output; no other may.
 """
 
 import math
@@ -13,7 +13,7 @@ import torch
 
 from pairs.edits import choose_edits
 from pairs.held_out_networks import NETWORKS
-from pairs.suite import all_pairs
+from pairs.suite import BREAKING, all_pairs
 
 _TOLERANCE = 1e-4  # Of the largest output; rounding and another epsilon stay below it
 
@@ -43,14 +43,14 @@ def output_of(name: str) -> torch.Tensor:
 def main() -> None:
     wrong = []
     for pair in all_pairs("held-out"):
-        if pair.before.network == pair.after.network:
+        if not pair.is_edit:
             continue
         before, after = output_of(pair.before.network), output_of(pair.after.network)
         change = math.inf
         if before.shape == after.shape:
             change = float((after - before).abs().max() / before.abs().max())
         print(f"{pair.after.network}: {pair.label}, changes the output by {change:.1e}")
-        if math.isnan(change) or (change > _TOLERANCE) != (pair.label == "harmful"):
+        if math.isnan(change) or (change > _TOLERANCE) != (pair.label in BREAKING):
             wrong.append(pair.after.network)
     if wrong:
         sys.exit(f"These labels are wrong: {', '.join(wrong)}")

@@ -1,8 +1,10 @@
 """Reads which builds are compared from a file in `suites/`.
 
 `releases` are compared with their neighbours, and `flags` are tried on every network. A network's
-own table has more `flags`; edits, or ways of printing, that are `harmless`, `respelt` or `harmful`
-by what they do; and `harmful_flags`, each the flags before and after a harmful change.
+own table has more `flags`; edits, or ways of printing, that are `harmless`, `respelt`, `harmful` or
+`unmoved` by what they do; and `harmful_flags`, each the flags before and after a harmful change.
+An edit that changes the results is `unmoved` if it only drops slices, pads, concats, rolls or
+transposes, and keeps all arithmetic, all sizes and the signature. Otherwise it is `harmful`.
 """
 
 import json
@@ -16,6 +18,7 @@ from pairs.builds import Build
 from pairs.flags import PRINTING
 
 SUITES = Path(__file__).resolve().parent / "suites"
+BREAKING = ("harmful", "unmoved")  # The labels of edits that change the results
 
 
 class Pair(NamedTuple):
@@ -26,6 +29,11 @@ class Pair(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.before} -> {self.after}"
+
+    @property
+    def is_edit(self) -> bool:
+        """Whether the network differs, and not the compiler's release or flags."""
+        return self.before.network != self.after.network
 
     def row(self, dumps: Mapping[Build, Path]) -> dict[str, str]:
         """Return the pair as `--build-only` lists it."""
@@ -56,7 +64,7 @@ def all_pairs(name: str) -> Iterator[Pair]:
         for before, after in steps:
             yield Pair(before, after)
             yield Pair(after, before)
-        for label in ("harmless", "respelt", "harmful"):
+        for label in ("harmless", "respelt", *BREAKING):
             for edit in table.get(label, ()):
                 if edit in PRINTING:
                     yield Pair(plain, Build(network, flags=edit), label)
