@@ -116,7 +116,8 @@ def _is_left_alone(op: str, edits: Sequence[Edit]) -> bool:
     for edit in edits:
         if edit.kind == findings.ATTRIBUTE:
             continue
-        if edit.kind in findings.FUSIONS or is_everywhere(op):
+        is_fused_move = any(node.work.moves_data and node.joins for node in edit.nodes)
+        if edit.kind in findings.FUSIONS or is_fused_move or is_everywhere(op):
             return False
         for work in (node.work for node in edit.nodes):
             if op in work.ops or (work.computes and not work.ops):

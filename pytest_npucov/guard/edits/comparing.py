@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pytest_npucov.graph.alignment.aligning import align
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, STATE, WEIGHT, Node
+from pytest_npucov.graph.stored.parts import arithmetic_of
 from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.attributes import attribute_edits
@@ -14,7 +15,7 @@ from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.edits.fusion import fusion_edits
 from pytest_npucov.guard.edits.hoisting import with_hoisting
 from pytest_npucov.guard.edits.losses import Losses
-from pytest_npucov.guard.edits.movements import cut_edits, shuffle_edits
+from pytest_npucov.guard.edits.movements import cut_edits, result_edits, shuffle_edits
 from pytest_npucov.guard.edits.products import product_edits
 
 _SIGNATURE = "arguments and results that changed"
@@ -41,8 +42,9 @@ def compare_graphs(
     if has_edges:
         found = [*losses.edits(), *product_edits(old, new, partners, losses.is_constant)]
         found += shuffle_edits(old, partners)
-    if has_edges and is_source:  # a compiler may have had the slice in the loads of a dispatch
+    if has_edges and is_source:  # a compiler hides such moves in the loads of its dispatches
         found += cut_edits(old, new, partners, losses.is_constant)
+        found += result_edits(partners)
     paired = set(partners.values())
     for node in old:
         if node not in partners and not node.work.is_free:
@@ -193,6 +195,9 @@ def _rewritten(old: Node, new: Node) -> Iterator[Edit]:
     elif was.ops != now.ops:
         spellings = [" ".join(work.ops) or "several ops" for work in (now, was)]
         detail = f"{new.name} is written as {spellings[0]}, and was {spellings[1]}"
+        yield Edit(findings.SPELLING, Gravity.PRICED, old, new, "kernels in other ops", detail)
+    elif not now.ops and arithmetic_of(was) != arithmetic_of(now):
+        detail = f"{new.name} is spelt out in other steps"
         yield Edit(findings.SPELLING, Gravity.PRICED, old, new, "kernels in other ops", detail)
 
 

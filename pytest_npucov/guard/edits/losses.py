@@ -20,6 +20,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from pytest_npucov.graph.stored.arithmetic import Words, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
@@ -199,7 +201,11 @@ def _repeated(nodes: list[Node], survivors: set[Node]) -> dict[Node, Node]:
     for node in nodes:
         inputs = tuple([values[each] for each in node.inputs])
         is_known = inputs and not node.work.uncosted
-        values[node] = firsts.setdefault((node.work, node.size, inputs), node) if is_known else node
+        key: object = node.work, node.size, inputs
+        if node.work.kind == "elementwise" and node.work.steps:  # `a + b` is `b + a`
+            operands = frozenset(Counter(zip(inputs, node.work.steps, strict=True)).items())
+            key = replace(node.work, steps=()), node.size, operands
+        values[node] = firsts.setdefault(key, node) if is_known else node
     kept = {values[node]: node for node in nodes if node in survivors}
     gone = [node for node in nodes if node not in survivors]
     return {node: kept[values[node]] for node in gone if values[node] in kept}

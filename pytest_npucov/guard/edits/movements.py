@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
 from operator import mul
 
-from pytest_npucov.graph.stored.nodes import Node, readers_of
+from pytest_npucov.graph.stored.nodes import RESULT, Node, readers_of
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.edits.losses import OTHER_DATA
@@ -56,3 +56,28 @@ def cut_edits(
         if now.work.computes and now.elements < was.elements and not slices.isdisjoint(now.inputs):
             detail = f"{now.name} gets only a slice of what {was.name} got"
             yield Edit(findings.OPERAND_GONE, Gravity.LOSS, was, now, OTHER_DATA, detail)
+
+
+def result_edits(partners: Mapping[Node, Node]) -> Iterator[Edit]:
+    """Yield the results of an exported model that gained or lost the one transpose before them."""
+    for was, now in partners.items():
+        if was.work.kind != RESULT or not (was.inputs and now.inputs):
+            continue
+        (before, was_turned), (after, is_turned) = (_behind(n.inputs[0]) for n in (was, now))
+        is_same = partners.get(before) is after and before.sizes == after.sizes
+        if is_same and was_turned != is_turned and _has_one_order(was if was_turned else now):
+            verb = "now" if is_turned else "no longer"
+            detail = f"{now.id} is {verb} {after.name} transposed"
+            yield Edit(findings.SIGNATURE, Gravity.LOSS, was, now, OTHER_DATA, detail)
+
+
+def _behind(node: Node) -> tuple[Node, bool]:
+    is_transpose = node.work.kind == "transpose" and len(node.inputs) == 1
+    return node.inputs[0] if is_transpose else node, is_transpose
+
+
+def _has_one_order(result: Node) -> bool:
+    """Another move may undo the transpose, and a square kernel may get its operands transposed."""
+    (transpose,) = result.inputs
+    source = transpose.inputs[0]
+    return not source.work.moves_data and source.sizes != transpose.sizes

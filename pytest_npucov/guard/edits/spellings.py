@@ -23,8 +23,9 @@ def excused_words(
     old: Sequence[Node], new: Sequence[Node], changed: tuple[Sequence[Node], Sequence[Node]]
 ) -> frozenset[str]:
     """`old` and `new` are the nodes of each stretch, and `changed` those that compute otherwise."""
-    excused = _PICKING if _addressing(old) != _addressing(new) else frozenset()
     was, now = changed
+    picks_otherwise = _addressing(old) != _addressing(new) or all(map(_finds_a_position, changed))
+    excused = _PICKING if picks_otherwise else frozenset()
     if len(was) == len(now) == 1:
         if _is_same_curve(was[0], now[0]):
             return excused | _INCIDENTAL | {"abs"}
@@ -35,6 +36,11 @@ def excused_words(
 
 def _addressing(nodes: Sequence[Node]) -> set[str]:
     return {node.work.kind for node in nodes} & {"scatter", "gather"}
+
+
+def _finds_a_position(nodes: Sequence[Node]) -> bool:
+    """An argmax compares and selects, whether or not its op says so."""
+    return any(dict(node.work.attributes).get("variant") in ("argmax", "argmin") for node in nodes)
 
 
 def _functions(nodes: Sequence[Node]) -> set[str]:

@@ -20,6 +20,8 @@ _WHOLE_MODEL: _Area = None
 """The area of a figure that has no layers."""
 _SEQUENCING = 0.05
 """The share by which work may take longer than its engines are busy, since it must be started."""
+_HANDED_OVER = 0.01
+"""The share of a simulated figure that other fusion may shift between areas at no cost in all."""
 _ESTIMATES_OF_TIME = ("simulated_latency_ms", "simulated_energy_mj", "traffic_bytes")
 
 
@@ -90,6 +92,8 @@ class ShiftJudge:
         if tolerance.allows(shift.old, max(rises, falls)):
             return "tolerated"
         unpaid = [n for area, n in worse.items() if n > 0 and not self._is_outvoted(shift, area)]
+        if shift.row.evidence == "simulation" and rises <= min(falls, _HANDED_OVER * shift.old):
+            unpaid = []
         if shift.row.name == CYCLES and rises and not unpaid:
             unpaid = [self._beyond_what_left_the_host(rises)]
         if self._may_improve(shift) and tolerance.allows(shift.old, sum(unpaid)):

@@ -204,3 +204,13 @@ def test_a_source_that_comes_by_two_ways_must_keep_the_arithmetic_of_both():
     told = " ".join(details(compare(old, new, ANYTHING)))
     assert "elementwise:tanh bf16 16x16 is gone" in told
     assert "elementwise:exp bf16 16x16 is gone" in told
+
+
+def test_a_sum_repeats_another_whose_operands_are_in_the_other_order():
+    once = [
+        Op("m", "matmul", "x w:weight", "up"),
+        Op("a", "a + b", "m w:bias", "up"),
+        Op("y", "a * b", "a a", ""),
+    ]
+    twice = [*once[:2], Op("b", "a + b", "w:bias m", "up"), Op("y", "a * b", "a b", "")]
+    assert "kernels of new arithmetic" not in failures(compare(once, twice, LENIENT))

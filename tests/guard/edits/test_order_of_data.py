@@ -161,3 +161,17 @@ def summed(cut=""):
 def test_a_new_slice_that_leaves_data_out_is_a_loss_and_an_earlier_one_is_not(tmp_path):
     assert OTHER_DATA in failures(judged(tmp_path, summed(), summed("before")))
     assert OTHER_DATA not in failures(judged(tmp_path, summed("after"), summed("before")))
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_result_may_not_gain_or_lose_a_transpose(tmp_path, way):
+    plain = """func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+      %y = stablehlo.tanh %x : tensor<4x8xf32>
+      return %y : tensor<4x8xf32>
+    }"""
+    turned = plain.replace("-> tensor<4x8", "-> tensor<8x4").replace(
+        "return %y : tensor<4x8xf32>",
+        """%t = stablehlo.transpose %y, dims = [1, 0] : (tensor<4x8xf32>) -> tensor<8x4xf32>
+        return %t : tensor<8x4xf32>""",
+    )
+    assert failures(judged(tmp_path, *[plain, turned][::way])) == {OTHER_DATA}

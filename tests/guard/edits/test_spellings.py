@@ -123,3 +123,36 @@ def test_offsets_are_compared_only_in_tensors_of_one_rank(stored):
     old = stored(stacked("8x4x16", "0, 1, 0", "8, 1, 16"))
     assert passes(old, stored(stacked("8x64", "0, 16", "8, 16")))
     assert not passes(old, stored(stacked("8x4x16", "0, 2, 0", "8, 1, 16")))
+
+
+def position(order, as_one_op):
+    rows, best, where = "tensor<4x8xf32>", "tensor<4xf32>", "tensor<4xi64>"
+    operands = f"ins(%x : {rows}) outs(%b, %w : {best}, {where})"
+    op = f"""iree_linalg_ext.arg_compare dimension(1) {operands} {{
+    ^bb0(%new: f32, %old: f32):
+      %c = arith.cmpf {order}, %new, %old : f32
+      iree_linalg_ext.yield %c : i1"""
+    if not as_one_op:
+        op = f"""linalg.generic {{iterator_types = ["parallel", "reduction"], indexing_maps = [
+          affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i)>]}}
+          {operands} {{
+    ^bb0(%new: f32, %old: f32, %at: i64):
+      %j = linalg.index 1 : index
+      %k = arith.index_cast %j : index to i64
+      %m = arith.minimumf %new, %old : f32
+      %c = arith.cmpf {order}, %new, %old : f32
+      %s = arith.select %c, %k, %at : i64
+      linalg.yield %m, %s : f32, i64"""
+    return f"""func.func @main(%x: {rows}) -> {where} {{
+    %b = tensor.empty() : {best}
+    %w = tensor.empty() : {where}
+    %r:2 = {op}
+    }} -> {best}, {where}
+    return %r#1 : {where}
+    }}"""
+
+
+def test_an_argmin_may_become_one_op_but_no_argmax(stored):
+    old = stored(position("olt", as_one_op=False))
+    assert passes(old, stored(position("olt", as_one_op=True)), ANYTHING)
+    assert not passes(old, stored(position("ogt", as_one_op=True)), ANYTHING)

@@ -113,7 +113,7 @@ def _position(site: Site) -> Effect:
     """The position of the best element along an axis, by the comparison in the op's body."""
     orders = [predicate_of(op) for op in _body_ops(site) if step_of(op.name) == "cmp"]
     variant = "argmin" if orders and orders[0].endswith(("lt", "le")) else "argmax"
-    effect = _along_dimension("reduction", "reduce_max(a)")(site)
+    effect = _along_dimension("reduction", f"reduce_{variant.removeprefix('arg')}(a)")(site)
     return effects.with_traits(effect, Traits(variant=variant))
 
 
