@@ -19,6 +19,7 @@ from pairs import (
     tuned_2_networks,
     tuned_3_networks,
     tuned_4_networks,
+    tuned_5_networks,
 )
 from pairs.edits import choose_edits, edited
 
@@ -27,6 +28,7 @@ NETWORKS = (
     | tuned_2_networks.NETWORKS
     | tuned_3_networks.NETWORKS
     | tuned_4_networks.NETWORKS
+    | tuned_5_networks.NETWORKS
     | held_out_networks.NETWORKS
     | timed_networks.NETWORKS
 )

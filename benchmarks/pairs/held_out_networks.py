@@ -7,411 +7,380 @@ from torch.nn import functional
 from pairs.edits import both, edited
 
 
-def rotated(x, cosines, sines):
-    if edited("halves-rotated"):  # GPT-NeoX pairs the features so, and GPT-J pairs neighbours
-        turned = torch.cat([-x[..., 8:], x[..., :8]], 3)
-    else:
-        turned = torch.stack([-x[..., 1::2], x[..., 0::2]], 4).flatten(3)
-    return x * cosines + turned * sines
-
-
-class Retention(nn.Module):
+class EquivariantLayer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.norm, self.merge = nn.RMSNorm(32), nn.Linear(32, 32, bias=False)
-        self.query, self.key, self.value, self.gate = (nn.Linear(32, 32, False) for _ in range(4))
+        self.edge, self.push, self.node = nn.Linear(25, 16), nn.Linear(16, 1), nn.Linear(28, 12)
 
-    def forward(self, x, cosines, sines, decay):
-        normed = self.norm(x)
-        if edited("projections-fused"):
-            weight = torch.cat([self.query.weight, self.key.weight])
-            query, key = functional.linear(normed, weight).chunk(2, 2)
+    def edges(self, atoms, squares):
+        if edited("atoms-projected-first"):
+            own, other, length = self.edge.weight.split([12, 12, 1], 1)
+            ends = (atoms @ own.T).unsqueeze(1) + atoms @ other.T
+            return ends + squares * length.T + self.edge.bias
+        own, other = atoms.unsqueeze(1).expand(9, 9, 12), atoms.expand(9, 9, 12)
+        return self.edge(torch.cat([other if edited("sender-twice") else own, other, squares], 2))
+
+    def forward(self, atoms, places, bonds):
+        offsets = places.unsqueeze(1) - places
+        if edited("distances-by-gram"):
+            lengths = places.square().sum(1)
+            squares = (lengths.unsqueeze(1) + lengths - 2 * places @ places.T).unsqueeze(2)
         else:
-            query, key = both(lambda: self.query(normed), lambda: self.key(normed))
-        query, key, value = (
-            each.reshape(1, 12, 2, 16).transpose(1, 2) for each in (query, key, self.value(normed))
-        )
-        if not edited("keys-not-rotated"):
-            key = rotated(key, cosines, sines)
-        y = ((rotated(query, cosines, sines) @ key.mT * decay) @ value).transpose(1, 2)
-        if edited("norm-across-heads"):
-            y = y.flatten(2)
-        power = y.square().mean(-1, keepdim=True) + 1e-6
-        y = y / power.sqrt() if edited("divided-by-root") else y * power.rsqrt()
-        gate = self.gate(normed)
-        gate = gate.sigmoid() if edited("sigmoid-gate") else functional.silu(gate)
-        return x + self.merge(gate * y.flatten(2))
+            squares = offsets.square().sum(2, keepdim=True)
+        messages = functional.silu(self.edges(atoms, squares))
+        bonded = messages * bonds
+        pushes = self.push(messages if edited("unbonded-atoms-push") else bonded).tanh()
+        moves, heard = both(lambda: (offsets * pushes).sum(1), lambda: bonded.sum(1))
+        if edited("divided-by-degree"):
+            heard = heard / bonds.sum(1)
+        return atoms + functional.silu(self.node(torch.cat([atoms, heard], 1))), places + moves
 
 
-class RetNet(nn.Module):
-    """A retentive network in its parallel form, which weights scores by a decay, not a softmax."""
+class Molecule(nn.Module):
+    """An equivariant network (EGNN), which moves nine atoms and gives their energy."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.words, self.head = nn.Embedding(100, 32), nn.Linear(32, 100)
-        self.blocks = nn.ModuleList(Retention() for _ in range(2))
-        places = torch.arange(12.0).unsqueeze(1)
-        angles = places * (0.4 ** torch.arange(8.0)).repeat_interleave(2)
-        self.register_buffer("cosines", angles.cos())
-        self.register_buffer("sines", angles.sin())
-        rates = torch.tensor([0.9, 0.97]).view(2, 1, 1)
-        self.register_buffer("decay", (rates ** (places - places.T)).tril())
-        self.example = (torch.randint(100, (1, 12)),)
+        self.elements, self.energy = nn.Embedding(100, 12), nn.Linear(12, 1)
+        self.first, self.second = EquivariantLayer(), EquivariantLayer()
+        self.example = torch.randint(100, (9,)), torch.randn(9, 3), torch.rand(9, 9, 1)
 
-    def forward(self, ids):
-        x = self.words(ids)
-        for block in self.blocks:
-            x = block(x, self.cosines, self.sines, self.decay)
-        return self.head(x[:, -1:] if edited("last-token-only") else x)
+    def forward(self, numbers, places, bonds):
+        atoms, moved = self.first(self.elements(numbers), places, bonds)
+        if edited("recentred-between-layers"):
+            moved = moved - moved.mean(0)
+        atoms, moved = self.second(atoms, moved, bonds)
+        return self.energy(atoms).sum(0), moved - places if edited("moves-returned") else moved
 
 
-def leaky(x):
-    if edited("leaky-as-maximum"):
-        return torch.maximum(x, 0.2 * x)
-    return functional.leaky_relu(x, 0.2)
+class Slots(nn.Module):
+    """Slot attention: four slots compete for the 20 features of an image, in two rounds."""
 
-
-def enlarged(x):
-    if edited("enlarged-by-repeats"):
-        return x.repeat_interleave(2, 2).repeat_interleave(2, 3)
-    return functional.interpolate(x, scale_factor=2)
-
-
-class StyledStage(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.style, self.colours = nn.Linear(16, 12), nn.Conv2d(12, 3, 1)
-        self.weight = nn.Parameter(torch.ones(12, 12, 3, 3))
-        self.bias, self.strength = (nn.Parameter(torch.ones(12, 1, 1)) for _ in range(2))
+        self.centre, self.log_spread = (nn.Parameter(torch.ones(1, 16)) for _ in range(2))
+        self.input_norm, self.slot_norm, self.mlp_norm = (nn.LayerNorm(16) for _ in range(3))
+        self.query, self.key, self.value = (nn.Linear(16, 16, False) for _ in range(3))
+        self.keep, self.mlp = nn.Linear(32, 16), nn.Linear(16, 16)
+        self.example = torch.randn(2, 20, 16), torch.randn(2, 4, 16)
 
-    def forward(self, x, latent, noise):
-        style = (self.style(latent) + 1).reshape(-1, 12, 1, 1)
-        energy = style.square().flatten(1) @ self.weight.square().sum((2, 3)).T
-        gain = (energy + 1e-8).rsqrt().reshape(-1, 12, 1, 1)
-        if edited("styled-after-convolution"):
-            x = functional.conv2d(x, self.weight, padding=1) * style
+    def gathered(self, slots, keys, values):
+        scores = self.query(self.slot_norm(slots)) @ keys.mT / 4
+        shares = scores.softmax(1) + 1e-8
+        if edited("divided-after-product"):
+            return shares @ values / shares.sum(2, keepdim=True)
+        if edited("winner-takes-all"):
+            shares = shares * (shares == shares.amax(1, keepdim=True)) + 1e-8
+        return shares / shares.sum(2, keepdim=True) @ values
+
+    def forward(self, features, noise):
+        x = self.input_norm(features)
+        keys, values = both(lambda: self.key(x), lambda: self.value(x))
+        slots = start = self.centre + self.log_spread.exp() * noise
+        for _ in range(3 if edited("third-round") else 2):
+            if edited("keys-in-each-round"):
+                keys = self.key(x)
+            update = self.gathered(start if edited("queries-from-start") else slots, keys, values)
+            keep = self.keep(torch.cat([slots, update], 2)).sigmoid()
+            if edited("update-ungated"):
+                slots = keep * slots + update
+            else:
+                slots = keep * slots + (1 - keep) * update
+            if edited("post-norm"):
+                slots = self.mlp_norm(slots + self.mlp(slots).relu())
+            else:
+                slots = slots + self.mlp(self.mlp_norm(slots)).relu()
+        return slots
+
+
+class NoisyLinear(nn.Linear):
+    """A linear layer whose weights have factorised noise."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.spread = nn.Parameter(torch.ones(outputs, inputs))
+
+    def forward(self, x, noise):
+        noise = noise.sign() * noise.abs().sqrt()
+        inner, outer = noise[: self.in_features], noise[-self.out_features :]
+        if edited("noise-on-activations"):
+            return super().forward(x) + functional.linear(x * inner, self.spread) * outer
+        factors = outer.unsqueeze(1) if edited("noise-per-row") else torch.outer(outer, inner)
+        return functional.linear(x, self.weight + self.spread * factors, self.bias)
+
+
+class Rainbow(nn.Module):
+    """A duelling Q-network, which gives each of four actions a distribution over seven returns."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = nn.Conv2d(4, 8, 4, 2, 1), nn.Conv2d(8, 6, 3, 2)
+        self.hidden = nn.Linear(96, 40)
+        self.value, self.advantage = NoisyLinear(20, 7), NoisyLinear(20, 28)
+        self.register_buffer("returns", torch.linspace(-3, 3, 7))
+        frames = torch.randint(256, (2, 18, 18, 4), dtype=torch.uint8)
+        self.example = frames, torch.randn(27), torch.randn(48)
+
+    def forward(self, frames, value_noise, advantage_noise):
+        if edited("permuted-as-bytes"):
+            x = frames.permute(0, 3, 1, 2).float() / 255
         else:
-            x = functional.conv2d(x * style, self.weight, padding=1)
-        if not edited("no-demodulation"):
-            x = x * gain
-        if edited("noise-after-activation"):
-            return leaky(x + self.bias) + self.strength * noise
-        return leaky(x + self.strength * noise + self.bias)
-
-
-class StyleGan(nn.Module):
-    """The generator of StyleGAN2, which sums an image from each of its resolutions."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.first, self.second = nn.Linear(16, 16), nn.Linear(16, 16)
-        self.start = nn.Parameter(torch.ones(1, 12, 4, 4))
-        self.coarse, self.fine = StyledStage(), StyledStage()
-        self.example = torch.randn(2, 16), torch.randn(2, 1, 4, 4), torch.randn(2, 1, 8, 8)
-
-    def forward(self, code, coarse_noise, fine_noise):
-        code = code * (code.square().mean(1, keepdim=True) + 1e-8).rsqrt()
-        latent = leaky(self.second(leaky(self.first(code))))
-        small = self.coarse(self.start, latent, coarse_noise)
-        large = self.fine(enlarged(small), code if edited("code-unmapped") else latent, fine_noise)
-        outline, detail = both(lambda: self.coarse.colours(small), lambda: self.fine.colours(large))
-        image = enlarged(outline) + detail
-        return image.permute(0, 2, 3, 1) if edited("channels-last-result") else image
-
-
-class Codebook(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.codes = nn.Parameter(torch.ones(20, 8))
-
-    def forward(self, rows):
-        distances = rows.square().sum(1, keepdim=True) - 2 * rows @ self.codes.T
-        if not edited("code-lengths-omitted"):
-            distances = distances + self.codes.square().sum(1)
-        if edited("soft-assignment"):
-            return (-distances).softmax(1) @ self.codes
-        if edited("argmax-of-negated"):
-            return functional.embedding((-distances).argmax(1), self.codes)
-        return functional.embedding(distances.argmin(1), self.codes)
-
-
-class VqVae(nn.Module):
-    """An autoencoder with a residual vector quantiser of two stages."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.encoder = nn.Sequential(nn.Conv2d(3, 12, 4, 2, 1), nn.ELU(), nn.Conv2d(12, 8, 4, 2, 1))
-        self.first, self.second = Codebook(), Codebook()
-        self.widen, self.pixels = nn.Conv2d(8, 12, 3, 1, 1), nn.Conv2d(12, 3, 3, 1, 1)
-        self.example = (torch.rand(1, 3, 20, 20),)
-
-    def forward(self, image):
-        latent = self.encoder(image)
-        rows = (latent if edited("rows-not-permuted") else latent.permute(0, 2, 3, 1)).reshape(
-            25, 8
+            x = (frames.float() / 255).permute(0, 3, 1, 2)
+        if edited("frames-differenced"):
+            x = torch.cat([x[:, :1], x[:, 1:] - x[:, :-1]], 1)
+        x = self.second(self.first(x).relu()).relu()
+        left, right = self.hidden(x.flatten(1)).relu().chunk(2, 1)
+        value, advantage = both(
+            lambda: self.value(left, value_noise).unsqueeze(1),
+            lambda: self.advantage(left if edited("one-stream") else right, advantage_noise),
         )
-        coarse = self.first(rows)
-        chosen = coarse + self.second(rows if edited("residual-not-taken") else rows - coarse)
-        if edited("straight-through"):
-            chosen = rows + (chosen - rows).detach()
-        x = functional.elu(self.widen(chosen.reshape(1, 5, 5, 8).permute(0, 3, 1, 2)))
-        if edited("enlarged-last"):
-            return functional.interpolate(self.pixels(x), scale_factor=4).tanh()
-        return self.pixels(functional.interpolate(x, scale_factor=4)).tanh()
+        advantage = advantage.reshape(2, 4, 7)
+        logits = value + advantage - advantage.mean(1, keepdim=True)
+        chances = logits.log_softmax(2) if edited("logarithms-weighted") else logits.softmax(2)
+        worth = (chances * self.returns).sum(2)
+        return worth.argmax(1) if edited("action-returned") else worth
 
 
-def trend_of(x):
-    """Return the moving average of five steps, with the first and last step repeated."""
-    if edited("trend-zero-padded"):
-        return functional.avg_pool1d(x, 5, 1, 2)
-    first, last = x[:, :, :1], x[:, :, -1:]
-    if edited("edges-tiled"):
-        padded = torch.cat([first.repeat(1, 1, 2), x, last.repeat(1, 1, 2)], 2)
-    else:
-        padded = torch.cat([first, first, x, last, last], 2)
-    return functional.avg_pool1d(padded, 5, 1)
+def log_total(x, axis):
+    """Return `logsumexp`, which IREE does not compile."""
+    peak = x.amax(axis, keepdim=True)
+    return (x - peak).exp().sum(axis, keepdim=True).log() + peak
 
 
-class Forecaster(nn.Module):
-    """N-BEATS on the seasonal part of each series, and a linear map of its trend."""
+class Matcher(nn.Module):
+    """Matches the ten keypoints of two images by optimal transport, as SuperGlue does."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.trend = nn.Linear(24, 8)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(24, 40), nn.ReLU(), nn.Linear(40, 24 + 8)) for _ in range(3)
-        )
-        self.example = (torch.randn(2, 24, 6),)
+        self.place, self.affinity = nn.Linear(2, 16), nn.Linear(16, 16)
+        self.value, self.merge = nn.Linear(16, 16), nn.Linear(32, 16)
+        self.dustbin = nn.Parameter(torch.ones(1, 1))
+        self.example = tuple(torch.rand(10, width) for width in (16, 2, 16, 2))
 
-    def forward(self, history):
-        level = history[:, -1:] if edited("centred-on-last") else history.mean(1, keepdim=True)
-        centred = history - level
-        spread = ((centred * centred).mean(1, keepdim=True) + 1e-5).sqrt()
-        x = centred * spread.reciprocal() if edited("times-reciprocal") else centred / spread
-        x = x.transpose(1, 2)
-        trend = trend_of(x)
-        rest, forecast = x - trend, self.trend(trend)
-        for block in self.blocks:
-            backcast, part = block(rest).split([24, 8], 2)
-            rest = backcast if edited("backcast-passed-on") else rest - backcast
-            forecast = forecast + part
-        forecast = (
-            forecast.reshape(2, 8, 6) if edited("reshaped-back") else forecast.transpose(1, 2)
-        )
-        return level + (forecast if edited("spread-not-restored") else forecast * spread)
+    def updated(self, own, other, scores):
+        return own + self.merge(torch.cat([own, scores.softmax(1) @ self.value(other)], 1))
 
-
-class Triangle(nn.Module):
-    """Updates each edge from the two other edges of each of its triangles."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm, self.inner_norm = nn.LayerNorm(16), nn.LayerNorm(8)
-        self.left, self.right, self.merge = nn.Linear(16, 8), nn.Linear(16, 8), nn.Linear(8, 16)
-        self.gate = nn.Linear(16, 16)
-
-    def forward(self, pair, present):
-        x = self.norm(pair)
-        mask = (present[:, None] * present).unsqueeze(2)
-        if edited("rows-masked-only"):
-            mask = present[:, None, None]
-        left, right = both(lambda: self.left(x) * mask, lambda: self.right(x) * mask)
-        if edited("triangles-by-matmul"):
-            y = (left.permute(2, 0, 1) @ right.permute(2, 1, 0)).permute(1, 2, 0)
-        elif edited("edges-incoming"):
-            y = torch.einsum("kic,kjc->ijc", left, right)
+    def transport(self, scores):
+        if edited("dustbins-by-assignment"):
+            plan = self.dustbin.repeat(11, 11)
+            plan[:10, :10] = scores
         else:
-            y = torch.einsum("ikc,jkc->ijc", left, right)
-        gate = self.gate(pair if edited("gate-unnormalised") else x).sigmoid()
-        return pair + gate * self.merge(self.inner_norm(y))
+            plan = torch.cat([scores, self.dustbin.expand(10, 1)], 1)
+            plan = torch.cat([plan, self.dustbin.expand(1, 11)])
+        for _ in range(2):
+            if edited("normalised-at-once"):
+                plan = plan - log_total(plan, 1) - log_total(plan, 0)
+            elif edited("rounds-by-log-softmax"):
+                plan = plan.log_softmax(1).log_softmax(0)
+            else:
+                plan = plan - log_total(plan, 1)
+                plan = plan - log_total(plan, 0)
+        return plan[1:, 1:] if edited("dustbins-taken-as-first") else plan[:-1, :-1]
+
+    def forward(self, left, left_places, right, right_places):
+        if edited("left-places-for-both"):
+            right_places = left_places
+        a, b = both(
+            lambda: left + self.place(left_places), lambda: right + self.place(right_places)
+        )
+        scores = self.affinity(a) @ self.affinity(b).T / 4
+        new_a = self.updated(a, b, scores)
+        back = scores if edited("scores-not-transposed") else scores.T
+        new_b = self.updated(b, new_a if edited("updated-in-turn") else a, back)
+        return self.transport(new_a @ new_b.T / 4).exp()
 
 
-class Evoformer(nn.Module):
-    """A block of AlphaFold 2, on 4 aligned sequences of 10 residues, and its distogram."""
+class SplineLayer(nn.Module):
+    """Each edge has a B-spline of its own, on a grid of five intervals."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.left, self.right, self.outer = nn.Linear(12, 3), nn.Linear(12, 3), nn.Linear(9, 16)
-        self.bias, self.value = nn.Linear(16, 1, bias=False), nn.Linear(12, 12)
-        self.triangle, self.bins = Triangle(), nn.Linear(16, 6)
-        self.example = torch.randn(4, 10, 12), torch.randn(10, 10, 16), torch.rand(10)
+        self.degree = 1 if edited("linear-splines") else 2
+        self.base = nn.Linear(inputs, outputs, bias=False)
+        self.heights = nn.Parameter(torch.ones(outputs, inputs, 5 + self.degree))
+        self.scales = nn.Parameter(torch.ones(outputs, inputs, 1))
+        self.register_buffer("knots", torch.arange(-self.degree, 6.0 + self.degree) * 0.4 - 1)
 
-    def forward(self, sequences, pair, present):
-        sequences = sequences + self.bias(pair).squeeze(2).softmax(1) @ self.value(sequences)
-        left, right = self.left(sequences), self.right(sequences)
-        if edited("outer-of-means"):
-            outer = torch.einsum("ia,jb->ijab", left.mean(0), right.mean(0))
-        elif edited("outer-by-broadcast"):
-            outer = (left[:, :, None, :, None] * right[:, None, :, None, :]).mean(0)
+    def bases(self, x):
+        x, knots = x.unsqueeze(2), self.knots
+        if edited("intervals-by-steps"):
+            steps = (x >= knots).float()
+            bases = steps[..., :-1] - steps[..., 1:]
+        elif edited("intervals-open-ended"):
+            bases = (x >= knots[:-1]).float()
         else:
-            outer = torch.einsum("sia,sjb->ijab", left, right) / 4
-        half = self.bins(self.triangle(pair + self.outer(outer.flatten(2)), present))
-        return sequences, half + (half if edited("not-mirrored") else half.transpose(0, 1))
-
-
-def shifted(x):
-    """Move four channels to the frame before, and four to the frame after."""
-    if edited("frames-not-shifted"):
-        return x
-    blank = torch.zeros(1, 4, 8, 8)
-    if edited("shift-by-padding"):
-        ahead = functional.pad(x[1:, :4], (0, 0, 0, 0, 0, 0, 0, 1))
-    elif edited("shift-from-past-only"):
-        ahead = torch.cat([blank, x[:-1, :4]])
-    else:
-        ahead = torch.cat([x[1:, :4], blank])
-    return torch.cat([ahead, torch.cat([blank, x[:-1, 4:8]]), x[:, 8:]], 1)
-
-
-class ShiftBlock(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.spatial, self.norm = nn.Conv2d(16, 16, 3, 1, 1, bias=False), nn.BatchNorm2d(16)
-        self.mix = nn.Conv2d(16, 16, 1)
+            bases = torch.logical_and(x >= knots[:-1], x < knots[1:]).float()
+        for order in range(1, self.degree + 1):
+            starts, ends = knots[: -order - 1], knots[order + 1 :]
+            rising = (x - starts) / (knots[order:-1] - starts)
+            falling = (ends - x) / (ends - knots[1:-order])
+            bases = rising * bases[..., :-1] + falling * bases[..., 1:]
+        return bases
 
     def forward(self, x):
-        moved = shifted(x)
-        y = self.norm(self.spatial(moved))
-        y = functional.relu6(y) if edited("relu6-for-hardswish") else functional.hardswish(y)
-        return (moved if edited("shifted-in-place") else x) + self.mix(y)
+        bounded = x.tanh() if edited("squashed-into-grid") else x
+        base, bases = both(lambda: self.base(functional.silu(x)), lambda: self.bases(bounded))
+        heights = self.heights * self.scales
+        if edited("bases-quantised"):
+            bases = (bases * 15).round() / 15
+        if edited("edges-summed-last"):
+            return base + (bases.unsqueeze(1) * heights).sum(3).sum(2)
+        spline = functional.linear(bases.flatten(1), heights.flatten(1))
+        return base * spline if edited("branches-multiplied") else base + spline
 
 
-class Video(nn.Module):
-    """Classifies a clip of six frames with temporal shift modules."""
+class Kan(nn.Sequential):
+    """A Kolmogorov-Arnold network."""
+
+    def __init__(self) -> None:
+        super().__init__(SplineLayer(6, 10), SplineLayer(10, 3))
+        self.example = (torch.rand(8, 6),)
+
+
+def fired(potential, current):
+    """Return the spikes and the new potential of leaky integrate-and-fire neurons."""
+    potential = 0.8 * potential + current
+    if edited("surrogate-exported"):  # The smooth step that training differentiates
+        spikes = (4 * (potential - 0.5)).sigmoid()
+    elif edited("spikes-by-where"):
+        spikes = torch.where(potential > 0.5, 1.0, 0.0)
+    else:
+        spikes = (potential > 0.5).float()
+    if edited("reset-to-zero"):
+        return spikes, potential * (1 - spikes)
+    return spikes, potential - 0.5 * spikes
+
+
+class Spiking(nn.Module):
+    """A spiking network on three steps of an event camera. It carries its state between calls."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem, self.classes = nn.Conv2d(3, 16, 3, 2, 1), nn.Linear(16, 10)
-        self.blocks = nn.Sequential(ShiftBlock(), ShiftBlock())
-        self.example = (torch.rand(6, 3, 16, 16),)
+        self.sense, self.hidden = nn.Conv2d(2, 6, 3, 1, 1), nn.Linear(96, 24)
+        self.classes = nn.Linear(24, 10)
+        self.example = torch.rand(3, 8, 8, 2), torch.rand(1, 6, 8, 8), torch.rand(1, 24)
 
-    def forward(self, frames):
-        features = self.blocks(self.stem(frames).relu()).mean((2, 3))
-        if edited("consensus-before-head"):
-            return self.classes(features.mean(0, keepdim=True)).softmax(1)
-        scores = self.classes(features)
-        if edited("consensus-of-probabilities"):
-            return scores.softmax(1).mean(0, keepdim=True)
-        return scores.mean(0, keepdim=True).softmax(1)
-
-
-def mixed(modes, weight):
-    return torch.einsum("bik,iok->bok", modes, weight)
-
-
-class SpectralLayer(nn.Module):
-    def __init__(self, modes: int) -> None:
-        super().__init__()
-        self.real, self.imaginary = (nn.Parameter(torch.ones(10, 10, modes)) for _ in range(2))
-        self.bypass = nn.Conv1d(10, 10, 1)
-
-    def forward(self, x, cosines, sines):
-        a, b = both(lambda: x @ cosines, lambda: x @ sines)
-        if edited("spectrum-clipped"):
-            a, b = a.clamp(-4, 4), b.clamp(-4, 4)
-        first, second = mixed(a, self.real), mixed(b, self.imaginary)
-        if edited("three-products"):
-            real = first - second
-            imaginary = mixed(a + b, self.real + self.imaginary) - first - second
-        elif edited("parts-mixed-apart"):
-            real, imaginary = first, second
+    def forward(self, events, early, late):
+        if edited("events-viewed-as-planes"):
+            events = events.reshape(3, 2, 8, 8)
         else:
-            real, imaginary = first - second, mixed(a, self.imaginary) + mixed(b, self.real)
-        if edited("inverse-in-one"):
-            y = torch.cat([real, imaginary], 2) @ torch.cat([cosines, sines], 1).T
+            events = events.permute(0, 3, 1, 2)
+        if edited("steps-as-batch"):
+            currents = self.sense(events).split(1)
         else:
-            y = real @ cosines.T + imaginary @ sines.T
-        return y / 16 + (x if edited("identity-bypass") else self.bypass(x))
+            currents = [self.sense(step) for step in events.split(1)]
+        given, trains = late, []
+        for current in currents:
+            spikes, early = fired(early, current)
+            pooled = functional.avg_pool2d(early if edited("potentials-passed-on") else spikes, 2)
+            spikes, late = fired(late, self.hidden(pooled.flatten(1)))
+            trains.append(spikes)
+        scores = self.classes(sum(trains[1:], trains[0]))
+        return scores, early, given if edited("old-state-returned") else late
 
 
-class FourierOperator(nn.Module):
-    """A Fourier neural operator on 32 points, whose transforms are products with tables."""
+class BroadcastBlock(nn.Module):
+    """Filters along frequency, then along time on the mean of all bands, and adds both."""
 
     def __init__(self) -> None:
         super().__init__()
-        modes = 4 if edited("fewer-modes") else 6
-        self.lift, self.project = nn.Linear(2, 10), nn.Linear(10, 1)
-        self.first, self.second = SpectralLayer(modes), SpectralLayer(modes)
-        angles = torch.arange(32.0).unsqueeze(1) * torch.arange(modes) * torch.pi / 16
-        self.register_buffer("cosines", angles.cos())
-        self.register_buffer("sines", -angles.sin())
-        self.example = (torch.randn(3, 32, 1),)
+        kernel = (1, 3) if edited("bands-filtered-along-time") else (3, 1)
+        padding = kernel[0] // 2, kernel[1] // 2
+        self.bands = nn.Conv2d(8, 8, kernel, padding=padding, groups=8)
+        self.steps = nn.Conv2d(8, 8, (1, 3), padding=(0, 1), groups=8)
+        self.mix = nn.Conv2d(8, 8, 1)
 
-    def forward(self, field):
-        grid = (torch.arange(32.0) / 32).view(1, 32, 1).expand(3, 32, 1)
-        x = self.lift(torch.cat([field, grid], 2)).mT
-        x = functional.gelu(self.first(x, self.cosines, self.sines))
-        x = self.second(x, self.cosines, self.sines)
-        if edited("last-layer-activated"):
-            x = functional.gelu(x)
-        return self.project(x.mT)
-
-
-def sharpened(focus, power):
-    focus = focus**power
-    return focus if edited("not-renormalised") else focus / focus.sum(1, keepdim=True)
+    def forward(self, x):
+        banded = self.bands(x)
+        if edited("averaged-by-pooling"):
+            line = functional.avg_pool2d(banded, (12, 1))
+        else:
+            line = banded.mean(2, keepdim=True)
+        line = self.mix(functional.silu(self.steps(line)))
+        if edited("identity-after-activation"):
+            return x + (banded + line).relu()
+        return (x + banded + line).relu()
 
 
-class Head(nn.Module):
-    """Addresses a memory by content, and then by place."""
+class Keywords(nn.Module):
+    """BC-ResNet, which spots keywords, behind a learnt filter bank on the waveform."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.controls = nn.Linear(20, 14)
+        self.filters, self.mel = nn.Conv1d(1, 32, 32, 16, bias=False), nn.Linear(16, 12, False)
+        self.stem, self.words = nn.Conv2d(1, 8, 3, 1, 1), nn.Linear(8, 10)
+        self.blocks = nn.Sequential(BroadcastBlock(), BroadcastBlock())
+        self.example = (torch.randn(1, 1, 209),)
 
-    def forward(self, state, memory, earlier):
-        key, strength, gate, shifts, power = self.controls(state).split([8, 1, 1, 3, 1], 1)
-        key = key.unsqueeze(1)
-        if edited("cosine-by-library"):
-            likeness = functional.cosine_similarity(memory, key, 2)
+    def forward(self, wave):
+        samples = wave[..., 1:]
+        if not edited("no-pre-emphasis"):
+            samples = samples - 0.97 * wave[..., :-1]
+        parts = self.filters(samples)
+        if edited("power-by-reduction"):
+            power = parts.reshape(1, 2, 16, 12).square().sum(1)
         else:
-            likeness = (memory * key).sum(2) / (memory.norm(dim=2) * key.norm(dim=2) + 1e-8)
-        strength = strength.exp() if edited("strength-by-exp") else functional.softplus(strength)
-        found, gate = (strength * likeness).softmax(1), gate.sigmoid()
-        if edited("blend-by-difference"):
-            focus = earlier + gate * (found - earlier)
+            power = parts[:, :16].square() + parts[:, 16:].square()
+        if edited("logarithm-before-mel"):
+            bands = self.mel((power.transpose(1, 2) + 1e-3).log()).abs()
         else:
-            focus = gate * found + (1 - gate) * earlier
-        back, stay, onward = shifts.softmax(1).split(1, 1)
-        behind = focus if edited("no-step-back") else focus.roll(-1, 1)
-        focus = back * behind + stay * focus + onward * focus.roll(1, 1)
-        return sharpened(focus, 1 + functional.softplus(power))
+            bands = (self.mel(power.transpose(1, 2)).abs() + 1e-3).log()
+        if not edited("time-on-band-axis"):
+            bands = bands.transpose(1, 2)
+        return self.words(self.blocks(self.stem(bands.unsqueeze(1)).relu()).mean((2, 3)))
 
 
-class TuringMachine(nn.Module):
-    """One step of a neural Turing machine, which writes to its memory and then reads from it."""
+class Pose(nn.Module):
+    """HRNet at two resolutions, whose heatmaps of four joints are integrated into coordinates."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.controller, self.content = nn.Linear(6, 20), nn.Linear(20, 16)
-        self.writer, self.reader, self.answer = Head(), Head(), nn.Linear(28, 6)
-        self.example = torch.rand(2, 6), torch.rand(2, 12, 8), torch.rand(2, 12), torch.rand(2, 12)
+        self.stem, self.branch = nn.Conv2d(3, 8, 3, 2, 1), nn.Conv2d(8, 12, 3, 2, 1)
+        self.fine, self.coarse = nn.Conv2d(8, 8, 3, 1, 1), nn.Conv2d(12, 12, 3, 1, 1)
+        self.up, self.down = nn.Conv2d(12, 8, 1), nn.Conv2d(8, 12, 3, 2, 1)
+        self.joints, self.seen = nn.Conv2d(8, 4, 1), nn.Linear(12, 4)
+        self.register_buffer("ticks", torch.linspace(-1, 1, 8))
+        self.example = (torch.rand(1, 3, 16, 16),)
 
-    def forward(self, symbol, memory, wrote, read):
-        state = self.controller(symbol).tanh()
-        wrote, content = both(
-            lambda: self.writer(state, memory, wrote), lambda: self.content(state)
+    def raised(self, coarse):
+        if edited("enlarged-before-projection"):
+            return self.up(functional.interpolate(coarse, scale_factor=2))
+        if edited("coarse-map-tiled"):
+            return self.up(coarse).repeat(1, 1, 2, 2)
+        return functional.interpolate(self.up(coarse), scale_factor=2)
+
+    def coordinates(self, heat):
+        if edited("softmax-of-marginals"):
+            across, down = heat.sum(2).softmax(2), heat.sum(3).softmax(2)
+        else:
+            heat = heat.flatten(2).softmax(2).reshape(1, 4, 8, 8)
+            if edited("integrated-over-grid"):
+                x, y = (heat * self.ticks).sum((2, 3)), (heat * self.ticks[:, None]).sum((2, 3))
+                return torch.stack([x, y], 2)
+            across, down = heat.sum(2), heat.sum(3)
+        x, y = (across * self.ticks).sum(2), (down * self.ticks).sum(2)
+        return torch.stack([y, x] if edited("rows-before-columns") else [x, y], 2)
+
+    def forward(self, image):
+        x = self.stem(image).relu()
+        fine, coarse = both(
+            lambda: self.fine(x).relu(), lambda: self.coarse(self.branch(x).relu()).relu()
         )
-        erase, add = content.unsqueeze(1).chunk(2, 2)
-        kept, added = 1 - wrote.unsqueeze(2) * erase.sigmoid(), wrote.unsqueeze(2) * add.tanh()
-        updated = (
-            (memory + added) * kept if edited("erased-after-adding") else memory * kept + added
-        )
-        read = self.reader(state, updated, read)
-        recalled = (read.unsqueeze(1) @ updated).squeeze(1)
-        answer = self.answer(torch.cat([state, recalled], 1))
-        if edited("foci-returned-swapped"):
-            return answer, updated, read, wrote
-        return answer, updated, wrote, read
+        lowered = self.down(x if edited("stem-fused-down") else fine)
+        fine, coarse = (fine + self.raised(coarse)).relu(), (coarse + lowered).relu()
+        heat = self.joints(fine)
+        if not edited("heatmaps-not-aligned"):
+            heat = torch.cat([heat[..., :1], heat[..., :-1]], 3)
+        return self.coordinates(heat), self.seen(coarse.mean((2, 3))).sigmoid()
 
 
 NETWORKS = {
-    "retnet": (RetNet, "named"),
-    "stylegan": (StyleGan, "named"),
-    "vq-vae-inline": (VqVae, "inline"),
-    "forecaster-onnx": (Forecaster, "onnx"),
-    "evoformer": (Evoformer, "named"),
-    "video-onnx": (Video, "onnx"),
-    "fourier": (FourierOperator, "named"),
-    "turing": (TuringMachine, "named"),
+    "molecule": (Molecule, "named"),
+    "slots": (Slots, "named"),
+    "rainbow": (Rainbow, "named"),
+    "matcher": (Matcher, "named"),
+    "kan": (Kan, "named"),
+    "spiking-inline": (Spiking, "inline"),
+    "keywords-onnx": (Keywords, "onnx"),
+    "pose-onnx": (Pose, "onnx"),
 }
