@@ -1,5 +1,6 @@
 """Turns pytester on, and holds the fixtures that the tests share."""
 
+import gc
 import importlib
 import json
 import pkgutil
@@ -119,7 +120,9 @@ def _preloaded():
 @pytest.fixture
 def project(pytester, monkeypatch, _preloaded):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn benchmarks off
-    return Project(pytester)
+    gc.freeze()  # or each miniature run would search all that earlier tests have loaded
+    yield Project(pytester)
+    gc.unfreeze()
 
 
 @pytest.fixture
