@@ -102,7 +102,12 @@ def test_graphs_from_the_cache_give_the_manifest_that_the_dumps_give(reads, repo
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"?" + data[100:]]
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-9],
+        lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:],
+    ],
 )
 def test_a_damaged_entry_is_only_a_miss(reads, dump, damage):
     first = load_model(dump).manifest
