@@ -40,7 +40,6 @@ TRICKS = [
     ("Large levels in workers", "cold pytest", "speed.worth_a_process = lambda sizes: []"),
     ("Workers forked, not spawned", "cold pytest", "speed._start_method = lambda: 'spawn'"),
     ("The simulation in a worker of its own", "one new dump", ONE_WORKER),
-    ("The parser built beside the imports", "cold analyze", "speed.forks = lambda: False"),
     ("A roomy stack", "cold pytest", "speed.with_roomy_stack = lambda function: function"),
     ("Graphs stored while the run goes on", "cold pytest", STORED_AT_ONCE),
     (

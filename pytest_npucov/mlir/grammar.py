@@ -1,6 +1,6 @@
 """The Lark parser, and the syntax nodes that it builds."""
 
-from io import BytesIO
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,6 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 from pytest_npucov.mlir import limits
 from pytest_npucov.mlir.affine import AffineMap, Expression
 from pytest_npucov.mlir.syntax import BadSyntax, Dense, Group, Shaped, Statement, String, unquote
-
-_built: list[Lark] = []
 
 
 def parse(text: str, start: str) -> Any:
@@ -24,24 +22,8 @@ def parse(text: str, start: str) -> Any:
         raise BadSyntax(found, offset) from None
 
 
-def saved() -> bytes:
-    """Return the parser's tables, for `restore` in the process that has forked this one."""
-    with BytesIO() as stream:
-        _parser().save(stream)
-        return stream.getvalue()
-
-
-def restore(tables: bytes) -> None:
-    _built[:] = [Lark.load(BytesIO(tables))]
-
-
+@cache
 def _parser() -> Lark:
-    if not _built:
-        _built.append(_build())
-    return _built[0]
-
-
-def _build() -> Lark:
     package = Path(__file__).resolve().parent.parent
     installed = package / "grammars"
     folder = installed if installed.is_dir() else package.parent / "grammars"

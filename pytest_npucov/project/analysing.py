@@ -14,7 +14,6 @@ from pytest_npucov.importer.signatures import Signatures, read_signatures
 from pytest_npucov.importer.unread.tables import known_of
 from pytest_npucov.importer.vocabulary import is_bookkeeping
 from pytest_npucov.layers.analysis import analyse
-from pytest_npucov.mlir import grammar
 from pytest_npucov.mlir.census import census
 from pytest_npucov.mlir.ir import Module
 from pytest_npucov.mlir.reading.reader import parse_module, read_module
@@ -42,12 +41,6 @@ def prepare(settings: Settings) -> None:
     rounds(settings.patterns)
     is_bookkeeping("")
     known_of("module")
-
-
-def prepare_parser(tables: bytes | None) -> None:
-    """Take the parser's tables from the worker that has built them, or else build them."""
-    if tables:
-        grammar.restore(tables)
     parse_statement(_MOST_TOKENS)
 
 

@@ -1,11 +1,9 @@
 """The graph of each of a model's dumps, from the cache if it is there, and its placement."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,13 +23,7 @@ from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.files import read_text, shown
-from pytest_npucov.support.speed import (
-    LateModule,
-    collector_paused,
-    finish_workers,
-    forks,
-    side_by_side,
-)
+from pytest_npucov.support.speed import LateModule, collector_paused, finish_workers
 from pytest_npucov.traces.estimated.reading import read_estimates
 from pytest_npucov.traces.estimated.records import NPU
 
@@ -42,8 +34,6 @@ if TYPE_CHECKING:
 else:
     _analysing = LateModule("pytest_npucov.project.analysing")  # a cached level needs no parser
     _written = LateModule("pytest_npucov.project.written")
-
-_GRAMMAR = "pytest_npucov.mlir.grammar"
 
 
 class Analysed(NamedTuple):
@@ -126,14 +116,8 @@ class Levels:
         return joined(next(filter(None, listed), []), kernels)
 
     def prepare(self) -> None:
-        """Load what reading any level needs, so that workers forked later do not each load it.
-
-        The first time, another core builds the parser meanwhile.
-        """
-        is_first = forks() and _GRAMMAR not in sys.modules
-        with side_by_side(_parser_tables, [_GRAMMAR] if is_first else []) as built:
-            _analysing.prepare(self.settings)
-            _analysing.prepare_parser(dict(built).get(_GRAMMAR))
+        """Load what reading any level needs, so that workers forked later do not each load it."""
+        _analysing.prepare(self.settings)
 
     def module(self, level: str) -> "Module":
         """Parse a level's dump anew, for what its graph does not keep."""
@@ -279,11 +263,6 @@ class Levels:
     @property
     def _source_file(self) -> Path | None:
         return self.files[self._source] if self._source else None
-
-
-def _parser_tables(module: str) -> bytes:
-    tables: bytes = import_module(module).saved()
-    return tables
 
 
 def _anew(settings: Settings, *others: Any) -> Levels:

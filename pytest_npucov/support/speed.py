@@ -108,11 +108,6 @@ def is_whole_process(arguments: Sequence[object]) -> bool:
     return is_pytest and list(arguments) == sys.argv[1:]
 
 
-def forks() -> bool:
-    """Return whether a worker would start with all that this process has loaded."""
-    return _start_method() == "fork"
-
-
 def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
     """Return the names, of files of these sizes, that are better read by workers.
 

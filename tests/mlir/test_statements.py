@@ -3,7 +3,6 @@
 import pytest
 
 from pytest_npucov.mlir import grammar, statements
-from pytest_npucov.mlir.syntax import BadSyntax
 
 
 @pytest.mark.parametrize(
@@ -36,14 +35,3 @@ def test_a_long_list_keeps_each_entry_in_its_place():
     entries = ["%: !a.b<*>{%}", "<low = a, high = b>", "[c, d]", "e"]
     text = f"acme.op({', '.join(entries[n * n % 7 % 4] for n in range(90))})"
     assert repr(statements.parse_statement(text)[0]) == repr(grammar.parse(text, "statement"))
-
-
-def test_a_parser_that_was_restored_reads_and_refuses_as_the_one_that_was_built(monkeypatch):
-    text = '%:2 = a.b @(%) {c = "d"} : tensor<2x?xf32> -> affine_map<(d0) -> (d0 * 2)>'
-    expected, tables = repr(grammar.parse(text, "statement")), grammar.saved()
-    monkeypatch.setattr(grammar, "_built", [])
-    monkeypatch.setattr(grammar, "_build", None)
-    grammar.restore(tables)
-    assert repr(grammar.parse(text, "statement")) == expected
-    with pytest.raises(BadSyntax, match="'\\)' is not expected here"):
-        grammar.parse("[1)", "item")
