@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import change_a_dump, empty_cache, make_project, seconds
+from speed import empty_cache, make_project, seconds
 from tabulate import tabulate
 
 PAIRS = 7
@@ -21,17 +21,8 @@ ANALYZE = (
     "sys.argv[1:] = 'analyze three --no-config --no-cache --format json'.split(); "
     "sys.exit(script())"
 )
-ONE_WORKER = (
-    "import multiprocessing; large = speed.worth_a_process; speed.worth_a_process = "
-    "lambda sizes: [] if multiprocessing.parent_process() else large(sizes)"
-)
-STORED_AT_ONCE = (
-    "from pytest_npucov.project.levels import Levels; analysed = Levels.analysed; "
-    "Levels.analysed = lambda self, level, store=True: analysed(self, level)"
-)
 RUNS = {
     "cold pytest": (PYTEST, empty_cache),
-    "one new dump": (PYTEST, change_a_dump),
     "cached pytest": (PYTEST, lambda: None),
     "cold analyze": (ANALYZE, lambda: None),
 }
@@ -39,14 +30,7 @@ RUNS = {
 TRICKS = [
     ("Large levels in workers", "cold pytest", "speed.worth_a_process = lambda sizes: []"),
     ("Workers forked, not spawned", "cold pytest", "speed._start_method = lambda: 'spawn'"),
-    ("The simulation in a worker of its own", "one new dump", ONE_WORKER),
     ("A roomy stack", "cold pytest", "speed.with_roomy_stack = lambda function: function"),
-    ("Graphs stored while the run goes on", "cold pytest", STORED_AT_ONCE),
-    (
-        "Cached properties without a lock",
-        "cold pytest",
-        "speed.cached_property = speed.functools.cached_property",
-    ),
     ("Pauses of the collector", "cold pytest", "gc.disable = gc.freeze = lambda: None"),
     ("No collector in the command line", "cold analyze", "gc.disable = gc.freeze = lambda: None"),
     ("No search for garbage at the end", "cached pytest", "speed.leave_to_exit = lambda: None"),

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.graph.tensor import Tensor, spell_shape
 from pytest_npucov.graph.traits import Traits
-from pytest_npucov.support.speed import cached_property
 
 # The scalar operations that formulas are made of, by what they cost. Every dialect's spelling
 # is mapped onto these; anything else is "simple".

@@ -3,9 +3,8 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
-
-from pytest_npucov.support.speed import cached_property
 
 # A constant, ("variable", position, 0) or (operator, left, right). Symbols follow dimensions.
 Expression: TypeAlias = "int | tuple[str, Expression, Expression]"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import cached_property
 from itertools import count, pairwise
 
 from pytest_npucov.mlir import limits
@@ -22,7 +23,6 @@ from pytest_npucov.mlir.syntax import (
     split,
     unquote,
 )
-from pytest_npucov.support.speed import cached_property
 
 
 class Form:

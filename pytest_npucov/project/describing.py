@@ -67,18 +67,16 @@ def _describe_all(
     """Yield each level's part as soon as it is ready, so that decoding it overlaps the others."""
     purposes = {name: _purpose(levels, name, names[0]) for name in names}
     missing = [name for name in names if not levels.is_cached(name, purposes[name])]
-    job = partial(_describe, levels, names[0], parallel)
+    job = partial(_describe, levels, names[0])
     # The last level takes longest, so it starts first.
     sizes = {name: levels.files[name].stat().st_size for name in reversed(missing)}
     apart = speed.worth_a_process(sizes) if parallel else []
     if apart:
         levels.prepare()
-    with speed.side_by_side(job, apart, afterwards=levels.store_graphs) as results:
+    with speed.side_by_side(job, apart) as results:
         for name in names:
             if name not in apart:
                 yield name, levels.cached(name, purposes[name]) or job(name)
-            if not apart:  # no worker waits, and the next level may have the same dump
-                levels.store_graphs()
         failed = []
         for name, data in results:
             if data:
@@ -87,7 +85,6 @@ def _describe_all(
                 failed.append(name)
     # In order, so that the error which is told does not depend on which worker ended first.
     yield from ((name, job(name)) for name in missing if name in failed)
-    levels.store_graphs()
 
 
 def _purpose(levels: Levels, name: str, first: str) -> object:
@@ -102,35 +99,28 @@ def _purpose(levels: Levels, name: str, first: str) -> object:
 
 
 @speed.with_roomy_stack
-def _describe(levels: Levels, first: str, parallel: bool, name: str) -> bytes:
+def _describe(levels: Levels, first: str, name: str) -> bytes:
     """Return the encoded LevelPart of the level `name`. `first` names the manifest's first one."""
-    # Another worker may soon want the source's graph, for its layers. The others can wait.
-    census, graph, used_others = levels.analysed(name, store=name in levels.sources)
+    census, graph, used_others = levels.analysed(name)
     placements = {target: levels.placement(name, target) for target in levels.targets}
     key = levels.key(name, _purpose(levels, name, first), used_others)
     is_simulated = name == levels.coverage_level
-    # A lone name only goes to a worker that is forked, and so has the graph already.
-    sizes = {name: levels.files[name].stat().st_size} if parallel and is_simulated else {}
-    with speed.side_by_side(partial(_targets, levels), speed.worth_a_process(sizes)) as simulated:
-        summary = summarise(graph, levels.classes)
-        level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
-        if is_simulated and levels.launches:
-            level.engines = levels.engines
-        if npu_ops := [op for op in level.op_counts if levels.dialect.is_npu_op(op)]:
-            working = {kernel.op for kernel in leaves(graph.kernels)}
-            level.idle_npu_ops = [op for op in npu_ops if op not in working]
-        part = LevelPart(key, to_json(level), to_json(outline(graph, name == first)))
-        part.readings = graph.readings
-        if is_simulated:
-            part.notes = _device_notes(levels, level)
-            part.targets = (dict(simulated).get(name) or _targets(levels, name)).decode()
+    summary = summarise(graph, levels.classes)
+    level = describe_level(shown(levels.files[name]), census, graph, summary, placements)
+    if is_simulated and levels.launches:
+        level.engines = levels.engines
+    if npu_ops := [op for op in level.op_counts if levels.dialect.is_npu_op(op)]:
+        working = {kernel.op for kernel in leaves(graph.kernels)}
+        level.idle_npu_ops = [op for op in npu_ops if op not in working]
+    part = LevelPart(key, to_json(level), to_json(outline(graph, name == first)))
+    part.readings = graph.readings
+    if is_simulated:
+        part.notes = _device_notes(levels, level)
+        part.targets = to_json(
+            {each: describe_target(name, levels.simulation(name, each)) for each in levels.targets}
+        )
     levels.cache.store(key, data := msgspec.msgpack.encode(part))
     return data
-
-
-def _targets(levels: Levels, name: str) -> bytes:
-    found = {each: describe_target(name, levels.simulation(name, each)) for each in levels.targets}
-    return to_json(found).encode()
 
 
 def _device_notes(levels: Levels, level: LevelData) -> list[str]:

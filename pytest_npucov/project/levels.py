@@ -23,7 +23,7 @@ from pytest_npucov.project.sizes.shapes import Shape
 from pytest_npucov.support.checkout import Checkout
 from pytest_npucov.support.columns import from_columns, to_columns
 from pytest_npucov.support.files import read_text, shown
-from pytest_npucov.support.speed import LateModule, collector_paused, finish_workers
+from pytest_npucov.support.speed import LateModule, collector_paused
 from pytest_npucov.traces.estimated.reading import read_estimates
 from pytest_npucov.traces.estimated.records import NPU
 
@@ -66,7 +66,6 @@ class Levels:
     """The guarded levels that are compared as written."""
     _written: dict[str, WrittenLevel] = field(default_factory=dict)
     _analysed: dict[str, Analysed] = field(default_factory=dict)
-    _unstored: list[str] = field(default_factory=list)
     _placements: dict[tuple[str, str], tuple[Placed, ...]] = field(default_factory=dict)
     _simulations: dict[tuple[str, str], Simulation] = field(default_factory=dict)
 
@@ -123,23 +122,12 @@ class Levels:
         """Parse a level's dump anew, for what its graph does not keep."""
         return _analysing.read_module(self.files[level])
 
-    def analysed(self, level: str, *, store: bool = True) -> Analysed:
-        """Return a level's census and graph. Without `store`, the caller calls `store_graphs`."""
+    def analysed(self, level: str) -> Analysed:
+        """Return a level's census and graph."""
         if level not in self._analysed:
             with collector_paused():
                 self._analysed[level] = self._from_cache(level) or self._from_dump(level)
-                if store:
-                    self.store_graphs()
         return self._analysed[level]
-
-    def store_graphs(self) -> None:
-        """Put the graphs that came from their dumps into the cache."""
-        while self._unstored and self.cache.enabled:
-            level = self._unstored.pop()
-            analysed = self._analysed[level]
-            key = self.key(level, "graph", analysed.used_others)
-            with suppress(OverflowError, ValueError):  # such a graph is read each time
-                self.cache.store(key, to_columns(tuple(analysed)))
 
     def written(self, level: str) -> WrittenLevel:
         """Return the exports of a level that is compared as written."""
@@ -217,7 +205,6 @@ class Levels:
         return Checkout(self.settings.base)
 
     def _from_cache(self, level: str) -> Analysed | None:
-        finish_workers()  # one may still be storing it
         data = self.cached(level, "graph")
         return Analysed(*from_columns(data, "pytest_npucov.graph")) if data else None
 
@@ -241,8 +228,11 @@ class Levels:
         census, graph = _analysing.analyse_dump(
             self.files[level], self.settings, self._input_shapes, self.dialect, earlier, *sources
         )
-        self._unstored.append(level)
-        return Analysed(census, graph, used_others)
+        analysed = Analysed(census, graph, used_others)
+        if self.cache.enabled:
+            with suppress(OverflowError, ValueError):  # such a graph is read each time
+                self.cache.store(self.key(level, "graph", used_others), to_columns(tuple(analysed)))
+        return analysed
 
     @cached_property
     def _input_shapes(self) -> Sequence[Shape] | Mapping[str, Sequence[Shape]]:

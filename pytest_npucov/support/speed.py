@@ -4,7 +4,6 @@ Two stand elsewhere. pyproject.toml lists the imports inside functions, each wit
 plugin's entry point, which may import nothing, keeps pytest from rewriting this package's modules.
 """
 
-import functools
 import gc
 import io
 import os
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 _WORTH_A_PROCESS_BYTES = {"fork": 250_000, "spawn": 1_000_000}
 _MANY_OBJECTS = 20_000
@@ -21,19 +20,6 @@ _SAFE_TO_IMPORT = ("pytest", "py.test", "npucov")
 _ROOMY_STACK_SLOTS = 1 << 14
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-if TYPE_CHECKING or sys.version_info >= (3, 12):
-    from functools import cached_property as cached_property
-else:
-
-    class cached_property(functools.cached_property):
-        """That of Python 3.12. The one of 3.11 takes a lock, which costs more than most values."""
-
-        def __get__(self, instance, owner=None):
-            if instance is None:
-                return self
-            value = instance.__dict__[self.attrname] = self.func(instance)
-            return value
 
 
 class LateModule:
@@ -49,8 +35,6 @@ class LateModule:
 
 
 _processes, _connections = LateModule("multiprocessing"), LateModule("multiprocessing.connection")
-_finishing: list[Any] = []
-"""The connections of the workers that have given their results, and may not have ended yet."""
 
 
 @contextmanager
@@ -120,7 +104,7 @@ def worth_a_process(sizes: Mapping[str, int]) -> list[str]:
 
 @contextmanager
 def side_by_side(
-    job: Callable[[str], bytes], names: Sequence[str], afterwards: Callable[[], object] = tuple
+    job: Callable[[str], bytes], names: Sequence[str]
 ) -> Iterator[Iterator[tuple[str, bytes | None]]]:
     """Start workers that do the job for each name, and give the results as they come.
 
@@ -128,12 +112,7 @@ def side_by_side(
     have the most in common, so half of the workers start from each end of the list. The result is
     None if the job raised, or no worker was left for it. The caller then does the job itself, so
     an error is raised as usual.
-
-    A worker for which no name is left calls `afterwards`, while the caller uses the results.
-    `finish_workers` waits for that, and so does `multiprocessing` before this process ends.
     """
-    if names:
-        finish_workers()
     waiting = list(names)
     processes: dict[Any, Any] = {}
     busy: dict[Any, str] = {}
@@ -159,44 +138,33 @@ def side_by_side(
         # Each costs memory, so there is one for each core, unless that leaves a single name over.
         for _ in names if len(names) == _cores() + 1 else names[: _cores()]:
             with suppress(OSError):
-                connection, process = _start(job, afterwards)
+                connection, process = _start(job)
                 processes[connection] = process
                 hand_out(connection)
         yield results()
     finally:
         for connection, process in processes.items():
-            if connection in busy or waiting:  # the caller has given up
-                process.kill()
-                process.join()
-        _finishing.extend(processes)
+            process.kill()
+            process.join()
+            connection.close()
 
 
-def finish_workers() -> None:
-    """Wait until the workers of earlier calls of `side_by_side` have ended."""
-    while _finishing:
-        with _finishing.pop() as connection, suppress(OSError):
-            connection.poll(None)  # nothing more comes but the end
-
-
-def _start(job: Callable[[str], bytes], afterwards: Callable[[], object]) -> tuple[Any, Any]:
+def _start(job: Callable[[str], bytes]) -> tuple[Any, Any]:
     context = _processes.get_context(_start_method() or "spawn")
     ours, theirs = context.Pipe()
     with theirs:
-        process = context.Process(target=_work, args=(job, afterwards, ours, theirs))
+        process = context.Process(target=_work, args=(job, ours, theirs))
         process.start()
     return ours, process
 
 
-def _work(
-    job: Callable[[str], bytes], afterwards: Callable[[], object], unused: Any, connection: Any
-) -> None:
+def _work(job: Callable[[str], bytes], unused: Any, connection: Any) -> None:
     """Do jobs in a worker. It leaves errors and progress for its parent to tell."""
     unused.close()  # or it would wait for ever if the parent were killed
     sys.stderr = io.StringIO()
     with suppress(BaseException), short_process(keeps_all=True):
         for name in iter(connection.recv, None):
             connection.send_bytes(job(name))
-        afterwards()
 
 
 def _cores() -> int:

@@ -76,24 +76,3 @@ def test_a_run_inside_another_program_is_not_the_whole_process(
 ):
     monkeypatch.setattr("sys.argv", argv)
     assert is_whole_process(arguments) is expected
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="a script without a file can only be forked")
-@pytest.mark.parametrize("ending", ["", "speed.finish_workers(); os._exit(0)"])
-def test_a_worker_finishes_after_the_caller_has_gone_on_and_before_it_ends(tmp_path, ending):
-    script = f"""
-import os, time
-from pytest_npucov.support import speed
-speed._cores, speed._start_method = lambda: 2, lambda: "fork"
-gone_on, signal = os.pipe()
-def afterwards():
-    os.read(gone_on, 1)
-    time.sleep(0.05)
-    open("stored", "w").close()
-with speed.side_by_side(str.encode, ["a"], afterwards) as results:
-    assert dict(results) == {{"a": b"a"}}
-os.write(signal, b".")
-{ending}
-"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
-    assert (tmp_path / "stored").exists()

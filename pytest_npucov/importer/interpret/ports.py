@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from pytest_npucov.graph.kernel import Buffer, Kernel
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.importer.interpret.memory import Resource
 from pytest_npucov.importer.interpret.values import Value
-from pytest_npucov.support.speed import cached_property
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ A rule is a pure function of a `Site`, so it runs once for all ops that look the
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import TypeAlias
 
@@ -14,7 +15,6 @@ from pytest_npucov.importer.toolkit.facts import Facts, Unknown, refined, static
 from pytest_npucov.mlir.affine import AffineMap
 from pytest_npucov.mlir.ir import Op
 from pytest_npucov.mlir.syntax import Group, Node, Slot, String, integers, items_of, slots, split
-from pytest_npucov.support.speed import cached_property
 
 _DYNAMIC_SIZE = -(1 << 63)
 _SEGMENT_SIZES = ("operandSegmentSizes", "operand_segment_sizes")
