@@ -25,6 +25,7 @@ from pytest_npucov.graph.stored.nodes import (
 )
 from pytest_npucov.graph.stored.parts import tell_slices_apart, with_places
 from pytest_npucov.graph.tensor import Tensor
+from pytest_npucov.graph.work import FREE_STEPS, MOVING_STEPS, Step
 
 UNNAMED_DEVICE = "__device_0"
 """What IREE calls a device that was given no name."""
@@ -154,6 +155,7 @@ def _work_of(kernel: Kernel, steps: Sequence[str], varies: Sequence[bool | None]
         detail=detail_of(work),
         ops=() if kernel.parts else (kernel.op,),
         steps=kept if any(kept) else (),
+        addressing=_addressing(work.formula),
         window="" if work.uncosted else work.window_text,
         reduces=_reduces(kernel),
         attributes=tuple(sorted(item for item in traits if item[0] not in DERIVED_TRAITS)),
@@ -162,6 +164,13 @@ def _work_of(kernel: Kernel, steps: Sequence[str], varies: Sequence[bool | None]
         uncosted=bool(kernel.uncosted),
         is_free=work.is_free,
     )
+
+
+def _addressing(formula: Sequence[Step]) -> str:
+    if not any(step.op == "load" for step in formula):
+        return ""
+    idle = {step.op for step in formula if not step.runs}
+    return " ".join(sorted(idle - FREE_STEPS - MOVING_STEPS))
 
 
 def _reduces(kernel: Kernel) -> tuple[int, ...]:

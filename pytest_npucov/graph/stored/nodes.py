@@ -29,6 +29,8 @@ class StoredWork(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """The op that it is written as. A composite has none."""
     steps: tuple[str, ...] = ()
     """For each input, the arithmetic that it goes through, as words: `add max`."""
+    addressing: str = ""
+    """The steps by which it works out which element to load. They have no cost."""
     window: str = ""
     reduces: tuple[int, ...] = ()
     """How many elements are folded into one, and how far apart they lie along each axis."""

@@ -196,6 +196,10 @@ def _rewritten(old: Node, new: Node) -> Iterator[Edit]:
         spellings = [" ".join(work.ops) or "several ops" for work in (now, was)]
         detail = f"{new.name} is written as {spellings[0]}, and was {spellings[1]}"
         yield Edit(findings.SPELLING, Gravity.PRICED, old, new, "kernels in other ops", detail)
+    elif was.addressing != now.addressing:
+        steps = [work.addressing or "no arithmetic" for work in (now, was)]
+        detail = f"{new.name} works out its indices by {steps[0]}, and did by {steps[1]}"
+        yield Edit(findings.SPELLING, Gravity.PRICED, old, new, "kernels in other ops", detail)
     elif not now.ops and arithmetic_of(was) != arithmetic_of(now):
         detail = f"{new.name} is spelt out in other steps"
         yield Edit(findings.SPELLING, Gravity.PRICED, old, new, "kernels in other ops", detail)

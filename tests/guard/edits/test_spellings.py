@@ -156,3 +156,24 @@ def test_an_argmin_may_become_one_op_but_no_argmax(stored):
     old = stored(position("olt", as_one_op=False))
     assert passes(old, stored(position("olt", as_one_op=True)), ANYTHING)
     assert not passes(old, stored(position("ogt", as_one_op=True)), ANYTHING)
+
+
+def test_other_arithmetic_on_indices_is_a_respelling(stored):
+    def halved(more):
+        return f"""func.func @main(%x: tensor<4xf32>) -> tensor<8xf32> {{
+        %two = arith.constant 2 : index
+        %e = tensor.empty() : tensor<8xf32>
+        %y = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}}
+            outs(%e : tensor<8xf32>) {{
+        ^bb0(%out: f32):
+          %i = linalg.index 0 : index
+          %j = arith.divui %i, %two : index
+          {more and "%k = arith.minui %j, %two : index"}
+          %v = tensor.extract %x[{"%k" if more else "%j"}] : tensor<4xf32>
+          linalg.yield %v : f32
+        }} -> tensor<8xf32>
+        return %y : tensor<8xf32>
+        }}"""
+
+    found = diagnose(stored(halved("")), stored(halved("clamped")), Policy())
+    assert (found.failed, found.is_respelling) == (True, True)
