@@ -8,6 +8,7 @@ from pytest_npucov.graph.kinds import GROUP_OF
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.figures import BY_NAME, TIMES
 from pytest_npucov.guard.findings import Diagnosis, Figure, Finding, KernelChange
+from pytest_npucov.manifest.levels import LATE_LEVELS
 from pytest_npucov.report.text import some_layers, table, wrapped
 from pytest_npucov.report.totals import dispatches_text
 from pytest_npucov.support.errors import printable, some
@@ -122,6 +123,8 @@ def where(diagnosis: Diagnosis) -> str:
             levels = {figure.level for figure in diagnosis.figures if is_drift(figure)}
             is_same = levels.isdisjoint(diagnosis.levels)
             said = "the dumps are unchanged" if is_same else "what differs in the dumps passes"
+            if is_same and not levels.isdisjoint(LATE_LEVELS):
+                said = "the levels that the baselines hold are unchanged"
             return said + _hint(diagnosis)
         if "improved" in statuses:
             return "this is an improvement, so it passes; the baseline is stale"

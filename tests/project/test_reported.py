@@ -13,6 +13,7 @@ from pytest_npucov import load_model
 from pytest_npucov.api.model import manifest_of
 from pytest_npucov.graph.reported import ReportedFigure
 from pytest_npucov.guard.baselines.extract import baselines_of
+from pytest_npucov.guard.baselines.records import Baselines, Key
 from pytest_npucov.guard.diagnosis import diagnose
 from pytest_npucov.guard.limits import broken_limits
 from pytest_npucov.guard.policy import Evidence, Policy
@@ -249,3 +250,11 @@ def test_a_layer_is_cut_out_of_the_one_dispatch_with_constant_weights(npucov, tm
     assert "arith.constant dense<1> : tensor<48x1x1x24xi8>" in file.read_text()
     assert "flow." not in file.read_text()
     assert load_model(file).figures["gemm_flops"] == 2 * 24 * 20 * 24 * 48
+
+
+@pytest.mark.parametrize(("name", "fails"), [("default", False), ("host", True)])
+def test_a_format_1_baseline_that_had_all_on_the_npu_passes_no_fallback(builds, name, fails):
+    old, new = (baselines_of(manifest_of(loaded(builds / n)), Policy()) for n in ("default", name))
+    key = Key("coverage", "default")
+    by_the_rules = Baselines({key: replace(old[key], format=1, basis="rules")})
+    assert diagnose(by_the_rules, new, Policy()).failed == fails
