@@ -135,8 +135,25 @@ def shuffled(groups, each, rest="8"):
 
 
 def test_a_shuffle_of_other_groups_gives_other_data(tmp_path):
-    assert failures(judged(tmp_path, shuffled(2, 6), shuffled(6, 2))) == {OTHER_DATA}
+    found = judged(tmp_path, shuffled(2, 6), shuffled(6, 2))
+    assert failures(found) == {OTHER_DATA}
+    assert "transpose f32 6x2x8 is now transpose f32 2x6x8" in details(found)
     assert not judged(tmp_path, shuffled(2, 6), shuffled(2, 6, "2x4")).failed
+    assert not judged(tmp_path, shuffled(2, 6, "2x4"), shuffled(2, 6)).failed
+
+
+def test_a_transpose_may_have_other_axes_if_its_reader_has_another_shape_too(tmp_path):
+    def turned(shape, order):
+        return f"""func.func @main(%x: tensor<2x3x5xf32>) -> tensor<f32> {{
+          %zero = stablehlo.constant dense<0.0> : tensor<f32>
+          %t = stablehlo.transpose %x, dims = {order} : (tensor<2x3x5xf32>) -> {shape}
+          %y = stablehlo.reduce(%t init: %zero) applies stablehlo.add across dimensions = [0, 1, 2]
+              : ({shape}, tensor<f32>) -> tensor<f32>
+          return %y : tensor<f32>
+        }}"""
+
+    sides = turned("tensor<3x2x5xf32>", [1, 0, 2]), turned("tensor<5x2x3xf32>", [2, 0, 1])
+    assert OTHER_DATA not in failures(judged(tmp_path, *sides))
 
 
 def summed(cut=""):
@@ -159,12 +176,14 @@ def summed(cut=""):
 
 
 def test_a_new_slice_that_leaves_data_out_is_a_loss_and_an_earlier_one_is_not(tmp_path):
-    assert OTHER_DATA in failures(judged(tmp_path, summed(), summed("before")))
+    found = judged(tmp_path, summed(), summed("before"))
+    assert OTHER_DATA in failures(found)
+    assert "tanh f32 8 gets only a slice of what elementwise:tanh f32 16 got" in details(found)
     assert OTHER_DATA not in failures(judged(tmp_path, summed("after"), summed("before")))
 
 
-@pytest.mark.parametrize("way", [1, -1])
-def test_a_result_may_not_gain_or_lose_a_transpose(tmp_path, way):
+@pytest.mark.parametrize(("way", "said"), [(1, "now"), (-1, "no longer")])
+def test_a_result_may_not_gain_or_lose_a_transpose(tmp_path, way, said):
     plain = """func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
       %y = stablehlo.tanh %x : tensor<4x8xf32>
       return %y : tensor<4x8xf32>
@@ -174,4 +193,6 @@ def test_a_result_may_not_gain_or_lose_a_transpose(tmp_path, way):
         """%t = stablehlo.transpose %y, dims = [1, 0] : (tensor<4x8xf32>) -> tensor<8x4xf32>
         return %t : tensor<8x4xf32>""",
     )
-    assert failures(judged(tmp_path, *[plain, turned][::way])) == {OTHER_DATA}
+    found = judged(tmp_path, *[plain, turned][::way])
+    assert failures(found) == {OTHER_DATA}
+    assert f"result 0 is {said} elementwise:tanh f32 4x8 transposed" in details(found)

@@ -81,6 +81,16 @@ def test_a_gelu_that_is_spelt_out_loses_no_arithmetic(stored, mlp):
     assert not passes(old, stored(exported(FUNCTIONS["erf"]), mlp()), ANYTHING)
 
 
+def test_a_function_may_be_written_in_steps_that_no_pattern_knows(stored, mlp):
+    """`sigmoid(x)` is also `exp(x) / (exp(x) + 1)`."""
+    steps = f"""%e = torch.aten.exp %h : {T} -> {T}
+    %d = torch.aten.add.Scalar %e, %one, %one : {T}, !torch.int, !torch.int -> {T}
+    %y = torch.aten.div.Tensor %e, %d : {T}, {T} -> {T}"""
+    old, new = (stored(exported(body), mlp()) for body in (FUNCTIONS["sigmoid"], steps))
+    assert passes(old, new)
+    assert passes(new, old)
+
+
 def convolution(by_hand):
     image, padded = (f"!torch.vtensor<[1,4,{side},{side}],f32>" for side in (8, 10))
     weight, sizes = "!torch.vtensor<[4,4,3,3],f32>", "!torch.list<int>"
