@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -47,8 +48,9 @@ def test_the_walk_through_and_the_baseline_commands_work(with_decoder):
 
 
 def test_the_export_example_makes_dumps_that_are_read(project, npucov, monkeypatch):
-    pytest.importorskip("torch")
-    pytest.importorskip("iree.turbine")
+    # Not importorskip: pytester forgets what a test imported, and torch cannot be imported twice.
+    if not (find_spec("torch") and find_spec("iree") and find_spec("iree.turbine")):
+        pytest.skip("the example needs torch and iree-turbine")
     page = ROOT / "docs/getting-started.md"
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     subprocess.run([sys.executable, "-c", blocks(page, "python")[0]], check=True)
