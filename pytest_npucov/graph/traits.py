@@ -42,6 +42,8 @@ class Traits(NamedTuple):
     """Which one of its kind it is: `max` or `average` for a pool, `argmax`, `transposed`."""
     axes: tuple[int, ...] = ()
     """The axes of the first input that are reduced, counted from the end: -1 is the last."""
+    broadcasts: tuple[tuple[int, ...], ...] = ()
+    """For each input whose size would fit other axes too, the result's axes that repeat it."""
     scale: tuple[float, ...] = ()
     """The factor by which a resize changes each spatial axis."""
     mode: str = ""

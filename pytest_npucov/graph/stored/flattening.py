@@ -158,6 +158,7 @@ def _work_of(kernel: Kernel, steps: Sequence[str], varies: Sequence[bool | None]
         addressing=_addressing(work.formula),
         window="" if work.uncosted else work.window_text,
         reduces=_reduces(kernel),
+        broadcasts=_broadcasts(kernel),
         attributes=tuple(sorted(item for item in traits if item[0] not in DERIVED_TRAITS)),
         operands=operands_text(work) if work.uncosted else "",
         lowered=kernel.lowered,
@@ -186,6 +187,15 @@ def _reduces(kernel: Kernel) -> tuple[int, ...]:
                 length = math.prod([sizes[axis] for axis in work.traits.axes])
             return length, *_strides(sizes, work.traits.axes)
     return (length,) if length > 1 else ()
+
+
+def _broadcasts(kernel: Kernel) -> tuple[tuple[int, ...], ...]:
+    found = []
+    for part in leaves([kernel]):
+        for axes in part.work.traits.broadcasts:
+            sizes = [size or 1 for size in part.work.outputs[0].shape or ()]
+            found.append(tuple(_strides(sizes, axes)))
+    return tuple(sorted(found))
 
 
 def _strides(sizes: Sequence[int], axes: Sequence[int]) -> list[int]:

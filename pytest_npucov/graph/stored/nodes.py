@@ -34,6 +34,8 @@ class StoredWork(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     window: str = ""
     reduces: tuple[int, ...] = ()
     """How many elements are folded into one, and how far apart they lie along each axis."""
+    broadcasts: tuple[tuple[int, ...], ...] = ()
+    """How far apart an element's repeats lie, for each broadcast whose sizes do not tell that."""
     attributes: tuple[tuple[str, str], ...] = ()
     operands: str = ""
     """What is known of the shapes of work that could not be sized."""

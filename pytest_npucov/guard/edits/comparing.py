@@ -1,6 +1,6 @@
 """Aligns two builds of a level, and lists what happened to each node."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,12 +11,14 @@ from pytest_npucov.graph.stored.parts import arithmetic_of
 from pytest_npucov.graph.tensor import bits_of
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.attributes import attribute_edits
+from pytest_npucov.guard.edits.broadcasts import broadcast_edits
 from pytest_npucov.guard.edits.edit import Edit, Gravity
 from pytest_npucov.guard.edits.fusion import fusion_edits
 from pytest_npucov.guard.edits.hoisting import with_hoisting
 from pytest_npucov.guard.edits.losses import Losses
 from pytest_npucov.guard.edits.movements import cut_edits, result_edits, shuffle_edits
 from pytest_npucov.guard.edits.products import product_edits
+from pytest_npucov.guard.edits.rewiring import rewiring_edits
 
 _SIGNATURE = "arguments and results that changed"
 _UNCOSTED = "uncosted kernels that changed"
@@ -42,6 +44,7 @@ def compare_graphs(
     if has_edges:
         found = [*losses.edits(), *product_edits(old, new, partners, losses.is_constant)]
         found += shuffle_edits(old, partners)
+        found += broadcast_edits(old, new, partners)
     if has_edges and is_source:  # a compiler hides such moves in the loads of its dispatches
         found += cut_edits(old, new, partners, losses.is_constant)
         found += result_edits(partners)
@@ -57,7 +60,7 @@ def compare_graphs(
     if has_edges:
         found = with_hoisting(found, losses.is_constant, partners)
     found = _with_whole_layers(found, old, new)
-    return Aligned(old, new, partners, found or list(_rewired(partners)))
+    return Aligned(old, new, partners, found or list(rewiring_edits(partners, is_source)))
 
 
 def _with_whole_layers(edits: list[Edit], old: list[Node], new: list[Node]) -> list[Edit]:
@@ -229,14 +232,3 @@ def _on_another_engine(old: Node, new: Node) -> Edit:
         return Edit(findings.SLOWER_ENGINE, Gravity.WORSE, old, new, subject, detail)
     gravity = Gravity.GAIN if new.slowness < old.slowness and new.engine else Gravity.UNPRICED
     return Edit(findings.ENGINE, gravity, old, new, "kernels on another engine", detail)
-
-
-def _rewired(partners: Mapping[Node, Node]) -> Iterator[Edit]:
-    """Yield the kernels that get the same values from other places."""
-    paired = set(partners.values())
-    for old, new in partners.items():
-        is_known = all(n in partners for n in old.inputs) and paired.issuperset(new.inputs)
-        is_alike = old.work.is_free or set(map(partners.get, old.inputs)) == set(new.inputs)
-        if is_known and not is_alike:
-            detail = f"{new.name} reads {', '.join(each.name for each in new.inputs)} now"
-            yield Edit(findings.DATAFLOW, Gravity.PRICED, old, new, "rewired kernels", detail)

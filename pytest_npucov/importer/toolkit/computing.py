@@ -8,7 +8,7 @@ from pytest_npucov.graph.formula import bind_formula, parse_formula
 from pytest_npucov.graph.tensor import Tensor
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import PREDICATES, Step, Window
-from pytest_npucov.importer.toolkit.effects import kernel, with_traits
+from pytest_npucov.importer.toolkit.effects import broadcasting, kernel, with_traits
 from pytest_npucov.importer.toolkit.facts import Content, Unknown, broadcast, refined, static
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 from pytest_npucov.importer.toolkit.traits import axes_from_end
@@ -47,9 +47,12 @@ def computed(
     if (window or reduced > 1) and (data := leaves["a"]):
         leaves["a"] = data[0], elements  # windows may overlap, or skip some of the data
     formula = bind_formula(text, leaves, elements, reduced)
-    return kernel(
+    effect = kernel(
         site, kind, reads, outputs, formula=formula, reduced=reduced, window=window, writes=writes
     )
+    if kind == "elementwise":
+        return broadcasting(effect, [site.tensor(at).shape for at in reads])
+    return effect
 
 
 def _leaves(

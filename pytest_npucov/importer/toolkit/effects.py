@@ -7,7 +7,15 @@ from pytest_npucov.graph.formula import spell_steps
 from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.graph.traits import Traits
 from pytest_npucov.graph.work import PREDICATES, Gemm, Step, Window, Work
-from pytest_npucov.importer.toolkit.facts import DYNAMIC, Content, Facts, Unknown, refined, reshaped
+from pytest_npucov.importer.toolkit.facts import (
+    DYNAMIC,
+    Content,
+    Facts,
+    Shape,
+    Unknown,
+    refined,
+    reshaped,
+)
 from pytest_npucov.importer.toolkit.site import Effect, Rule, Site
 
 
@@ -179,7 +187,30 @@ def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect
     keeps_all = result.elements is not None and result.elements == site.tensor(source).elements
     if keeps_all or site.const(source) is Content.UNWRITTEN:
         return view(site, result, source)
-    return moved(site, kind, [source], [result])
+    effect = moved(site, kind, [source], [result])
+    return broadcasting(effect, [site.tensor(source).shape]) if kind == "broadcast" else effect
+
+
+def broadcasting(effect: Effect, shapes: Sequence[Shape | None]) -> Effect:
+    """Return the effect with the axes that repeat its inputs, whose shapes align as NumPy's do.
+
+    `8x1` and `1x8` both fill an `8x8`, so the sizes alone do not tell a row from a column.
+    """
+    work = effect.work
+    if work is None or not work.outputs:
+        return effect
+    result = work.outputs[0].shape or ()
+    found = []
+    for shape in shapes:
+        own = [1] * len(result) + list(shape or ())
+        axes = [axis for axis in range(-len(result), 0) if result[axis] not in (1, None)]
+        repeated = tuple(axis for axis in axes if own[axis] == 1)
+        if any(result[axis] in (shape or ()) for axis in repeated):
+            found.append(repeated)
+    if tuple(found) == work.traits.broadcasts:
+        return effect
+    traits = work.traits._replace(broadcasts=tuple(found))
+    return replace(effect, work=replace(work, traits=traits))
 
 
 def transposed(site: Site, order: Sequence[int] | None) -> Effect:

@@ -196,3 +196,43 @@ def test_a_result_may_not_gain_or_lose_a_transpose(tmp_path, way, said):
     found = judged(tmp_path, *[plain, turned][::way])
     assert failures(found) == {OTHER_DATA}
     assert f"result 0 is {said} elementwise:tanh f32 4x8 transposed" in details(found)
+
+
+def residual(skip, move):
+    whole, half = "tensor<8x8xf32>", "tensor<4x8xf32>"
+    moves = {
+        "transpose": f"%m = stablehlo.transpose %x, dims = [1, 0] : ({whole}) -> {whole}",
+        "roll": f"""%a = stablehlo.slice %x [0:4, 0:8] : ({whole}) -> {half}
+          %b = stablehlo.slice %x [4:8, 0:8] : ({whole}) -> {half}
+          %m = stablehlo.concatenate %b, %a, dim = 0 : ({half}, {half}) -> {whole}""",
+    }
+    return f"""func.func @main(%x: {whole}) -> {whole} {{
+      {moves[move]}
+      %t = stablehlo.tanh %m : {whole}
+      %y = stablehlo.add {skip}, %t : {whole}
+      return %y : {whole}
+    }}"""
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("move", ["transpose", "roll"])
+def test_a_residual_may_not_take_the_rearranged_tensor_for_its_own(tmp_path, move, way):
+    found = judged(tmp_path, *[residual("%x", move), residual("%m", move)][::way])
+    assert failures(found) == {OTHER_DATA}
+    assert "the same data in another order" in details(found)
+
+
+def test_a_kernel_may_change_places_with_a_transpose(tmp_path):
+    def ordered(first, second):
+        ops = {
+            "tanh": "stablehlo.tanh {} : tensor<8x8xf32>",
+            "turn": "stablehlo.transpose {}, dims = [1, 0] : (tensor<8x8xf32>) -> tensor<8x8xf32>",
+        }
+        return f"""func.func @main(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {{
+          %a = {ops[first].format("%x")}
+          %b = {ops[second].format("%a")}
+          %y = stablehlo.add %b, %x : tensor<8x8xf32>
+          return %y : tensor<8x8xf32>
+        }}"""
+
+    assert not judged(tmp_path, ordered("tanh", "turn"), ordered("turn", "tanh")).failed

@@ -296,3 +296,28 @@ def test_a_constant_inside_a_dispatch_is_read_like_one_that_is_passed_to_it():
       %y = linalg.broadcast ins(%bias : {row}) outs(%e : {rows}) dimensions = [0]
       {store("%y")}"""
     assert sum(dispatch_of(body).reads.values()) == 8 * 4
+
+
+def copied_after(*commands):
+    """The positions of the commands whose results a last copy of the first 64 bytes reads."""
+    memory = "!stream.resource<transient>{%c256}"
+    lines = {
+        "fill": "stream.cmd.fill %zero, %r[%c{} for %c{}] : i8 -> MEMORY",
+        "copy": "stream.cmd.copy %r[%c{}], %r[%c{}], %c{} : MEMORY -> MEMORY",
+    }
+    body = [lines[kind].format(*numbers) for kind, *numbers in (*commands, ("copy", 0, 128, 64))]
+    constants = [f"%c{n} = arith.constant {n} : index" for n in (0, 16, 48, 64, 128, 192, 256)]
+    head = ["util.func public @main() {", "%zero = arith.constant 0 : i8", *constants]
+    text = "\n".join([*head, alloca("%c256"), *body, "util.return", "}"])
+    *earlier, last = build_graph(parse_module(text.replace("MEMORY", memory))).kernels
+    assert last.work.read_bytes == (16, 48)
+    return [earlier.index(each.producer) if each.producer else None for each in last.inputs]
+
+
+def test_a_copy_does_not_read_the_remains_of_a_buffer_whose_space_is_used_again():
+    assert copied_after(("fill", 0, 64), ("copy", 0, 192, 64), ("fill", 0, 16)) == [2, None]
+
+
+def test_a_copy_reads_a_buffer_that_is_updated_in_part_or_was_read_before():
+    assert copied_after(("fill", 0, 64), ("fill", 0, 16)) == [1, 0]
+    assert copied_after(("fill", 16, 48), ("copy", 16, 192, 48), ("fill", 0, 16)) == [2, 0]

@@ -93,6 +93,18 @@ def test_the_ranges_of_several_numbers_are_noise_too(tmp_path):
     assert not Guarded(tmp_path, old).against(new).figures
 
 
+def test_the_whole_numbers_of_an_onnx_constant_are_noise_in_the_custom_form(tmp_path):
+    text = """func.func @main(%x: tensor<4xi8>) -> tensor<4xf32> {
+      %scale = onnx.Constant dense<0.5> : tensor<f32>
+      %zero = onnx.Constant dense<3> : tensor<i8>
+      %y = "onnx.DequantizeLinear"(%x, %scale, %zero)
+          : (tensor<4xi8>, tensor<f32>, tensor<i8>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    guarded = Guarded(tmp_path, text, level="onnx")
+    assert not guarded.against(text.replace("dense<3>", "dense<-7>")).failed
+
+
 def test_a_description_adds_to_the_noise_of_a_built_in_op(tmp_path):
     (tmp_path / "own.toml").write_text('[[dialect]]\nop = "linalg.*"\nnoise = ["config.order"]\n')
     guard = Guarded(tmp_path, DUMP, 'dialects = ["own.toml"]')

@@ -62,6 +62,8 @@ def _copy(walker: Walker, op: Op, names: Names) -> None:
     target = _target(walker, op, names, given)
     if walker.rehearsing:
         return
+    if start:
+        resources.forget_left_overs(walker, start, size)
     pieces = resources.read(walker, start, Tensor((size,), "i8"), is_typed=False)
     way = walker.ways.get(op) or [place.memory.device for place in (start, target) if place]
     if len(set(way)) == 2 and (op in walker.ways or all(way)):

@@ -97,6 +97,22 @@ def live(walker: Walker, place: Place, seen: Tensor) -> list[Extent]:
     return pieces
 
 
+def forget_left_overs(walker: Walker, place: Place, size: int | None) -> None:
+    """Mark as unwritten what a copy would take along from an earlier owner of transient bytes.
+
+    IREE may copy a tensor of which only a part is written yet. The rest then holds remains of a
+    buffer that has been read, and that its successor has begun to overwrite.
+    """
+    pieces = place.read(size)
+    if place.memory.lifetime != "transient" or len(pieces) < 2:
+        return
+    for piece in pieces:
+        left = sum(each.size for each in place.memory.extents if each.buffer is piece.buffer)
+        if piece.buffer in walker.consumed and left < (piece.buffer.tensor.bytes or 0):
+            unwritten = Buffer(Tensor((piece.size,), "i8"), "computed")
+            Place(place.memory, piece.start).write(piece.size, unwritten)
+
+
 def _give_type(walker: Walker, buffer: Buffer, seen: Tensor) -> None:
     """Parameters are loaded as bytes, so the first dispatch that reads one tells its type."""
     size = buffer.tensor.bytes
