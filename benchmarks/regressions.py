@@ -1,6 +1,6 @@
 """Count the regressions that the guard catches, and its false alarms, on real compiler output.
 
-    python benchmarks/regressions.py [--suite tuned-1|tuned-2|tuned-3|tuned-4|tuned-5|held-out]
+    python benchmarks/regressions.py [--suite tuned-1|...|tuned-6|held-out]
                                      [--cache FOLDER] [--network NAME ...] [--build-only]
 
 Needs torch, iree-turbine and onnx. Small networks are compiled by the releases of IREE and with
@@ -21,7 +21,7 @@ from pairs.labels import EXPECTED, labelled
 from pairs.suite import Pair, all_pairs, write_rows
 from tabulate import tabulate
 
-SUITES = ("tuned-1", "tuned-2", "tuned-3", "tuned-4", "tuned-5", "held-out")
+SUITES = ("tuned-1", "tuned-2", "tuned-3", "tuned-4", "tuned-5", "tuned-6", "held-out")
 
 
 def figures(failed: Mapping[Pair, tuple[bool, bool]], at: int) -> str:

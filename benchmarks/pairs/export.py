@@ -20,6 +20,7 @@ from pairs import (
     tuned_3_networks,
     tuned_4_networks,
     tuned_5_networks,
+    tuned_6_networks,
 )
 from pairs.edits import choose_edits, edited
 
@@ -29,6 +30,7 @@ NETWORKS = (
     | tuned_3_networks.NETWORKS
     | tuned_4_networks.NETWORKS
     | tuned_5_networks.NETWORKS
+    | tuned_6_networks.NETWORKS
     | held_out_networks.NETWORKS
     | timed_networks.NETWORKS
 )
