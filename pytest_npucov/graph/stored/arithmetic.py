@@ -9,6 +9,8 @@ In `select(a > b, c, d)`, `a` is `above` and `b` is `below`, `c` is `then` and `
 Compilers turn that into `select(a <= b, d, c)` and move a `not` about at will. So `a <= b` is read
 as `a > b` negated, and a negation has no word until the value is used: a select swaps its choices
 for it, and any other step takes the value through `not`.
+
+Steps that only work out which element to load have their words in brackets: `[scale] index`.
 """
 
 from collections import Counter
@@ -73,6 +75,18 @@ def followed_by(first: Words, then: Words) -> Words:
     for word in _UNCOUNTED.intersection(both):
         both[word] = 1
     return both
+
+
+def difference(ours: Words, theirs: Words) -> Words:
+    """Return the words that only `ours` has, and that have not become a subscript's in `theirs`.
+
+    A subscript's own words do not count, since releases guard their indices in different ways.
+    """
+    only_ours = ours - theirs
+    if not only_ours:
+        return only_ours
+    fused = Counter({word[1:-1]: n for word, n in (theirs - ours).items() if word[0] == "["})
+    return Counter({word: n for word, n in (only_ours - fused).items() if word[0] != "["})
 
 
 def steps_of(
@@ -158,14 +172,15 @@ def _step(
     result: _Flow = {}
     for position, argument in enumerate(arguments):
         words = _words(formula, step, position, has_constant)
-        if step.runs:
-            words.update(_direction(step, position, arguments[0], data))
+        words.update(_direction(step, position, arguments[0], data))
         if argument.is_negated:
             # `x == 0` is one more way to write `not x`.
             if is_not or is_move or step.predicate in ("eq", "ne"):
                 is_negated = not is_negated
             elif step.op != "select" or position:
                 words[NOT] = 1
+        if not step.runs and step.op not in ("gemm", "load"):
+            words = Counter({f"[{word}]": count for word, count in words.items()})
         _join(result, argument.flow, words, worked_on)
     return _Value(result, is_negated and not data.isdisjoint(result))
 
@@ -199,7 +214,7 @@ def _words(formula: Sequence[Step], step: Step, position: int, has_constant: boo
     op, is_second = step.op, position == 1
     if op == "load" and position:
         return Counter(["index"])
-    if op in MOVING_STEPS or not (step.runs or op == "gemm"):
+    if op in MOVING_STEPS or (op in FREE_STEPS and op != "gemm"):
         return Counter()
     if op in ("add", "sub"):
         words = ["shift" if has_constant else "add"]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pytest_npucov.graph.alignment.aligning import align
 from pytest_npucov.graph.stored.nodes import ENDS, INPUT, RESULT, STATE, WEIGHT, Node
 from pytest_npucov.graph.stored.parts import arithmetic_of
-from pytest_npucov.graph.tensor import bits_of
+from pytest_npucov.graph.tensor import Tensor, bits_of
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.attributes import attribute_edits
 from pytest_npucov.guard.edits.broadcasts import broadcast_edits
@@ -133,6 +133,11 @@ def _widths(node: Node) -> tuple[int, int, int]:
     return max(widths), min(widths), bits_of(node.work.result or "") or max(widths)
 
 
+def _has_floats(node: Node) -> bool:
+    """An f32 has fewer bits than an i64, but it is no narrower kind of whole number."""
+    return any(Tensor((), dtype).is_float for dtype in node.work.dtypes)
+
+
 def _retyped(old: Node, new: Node, is_constant: bool) -> Iterator[Edit]:
     if (old.work.dtypes, old.work.result) == (new.work.dtypes, new.work.result):
         return
@@ -144,7 +149,7 @@ def _retyped(old: Node, new: Node, is_constant: bool) -> Iterator[Edit]:
         yield Edit(findings.DTYPE, Gravity.PRICED, old, new)  # its bytes tell
     elif max(changes) > 0:
         yield Edit(findings.DTYPE, Gravity.LOSS, old, new, "kernels with a wider dtype")
-    elif min(changes) < 0:
+    elif min(changes) < 0 and (_has_floats(old) or not _has_floats(new)):
         yield Edit(findings.DTYPE, Gravity.GAIN, old, new, "kernels with a narrower dtype")
     else:
         yield Edit(findings.DTYPE, Gravity.UNPRICED, old, new, "kernels with another dtype")

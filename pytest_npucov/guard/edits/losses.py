@@ -22,7 +22,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from pytest_npucov.graph.stored.arithmetic import Words, followed_by
+from pytest_npucov.graph.stored.arithmetic import Words, difference, followed_by
 from pytest_npucov.graph.stored.nodes import (
     ENDS,
     MEMORY,
@@ -36,7 +36,7 @@ from pytest_npucov.graph.stored.nodes import (
 from pytest_npucov.graph.stored.parts import arithmetic_of, have_changed_places, parts_in
 from pytest_npucov.guard import findings
 from pytest_npucov.guard.edits.edit import Edit, Gravity
-from pytest_npucov.guard.edits.spellings import excused_words
+from pytest_npucov.guard.edits.spellings import PICKING_KINDS, excused_words
 
 OTHER_DATA = "kernels that get other data"
 _MOST_SURVIVORS_PASSED = 48
@@ -237,7 +237,8 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
         if other not in after.sources:
             found += _without_source(source, words, before)
             continue
-        lost, gained = words - after.sources[other], after.sources[other] - words
+        lost = difference(words, after.sources[other])
+        gained = difference(after.sources[other], words)
         shared = before.graph.parts & after.graph.parts
         if have_changed_places(lost.keys() & shared, gained.keys() & shared):
             found.append(_other_part(before.inside[0], source, partners))
@@ -250,7 +251,24 @@ def _differences(before: _Paths, after: _Paths) -> list[Edit]:
         is_data = source not in after.graph.constants
         if is_data and after.graph.partners.get(source) not in before.sources:
             found += _with_words(_without(after.sources[source], after.graph.parts), after)
-    return found
+    return found or _without_heir(before, after)
+
+
+def _without_heir(before: _Paths, after: _Paths) -> list[Edit]:
+    """Return the kernels that went from a stretch in which no other came or changed.
+
+    Words miss these where a parallel path has the same ones, or where a spelling would excuse them.
+    """
+    partners = before.graph.partners
+    gone = [node for node in before.changed if node.inputs and node not in partners]
+    earlier = {partners[node]: node.work for node in before.inside if node in partners}
+    for node in after.inside if gone else ():
+        was, now = earlier.get(node), node.work
+        is_kept = was and (was.label, arithmetic_of(was)) == (now.label, arithmetic_of(now))
+        does_work = now.computes or arithmetic_of(now) or now.kind in PICKING_KINDS
+        if does_work and not is_kept and node not in after.graph.constants:
+            return []
+    return [_gone(n, None, f"{n.name} is gone, and no other kernel does its work") for n in gone]
 
 
 def _without(words: Words, unwanted: Set[str]) -> Words:

@@ -13,6 +13,7 @@ from pytest_npucov.graph.stored.nodes import Node
 _INCIDENTAL = DIRECTIONS.union("add mul neg invert scale shift choose sum reduce_max max".split())
 # A select over a whole tensor picks what a scatter or a gather picks by its indices.
 _PICKING = DIRECTIONS.union(["choose", "index"])
+PICKING_KINDS = frozenset({"scatter", "gather"})
 _PLAIN_KINDS = frozenset("elementwise reduction relu matmul batch_matmul conv".split())
 _FUNCTION_GROUPS = ("activation", "softmax", "normalisation")
 _CURVES = frozenset({"exp", "erf", "tanh", "log"})
@@ -35,7 +36,7 @@ def excused_words(
 
 
 def _addressing(nodes: Sequence[Node]) -> set[str]:
-    return {node.work.kind for node in nodes} & {"scatter", "gather"}
+    return {node.work.kind for node in nodes} & PICKING_KINDS
 
 
 def _finds_a_position(nodes: Sequence[Node]) -> bool:

@@ -87,6 +87,12 @@ def test_a_narrower_dtype_is_an_improvement_and_no_matter_of_degree():
     )
 
 
+def test_floats_in_the_place_of_whole_numbers_are_no_narrower_dtype():
+    assert not compare(at_up(dtype="i64"), at_up(dtype="i32"), ANYTHING).failed
+    found = compare(at_up(dtype="i64"), at_up(dtype="f32"), ANYTHING)
+    assert "kernels with another dtype" in failures(found)
+
+
 def test_a_movement_of_another_dtype_is_judged_by_its_bytes():
     old, new = (after(NET, "act1", "copy", dtype=dtype) for dtype in ("i8", "f16"))
     assert compare(old, new, LENIENT).failed

@@ -105,6 +105,20 @@ def test_the_whole_numbers_of_an_onnx_constant_are_noise_in_the_custom_form(tmp_
     assert not guarded.against(text.replace("dense<3>", "dense<-7>")).failed
 
 
+def test_a_sort_is_not_stable_unless_it_says_so(tmp_path):
+    text = """func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %y = iree_linalg_ext.sort dimension(0) STABILITY outs(%x : tensor<8xf32>) {
+      ^bb0(%a: f32, %b: f32):
+        %less = arith.cmpf olt, %a, %b : f32
+        iree_linalg_ext.yield %less : i1
+      } -> tensor<8xf32>
+      return %y : tensor<8xf32>
+    }"""
+    guarded = Guarded(tmp_path, text.replace("STABILITY", ""), LENIENT)
+    assert not guarded.against(text.replace("STABILITY", "is_stable(false)")).failed
+    assert guarded.against(text.replace("STABILITY", "is_stable(true)")).failed
+
+
 def test_a_description_adds_to_the_noise_of_a_built_in_op(tmp_path):
     (tmp_path / "own.toml").write_text('[[dialect]]\nop = "linalg.*"\nnoise = ["config.order"]\n')
     guard = Guarded(tmp_path, DUMP, 'dialects = ["own.toml"]')
