@@ -114,3 +114,13 @@ def test_two_kernels_may_swap_their_broadcasts_only_if_they_read_the_same(
 ):
     guarded = Guarded(tmp_path, two_steps(ROW, COLUMN, reads), ANYTHING, "stablehlo")
     assert failures(guarded.against(two_steps(COLUMN, ROW, reads))) == expected
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_broadcast_may_be_spelt_as_a_concat(tmp_path, way):
+    parts, types = ", ".join(["%column"] * 8), ", ".join([tensor(COLUMN)] * 8)
+    joined = f"""%column = stablehlo.reshape %v : ({tensor("8")}) -> {tensor(COLUMN)}
+      %s = stablehlo.concatenate {parts}, dim = 1 : ({types}) -> {tensor(SQUARE)}"""
+    rest = spread("%t", ROW), f"%y = stablehlo.multiply %s, %t : {tensor(SQUARE)}"
+    old, new = [stablehlo(first, *rest) for first in (spread("%s", COLUMN), joined)][::way]
+    assert OTHER_DATA not in failures(Guarded(tmp_path, old, ANYTHING, "stablehlo").against(new))

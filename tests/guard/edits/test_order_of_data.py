@@ -219,7 +219,20 @@ def residual(skip, move):
 def test_a_residual_may_not_take_the_rearranged_tensor_for_its_own(tmp_path, move, way):
     found = judged(tmp_path, *[residual("%x", move), residual("%m", move)][::way])
     assert failures(found) == {OTHER_DATA}
-    assert "the same data in another order" in details(found)
+    assert "now, which gives it the same data in another order" in details(found)
+
+
+@pytest.mark.parametrize("way", [1, -1])
+def test_a_kernel_may_read_a_copy_for_its_source(tmp_path, way):
+    text = """func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+      %m = linalg.copy ins(%x : tensor<8xf32>) outs(%x : tensor<8xf32>) -> tensor<8xf32>
+      %t = stablehlo.tanh %m : tensor<8xf32>
+      %y = stablehlo.add SKIP, %t : tensor<8xf32>
+      return %y : tensor<8xf32>
+    }"""
+    found = judged(tmp_path, *[text.replace("SKIP", skip) for skip in ("%x", "%m")][::way])
+    assert not found.failed
+    assert "elementwise:add f32 8 reads" in details(found)
 
 
 def test_a_kernel_may_change_places_with_a_transpose(tmp_path):
