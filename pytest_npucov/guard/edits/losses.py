@@ -261,14 +261,16 @@ def _without_heir(before: _Paths, after: _Paths) -> list[Edit]:
     """
     partners = before.graph.partners
     gone = [node for node in before.changed if node.inputs and node not in partners]
+    if not gone:
+        return []
     earlier = {partners[node]: node.work for node in before.inside if node in partners}
-    for node in after.inside if gone else ():
+    for node in after.inside:
         was, now = earlier.get(node), node.work
         is_kept = was and (was.label, arithmetic_of(was)) == (now.label, arithmetic_of(now))
         does_work = now.computes or arithmetic_of(now) or now.kind in PICKING_KINDS
         if does_work and not is_kept and node not in after.graph.constants:
             return []
-    return [_gone(n, None, f"{n.name} is gone, and no other kernel does its work") for n in gone]
+    return list(map(_dropped, gone))
 
 
 def _without(words: Words, unwanted: Set[str]) -> Words:
@@ -283,6 +285,10 @@ def _culprits(words: Words, paths: _Paths) -> list[Node]:
 
 def _gone(old: Node, new: Node | None, detail: str, kind: str = findings.ARITHMETIC_GONE) -> Edit:
     return Edit(kind, Gravity.LOSS, old, new, "arithmetic or operands that are gone", detail)
+
+
+def _dropped(node: Node) -> Edit:
+    return _gone(node, None, f"{node.name} is gone, and no other kernel does its work")
 
 
 def _other_part(reader: Node, source: Node, partners: Mapping[Node, Node]) -> Edit:
@@ -310,10 +316,11 @@ def _without_source(source: Node, words: Words, before: _Paths) -> list[Edit]:
 def _without_words(lost: Words, before: _Paths) -> list[Edit]:
     partners, found = before.graph.partners, []
     for node in _culprits(lost, before) or before.inside[:1]:
-        detail = f"{node.name} is gone, and no other kernel does its work"
         if node in partners:
             detail = f"{node.name} no longer takes an operand through {_spelt(lost)}"
-        found.append(_gone(node, partners.get(node), detail))
+            found.append(_gone(node, partners[node], detail))
+        else:
+            found.append(_dropped(node))
     return found
 
 

@@ -1,6 +1,7 @@
 """Kernels that read other nodes, in a level where nothing else changed."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from pytest_npucov.graph.stored.nodes import Node
 from pytest_npucov.guard import findings
@@ -10,17 +11,23 @@ from pytest_npucov.guard.edits.losses import OTHER_DATA
 _KEEPING_ORDER = ("copy", "cast", "broadcast")
 
 
+class _Rewired(NamedTuple):
+    old: Node
+    new: Node
+    went: set[Node]
+    came: set[Node]
+    """The nodes of the new build that it no longer reads, and those that it now does."""
+
+
 def rewiring_edits(partners: Mapping[Node, Node], is_source: bool) -> Iterator[Edit]:
     """A kernel may get the same values from another place, but not its old ones rearranged.
 
     That is only certain in an exported model whose movements of data all stay where they were.
     """
-    rewired = {old: new for old, new in _wired(partners) if _reads_others(old, new, partners)}
-    is_certain = is_source and not any(node.work.moves_data for node in rewired)
-    for old, new in rewired.items():
+    rewired = list(_rewired(partners))
+    is_certain = is_source and not any(each.old.work.moves_data for each in rewired)
+    for old, new, went, came in rewired:
         detail = f"{new.name} reads {', '.join(each.name for each in new.inputs)} now"
-        was, now = {partners[node] for node in old.inputs}, set(new.inputs)
-        went, came = was - now, now - was
         if is_certain and (went & _rearranged_into(came) or came & _rearranged_into(went)):
             detail += ", which gives it the same data in another order"
             yield Edit(findings.DATAFLOW, Gravity.LOSS, old, new, OTHER_DATA, detail)
@@ -28,16 +35,14 @@ def rewiring_edits(partners: Mapping[Node, Node], is_source: bool) -> Iterator[E
             yield Edit(findings.DATAFLOW, Gravity.PRICED, old, new, "rewired kernels", detail)
 
 
-def _wired(partners: Mapping[Node, Node]) -> Iterator[tuple[Node, Node]]:
-    """Yield the pairs whose inputs all have partners."""
+def _rewired(partners: Mapping[Node, Node]) -> Iterator[_Rewired]:
+    """Yield the pairs that read other nodes, all of which are in both builds."""
     paired = set(partners.values())
     for old, new in partners.items():
         if all(node in partners for node in old.inputs) and paired.issuperset(new.inputs):
-            yield old, new
-
-
-def _reads_others(old: Node, new: Node, partners: Mapping[Node, Node]) -> bool:
-    return not old.work.is_free and set(map(partners.get, old.inputs)) != set(new.inputs)
+            was, now = {partners[node] for node in old.inputs}, set(new.inputs)
+            if was != now and not old.work.is_free:
+                yield _Rewired(old, new, went=was - now, came=now - was)
 
 
 def _rearranged_into(ends: set[Node]) -> set[Node]:

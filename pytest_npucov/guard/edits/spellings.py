@@ -25,7 +25,7 @@ def excused_words(
 ) -> frozenset[str]:
     """`old` and `new` are the nodes of each stretch, and `changed` those that compute otherwise."""
     was, now = changed
-    picks_otherwise = _addressing(old) != _addressing(new) or all(map(_finds_a_position, changed))
+    picks_otherwise = _picking(old) != _picking(new) or all(map(_finds_a_position, changed))
     excused = _PICKING if picks_otherwise else frozenset()
     if len(was) == len(now) == 1:
         if _is_same_curve(was[0], now[0]):
@@ -35,7 +35,7 @@ def excused_words(
     return excused | _INCIDENTAL if _functions(old) != _functions(new) else excused
 
 
-def _addressing(nodes: Sequence[Node]) -> set[str]:
+def _picking(nodes: Sequence[Node]) -> set[str]:
     return {node.work.kind for node in nodes} & PICKING_KINDS
 
 

@@ -182,13 +182,20 @@ def with_steps(effect: Effect, steps: Sequence[str], runs: int | None = None) ->
     return replace(effect, work=replace(effect.work, formula=tuple(formula), detail=detail))
 
 
-def rearranged(site: Site, kind: str, result: Tensor, source: int = 0) -> Effect:
-    """Return the effect of a slice or a broadcast. One that keeps every element is a view."""
+def rearranged(
+    site: Site, kind: str, result: Tensor, source: int = 0, aligned: Shape | None = None
+) -> Effect:
+    """Return the effect of a slice or a broadcast. One that keeps every element is a view.
+
+    `aligned` is the source's shape on the result's axes, if those are not simply the last ones.
+    """
     keeps_all = result.elements is not None and result.elements == site.tensor(source).elements
     if keeps_all or site.const(source) is Content.UNWRITTEN:
         return view(site, result, source)
     effect = moved(site, kind, [source], [result])
-    return broadcasting(effect, [site.tensor(source).shape]) if kind == "broadcast" else effect
+    if kind == "broadcast":
+        return broadcasting(effect, [aligned or site.tensor(source).shape])
+    return effect
 
 
 def broadcasting(effect: Effect, shapes: Sequence[Shape | None]) -> Effect:
@@ -200,17 +207,14 @@ def broadcasting(effect: Effect, shapes: Sequence[Shape | None]) -> Effect:
     if work is None or not work.outputs:
         return effect
     result = work.outputs[0].shape or ()
+    axes = [axis for axis in range(-len(result), 0) if result[axis] not in (1, None)]
     found = []
     for shape in shapes:
         own = [1] * len(result) + list(shape or ())
-        axes = [axis for axis in range(-len(result), 0) if result[axis] not in (1, None)]
         repeated = tuple(axis for axis in axes if own[axis] == 1)
         if any(result[axis] in (shape or ()) for axis in repeated):
             found.append(repeated)
-    if tuple(found) == work.traits.broadcasts:
-        return effect
-    traits = work.traits._replace(broadcasts=tuple(found))
-    return replace(effect, work=replace(work, traits=traits))
+    return with_traits(effect, Traits(broadcasts=tuple(found))) if found else effect
 
 
 def transposed(site: Site, order: Sequence[int] | None) -> Effect:

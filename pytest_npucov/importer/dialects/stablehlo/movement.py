@@ -17,12 +17,11 @@ def _broadcast(site: Site) -> Effect:
     moving = [axis for axis, size in zip(axes, shapes.source(site), strict=False) if size != 1]
     if moving != sorted(moving) and result.elements == site.tensor(0).elements:
         return effects.moved(site, "transpose", [0], [result])
-    effect = effects.rearranged(site, "broadcast", result)
     if not axes:  # `stablehlo.broadcast` only adds leading axes
-        return effect
+        return effects.rearranged(site, "broadcast", result)
     sizes = dict(zip(axes, shapes.source(site), strict=False))
     aligned = tuple(sizes.get(axis, 1) for axis in range(len(result.shape or ())))
-    return effects.broadcasting(effect, [aligned])
+    return effects.rearranged(site, "broadcast", result, aligned=aligned)
 
 
 def _ranges(site: Site) -> list[range] | None:

@@ -103,8 +103,7 @@ def forget_left_overs(walker: Walker, place: Place, size: int | None) -> None:
     IREE may copy a tensor of which only a part is written yet. The rest then holds remains of a
     buffer that has been read, and that its successor has begun to overwrite.
     """
-    pieces = place.read(size)
-    if place.memory.lifetime != "transient" or len(pieces) < 2:
+    if place.memory.lifetime != "transient" or len(pieces := place.read(size)) < 2:
         return
     for piece in pieces:
         left = sum(each.size for each in place.memory.extents if each.buffer is piece.buffer)
