@@ -183,7 +183,8 @@ def _counts(
             for name, value in work.attributes
             if not name.startswith(OF_AN_OP) or (_had_attributes(work) and name in held)
         )
-        work = replace(work, steps=(), addressing="", reduces=reduces, attributes=attributes)
+        work = replace(work, steps=(), addressing="", broadcasts=())
+        work = replace(work, reduces=reduces, attributes=attributes)
         plain = Node(work, node.sizes, node.layer, node.id, trips=node.trips)
         plain.load_time = node.load_time
         if work.kind == KERNELS:
