@@ -62,8 +62,8 @@ class Kernel:
     """The description of its dialect says that the compiler left it to the host."""
     attributes: Attributes = ()
     """What its op says besides the work. A composite has those of its parts."""
-    offsets: str = ""
-    """Which part of its input a slice takes, as its op writes that."""
+    relative: str = ""
+    """The values of its op's relative attributes, such as the part that a slice takes."""
     engine: str = ""
     """The part of the NPU that runs it, one of `Graph.engines`; empty where none is known."""
     named: str = ""
@@ -186,6 +186,8 @@ class Graph:
     """How often each attribute has each value, on each op that makes no kernel, such as a wait,
     and on a `function`, `argument`, `result`, `global` or `module`. Relative attributes are here
     for all ops."""
+    signatures: list[str] = field(default_factory=list)
+    """For each function whose arguments or results have attributes, those in their order."""
     attribute_names: dict[str, list[str]] = field(default_factory=dict)
     """The attributes of each op for which a description has `layer` or `noise`."""
     prefill: str = ""

@@ -17,7 +17,7 @@ from pytest_npucov.guard.baselines.records import (
     Key,
     LayersBaseline,
 )
-from pytest_npucov.guard.edits.attributes import loose_attribute_edits
+from pytest_npucov.guard.edits.attributes import loose_attribute_edits, swap_edit
 from pytest_npucov.guard.edits.comparing import Aligned, compare_graphs
 from pytest_npucov.guard.edits.edit import Edit
 from pytest_npucov.guard.edits.generated import compare_generated, is_generated
@@ -95,7 +95,16 @@ class Comparison:
                 edits = found.setdefault(level, [])
                 counts = old.levels.get(level, {}), new.levels.get(level, {})
                 edits += list(loose_attribute_edits(was, now, counts, edits))
+            if old and new and self._has_swapped_attributes(old, new, level):
+                found[level] = [swap_edit()]
         return {level: found[level] for level in self.shared_levels if found.get(level)}
+
+    def _has_swapped_attributes(self, old: CensusBaseline, new: CensusBaseline, level: str) -> bool:
+        """Return whether the graph and the counts are as they were, but not who has which value."""
+        owners = {side.attribute_owners.get(level, "") for side in (old, new)} - {""}
+        if len(owners) < 2 or old.idle_attributes.get(level) != new.idle_attributes.get(level):
+            return False
+        return self.old.of(KernelsBaseline) is not None and level not in self.graphs
 
     @cached_property
     def deciding_levels(self) -> list[str]:

@@ -64,6 +64,7 @@ def build_graph(
         if memories and any(_has_chosen(kernel, memories) for kernel in walker.graph.kernels):
             walker.graph.memories = memories
         walker.graph.idle_attributes = walker.unread.idle(module)
+        walker.graph.signatures = walker.unread.signatures
     return walker.graph
 
 

@@ -10,6 +10,7 @@ from pytest_npucov.graph.liveness import live_at_peak
 from pytest_npucov.graph.stored.flattening import flatten, members_of
 from pytest_npucov.graph.stored.folding import fold
 from pytest_npucov.graph.stored.nodes import TRANSFER, Node
+from pytest_npucov.graph.stored.owners import owners_hash
 from pytest_npucov.graph.table import KernelTable
 from pytest_npucov.importer.vocabulary import is_bookkeeping, is_everywhere
 from pytest_npucov.layers.summary import LevelSummary
@@ -118,6 +119,7 @@ def describe_level(
             for op, names in graph.idle_attributes.items()
             if names or not is_everywhere(op)
         },
+        attribute_owners=owners_hash(node_of, graph.signatures),
         wrapped_counts=wrapped_counts,
         bookkeeping_ops=[op for op in (*op_counts, *wrapped_counts) if is_bookkeeping(op)],
         gemm_flops=per_call.gemm_flops,

@@ -189,6 +189,8 @@ class LevelData(LevelSummary):
     """The ops of the NPU's dialect that make no kernel, such as waits."""
     idle_attributes: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     """For each such op and each of its attributes, how many have each value."""
+    attribute_owners: str = ""
+    """A hash of which kernel, argument or result has which of those values."""
     has_known_work: bool = True
     """One trip of some kernel of a call has a known cost, even if its trips are unknown."""
     devices: list[str] = field(default_factory=list)

@@ -52,7 +52,7 @@ def tell_slices_apart(kernels: Sequence[Kernel], of_kernel: Mapping[Kernel, Node
     alike: dict[tuple[Node, int], dict[Node, str]] = {}
     for kernel in kernels:
         if kernel.work.kind == "slice" and len((node := of_kernel[kernel]).inputs) == 1:
-            alike.setdefault((node.inputs[0], node.elements), {})[node] = kernel.offsets
+            alike.setdefault((node.inputs[0], node.elements), {})[node] = kernel.relative
     for offsets in alike.values():
         if len(set(offsets.values())) > 1:
             for node, own in offsets.items():

@@ -145,6 +145,7 @@ def _census(manifest: Manifest, head: _Head, with_bookkeeping: bool) -> CensusBa
     for name, level in levels.items():
         if level.idle_attributes:
             census.idle_attributes[name] = level.idle_attributes
+            census.attribute_owners[name] = level.attribute_owners
     return census
 
 

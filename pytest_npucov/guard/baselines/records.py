@@ -59,6 +59,8 @@ class CensusBaseline(Baseline):
     """Those of the ops that are in the NPU's dialect and make no kernel, such as waits."""
     idle_attributes: dict[str, dict[str, dict[str, dict[str, int]]]] = field(default_factory=dict)
     """For each level, each op without a kernel and each attribute, how many have each value."""
+    attribute_owners: dict[str, str] = field(default_factory=dict)
+    """For each level, a hash of which kernel, argument or result has which of those values."""
 
 
 class DamagedGraph(NpucovError):

@@ -99,6 +99,13 @@ def loose_attribute_edits(
             yield Edit(findings.ATTRIBUTE, gravity, node, node, subject, "", attribute)
 
 
+def swap_edit() -> Edit:
+    """Return the edit of a level in which only the owners of the counted attributes differ."""
+    node = Node(StoredWork("module"), (), "")
+    detail = "like ops swapped their axes, offsets or maps, or arguments their attributes"
+    return Edit(findings.ATTRIBUTE, Gravity.LOSS, node, node, "swaps of attributes", detail)
+
+
 def _is_reshaped(went: Counter[str], came: Counter[str]) -> bool:
     """Return whether lists of offsets or axes are now those of tensors of another rank."""
     ranks = [

@@ -29,12 +29,14 @@ class Parted(NamedTuple):
     carried: Attributes
     """Those that go with the op's kernels."""
     relative: Attributes
+    relative_text: str
 
 
 @lru_cache(1 << 10)
 def _parted(attributes: Attributes) -> Parted:
     relative = tuple(pair for pair in attributes if pair[0].startswith(RELATIVE))
-    return Parted(tuple(pair for pair in attributes if pair not in relative), relative)
+    text = "".join(value for _, value in relative).replace(" ", "")
+    return Parted(tuple(pair for pair in attributes if pair not in relative), relative, text)
 
 
 class Unread:
@@ -50,6 +52,8 @@ class Unread:
         are a function, a global or a module, and `noise_of` what descriptions add to the list.
         """
         self._names, self._roles, self._noise_of = names, roles, noise_of
+        self.signatures: list[str] = []
+        """Those of `Graph.signatures`, once `idle` has counted."""
         self._described: dict[Form, Collection[str]] = {}
         """The noise of the description which was chosen for a form."""
         self._in_kernels: set[Form] = set()
@@ -84,8 +88,7 @@ class Unread:
             if op.form in self._of_form:
                 self._own[op.form] = own
         kernel.attributes = own.carried
-        if work.kind == "slice":
-            kernel.offsets += _offsets(own.relative)
+        kernel.relative += own.relative_text
 
     def of_use(self, site: Site, effect: Effect) -> Parted | None:
         """Return what an op has besides its statement: a body, or operands that are options."""
@@ -116,8 +119,7 @@ class Unread:
             kernel.attributes = merged([*kernel.attributes, *use.carried])
         if use.relative:
             self._of_use[op] = use.relative
-            if kernel.work.kind == "slice":
-                kernel.offsets += _offsets(use.relative)
+            kernel.relative += use.relative_text
 
     def idle(self, module: Module) -> dict[str, dict[str, dict[str, int]]]:
         """Count the values of each attribute that no kernel carries, once the walk is over."""
@@ -147,8 +149,11 @@ class Unread:
             else:
                 plain[self._owner(form)] += count
             if self._roles.get(form.name) == "function":
-                for role, items in _signature(form):
-                    counts[role, self._of_part(op, role, items)] += count
+                parts = [(role, self._of_part(op, role, items)) for role, items in _signature(form)]
+                for part in parts:
+                    counts[part] += count
+                if any(attributes for _, attributes in parts):
+                    self.signatures += [repr(parts)] * count
         # Kernels without any matter only as the `none` of what others of their op have.
         owners = {owner for owner, _ in counts}
         counts.update({(owner, ()): count for owner, count in plain.items() if owner in owners})
@@ -197,10 +202,6 @@ class Unread:
         label = op.labels[symbol.index] if isinstance(symbol, Label) else symbol.text
         name = label_text(label)
         return f"@{name}" if label[0] == "@" and name not in self._names else "@"
-
-
-def _offsets(relative: Attributes) -> str:
-    return "".join(value for _, value in relative).replace(" ", "")
 
 
 def _by_value(counts: Counter[tuple[str, Attributes]]) -> dict[str, dict[str, dict[str, int]]]:

@@ -192,3 +192,32 @@ def test_several_findings_come_with_one_line_that_passes_them_all(tmp_path):
     changed = DUMP.replace('"znver4"', '"generic"').replace("@MAC", "@DSP")
     (note,) = Guarded(tmp_path, DUMP).against(changed).notes
     assert not Guarded(tmp_path, DUMP, note.partition(": ")[2]).against(changed).failed
+
+
+CUBE = "tensor<4x4x4xf32>"
+TURNS = f"""func.func @main(%x: {CUBE} {{acme.home = @SRAM}}, %y: {CUBE} {{acme.home = @DRAM}})
+    -> {CUBE} {{
+  %a = stablehlo.transpose %x, dims = [1, 0, 2] : ({CUBE}) -> {CUBE}
+  %b = stablehlo.transpose %y, dims = [0, 2, 1] : ({CUBE}) -> {CUBE}
+  %t = stablehlo.tanh %b : {CUBE}
+  %s = stablehlo.subtract %a, %t : {CUBE}
+  return %s : {CUBE}
+}}"""
+
+
+def swapped(text, one, other):
+    return text.replace(one, "\0").replace(other, one).replace("\0", other)
+
+
+@pytest.mark.parametrize("values", [("[1, 0, 2]", "[0, 2, 1]"), ("@SRAM", "@DRAM")])
+def test_like_ops_or_arguments_may_not_swap_their_attributes(tmp_path, values):
+    found = Guarded(tmp_path, TURNS, LENIENT, "stablehlo").against(swapped(TURNS, *values))
+    assert found.failed
+    (finding,) = found.findings
+    assert "swapped" in finding.details[0]
+
+
+def test_like_ops_may_change_places_with_their_attributes(tmp_path):
+    first, second = (line for line in TURNS.splitlines() if "transpose" in line)
+    guarded = Guarded(tmp_path, TURNS, level="stablehlo")
+    assert not guarded.against(swapped(TURNS, first, second)).failed
